@@ -1,0 +1,1 @@
+"""The way down from source to PTX."""

@@ -1,0 +1,1 @@
+"""Source dialects to one normal form of loops."""

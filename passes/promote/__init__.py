@@ -1,0 +1,1 @@
+"""Loops to contractions, and four FMAs to one MMA."""

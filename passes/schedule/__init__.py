@@ -1,0 +1,1 @@
+"""Contractions and loops to kernels."""

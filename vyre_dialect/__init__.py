@@ -1,0 +1,1 @@
+"""A tensor-core compiler on xDSL."""

@@ -1,0 +1,1 @@
+"""The vyre and ptx dialects."""

@@ -1,0 +1,1 @@
+"""Hardware facts as data. Nothing here imports xDSL or numpy."""

@@ -1,0 +1,1 @@
+"""Upstream MLIR ops and syntax that xDSL lacks."""
