@@ -1,1 +1,1 @@
-"""Upstream MLIR ops and syntax that xDSL lacks."""
+"""Reads and prints MLIR as upstream's tools do, supplying the ops and syntax that xDSL lacks."""

@@ -1,0 +1,169 @@
+"""From text to a verified module whose every op knows where it was written."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from pathlib import Path
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, ModuleOp, StringAttr, UnknownLoc
+from xdsl.ir import AttributeInvT, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation
+from xdsl.parser import UnresolvedOperand
+from xdsl.parser.generic_parser import ParserState
+from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Input
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from vyre_dialect.errors import CompileError, Location
+from vyre_dialect.upstream.attribute_parser import AttributeParser
+from vyre_dialect.upstream.context import make_context
+from vyre_dialect.upstream.lexer import Lexer
+from vyre_dialect.upstream.limits import MAX_NESTING, MAX_SOURCE_CHARACTERS
+from vyre_dialect.upstream.supplement import SUPPLEMENTED_DIALECTS, amendment_of
+from vyre_dialect.upstream.verify import verify_module
+
+_BYTECODE_MAGIC = b"ML\xefR"
+_NAMELESS_FILES = ("<stdin>", "-", "")
+
+
+def read_source(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return decode_source(file.read(MAX_SOURCE_CHARACTERS + 1), str(path))
+    except OSError as error:
+        raise CompileError(f"cannot read {path}: {error.strerror}") from None
+
+
+def decode_source(data: bytes, filename: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start]
+        place = Location(filename, before.count(b"\n") + 1, len(before) - before.rfind(b"\n"))
+        if data.startswith(_BYTECODE_MAGIC):
+            raise CompileError("this is MLIR bytecode, not text; print it with mlir-opt first", place) from None
+        raise CompileError("this is a binary file or not UTF-8 text; save the MLIR source as UTF-8", place) from None
+
+
+def parse_module(
+    text: str, filename: str = "<source>", context: Context | None = None, *, verify: bool = True
+) -> ModuleOp:
+    """Reads MLIR in custom or generic form. Raises a located `CompileError`."""
+    if len(text) > MAX_SOURCE_CHARACTERS:
+        limit = f"the source is over the limit of {MAX_SOURCE_CHARACTERS >> 20} MiB; pass large constants as arguments"
+        raise CompileError(limit, Location(filename, 1, 1))
+    module = _Parser(context or make_context(), text.removeprefix("\ufeff"), filename).parse_file()
+    if verify:
+        verify_module(module)
+    return module
+
+
+class _Parser(AttributeParser):
+    def __init__(self, context: Context, text: str, filename: str) -> None:
+        super().__init__(context, "", filename)
+        self._input = Input(text, filename)
+        self._filename = StringAttr(filename)
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self._first_uses: dict[str, int] = {}
+
+    def parse_file(self) -> ModuleOp:
+        try:
+            self._parser_state = ParserState(Lexer(self._input))
+            return self._parse_top_level()
+        except ParseError as error:
+            message, position = error.msg, error.span.start
+        except RecursionError:
+            message, position = f"this is nested deeper than the limit of {MAX_NESTING} levels", self.pos
+        except Exception as error:  # xDSL's builders reject ill-typed input with whatever exception comes to hand
+            message, position = str(error).partition("\n")[0] or "malformed op, type or attribute", self.pos
+        raise CompileError(message, Location(self._input.name, *self._line_and_column(position)))
+
+    def _parse_top_level(self) -> ModuleOp:
+        ops: list[Operation] = []
+        while (kind := self._current_token.kind) != MLIRTokenKind.EOF:
+            if kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
+                self._parse_alias_def()
+            elif kind == MLIRTokenKind.FILE_METADATA_BEGIN:
+                self._parse_file_metadata_dictionary()
+            else:
+                ops.append(self.expect(self.parse_optional_operation, "expected an op, such as func.func"))
+        for name in self.forward_ssa_references:
+            self.raise_error(f"%{name} is not defined here", self._first_uses[name])
+        if len(ops) == 1 and isinstance(ops[0], ModuleOp):
+            return ops[0]
+        module = ModuleOp(ops)
+        module.location = self._location_at(0)
+        return module
+
+    def _line_and_column(self, position: int) -> tuple[int, int]:
+        line = bisect_right(self._line_starts, position)
+        return line, position - self._line_starts[line - 1] + 1
+
+    def _location_at(self, position: int) -> LocationAttr:
+        line, column = self._line_and_column(position)
+        return FileLineColLoc(self._filename, IntAttr(line), IntAttr(column))
+
+    def resolve_operand(self, operand: UnresolvedOperand, type: AttributeInvT) -> SSAValue[AttributeInvT]:
+        name = operand.operand_name
+        if name not in self.ssa_values and name not in self.forward_ssa_references:
+            self._first_uses[name] = operand.span.start
+        return super().resolve_operand(operand, type)
+
+    def parse_optional_region(self, arguments: Sequence[AttributeParser.Argument] | None = None) -> Region | None:
+        with self.nested():
+            return super().parse_optional_region(arguments)
+
+    def _parse_block(self):
+        if self._current_token.kind != MLIRTokenKind.CARET_IDENT:
+            self.raise_error("expected an op, or '}' to close the region")
+        return super()._parse_block()
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        op_type = self.ctx.get_optional_op(name, dialect_stack=[*self._parser_state.dialect_stack, "func"])
+        if op_type is None:
+            self.raise_error(f"unknown op {name!r}: it is misspelled, or not one that vyre reads", self._op_start)
+        return op_type
+
+    def parse_operation(self) -> Operation:
+        start = self.pos
+        bound = self._parse_op_result_list()
+        self._op_start = self.pos
+        custom_name = self.parse_optional_identifier()
+        op_type = self._get_op_by_name(custom_name or self.parse_str_literal(" as the name of an op"))
+        self._parser_state.dialect_stack.append(op_type.dialect_name())
+        if custom_name is None:
+            op = self._parse_generic_operation(op_type)
+        else:
+            parse = amendment_of(op_type.name).parse
+            op = parse(self, op_type) if parse else op_type.parse(self)
+            op.location = self.parse_optional_location() or UnknownLoc()
+        self._parser_state.dialect_stack.pop()
+        if not _can_be_opened(op.location):
+            op.location = self._location_at(start)
+        if isinstance(op, IRDLOperation) and op.dialect_name() in SUPPLEMENTED_DIALECTS:
+            _sort_properties(op)
+
+        if bound and (names := sum(count for _, count in bound)) != len(op.results):
+            self.raise_error(f"{op.name} has {len(op.results)} results, but {names} are named", start)
+        first = 0
+        for name, count in bound:
+            self._register_ssa_definition(name.text[1:], op.results[first : first + count], name)
+            first += count
+        return op
+
+
+def _can_be_opened(location: LocationAttr) -> bool:
+    """Whether an explicit `loc(...)` serves the user better than the op's place in the text."""
+    if not isinstance(location, FileLineColLoc):
+        return False
+    return location.line.data > 0 and location.filename.data not in _NAMELESS_FILES
+
+
+def _sort_properties(op: IRDLOperation) -> None:
+    """A property that the stock class lacks becomes an attribute, which upstream reads back as that property."""
+    declared = op.get_irdl_definition().properties
+    entries = op.properties | op.attributes
+    defaults = {name: field.default_value for name, field in declared.items() if field.default_value is not None}
+    op.properties = defaults | {name: value for name, value in entries.items() if name in declared}
+    op.attributes = {name: value for name, value in entries.items() if name not in declared}

@@ -1,0 +1,121 @@
+"""Pieces of custom syntax that many ops share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator
+from xdsl.utils.exceptions import VerifyException
+
+INDEX = IndexType()
+Delimiter = Parser.Delimiter
+AttributeT = TypeVar("AttributeT", bound=Attribute)
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise VerifyException(message)
+
+
+def parse_attribute_of(parser: Parser, kind: type[AttributeT], what: str) -> AttributeT:
+    start = parser.pos
+    if not isinstance(attribute := parser.parse_attribute(), kind):
+        parser.raise_error(f"expected {what}", start)
+    return attribute
+
+
+def parse_index(parser: Parser) -> SSAValue:
+    return parser.parse_operand(INDEX)
+
+
+def parse_indices(parser: Parser, delimiter: Delimiter) -> list[SSAValue]:
+    return parser.parse_comma_separated_list(delimiter, lambda: parse_index(parser))
+
+
+def parse_operand_names(parser: Parser) -> list[UnresolvedOperand]:
+    """`%a, %b`, or nothing."""
+    names = parser.parse_optional_undelimited_comma_separated_list(
+        parser.parse_optional_unresolved_operand, parser.parse_unresolved_operand
+    )
+    return names or []
+
+
+def parse_types(parser: Parser) -> list[Attribute]:
+    return parser.parse_comma_separated_list(Delimiter.NONE, parser.parse_type)
+
+
+def parse_typed_operands(parser: Parser) -> list[SSAValue]:
+    """`%a, %b : f32, i32`, or nothing."""
+    start = parser.pos
+    if not (names := parse_operand_names(parser)):
+        return []
+    parser.parse_punctuation(":")
+    return list(parser.resolve_operands(names, parse_types(parser), start))
+
+
+def parse_typed_operand(parser: Parser) -> SSAValue:
+    """`%a : f32`"""
+    name = parser.parse_unresolved_operand()
+    return parser.resolve_operand(name, parse_colon_type(parser))
+
+
+def parse_colon_type(parser: Parser) -> Attribute:
+    parser.parse_punctuation(":")
+    return parser.parse_type()
+
+
+def parse_arrow_types(parser: Parser) -> list[Attribute]:
+    """`-> f32`, `-> (f32, i32)`, or nothing."""
+    if not parser.parse_optional_punctuation("->"):
+        return []
+    types: list[Attribute] | None = parser.parse_optional_comma_separated_list(Delimiter.PAREN, parser.parse_type)
+    return [parser.parse_type()] if types is None else types
+
+
+def parse_index_arguments(parser: Parser) -> list[Parser.Argument]:
+    """`(%i, %j)`, the names of a region's arguments."""
+    return parser.parse_comma_separated_list(
+        Delimiter.PAREN, lambda: parser.parse_argument(expect_type=False).resolve(INDEX)
+    )
+
+
+def parse_typed_argument(parser: Parser) -> Parser.Argument:
+    argument = parser.parse_argument()
+    argument.location = parser.parse_optional_location()
+    return argument
+
+
+def parse_body(parser: Parser, arguments: Sequence[Parser.Argument], terminator: Operation) -> Region:
+    """A region whose terminator may be left out; `terminator` then stands in."""
+    region = parser.parse_region(arguments)
+    block: Block = region.blocks[-1]
+    if block.last_op is None or not block.last_op.has_trait(IsTerminator, value_if_unregistered=False):
+        block.add_op(terminator)
+    return region
+
+
+def emit(printer: Printer, *pieces: str | SSAValue | Attribute | Iterable[SSAValue | Attribute]) -> None:
+    """Prints each piece in its own way, and a collection with commas between."""
+    for piece in pieces:
+        if isinstance(piece, str):
+            printer.print_string(piece)
+        elif isinstance(piece, SSAValue):
+            printer.print_ssa_value(piece)
+        elif isinstance(piece, Attribute):
+            printer.print_attribute(piece)
+        else:
+            printer.print_list(piece, lambda item: emit(printer, item))
+
+
+def emit_attributes(printer: Printer, op: Operation, elided: Iterable[str] = (), keyword: bool = False) -> None:
+    """Prints the properties and attributes that the custom form has not already given."""
+    entries: Mapping[str, Attribute] = op.properties | op.attributes
+    printer.print_op_attributes(entries, reserved_attr_names={"operandSegmentSizes", *elided}, print_keyword=keyword)
+
+
+def emit_body(printer: Printer, region: Region, terminator: bool = True) -> None:
+    printer.print_string(" ")
+    printer.print_region(region, False, False, print_block_terminators=terminator)

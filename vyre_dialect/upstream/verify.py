@@ -1,0 +1,77 @@
+"""Verifies IR with located errors, and checks dominance, which xDSL does not."""
+
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.traits import IsTerminator, NoTerminator
+
+from vyre_dialect.errors import VyreError
+from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.upstream.limits import MAX_NESTING
+from vyre_dialect.upstream.supplement import amendment_of
+
+_MAX_DEPTH = 2 * MAX_NESTING
+"""Passes add loops to what the parser let in."""
+
+
+def verify_module(module: Operation) -> None:
+    """Raises a `CompileError` at the first op that is ill-formed or uses a value not defined before it."""
+    _verify(module, set(), 0)
+
+
+def _verify(op: Operation, visible: set[SSAValue], depth: int) -> None:
+    for position, operand in enumerate(op.operands):
+        if operand not in visible:
+            name = f"%{operand.name_hint}" if operand.name_hint else f"operand {position}"
+            raise error_at(
+                op, f"{name} does not dominate its use in {op.name}: define it earlier, in this region or one around it"
+            )
+    for region in op.regions:
+        if depth >= _MAX_DEPTH:
+            raise error_at(op, f"this is nested deeper than the limit of {MAX_NESTING} levels")
+        _verify_region(op, region, visible, depth + 1)
+    try:
+        (amendment_of(op.name).verify or type(op).verify_)(op)
+    except VyreError:
+        raise
+    except Exception as error:  # xDSL's verifiers also fail with assertions and index errors
+        cause = " ".join(str(error).split()) or "its operands, results and regions do not fit together"
+        raise error_at(op, cause if op.name in cause else f"{op.name}: {cause}") from None
+
+
+def _verify_region(parent: Operation, region: Region, visible: set[SSAValue], depth: int) -> None:
+    blocks = list(region.blocks)
+    dominators = _strict_dominators(blocks)
+    for block in blocks:
+        defined = [value for above in dominators[block] for value in _definitions(above)] + list(block.args)
+        visible.update(defined)
+        _verify_terminator(parent, block)
+        for op in block.ops:
+            _verify(op, visible, depth)
+            visible.update(op.results)
+            defined += op.results
+        visible.difference_update(defined)
+
+
+def _verify_terminator(parent: Operation, block: Block) -> None:
+    if parent.has_trait(NoTerminator):
+        return
+    if block.last_op is None or not block.last_op.has_trait(IsTerminator):
+        raise error_at(
+            block.last_op or parent, f"a block of {parent.name} must end with a terminator (return or yield)"
+        )
+
+
+def _definitions(block: Block) -> list[SSAValue]:
+    return [*block.args, *(result for op in block.ops for result in op.results)]
+
+
+def _strict_dominators(blocks: list[Block]) -> dict[Block, set[Block]]:
+    dominators = {block: set(blocks) if position else {block} for position, block in enumerate(blocks)}
+    changed = len(blocks) > 1
+    while changed:
+        changed = False
+        for block in blocks[1:]:
+            incoming = [dominators[predecessor] for predecessor in block.predecessors()]
+            common = {block}.union(incoming[0].intersection(*incoming) if incoming else blocks[:1])
+            changed |= common != dominators[block]
+            dominators[block] = common
+    return {block: found - {block} for block, found in dominators.items()}
