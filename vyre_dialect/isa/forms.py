@@ -6,7 +6,22 @@ from enum import StrEnum
 from itertools import product
 
 from vyre_dialect.isa.elements import (
-    BF16, E2M1, F16, F32, F64, FP8, MINIFLOATS, S4, S8, S32, TF32, U4, U8, UE4M3, UE8M0, Element,
+    BF16,
+    E2M1,
+    F16,
+    F32,
+    F64,
+    FP8,
+    MINIFLOATS,
+    S4,
+    S8,
+    S32,
+    TF32,
+    U4,
+    U8,
+    UE4M3,
+    UE8M0,
+    Element,
 )  # fmt: skip
 from vyre_dialect.isa.layouts import FragmentLayout, Role, fragment_layout
 from vyre_dialect.isa.targets import HOPPER_ONLY, WARP_SIZE, WARPGROUP_SIZE, Availability, Capabilities, PtxVersion

@@ -84,7 +84,9 @@ def gate(path: str, capabilities: Capabilities | str) -> Decision:
     return choose(path, (a, b), forms, target)
 
 
-def choose(path: str, types: tuple[Element | str, Element | str], forms: list[MmaForm], target: Capabilities) -> Decision:
+def choose(
+    path: str, types: tuple[Element | str, Element | str], forms: list[MmaForm], target: Capabilities
+) -> Decision:
     """The best that `target` has of `forms`, any of which could multiply `types`."""
     if not target.prints_ptx:
         return fall_back(path, Fallback.BACKEND_LOWERS_NO_MMA, f"the {target} back end lowers no MMA")

@@ -1,0 +1,380 @@
+"""Integer polynomials over atoms of known range.
+
+Division, remainder, min, max and xor simplify where ranges and divisibility allow, and become atoms where not.
+With `lane` in 0..31, `(32 * warp + lane) // 32` is `warp` and `(8 * lane + 3) % 8` is 3.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from enum import Enum
+from itertools import count
+from math import gcd
+from typing import Union
+from weakref import WeakValueDictionary
+
+_serials = count()
+
+
+class Atom:
+    """An integer in `low..high`. Atoms are equal only when identical, and sort in the order they were made."""
+
+    __slots__ = ("__weakref__", "depth", "high", "low", "serial")
+
+    def __init__(self, low: int, high: int, depth: int) -> None:
+        self.low, self.high, self.depth, self.serial = low, max(low, high), depth, next(_serials)
+
+    @property
+    def symbols(self) -> frozenset["Symbol"]:
+        raise NotImplementedError
+
+
+class Symbol(Atom):
+    """An unknown. `source` says what it stands for: usually an SSA value."""
+
+    __slots__ = ("source",)
+
+    def __init__(self, source: object, low: int, high: int) -> None:
+        super().__init__(low, high, 0)
+        self.source = source
+
+    @property
+    def symbols(self) -> frozenset["Symbol"]:
+        return frozenset((self,))
+
+    def __repr__(self) -> str:
+        return getattr(self.source, "name_hint", None) or f"s{self.serial}"
+
+
+class Operator(Enum):
+    FLOORDIV = "//"
+    MOD = "%"
+    MIN = "min"
+    MAX = "max"
+    XOR = "^"
+
+
+class Derived(Atom):
+    """`lhs operator rhs`, which did not simplify. Made only by `Poly`, once for each such triple."""
+
+    __slots__ = ("_symbols", "lhs", "operator", "rhs")
+
+    def __init__(self, operator: Operator, lhs: "Poly", rhs: "Poly", low: int, high: int) -> None:
+        super().__init__(low, high, 1 + max(lhs.depth, rhs.depth))
+        self.operator, self.lhs, self.rhs = operator, lhs, rhs
+        self._symbols = lhs.symbols | rhs.symbols
+
+    @property
+    def symbols(self) -> frozenset[Symbol]:
+        return self._symbols
+
+    def __repr__(self) -> str:
+        return f"({self.lhs} {self.operator.value} {self.rhs})"
+
+
+Monomial = tuple[Atom, ...]
+Index = Union["Poly", int]
+
+_derived: WeakValueDictionary[tuple[Operator, "Poly", "Poly"], Derived] = WeakValueDictionary()
+
+
+class Poly:
+    """A sum of `coefficient * atom * atom ...`; the empty monomial is the constant. Immutable."""
+
+    __slots__ = ("_bounds", "_hash", "terms")
+
+    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+        self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
+        self._hash: int | None = None
+        self._bounds: tuple[int, int] | None = None
+
+    @staticmethod
+    def of(value: "Index | Atom") -> "Poly":
+        if isinstance(value, Poly):
+            return value
+        if isinstance(value, Atom):
+            return Poly({(): value.low} if value.low == value.high else {(value,): 1})
+        return Poly({(): value})
+
+    # What is known
+
+    @property
+    def constant(self) -> int | None:
+        """The value, if it is one number."""
+        return None if any(self.terms) else self.offset
+
+    @property
+    def offset(self) -> int:
+        return self.terms.get((), 0)
+
+    @property
+    def atom(self) -> Atom | None:
+        """The atom, if this is nothing but one."""
+        if len(self.terms) == 1:
+            ((monomial, factor),) = self.terms.items()
+            if factor == 1 and len(monomial) == 1:
+                return monomial[0]
+        return None
+
+    @property
+    def divisor(self) -> int:
+        """The greatest number known to divide the value; 0 for zero, which every number divides."""
+        return gcd(*self.terms.values())
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        if self._bounds is None:
+            low = high = 0
+            for monomial, factor in self.terms.items():
+                least = most = factor
+                for atom in monomial:
+                    corners = (least * atom.low, least * atom.high, most * atom.low, most * atom.high)
+                    least, most = min(corners), max(corners)
+                low, high = low + least, high + most
+            self._bounds = low, high
+        return self._bounds
+
+    @property
+    def low(self) -> int:
+        return self.bounds[0]
+
+    @property
+    def high(self) -> int:
+        return self.bounds[1]
+
+    def fits(self, bits: int) -> bool:
+        """Whether a signed integer of this width always holds the value."""
+        return -(1 << bits - 1) <= self.low and self.high < 1 << bits - 1
+
+    def atoms(self) -> Iterator[Atom]:
+        return (atom for monomial in self.terms for atom in monomial)
+
+    @property
+    def symbols(self) -> frozenset[Symbol]:
+        return frozenset[Symbol]().union(*(atom.symbols for atom in self.atoms()))
+
+    @property
+    def depth(self) -> int:
+        return max((atom.depth for atom in self.atoms()), default=0)
+
+    def sorted_terms(self) -> list[tuple[Monomial, int]]:
+        """The terms in an order that does not depend on how the sum was written; the constant comes last."""
+        return sorted(self.terms.items(), key=lambda term: (not term[0], [atom.serial for atom in term[0]]))
+
+    def partition(self, chosen: Callable[[Monomial], bool]) -> tuple["Poly", "Poly"]:
+        """The terms that are `chosen`, and the others."""
+        part = Poly({monomial: factor for monomial, factor in self.terms.items() if chosen(monomial)})
+        return part, self - part
+
+    def stride(self, symbol: Symbol) -> "Poly | None":
+        """How much the value grows when `symbol` grows by one, if that does not depend on `symbol`."""
+        terms: dict[Monomial, int] = {}
+        for monomial, factor in self.terms.items():
+            others = tuple(atom for atom in monomial if atom is not symbol)
+            if len(monomial) - len(others) > 1 or any(symbol in atom.symbols for atom in others):
+                return None
+            if len(others) < len(monomial):
+                terms[others] = factor
+        return Poly(terms)
+
+    def substitute(self, values: Mapping[Symbol, Index]) -> "Poly":
+        """This with `values` in place of those symbols, simplified afresh."""
+        done: dict[Atom, Poly] = {symbol: Poly.of(value) for symbol, value in values.items()}
+
+        def of_atom(atom: Atom) -> Poly:
+            if atom not in done:
+                if isinstance(atom, Derived) and not atom.symbols.isdisjoint(values):
+                    done[atom] = apply(atom.operator, of_poly(atom.lhs), of_poly(atom.rhs))
+                else:
+                    done[atom] = Poly.of(atom)
+            return done[atom]
+
+        def of_poly(poly: Poly) -> Poly:
+            total = ZERO
+            for monomial, factor in poly.terms.items():
+                term = Poly.of(factor)
+                for atom in monomial:
+                    term *= of_atom(atom)
+                total += term
+            return total
+
+        return of_poly(self)
+
+    def recombined(self) -> "Poly":
+        """This with `d * (x // d) + x % d` put back together as `x`, as linearising a split index produces it."""
+        for monomial, factor in self.terms.items():
+            for place, atom in enumerate(monomial):
+                if isinstance(atom, Derived) and atom.operator is Operator.MOD:
+                    scale = Poly({monomial[:place] + monomial[place + 1 :]: factor})
+                    quotient = scale * atom.rhs * (atom.lhs // atom.rhs)
+                    if any(quotient.terms) and all(self.terms.get(m) == f for m, f in quotient.terms.items() if m):
+                        return (self - quotient + scale * (atom.lhs - Poly.of(atom))).recombined()
+        return self
+
+    # Arithmetic
+
+    def __add__(self, other: Index) -> "Poly":
+        terms = dict(self.terms)
+        for monomial, factor in Poly.of(other).terms.items():
+            terms[monomial] = terms.get(monomial, 0) + factor
+        return Poly(terms)
+
+    __radd__ = __add__
+
+    def __neg__(self) -> "Poly":
+        return self * -1
+
+    def __sub__(self, other: Index) -> "Poly":
+        return self + -other
+
+    def __rsub__(self, other: int) -> "Poly":
+        return -self + other
+
+    def __mul__(self, other: Index) -> "Poly":
+        if isinstance(other, int):
+            return Poly({monomial: factor * other for monomial, factor in self.terms.items()})
+        terms: dict[Monomial, int] = {}
+        for left, left_factor in self.terms.items():
+            for right, right_factor in other.terms.items():
+                monomial = tuple(sorted(left + right, key=lambda atom: atom.serial)) if left and right else left + right
+                terms[monomial] = terms.get(monomial, 0) + left_factor * right_factor
+        return Poly(terms)
+
+    __rmul__ = __mul__
+
+    def __floordiv__(self, other: Index) -> "Poly":
+        """Rounds down. The divisor must be positive wherever the result is used."""
+        divisor = Poly.of(other)
+        whole, rest = self._divide(divisor)
+        if (number := divisor.constant) is None:
+            if rest.low >= 0 and rest.high < max(1, divisor.low):
+                return whole
+            bounds = min(rest.low, 0), max(rest.high, 0)
+        else:
+            bounds = rest.low // number, rest.high // number
+            if bounds[0] == bounds[1]:
+                return whole + bounds[0]
+            if split := rest._split_below(number):
+                return whole + split[1] // (number // split[0])
+        if isinstance(inner := rest.atom, Derived) and inner.operator is Operator.FLOORDIV:
+            return whole + inner.lhs // (inner.rhs * divisor)
+        return whole + _derive(Operator.FLOORDIV, rest, divisor, *bounds)
+
+    def __mod__(self, other: Index) -> "Poly":
+        """Never negative. The divisor must be positive wherever the result is used."""
+        divisor = Poly.of(other)
+        _, rest = self._divide(divisor)
+        if rest.low >= 0 and rest.high < max(1, divisor.low):
+            return rest
+        if (number := divisor.constant) is not None:
+            if (turns := rest.low // number) == rest.high // number:
+                return rest - turns * number
+            if split := rest._split_below(number):
+                unit, coarse, fine = split
+                return coarse % (number // unit) * unit + fine
+            inner = rest.atom
+            if isinstance(inner, Derived) and inner.operator is Operator.MOD and inner.rhs.divisor % number == 0:
+                return inner.lhs % number
+        return _derive(Operator.MOD, rest, divisor, 0, min(divisor.high - 1, rest.high if rest.low >= 0 else 1 << 63))
+
+    def __xor__(self, other: Index) -> "Poly":
+        """Both sides must be non-negative."""
+        lhs, rhs = self, Poly.of(other)
+        if lhs.constant is not None and rhs.constant is not None:
+            return Poly.of(lhs.offset ^ rhs.offset)
+        if lhs.high < rhs.high:
+            lhs, rhs = rhs, lhs
+        # The bits of one side above all of the other's pass through.
+        span = 1 << rhs.high.bit_length()
+        whole, rest = lhs._divide(Poly.of(span))
+        if rest.low < 0 or rest.high >= span:
+            return _derive(Operator.XOR, lhs, rhs, 0, (1 << lhs.high.bit_length()) - 1)
+        if not rest.terms or not rhs.terms:
+            return lhs + rhs
+        return whole * span + _derive(Operator.XOR, rest, rhs, 0, span - 1)
+
+    def ceildiv(self, other: Index) -> "Poly":
+        return (self + other - 1) // other
+
+    def _divide(self, divisor: "Poly") -> tuple["Poly", "Poly"]:
+        """`whole` and `rest` of `self = whole * divisor + rest`, moving to `whole` the terms that plainly divide."""
+        if len(divisor.terms) != 1:
+            return (ONE, ZERO) if self == divisor else (ZERO, self)
+        ((atoms, number),) = divisor.terms.items()
+        whole: dict[Monomial, int] = {}
+        rest: dict[Monomial, int] = {}
+        for monomial, factor in self.terms.items():
+            if not monomial and not atoms:
+                whole[()], rest[()] = divmod(factor, number)
+            elif factor % number == 0 and all(monomial.count(atom) >= atoms.count(atom) for atom in atoms):
+                left = list(monomial)
+                for atom in atoms:
+                    left.remove(atom)
+                whole[tuple(left)] = factor // number
+            else:
+                rest[monomial] = factor
+        return Poly(whole), Poly(rest)
+
+    def _split_below(self, number: int) -> tuple[int, "Poly", "Poly"] | None:
+        """`unit`, `coarse` and `fine` of `self = coarse * unit + fine`, where `unit` divides `number` and tops `fine`."""
+        for unit in sorted({gcd(factor, number) for monomial, factor in self.terms.items() if monomial}, reverse=True):
+            coarse, fine = self._divide(Poly.of(unit))
+            if unit > 1 and fine.low >= 0 and fine.high < unit:
+                return unit, coarse, fine
+        return None
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int):
+            return self.constant == other
+        return isinstance(other, Poly) and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self.terms.items()) if self.constant is None else self.constant)
+        return self._hash
+
+    def __repr__(self) -> str:
+        def show(monomial: Monomial, factor: int) -> str:
+            return "*".join([str(factor)] * (factor != 1 or not monomial) + [repr(atom) for atom in monomial])
+
+        return " + ".join(show(*term) for term in self.sorted_terms()) or "0"
+
+
+ZERO, ONE = Poly.of(0), Poly.of(1)
+
+
+def minimum(lhs: Index, rhs: Index) -> Poly:
+    return _extreme(Operator.MIN, Poly.of(lhs), Poly.of(rhs))
+
+
+def maximum(lhs: Index, rhs: Index) -> Poly:
+    return _extreme(Operator.MAX, Poly.of(lhs), Poly.of(rhs))
+
+
+def _extreme(operator: Operator, lhs: Poly, rhs: Poly) -> Poly:
+    low, high = (lhs - rhs).bounds
+    if low >= 0 or high <= 0:
+        return lhs if (high <= 0) == (operator is Operator.MIN) else rhs
+    # Keeping a common factor outside keeps it known.
+    factor = gcd(lhs.divisor, rhs.divisor)
+    lhs, rhs, pick = lhs // factor, rhs // factor, min if operator is Operator.MIN else max
+    return _derive(operator, lhs, rhs, pick(lhs.low, rhs.low), pick(lhs.high, rhs.high)) * factor
+
+
+def _derive(operator: Operator, lhs: Poly, rhs: Poly, low: int, high: int) -> Poly:
+    atom = _derived.get((operator, lhs, rhs))
+    if atom is None:
+        atom = _derived[operator, lhs, rhs] = Derived(operator, lhs, rhs, low, high)
+    return Poly.of(atom)
+
+
+def apply(operator: Operator, lhs: Poly, rhs: Poly) -> Poly:
+    match operator:
+        case Operator.FLOORDIV | Operator.MOD if rhs.high <= 0:
+            return ZERO  # by zero: the result is never used
+        case Operator.FLOORDIV:
+            return lhs // rhs
+        case Operator.MOD:
+            return lhs % rhs
+        case Operator.XOR:
+            return lhs ^ rhs
+        case Operator.MIN | Operator.MAX:
+            return _extreme(operator, lhs, rhs)

@@ -1,0 +1,55 @@
+"""What the kernel-level vyre ops have in common."""
+
+from collections.abc import Sequence
+from typing import ClassVar, TypeVar
+
+from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i64
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import IRDLOperation
+from xdsl.utils.exceptions import VerifyException
+
+from vyre_dialect.ir.abi import memref_type
+from vyre_dialect.ir.memory_space import is_shared
+from vyre_dialect.isa.targets import Feature
+
+_Type = TypeVar("_Type", bound=Attribute)
+
+
+class KernelOp(IRDLOperation):
+    """An op that runs inside a kernel."""
+
+    FEATURE: ClassVar[Feature | None] = None  # what the target must have, besides an MMA form
+    LANES: ClassVar[int] = 1
+
+    @property
+    def lanes(self) -> int:
+        """How many threads must execute the op together."""
+        return self.LANES
+
+    def require(self, holds: object, problem: str) -> None:
+        if not holds:
+            raise VerifyException(f"{self.name}: {problem}")
+
+    def require_subscripts(self, buffer: SSAValue, subscripts: Sequence[SSAValue], shared: bool | None = None) -> None:
+        type = memref_type(buffer)
+        rank = type.get_num_dims()
+        self.require(len(subscripts) == rank, f"{type} takes {rank} subscripts, not {len(subscripts)}; give one each")
+        if shared is not None:
+            fix = "get it from vyre.stage" if shared else "pass a kernel argument"
+            self.require(
+                is_shared(type) == shared, f"{type} must be in {'shared' if shared else 'global'} memory; {fix}"
+            )
+
+
+def type_as(value: SSAValue, kind: type[_Type]) -> _Type:
+    """The type of an operand or result that IRDL has already constrained to `kind`."""
+    assert isinstance(value.type, kind)
+    return value.type
+
+
+def flag(is_set: bool) -> UnitAttr | None:
+    return UnitAttr() if is_set else None
+
+
+def number(value: int) -> IntegerAttr:
+    return IntegerAttr(value, i64)

@@ -1,0 +1,136 @@
+"""The contraction: a product of any number of axes, with the work before and after it."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import AnyFloat, DictionaryAttr, IndexType, IntegerType, UnitAttr
+from xdsl.dialects.utils import AbstractYieldOperation
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    ParsePropInAttrDict,
+    irdl_op_definition,
+    opt_prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.traits import HasParent, IsTerminator, MemoryEffectKind, NoMemoryEffect, RecursiveMemoryEffect, get_effects
+from xdsl.utils.exceptions import VerifyException
+
+from vyre_dialect.ir.base import flag
+
+
+@irdl_op_definition
+class ContractOp(IRDLOperation):
+    """For every batch, m and n index, sums `lhs * rhs` over all k indices, from zero, and hands the sum to `result`.
+
+    The operands are the extents of each group's axes, outermost first; one below zero counts as zero. `lhs` takes the
+    batch, m and k indices and `rhs` the batch, n and k indices; each yields one element, which is widened to the sum's
+    type (as signed, unless `unsigned`). `result` takes the batch, m and n indices and the sum, and stores what it likes.
+    Cells may run in any order, and nothing that `result` writes may be read for another cell.
+
+    ```mlir
+    vyre.contract batch() m(%M) n(%N) k(%K) lhs {
+    ^bb0(%i: index, %k: index):
+      %a = memref.load %A[%i, %k] : memref<?x?xf16>
+      vyre.yield %a : f16
+    } rhs {
+    ^bb0(%j: index, %k: index):
+      %b = memref.load %B[%k, %j] : memref<?x?xf16>
+      vyre.yield %b : f16
+    } result {
+    ^bb0(%i: index, %j: index, %sum: f32):
+      memref.store %sum, %C[%i, %j] : memref<?x?xf32>
+      vyre.yield
+    }
+    ```
+    """
+
+    name = "vyre.contract"
+    batch = var_operand_def(IndexType)
+    m = var_operand_def(IndexType)
+    n = var_operand_def(IndexType)
+    k = var_operand_def(IndexType)
+    lhs = region_def("single_block")
+    rhs = region_def("single_block")
+    result = region_def("single_block")
+    lhs_unsigned = opt_prop_def(UnitAttr)
+    rhs_unsigned = opt_prop_def(UnitAttr)
+    schedule = opt_prop_def(DictionaryAttr)
+    traits = traits_def(RecursiveMemoryEffect())
+    irdl_options = (AttrSizedOperandSegments(as_property=True), ParsePropInAttrDict())
+    assembly_format = (
+        "`batch` `` `(` $batch `)` `m` `` `(` $m `)` `n` `` `(` $n `)` `k` `` `(` $k `)` attr-dict-with-keyword "
+        "`lhs` (`unsigned` $lhs_unsigned^)? $lhs `rhs` (`unsigned` $rhs_unsigned^)? $rhs `result` $result"
+    )
+
+    def __init__(
+        self,
+        batch: Sequence[SSAValue],
+        m: Sequence[SSAValue],
+        n: Sequence[SSAValue],
+        k: Sequence[SSAValue],
+        lhs: Block,
+        rhs: Block,
+        result: Block,
+        lhs_unsigned: bool = False,
+        rhs_unsigned: bool = False,
+    ) -> None:
+        super().__init__(
+            operands=[batch, m, n, k],
+            regions=[Region(lhs), Region(rhs), Region(result)],
+            properties={"lhs_unsigned": flag(lhs_unsigned), "rhs_unsigned": flag(rhs_unsigned)},
+        )
+
+    @property
+    def sum(self) -> SSAValue:
+        return self.result.block.args[-1]
+
+    def verify_(self) -> None:
+        for name, region, groups in (
+            ("lhs", self.lhs, (self.batch, self.m, self.k)),
+            ("rhs", self.rhs, (self.batch, self.n, self.k)),
+            ("result", self.result, (self.batch, self.m, self.n)),
+        ):
+            block, axes, sums = region.block, sum(map(len, groups)), int(name == "result")
+            if len(block.args) != axes + sums or any(type != IndexType() for type in block.arg_types[:axes]):
+                raise VerifyException(f"vyre.contract: give {name} {axes} index arguments{' and the sum' * sums}")
+            if not isinstance(block.last_op, YieldOp) or len(block.last_op.operands) != 1 - sums:
+                raise VerifyException(
+                    f"vyre.contract: end {name} with a vyre.yield of {'nothing' if sums else 'one element'}"
+                )
+        for region in (self.lhs, self.rhs):
+            if not _widens(element := yielded(region).type, self.sum.type):
+                raise VerifyException(
+                    f"vyre.contract: {element} cannot be widened to a sum of {self.sum.type}; convert it in its region"
+                )
+            if any(effect.kind is MemoryEffectKind.WRITE for op in region.ops for effect in get_effects(op) or ()):
+                raise VerifyException("vyre.contract: lhs and rhs may run more than once; move their stores to result")
+
+
+def _widens(narrow: Attribute, wide: Attribute) -> bool:
+    if isinstance(narrow, IntegerType) and isinstance(wide, IntegerType):
+        return narrow.bitwidth <= wide.bitwidth
+    if isinstance(narrow, AnyFloat) and isinstance(wide, AnyFloat):
+        return narrow == wide or narrow.bitwidth < wide.bitwidth
+    return False
+
+
+def yielded(region: Region) -> SSAValue:
+    """The element that an operand region of a contraction gives."""
+    assert region.block.last_op is not None
+    return region.block.last_op.operands[0]
+
+
+@irdl_op_definition
+class YieldOp(AbstractYieldOperation[Attribute]):
+    """Ends a region of `vyre.contract`.
+
+    ```mlir
+    vyre.yield %a : f16
+    ```
+    """
+
+    name = "vyre.yield"
+    traits = traits_def(IsTerminator(), HasParent(ContractOp), NoMemoryEffect())
