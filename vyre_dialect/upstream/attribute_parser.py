@@ -28,6 +28,7 @@ from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 from vyre_dialect.upstream.limits import MAX_CONSTANT_BYTES, MAX_NESTING
 
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)\s*=\s*loc\s*\(", re.MULTILINE)
+_RESOURCE = re.compile(r'(?<![\w$.])([\w$.]++)\s*:\s*"0x[0-9A-Fa-f]{8}([0-9A-Fa-f]*)"')  # 8 digits of alignment first
 _AFFINE_OPERATORS = {kind.get_token(): kind for kind in AffineBinaryOpKind}
 
 
@@ -122,7 +123,7 @@ class AttributeParser(Parser):
         """xDSL takes a float's hexadecimal bits for its value, and spells a splat out element by element."""
         start = self.pos
         with self.in_angle_brackets():
-            text = self.parse_optional_str_literal()
+            text = self._parse_optional_resource() or self.parse_optional_str_literal()
             empty = self._current_token.kind == MLIRTokenKind.GREATER
             elements, shape = ([], []) if empty else self._parse_tensor_literal()
         if type is None:
@@ -141,6 +142,28 @@ class AttributeParser(Parser):
         if len(data) != count * size or (shape and count and tuple(shape) != type.get_shape()):
             self.raise_error(f"the values of this constant do not have the shape of {type}", start)
         return DenseIntOrFPElementsAttr(type, BytesAttr(data))
+
+    def _parse_builtin_dense_resource_attr(self) -> Any:
+        return self.parse_dense_int_or_fp_elements_attr(None)
+
+    @cached_property
+    def _resources(self) -> dict[str, str]:
+        text = self.lexer.input.content
+        return {match[1].strip('"'): match[2] for match in _RESOURCE.finditer(text, max(0, text.rfind("{-#")))}
+
+    def _parse_optional_resource(self) -> str | None:
+        """The bytes that `dense_resource<name>` stands for. xDSL would keep them in a store shared by all modules."""
+        token = self._current_token
+        if token.kind != MLIRTokenKind.BARE_IDENT or token.text in ("true", "false"):
+            return None
+        if token.text not in self._resources:
+            self.raise_error(f"the file lacks the data of resource {token.text}; print it without eliding resources")
+        return self._resources[self._consume_token().text]
+
+    def _parse_file_metadata_dictionary(self) -> None:
+        while not self.parse_optional_punctuation("#-}"):
+            if self._consume_token().kind == MLIRTokenKind.EOF:
+                self.raise_error("expected '#-}' to close the file's metadata")
 
     def _pack(self, element: Any, element_type: Any) -> bytes:
         if isinstance(element_type, AnyFloat) and element.span.text.startswith("0x"):

@@ -14,10 +14,11 @@ from vyre_dialect.upstream.supplement import SUPPLEMENTED_DIALECTS, supplement_o
 
 class _Context(Context):
     def get_optional_attr(self, name: str) -> type[Attribute] | None:
-        """Front ends leave attributes of their own dialects on ops; those are kept as text."""
-        if name.partition(".")[0] in self.registered_dialect_names:
-            return super().get_optional_attr(name)
-        return UnregisteredAttr.with_name_and_type(name, False)
+        """Other tools leave attributes of their own on ops; those are kept as text."""
+        known = super().get_optional_attr(name)
+        if known is not None or name.partition(".")[0] in UNIVERSE.all_dialects:
+            return known
+        return self._loaded_attrs.setdefault(name, UnregisteredAttr.with_name_and_type(name, False))
 
 
 def make_context(allow_unregistered: bool = False) -> Context:

@@ -21,7 +21,7 @@ from xdsl.printer import Printer
 from xdsl.utils.str_enum import StrEnum
 
 from vyre_dialect.ir.memory_space import AddressSpaceAttr
-from vyre_dialect.upstream import gpu_kernels
+from vyre_dialect.upstream import gpu_kernels, gpu_mma
 from vyre_dialect.upstream.gpu_kernels import parse_async
 from vyre_dialect.upstream.supplement import Amendment, Supplement, always, declarative
 from vyre_dialect.upstream.syntax import (
@@ -135,8 +135,8 @@ def _buffer_transfer(buffer_count: int) -> Amendment:
 
 
 SUPPLEMENT = Supplement(
-    operations=[ShuffleOp, DynamicSharedMemoryOp],
-    attributes=[AddressSpaceAttr, ShuffleModeAttr],
+    operations=[ShuffleOp, DynamicSharedMemoryOp, *gpu_mma.OPERATIONS],
+    attributes=[AddressSpaceAttr, ShuffleModeAttr, *gpu_mma.ATTRIBUTES],
     amendments={
         **gpu_kernels.AMENDMENTS,
         **dict.fromkeys(

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, ModuleOp, StringAttr, UnknownLoc
@@ -113,6 +114,12 @@ class _Parser(AttributeParser):
     def parse_optional_region(self, arguments: Sequence[AttributeParser.Argument] | None = None) -> Region | None:
         with self.nested():
             return super().parse_optional_region(arguments)
+
+    def parse_optional_argument(self, expect_type: bool = True) -> Any:
+        argument = super().parse_optional_argument(expect_type)
+        if argument is not None and not expect_type:
+            self.parse_optional_location()
+        return argument
 
     def _parse_block(self):
         if self._current_token.kind != MLIRTokenKind.CARET_IDENT:

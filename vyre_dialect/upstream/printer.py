@@ -1,13 +1,17 @@
 """Prints IR so that both we and upstream's mlir-opt read it back with the same meaning."""
 
+from collections.abc import Sequence
 from io import StringIO
+from typing import Any, cast
 
-from xdsl.dialects.builtin import Builtin
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import AnyFloat, Builtin, DenseIntOrFPElementsAttr
+from xdsl.ir import Attribute, Operation
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove
 
 from vyre_dialect.upstream.supplement import amendment_of
+
+_LONGEST_LIST = 100
 
 
 def print_module(
@@ -21,6 +25,36 @@ def print_module(
 
 
 class _Printer(Printer):
+    def print_attribute(self, attribute: Attribute) -> None:
+        if isinstance(attribute, DenseIntOrFPElementsAttr):
+            self._print_dense(cast(DenseIntOrFPElementsAttr, attribute))
+        else:
+            super().print_attribute(attribute)
+
+    def _print_dense(self, dense: DenseIntOrFPElementsAttr) -> None:
+        """xDSL takes 0.0 and -0.0 for a splat, and prints sub-byte elements in a layout of its own."""
+        element: Any = dense.get_element_type()
+        data = dense.data.data
+        first = data[: element.compile_time_size]
+
+        def print_values(values: Sequence[Any], shape: Sequence[int]) -> None:
+            if not shape:
+                print_number = self.print_float if isinstance(element, AnyFloat) else self.print_int
+                print_number(values[0], element)
+                return
+            row = len(values) // shape[0]
+            with self.in_square_brackets():
+                self.print_list(range(shape[0]), lambda at: print_values(values[at * row : (at + 1) * row], shape[1:]))
+
+        with self.delimited("dense<", "> : "):
+            if data and data == first * len(dense):
+                print_values(element.unpack(first, 1), ())
+            elif len(dense) > _LONGEST_LIST and getattr(element, "bitwidth", 64) >= 8:
+                self.print_string(f'"0x{data.hex().upper()}"')
+            elif data:
+                print_values(dense.get_values(), dense.get_shape())
+        self.print_attribute(dense.type)
+
     def print_op(self, op: Operation) -> None:
         amendment = amendment_of(op.name)
         lossy = amendment.prints_generically is not None and amendment.prints_generically(op)

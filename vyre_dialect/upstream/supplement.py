@@ -16,7 +16,9 @@ from xdsl.irdl.declarative_assembly_format import FormatProgram
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-SUPPLEMENTED_DIALECTS = frozenset(["gpu"])
+SUPPLEMENTED_DIALECTS = frozenset(
+    ["affine", "arith", "gpu", "linalg", "math", "memref", "nvgpu", "scf", "tensor", "vector"]
+)
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,84 @@
 """Pieces of custom syntax that many ops share."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import zip_longest
+from typing import Any, TypeVar, cast
 
-from xdsl.dialects.builtin import IndexType
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ArrayAttr,
+    DenseArrayBase,
+    IndexType,
+    StringAttr,
+    UnrankedMemRefType,
+    i64,
+)
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
+
+from vyre_dialect.upstream.shapes import element_of, shape_of
 
 INDEX = IndexType()
 Delimiter = Parser.Delimiter
 AttributeT = TypeVar("AttributeT", bound=Attribute)
 
 
-def require(condition: object, message: str) -> None:
+class Bracketed:
+    """Mixed in before `EnumAttribute`, for an enumeration written `#dialect.name<case>`."""
+
+    @classmethod
+    def parse_parameter(cls: Any, parser: AttrParser) -> Any:
+        with parser.in_angle_brackets():
+            return parser.parse_str_enum(cls.enum_type)
+
+    def print_parameter(self: Any, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+def enums_from_strings(items: Attribute | None, kind: Any) -> Attribute:
+    """Custom forms write a list of enumeration cases as strings."""
+    require(isinstance(items, ArrayAttr), "expected a list of iterator_types")
+    cases = cast(ArrayAttr[Attribute], items)
+    return ArrayAttr(kind(kind.enum_type(case.data)) if isinstance(case, StringAttr) else case for case in cases)
+
+
+def require(condition: object, message: str | Callable[[], str]) -> None:
+    """A verifier's rule. A message that prints types is given as a function, since printing is slow."""
     if not condition:
-        raise VerifyException(message)
+        raise VerifyException(message if isinstance(message, str) else message())
+
+
+def require_same_shape(first: Attribute, second: Attribute) -> None:
+    """The same elements and the same sizes, as far as both types state them."""
+    if isinstance(first, UnrankedMemRefType) or isinstance(second, UnrankedMemRefType):
+        return
+    sizes = zip_longest(shape_of(first), shape_of(second))
+    alike = all(a == b or (DYNAMIC_INDEX in (a, b) and None not in (a, b)) for a, b in sizes)
+    require(
+        alike and element_of(first) == element_of(second), lambda: f"{first} and {second} differ in shape or element"
+    )
+
+
+def require_yields(op: Operation) -> None:
+    """Each of the op's regions must yield values of the op's result types."""
+    for region in op.regions:
+        last = region.blocks[-1].last_op if region.blocks else None
+        require((last.operand_types if last else ()) == op.result_types, "each branch must yield the result types")
+
+
+def parse_mixed(parser: Parser, delimiter: Delimiter) -> list[int | SSAValue]:
+    """A list of numbers and index values."""
+    return parser.parse_comma_separated_list(
+        delimiter, lambda: parser.parse_optional_operand(INDEX) or parser.parse_integer(allow_boolean=False)
+    )
+
+
+def split_mixed(items: Sequence[int | SSAValue]) -> tuple[DenseArrayBase, list[SSAValue]]:
+    static = [item if isinstance(item, int) else DYNAMIC_INDEX for item in items]
+    return DenseArrayBase.from_list(i64, static), [item for item in items if not isinstance(item, int)]
 
 
 def parse_attribute_of(parser: Parser, kind: type[AttributeT], what: str) -> AttributeT:
@@ -119,3 +180,8 @@ def emit_attributes(printer: Printer, op: Operation, elided: Iterable[str] = (),
 def emit_body(printer: Printer, region: Region, terminator: bool = True) -> None:
     printer.print_string(" ")
     printer.print_region(region, False, False, print_block_terminators=terminator)
+
+
+def require_subscripts(buffer: SSAValue, indices: Sequence[SSAValue]) -> None:
+    rank = len(shape_of(buffer.type))
+    require(len(indices) == rank, lambda: f"{buffer.type} takes {rank} subscripts, not {len(indices)}")

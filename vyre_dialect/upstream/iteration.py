@@ -1,0 +1,38 @@
+"""The loop nest that indexing maps describe, as linalg ops and vector.contract have them."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.ir import Attribute
+from xdsl.ir.affine import AffineDimExpr, AffineMap
+
+from vyre_dialect.upstream.shapes import shape_of
+from vyre_dialect.upstream.syntax import require
+
+
+def loop_extents(maps: Sequence[AffineMap], types: Sequence[Attribute], loop_count: int) -> list[int]:
+    """Each loop's extent, or `DYNAMIC_INDEX`. Verifies that the operands' static sizes agree with one another."""
+    require(len(maps) == len(types), "expected one indexing map for each operand")
+    extents: dict[int, int] = {}
+    for position, (map, type) in enumerate(zip(maps, types, strict=True)):
+        require(map.num_dims == loop_count and not map.num_symbols, f"each map must take the {loop_count} loop indices")
+        require(len(map.results) == len(shape_of(type)), f"operand {position} must have {len(map.results)} axes")
+        for axis, (result, size) in enumerate(zip(map.results, shape_of(type), strict=True)):
+            if isinstance(result, AffineDimExpr):
+                known = extents.get(result.position, DYNAMIC_INDEX)
+                agrees = DYNAMIC_INDEX in (known, size) or known == size
+                require(
+                    agrees,
+                    f"axis {axis} of operand {position} has size {size}, but must be {known} to match the others",
+                )
+                extents[result.position] = max(known, size)
+    require(len(extents) == loop_count, "each loop must be, on its own, an axis of some operand")
+    ordered = [extents[loop] for loop in range(loop_count)]
+    if min(ordered, default=1) > 0:
+        for position, (map, type) in enumerate(zip(maps, types, strict=True)):
+            for axis, (last, size) in enumerate(
+                zip(map.eval([n - 1 for n in ordered], []), shape_of(type), strict=True)
+            ):
+                fits = size == DYNAMIC_INDEX or last < size
+                require(fits, f"axis {axis} of operand {position} has size {size}, but is read up to {last}")
+    return ordered

@@ -1,0 +1,54 @@
+"""Scalars, vectors, tensors and memrefs seen alike: as a shape and an element type."""
+
+from collections.abc import Iterator, Sequence
+from typing import cast
+
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ArrayAttr,
+    DenseArrayBase,
+    DenseIntOrFPElementsAttr,
+    IntegerAttr,
+    IntegerType,
+    MemRefType,
+    TensorType,
+    VectorType,
+)
+from xdsl.ir import Attribute, SSAValue
+
+_Shaped = MemRefType[Attribute] | TensorType[Attribute] | VectorType[Attribute]
+
+
+def _shaped(type: Attribute) -> _Shaped | None:
+    return cast(_Shaped, type) if isinstance(type, MemRefType | TensorType | VectorType) else None
+
+
+def shape_of(type: Attribute) -> tuple[int, ...]:
+    return shaped.get_shape() if (shaped := _shaped(type)) is not None else ()
+
+
+def element_of(type: Attribute) -> Attribute:
+    return shaped.element_type if (shaped := _shaped(type)) is not None else type
+
+
+def with_element(type: Attribute, element: Attribute) -> Attribute:
+    """A scalar, vector or tensor like `type`, made of `element`."""
+    shape = shape_of(type)
+    if isinstance(type, VectorType):
+        return VectorType(element, shape)
+    return TensorType(element, shape) if isinstance(type, TensorType) else element
+
+
+def integers(attribute: Attribute | None) -> tuple[int, ...]:
+    """The numbers in any of the attributes that hold a list of them; none for a missing one."""
+    if attribute is None:
+        return ()
+    if isinstance(attribute, DenseArrayBase | DenseIntOrFPElementsAttr):
+        return cast(DenseArrayBase[IntegerType], attribute).get_values()
+    return tuple(item.value.data for item in cast(ArrayAttr[IntegerAttr], attribute))
+
+
+def mixed(static: Attribute, dynamic: Sequence[SSAValue]) -> Iterator[int | SSAValue]:
+    """A list that is stored as numbers, with a marker for each entry that is an operand."""
+    values = iter(dynamic)
+    return (next(values) if number == DYNAMIC_INDEX else number for number in integers(static))
