@@ -1,1 +1,26 @@
-"""The PTX simulator."""
+"""Executes PTX text with numpy, more strictly than a GPU would."""
+
+from vyre_dialect.sim.faults import KernelFault, PtxError
+from vyre_dialect.sim.launch import DEFAULT_STEP_LIMIT, Options, run_packed, run_ptx
+from vyre_dialect.sim.memory import Memory
+from vyre_dialect.sim.parser import parse_ptx
+from vyre_dialect.sim.profile import Counts, LineProfile, Profile
+from vyre_dialect.sim.syntax import Module
+from vyre_dialect.sim.tensor_map import TensorMap, encode_tensor_map
+
+__all__ = [
+    "DEFAULT_STEP_LIMIT",
+    "Counts",
+    "KernelFault",
+    "LineProfile",
+    "Memory",
+    "Module",
+    "Options",
+    "Profile",
+    "PtxError",
+    "TensorMap",
+    "encode_tensor_map",
+    "parse_ptx",
+    "run_packed",
+    "run_ptx",
+]

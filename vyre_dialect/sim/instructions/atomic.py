@@ -1,0 +1,128 @@
+"""atom and red. The threads that hit one address take their turns in the order of their numbers."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from vyre_dialect.sim import spaces
+from vyre_dialect.sim.decoder import Decode, Decoder
+from vyre_dialect.sim.faults import Violation
+from vyre_dialect.sim.floats import flush
+from vyre_dialect.sim.instructions.access import (
+    SCOPES,
+    as_rows,
+    deliver,
+    operands_without_hints,
+    request_of,
+    vector_width,
+)
+from vyre_dialect.sim.instructions.floating import extremum
+from vyre_dialect.sim.machine import Machine
+from vyre_dialect.sim.memory import REGION_BITS, Loaded
+from vyre_dialect.sim.ops import Kind
+from vyre_dialect.sim.reads import ATOMIC
+from vyre_dialect.sim.scalars import BIT_TYPES, FLOAT_TYPES, INTEGER_TYPES, Array, Scalar, bits_type, first_true
+from vyre_dialect.sim.spaces import CLUSTER, GENERIC, WINDOWS, Request
+
+Update = Callable[..., Array]
+
+
+def _compare_and_swap(old: Array, expected: Array, new: Array) -> Array:
+    return np.where(old == expected, new, old)
+
+
+def _exchange(old: Array, new: Array) -> Array:
+    return new
+
+
+def _increment(old: Array, limit: Array) -> Array:
+    return (old + 1) * (old < limit)
+
+
+def _decrement(old: Array, limit: Array) -> Array:
+    return np.where((old == 0) | (old > limit), limit, old - 1)
+
+
+def _add_flushing(old: Array, value: Array) -> Array:
+    return flush(flush(old) + flush(value))
+
+
+_INTEGER_UPDATES: dict[str, Update] = {
+    "add": np.add, "min": np.minimum, "max": np.maximum, "and": np.bitwise_and, "or": np.bitwise_or,
+    "xor": np.bitwise_xor, "exch": _exchange, "cas": _compare_and_swap, "inc": _increment, "dec": _decrement,
+}  # fmt: skip
+_FLOAT_UPDATES: dict[str, Update] = {
+    "add": np.add,
+    "min": partial(extremum, is_max=False),
+    "max": partial(extremum, is_max=True),
+}
+
+
+def _apply_in_turn(places: Array, current: Array, update: Update, operands: list[Array]) -> tuple[Array, Array]:
+    """What each thread finds at its address, and what is there once all have had their turn."""
+    order = np.argsort(places, kind="stable")
+    is_first = np.append(True, np.diff(places[order]) != 0)
+    starts = np.flatnonzero(is_first)
+    turns = np.diff(starts, append=len(order))
+    found, values = np.empty_like(current), current[order[starts]]
+    busy = np.arange(len(starts))
+    for turn in range(int(turns.max())):
+        busy = busy[turns[busy] > turn]
+        rows = order[starts[busy] + turn]
+        found[rows] = old = values[busy]
+        values[busy] = update(old, *(operand[rows] for operand in operands))
+    final = np.empty_like(current)
+    final[order] = values[np.cumsum(is_first) - 1]
+    return found, final
+
+
+def _places(machine: Machine, request: Request) -> Array:
+    """Equal shared addresses are different places in different blocks, and unequal ones may be the same place."""
+    places = request.addresses.copy()
+    in_window = places >> REGION_BITS == WINDOWS[CLUSTER] >> REGION_BITS
+    rows = np.flatnonzero(in_window | (request.space in ("shared", CLUSTER)))
+    if len(rows):
+        blocks, offsets, _ = spaces.locate_shared(machine, request.select(rows))
+        places[rows] = blocks * machine.shared.stride + offsets
+    return places
+
+
+def _update(decoder: Decoder, scalar: Scalar, space: str) -> tuple[Update, int]:
+    """The operation, and how many operands it takes."""
+    table = _FLOAT_UPDATES if scalar.is_float else _INTEGER_UPDATES
+    name = decoder.need(*table)
+    decoder.take("noftz")
+    flushes = (name, scalar.name, space) == ("add", "f32", "global")
+    return _add_flushing if flushes else table[name], 2 if name == "cas" else 1
+
+
+def _atomic(decoder: Decoder) -> None:
+    decoder.take("relaxed", "acquire", "release", "acq_rel")
+    decoder.take(*SCOPES)
+    space, width = decoder.space("global", "shared", CLUSTER, GENERIC), vector_width(decoder)
+    scalar = decoder.scalar(*BIT_TYPES, *INTEGER_TYPES, *FLOAT_TYPES)
+    update, arity = _update(decoder, scalar, space)
+    returns = decoder.name == "atom"
+    operands = operands_without_hints(decoder, returns + 1 + arity)
+    address, bits = decoder.address(operands[returns], space), bits_type(scalar.size)
+    values = [decoder.sources(operand, scalar, width) for operand in operands[returns + 1 :]]
+    writers = decoder.results(operands[0], bits, width) if returns else []
+
+    def run(machine: Machine) -> None:
+        request = request_of(machine.lanes, space, address(machine), scalar.size * width, ATOMIC)
+        loaded = spaces.read(machine, request)
+        if loaded.undefined is not None:
+            thread = request.threads[first_true(loaded.undefined)]
+            raise Violation(f"use of undefined {space} memory: nothing had written what this atomic updates", thread)
+        given = [as_rows(machine, readers).view(scalar.dtype) for readers in values]
+        found, final = _apply_in_turn(_places(machine, request), loaded.data.view(scalar.dtype), update, given)
+        request.is_counted = False
+        spaces.write(machine, request, final.view(np.uint8))
+        if returns:
+            deliver(machine, Loaded(found.view(np.uint8)), bits.dtype, writers, ())
+
+    decoder.emit(run, Kind.ATOMIC)
+
+
+DECODERS: dict[str, Decode] = {"atom": _atomic, "red": _atomic}
