@@ -1,1 +1,54 @@
-"""A tensor-core compiler on xDSL."""
+"""A tensor-core compiler on xDSL. Each public name is imported on first use, so that the tools start quickly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from vyre_dialect import sim
+    from vyre_dialect.errors import CompileError, LaunchError, VyreError
+    from vyre_dialect.isa.gate import gate
+    from vyre_dialect.isa.targets import capabilities
+    from vyre_dialect.passes.promote.idiom import build_fma_idiom
+    from vyre_dialect.passes.promote.tile_loops import infer_tile_loops
+    from vyre_dialect.runtime.autotune import autotune
+    from vyre_dialect.runtime.program import Program, compile
+
+__version__ = "0.1.0"
+__all__ = [
+    "CompileError",
+    "LaunchError",
+    "Program",
+    "VyreError",
+    "autotune",
+    "build_fma_idiom",
+    "capabilities",
+    "compile",
+    "gate",
+    "infer_tile_loops",
+    "sim",
+]
+
+_HOMES = {
+    "CompileError": "errors",
+    "LaunchError": "errors",
+    "Program": "runtime.program",
+    "VyreError": "errors",
+    "autotune": "runtime.autotune",
+    "build_fma_idiom": "passes.promote.idiom",
+    "capabilities": "isa.targets",
+    "compile": "runtime.program",
+    "gate": "isa.gate",
+    "infer_tile_loops": "passes.promote.tile_loops",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name == "sim":
+        return import_module(f"{__name__}.sim")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

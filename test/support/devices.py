@@ -1,0 +1,16 @@
+"""The devices that execution tests run on."""
+
+import pytest
+
+from vyre_dialect import Program, capabilities
+from vyre_dialect.runtime.gpu import current_gpu, why_no_gpu
+
+needs_gpu = pytest.mark.skipif(why_no_gpu() is not None, reason=f"needs a GPU: {why_no_gpu()}")
+
+
+def devices_for(program: Program) -> list[str]:
+    """The simulator, and the GPU too if there is one that can run the program; or wgpu."""
+    if not program.ptx:
+        return ["wgpu"]
+    has_gpu = not why_no_gpu() and capabilities(program.arch).runs_on(current_gpu().sm)
+    return ["sim", "cuda"] if has_gpu else ["sim"]

@@ -1,0 +1,289 @@
+"""Builds the launch description from the host functions of a lowered module."""
+
+import base64
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from math import prod
+from typing import IO, Literal
+
+from xdsl.context import Context
+from xdsl.dialects import arith, func, gpu, memref, scf
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    DenseArrayBase,
+    DenseIntOrFPElementsAttr,
+    FloatAttr,
+    IntegerAttr,
+    MemRefType,
+    ModuleOp,
+    StridedLayoutAttr,
+    StringAttr,
+    i1,
+)
+from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.utils.hints import isa
+from xdsl.utils.target import Target
+
+from vyre_dialect.backend import launch
+from vyre_dialect.backend.launch import Operand, Step
+from vyre_dialect.ir import abi
+from vyre_dialect.ir.abi import memref_type
+from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.ir.tma_ops import TensorMapOp
+from vyre_dialect.ir.types import TensorMapType
+from vyre_dialect.isa.targets import DEFAULT_ARCH
+
+_CONTROL: dict[type[Operation], Literal["for", "if", "while"]] = {
+    scf.ForOp: "for",
+    scf.IfOp: "if",
+    scf.WhileOp: "while",
+}
+
+
+@dataclass(frozen=True)
+class LaunchTarget(Target):
+    """Prints, as JSON, what a host must do to run the kernels: allocations, tensor maps, grids and parameters."""
+
+    name = "vyre-launch"
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        output.write(json.dumps(describe(module), indent=2) + "\n")
+
+
+def describe(module: ModuleOp) -> launch.Description:
+    target = module.attributes.get("vyre.target")
+    ops = list(host_symbols(module))
+    functions = {op.sym_name.data: _Host().function(op) for op in ops if isinstance(op, func.FuncOp) and op.body.blocks}
+    return {
+        "format": launch.FORMAT,
+        "target": target.data if isinstance(target, StringAttr) else DEFAULT_ARCH,
+        "limits": {"extent": abi.MAX_EXTENT, "index": abi.INDEX_ARGUMENT_LIMIT, "base_alignment": abi.BASE_ALIGNMENT},
+        "constants": {op.sym_name.data: _constant_data(op) for op in ops if isinstance(op, memref.GlobalOp)},
+        "functions": functions,
+    }
+
+
+def host_symbols(module: ModuleOp) -> Iterator[Operation]:
+    for op in module.ops:
+        yield from host_symbols(op) if isinstance(op, ModuleOp) else [op]
+
+
+def _constant_data(op: memref.GlobalOp) -> launch.ConstantData:
+    element, shape = op.type.element_type, op.type.get_shape()
+    bits = abi.storage_bits(element)
+    if not isinstance(op.initial_value, DenseIntOrFPElementsAttr):
+        raise error_at(op, "a global needs constant values; pass other data as an argument")
+    data = op.initial_value.data.data
+    if len(op.initial_value) == 1:
+        data *= prod(shape)
+    if element == i1:
+        data = bytes(byte & 1 for byte in data)
+    if bits == 4:
+        data = bytes(low & 15 | (high & 15) << 4 for low, high in zip(data[::2], data[1::2] + b"\0", strict=False))
+    return {"type": str(element), "shape": list(shape), "base64": base64.b64encode(data).decode()}
+
+
+def _roots(values: Iterable[SSAValue]) -> set[SSAValue]:
+    """The values, and every memref that one of them may be a view of."""
+    found: set[SSAValue] = set()
+    pending = list(values)
+    while pending:
+        if (value := pending.pop()) in found or not isinstance(value.type, MemRefType | TensorMapType):
+            continue
+        found.add(value)
+        owner = value.block.parent_op() if isinstance(value, BlockArgument) else value.owner
+        if isinstance(owner, Operation) and not isinstance(owner, func.FuncOp):
+            ends = [block.last_op for region in owner.regions for block in region.blocks if block.last_op]
+            pending += [operand for op in (owner, *ends) for operand in op.operands]
+    return found
+
+
+def _per_operand(op: gpu.LaunchFuncOp, name: str) -> Sequence[int]:
+    values = op.attributes.get(name)
+    if not isa(values, DenseArrayBase):
+        raise error_at(op, f"this launch lacks {name}; run vyre-pipeline before printing the launch description")
+    return [int(value) for value in values.iter_values()]
+
+
+class _Host:
+    """Turns one function into steps."""
+
+    def __init__(self) -> None:
+        self.operands: dict[SSAValue, Operand] = {}
+        self.taken: set[str] = set()
+        self.numbers = count()
+        self.returned: set[SSAValue] = set()
+
+    def function(self, op: func.FuncOp) -> launch.Function:
+        if len(op.body.blocks) > 1:
+            raise error_at(op, "a function with several blocks cannot be launched; use scf for control flow")
+        block = op.body.block
+        results = block.last_op.operands if block.last_op else ()
+        self.returned = _roots(results)
+        written = _roots(
+            operand
+            for each in op.walk()
+            if isinstance(each, gpu.LaunchFuncOp)
+            for operand, is_written in zip(each.kernelOperands, _per_operand(each, "vyre.written"), strict=True)
+            if is_written
+        )
+        arguments = [self.argument(value, value in written) for value in block.args]
+        return {
+            "is_public": op.sym_visibility is None or op.sym_visibility.data == "public",
+            "arguments": arguments,
+            "steps": self.steps(block),
+            "results": [{"value": self.operands[value], "type": _element(value)} for value in results],
+        }
+
+    def argument(self, value: BlockArgument, written: bool) -> launch.Argument:
+        name = self.define(value, value.name_hint or f"arg{value.index}")
+        if not isinstance(value.type, MemRefType):
+            return {"name": name, "type": _element(value)}
+        type = memref_type(value)
+        strided = type.layout if isinstance(type.layout, StridedLayoutAttr) else None
+        layout: launch.Layout = {
+            "shape": [None if size == DYNAMIC_INDEX else size for size in type.get_shape()],
+            "strides": list(strided.get_strides()) if strided else None,
+            "offset": strided.get_offset() if strided else 0,
+        }
+        return {"name": name, "type": _element(value), "layout": layout, "written": written}
+
+    def define(self, value: SSAValue, wanted: str | None = None) -> str:
+        stem = name = wanted or value.name_hint or "v"
+        while name in self.taken:
+            name = f"{stem}.{next(self.numbers)}"
+        self.taken.add(name)
+        self.operands[value] = name
+        return name
+
+    def name(self, value: SSAValue) -> str:
+        return str(self.operands[value])
+
+    def uses(self, values: Iterable[SSAValue]) -> list[Operand]:
+        return [self.operands[value] for value in values]
+
+    def mixed(self, static: Iterable[int], dynamic: Iterable[SSAValue]) -> list[Operand]:
+        rest = iter(self.uses(dynamic))
+        return [next(rest) if number == DYNAMIC_INDEX else number for number in static]
+
+    def steps(self, block: Block) -> list[Step]:
+        return [step for op in block.ops if op is not block.last_op for step in self.translate(op)]
+
+    def body(self, region: Region) -> launch.Body:
+        if (block := region.first_block) is None or block.last_op is None:
+            return {"arguments": [], "steps": [], "yields": []}
+        arguments = [self.define(value) for value in block.args]
+        return {"arguments": arguments, "steps": self.steps(block), "yields": self.uses(block.last_op.operands)}
+
+    def translate(self, op: Operation) -> Iterator[Step]:
+        if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr):
+            self.operands[op.result] = op.value.value.data
+        elif isinstance(op, arith.ConstantOp) and isa(op.value, FloatAttr):
+            yield {"op": "float", "result": self.define(op.result), "value": repr(op.value.value.data)}
+        elif op.dialect_name() in ("arith", "math") and op.operands:
+            yield from self.arithmetic(op)
+        elif isinstance(op, gpu.LaunchFuncOp):
+            yield self.kernel_launch(op)
+        elif kind := _CONTROL.get(type(op)):
+            operands, bodies = self.uses(op.operands), [self.body(region) for region in op.regions]
+            yield {"op": kind, "results": list(map(self.define, op.results)), "operands": operands, "bodies": bodies}
+        elif isinstance(op, memref.ExtractStridedMetaDataOp):
+            yield from self.metadata(op)
+        else:
+            yield self.memory(op)
+
+    def arithmetic(self, op: Operation) -> Iterator[launch.Arithmetic]:
+        names = [op.name.partition(".")[2]]
+        if isinstance(op, arith.CmpiOp):
+            names = [f"cmpi.{arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]}"]
+        elif isinstance(op, arith.CmpfOp):
+            names = [f"cmpf.{arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data]}"]
+        elif len(op.results) == 2:
+            names = [f"{names[0]}.low", f"{names[0]}.high"]
+        for name, result in zip(names, op.results, strict=True):
+            yield {
+                "op": "arithmetic",
+                "result": self.define(result),
+                "name": name,
+                "operands": self.uses(op.operands),
+                "operand_type": str(op.operands[0].type),
+                "type": str(result.type),
+            }
+
+    def metadata(self, op: memref.ExtractStridedMetaDataOp) -> Iterator[launch.Query]:
+        source = self.operands[op.base_buffer] = self.name(op.source)
+        parts: dict[Literal["offset", "size", "stride"], Sequence[SSAValue]]
+        parts = {"offset": [op.offset], "size": op.sizes, "stride": op.strides}
+        for kind, values in parts.items():
+            for axis, value in enumerate(values):
+                if value.uses:
+                    yield {"op": kind, "result": self.define(value), "memref": source, "axis": axis}
+
+    def memory(self, op: Operation) -> Step:
+        if isinstance(op, memref.DeallocOp):
+            return {"op": "free", "memref": self.name(op.memref)}
+        result = self.define(op.results[0]) if op.results else ""
+        match op:
+            case memref.DimOp():
+                return {"op": "size", "result": result, "memref": self.name(op.source), "axis": self.operands[op.index]}
+            case memref.AllocOp() | memref.AllocaOp():
+                shape = self.mixed(memref_type(op.memref).get_shape(), op.dynamic_sizes)
+                type, returned = _element(op.memref), op.memref in self.returned
+                return {"op": "allocate", "result": result, "type": type, "shape": shape, "returned": returned}
+            case memref.GetGlobalOp():
+                return {"op": "constant", "result": result, "symbol": op.name_.string_value()}
+            case memref.LoadOp():
+                return {
+                    "op": "load",
+                    "result": result,
+                    "memref": self.name(op.memref),
+                    "indices": self.uses(op.indices),
+                }
+            case memref.ReinterpretCastOp():
+                return {
+                    "op": "view",
+                    "result": result,
+                    "memref": self.name(op.source),
+                    "offset": self.mixed(op.static_offsets.get_values(), op.offsets)[0],
+                    "shape": self.mixed(op.static_sizes.get_values(), op.sizes),
+                    "strides": self.mixed(op.static_strides.get_values(), op.strides),
+                }
+            case TensorMapOp():
+                source, box, swizzle = self.name(op.source), op.result.type.box.get_shape(), op.result.type.swizzle
+                return {"op": "tensor_map", "result": result, "memref": source, "box": list(box), "swizzle": swizzle}
+            case _:
+                raise error_at(op, f"{op.name} cannot run on the host; vyre-pipeline moves such work into kernels")
+
+    def kernel_launch(self, op: gpu.LaunchFuncOp) -> launch.LaunchKernel:
+        entry, shared = op.attributes.get("vyre.entry"), op.attributes.get("vyre.shared_bytes")
+        symbol = (op.kernel.root_reference, *op.kernel.nested_references.data)[-1]
+        facts = zip(
+            op.kernelOperands, _per_operand(op, "vyre.alignment"), _per_operand(op, "vyre.written"), strict=True
+        )
+        return {
+            "op": "launch",
+            "entry": (entry if isinstance(entry, StringAttr) else symbol).data,
+            "grid": self.uses((op.gridSizeX, op.gridSizeY, op.gridSizeZ)),
+            "block": self.uses((op.blockSizeX, op.blockSizeY, op.blockSizeZ)),
+            "shared_bytes": shared.value.data if isa(shared, IntegerAttr) else 0,
+            "parameters": [parameter for each in facts for parameter in self.parameters(*each)],
+        }
+
+    def parameters(self, value: SSAValue, alignment: int, written: int) -> Iterator[launch.Parameter]:
+        if isinstance(value.type, TensorMapType):
+            yield {"kind": "tensor_map", "value": self.name(value), "type": str(value.type.box.element_type)}
+        elif not isinstance(value.type, MemRefType):
+            yield {"kind": "scalar", "value": self.operands[value], "type": _element(value)}
+        else:
+            name = self.name(value)
+            for part in abi.memref_parameters(memref_type(value)):
+                if part.kind == "pointer":
+                    yield {"kind": "pointer", "memref": name, "alignment": max(alignment, 1), "written": bool(written)}
+                else:
+                    yield {"kind": part.kind, "memref": name, "axis": part.axis}
+
+
+def _element(value: SSAValue) -> str:
+    return str(memref_type(value).element_type if isinstance(value.type, MemRefType) else value.type)

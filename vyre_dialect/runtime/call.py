@@ -1,0 +1,131 @@
+"""One call of a host function: arguments in, launches, results out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from vyre_dialect.backend.launch import Description, Function
+from vyre_dialect.errors import LaunchError
+from vyre_dialect.runtime.arguments import Memref, fit_array, fit_scalar, require_apart, spell
+from vyre_dialect.runtime.arrays import Array, reach
+from vyre_dialect.runtime.compiled import Extent, SizeRule
+from vyre_dialect.runtime.device import Buffer, Device
+from vyre_dialect.runtime.frameworks import Framework, describe_array
+from vyre_dialect.runtime.host import Host, Trace, Value, View
+from vyre_dialect.runtime.scalars import Number, pack_nibbles, scalar_type
+
+
+def bind(description: Description, name: str, values: Sequence[object], stream: int) -> list[Memref | Number]:
+    """The values as arguments of the function called `name`. Raises a `LaunchError` for one that does not fit."""
+    signature, limits = description["functions"][name]["arguments"], description["limits"]
+    if len(values) != len(signature):
+        declared = ", ".join(map(spell, signature))
+        raise LaunchError(f"@{name}({declared}) takes {len(signature)} arguments, but got {len(values)}")
+    bound: list[Memref | Number] = []
+    for position, (argument, value) in enumerate(zip(signature, values, strict=True)):
+        try:
+            if "layout" in argument:
+                bound.append(fit_array(argument, argument["layout"], describe_array(value, stream), limits))
+            else:
+                bound.append(fit_scalar(argument, value, limits))
+        except LaunchError as error:
+            raise LaunchError(f"argument {position} of @{name}, {spell(argument)}: {error.message}") from None
+    require_apart([each for each in bound if isinstance(each, Memref)])
+    return bound
+
+
+def require_sizes(rules: Sequence[SizeRule], function: Function, bound: Sequence[Memref | Number]) -> None:
+    """Refuses sizes with which the program would surely index past the end of an argument."""
+    names = [f"%{argument['name']}" for argument in function["arguments"]]
+
+    def value(extent: Extent) -> int:
+        source = 0 if extent["argument"] is None else bound[extent["argument"]]
+        return extent["plus"] + (source.shape[extent["axis"] or 0] if isinstance(source, Memref) else int(source))
+
+    for rule in rules:
+        extent, axis = rule["extent"], rule["axis"]
+        size = value({"argument": rule["argument"], "axis": axis, "plus": 0})
+        if size < value(extent) and all(value(trips) > 0 for trips in rule["trips"]):
+            origin = "a constant" if extent["argument"] is None else names[extent["argument"]]
+            origin = origin if extent["axis"] is None else f"dimension {extent['axis']} of {origin}"
+            raise LaunchError(
+                f"the sizes disagree: dimension {axis} of {names[rule['argument']]} is {size}, but the program "
+                f"indexes it up to {value(extent)} ({origin}); pass arrays whose shapes match"
+            )
+
+
+@dataclass
+class Call:
+    """`framework` makes the results when the arguments are its arrays on a GPU; otherwise they are numpy's."""
+
+    description: Description
+    function: Function
+    device: Device
+    framework: Framework | None = None
+    gpu: int = 0
+    arguments: list[Value] = field(default_factory=list[Value])
+    results: list[Value] = field(default_factory=list[Value])
+    trace: Trace = field(default_factory=Trace)
+    _storage: dict[int, Any] = field(default_factory=dict[int, Any])
+
+    def run(self, bound: Sequence[Memref | Number]) -> Any:
+        try:
+            self.arguments = [self._place(each) if isinstance(each, Memref) else each for each in bound]
+            host = Host(self.description, self.device, self._allocate_result if self.framework else None)
+            names = [argument["name"] for argument in self.function["arguments"]]
+            self.results = host.run(self.function, dict(zip(names, self.arguments, strict=True)))
+            self.trace = host.trace
+            for memref, view in zip(bound, self.arguments, strict=True):
+                if isinstance(memref, Memref) and isinstance(view, View) and self._is_staged(memref):
+                    items = memref.array.items()
+                    items[...] = self._read_items(memref, view).view(items.dtype)
+            types = [result["type"] for result in self.function["results"]]
+            return as_result([self._export(*each) for each in zip(self.results, types, strict=True)])
+        finally:
+            self.device.close()
+
+    def _place(self, memref: Memref) -> View:
+        array, name, bits = memref.array, f"%{memref.name}", memref.type.storage_bits
+        if array.gpu is not None:
+            address = array.address - memref.offset * bits // 8
+        else:
+            lowest, data = memref.offset + reach(memref.shape, memref.strides).start, array.span()
+            if memref.needs_packing:
+                data = pack_nibbles(np.pad(data, (lowest % 2, 0)))
+            address = self.device.upload(data, lowest * bits // 8, name)
+        return View(Buffer(name, address), memref.type, memref.offset, memref.shape, memref.strides)
+
+    def _is_staged(self, memref: Memref) -> bool:
+        """Whether kernels wrote to a copy."""
+        is_copy = memref.needs_packing or not self.device.SHARES_HOST_MEMORY
+        return memref.written and memref.array.gpu is None and is_copy
+
+    def _read_items(self, memref: Memref, view: View) -> Any:
+        """What the device holds, in the array's own shape. Bytes between its elements may belong to another one."""
+        array: Array = memref.array
+        if memref.type.bits == 4 and not memref.needs_packing:
+            view = View(view.buffer, scalar_type("i8"), view.offset // 2, array.shape, array.strides)
+        return view.read(self.device)
+
+    def _allocate_result(self, size: int, name: str) -> int:
+        assert self.framework is not None
+        storage = self.framework.allocate(size, self.gpu)
+        address = self.framework.address(storage)
+        self._storage[address] = storage
+        return address
+
+    def _export(self, value: Value, type_name: str) -> Any:
+        if isinstance(value, int | float):
+            type = scalar_type(type_name)
+            return np.frombuffer(type.encode(value), type.dtype)[0]
+        assert isinstance(value, View)
+        if self.framework and value.buffer.address in self._storage:
+            return self.framework.typed(self._storage[value.buffer.address], value)
+        return value.read(self.device)
+
+
+def as_result(values: Sequence[Any]) -> Any:
+    """As Python functions return: nothing, one value or a tuple."""
+    return None if not values else values[0] if len(values) == 1 else tuple(values)

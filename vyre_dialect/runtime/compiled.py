@@ -1,0 +1,33 @@
+"""What a compilation leaves behind: plain data, so that the cache can hold it."""
+
+from typing import TypedDict
+
+from vyre_dialect.backend.launch import Description
+
+Option = bool | int | str | tuple[int, ...]
+Options = dict[str, Option]
+
+
+class Extent(TypedDict):
+    """A size of an array argument, a scalar argument (no axis) or a constant (no argument), plus a constant."""
+
+    argument: int | None
+    axis: int | None
+    plus: int
+
+
+class SizeRule(TypedDict):
+    """Unless one of the loops around it is empty, the program indexes `axis` of `argument` up to `extent`."""
+
+    argument: int
+    axis: int
+    extent: Extent
+    trips: list[Extent]
+
+
+class Compiled(TypedDict):
+    code: str  # PTX or WGSL
+    launch: Description
+    remarks: list[str]
+    schedules: list[Options]
+    size_rules: dict[str, list[SizeRule]]

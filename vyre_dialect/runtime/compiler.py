@@ -1,0 +1,120 @@
+"""Runs the pipeline for `compile`. This is the only part of the runtime that needs xDSL."""
+
+import dataclasses
+import gc
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from io import StringIO
+from typing import cast
+
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i1
+from xdsl.ir import Attribute
+from xdsl.utils.arg_spec import ArgSpec
+from xdsl.utils.exceptions import DiagnosticException
+from xdsl.utils.hints import isa
+
+from vyre_dialect.backend.launch_target import describe, host_symbols
+from vyre_dialect.errors import CompileError
+from vyre_dialect.ir.diagnostics import collect_remarks
+from vyre_dialect.isa.targets import capabilities
+from vyre_dialect.passes.pipeline import Pipeline
+from vyre_dialect.runtime.compiled import Compiled, Option, Options, SizeRule
+from vyre_dialect.runtime.size_rules import find_size_rules
+from vyre_dialect.runtime.source import Source
+from vyre_dialect.universe import UNIVERSE
+from vyre_dialect.upstream.context import make_context
+from vyre_dialect.upstream.parser import decode_source, parse_module
+from vyre_dialect.upstream.verify import verify_module
+
+Observer = Callable[[str, ModuleOp], None]
+
+
+def option_types() -> dict[str, str]:
+    return {field.name: str(field.type) for field in dataclasses.fields(Pipeline) if field.init}
+
+
+def make_pipeline(options: Options) -> Pipeline:
+    known = option_types()
+    for name in options:
+        if name not in known:
+            raise CompileError(f"there is no option {name!r}; choose from {', '.join(known)}")
+    values = {name: value if isinstance(value, tuple) else (value,) for name, value in options.items()}
+    for name, value in values.items():
+        try:
+            Pipeline.from_spec(ArgSpec(Pipeline.name, {name: value}))
+        except ValueError:
+            wanted = known[name].removeprefix("<class '").removesuffix("'>").removesuffix(" | None")
+            raise CompileError(f"{name}={options[name]!r}: {name} takes a value of type {wanted}") from None
+    return Pipeline.from_spec(ArgSpec(Pipeline.name, dict(values)))
+
+
+def load_module(source: Source) -> ModuleOp:
+    """A module of our own, which the passes may change."""
+    if isinstance(source.content, bytes):
+        return parse_module(decode_source(source.content, source.filename), source.filename)
+    if not isinstance(source.content, ModuleOp):
+        raise CompileError(f"cannot compile a {type(source.content).__name__}; pass MLIR text, a Path or a ModuleOp")
+    verify_module(source.content)
+    return source.content.clone()
+
+
+def build(source: Source, options: Options, observe: Observer | None = None) -> Compiled:
+    """`observe` sees the module after each pass."""
+    pipeline = make_pipeline(options)
+    target = "ptx" if capabilities(pipeline.arch).prints_ptx else "vyre-wgsl"
+    context, code = make_context(), StringIO()
+    schedules: list[Options] = []
+    size_rules: dict[str, list[SizeRule]] = {}
+    with _fewer_collections(), collect_remarks() as remarks:
+        module = load_module(source)
+        try:
+            for step in pipeline.passes():
+                step.apply(context, module)
+                if step.name == "vyre-normalize":
+                    size_rules = find_size_rules(module)
+                if step.name == "vyre-plan":
+                    schedules = _schedules(module)
+                if observe:
+                    observe(step.name, module)
+            launch = describe(module)
+            UNIVERSE.all_targets[target]()().emit(context, module, code)
+        except DiagnosticException as error:
+            raise CompileError(str(error)) from None
+    launch["target"] = pipeline.arch
+    return {
+        "code": code.getvalue(),
+        "launch": launch,
+        "remarks": remarks,
+        "schedules": schedules,
+        "size_rules": size_rules,
+    }
+
+
+@contextmanager
+def _fewer_collections() -> Generator[None]:
+    """Imports and IR are long-lived, so frequent collections would only rescan them."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000 if thresholds[0] else 0, *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def _schedules(module: ModuleOp) -> list[Options]:
+    return [
+        {name.replace("-", "_"): _option(value) for name, value in schedule.data.items()}
+        for function in host_symbols(module)
+        if isa(schedules := function.attributes.get("vyre.schedules"), ArrayAttr[DictionaryAttr])
+        for schedule in schedules
+    ]
+
+
+def _option(value: Attribute) -> Option:
+    if isa(value, IntegerAttr):
+        return bool(value.value.data) if value.type == i1 else value.value.data
+    if isa(value, DenseArrayBase):
+        return tuple(map(int, value.iter_values()))
+    if isa(value, ArrayAttr[IntegerAttr]):
+        return tuple(number.value.data for number in value)
+    return cast(StringAttr, value).data

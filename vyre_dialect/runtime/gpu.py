@@ -1,0 +1,197 @@
+"""The NVIDIA cards of this machine, through NVIDIA's bindings to the driver."""
+
+import ctypes
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from functools import cache, cached_property
+from importlib import import_module
+from typing import Any
+
+from vyre_dialect.errors import LaunchError
+from vyre_dialect.isa.targets import Capabilities, best_arch
+
+_DRIVER_LIBRARIES = ("libcuda.so.1", "nvcuda.dll")
+_JIT_LOG_BYTES = 8192
+_POOL_KEEPS_BYTES = 512 * 2**20
+_ADVICE = {
+    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION": "the driver is older than this PTX; update the NVIDIA driver",
+    "CUDA_ERROR_OUT_OF_MEMORY": "free some of the card's memory, or split the problem",
+    "CUDA_ERROR_ILLEGAL_ADDRESS": 'run the same call with device="sim" to see which access strays',
+    "CUDA_ERROR_MISALIGNED_ADDRESS": 'run the same call with device="sim" to see which access is misaligned',
+}
+
+
+class DriverError(LaunchError):
+    pass
+
+
+def _has_driver_library() -> bool:
+    for name in _DRIVER_LIBRARIES:
+        try:
+            return bool(ctypes.CDLL(name))
+        except OSError:
+            continue
+    return False
+
+
+@cache
+def _load() -> Any:
+    """The bindings, started, or else why there are none. They are imported only where there is a driver."""
+    if not _has_driver_library():
+        return "no NVIDIA driver is installed"
+    try:
+        bindings = import_module("cuda.bindings.driver")
+        (status,) = bindings.cuInit(0)
+    except ImportError:
+        return "NVIDIA's bindings are missing; pip install 'vyre-dialect[cuda]'"
+    except RuntimeError as error:
+        return f"NVIDIA's bindings cannot use the driver: {error}"
+    return f"the NVIDIA driver does not start: {status.name}" if status else bindings
+
+
+def why_no_gpu() -> str | None:
+    loaded = _load()
+    return loaded if isinstance(loaded, str) else None
+
+
+def driver() -> Any:
+    if reason := why_no_gpu():
+        raise LaunchError(f'cannot use a GPU: {reason}; device="sim" runs on the simulator')
+    return _load()
+
+
+def failure(function: Callable[..., Any], status: Any) -> DriverError:
+    advice = _ADVICE.get(status.name)
+    return DriverError(f"{function.__name__} failed with {status.name}" + (f": {advice}" if advice else ""))
+
+
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The function's result, if it has one. The bindings return a status before it."""
+    status, *results = function(*arguments)
+    if status:
+        raise failure(function, status)
+    return results[0] if results else None
+
+
+class Gpu:
+    """One card, in its primary context, which PyTorch, CuPy and JAX use too. Loaded code stays for good, since a
+    captured graph may outlive its program."""
+
+    def __init__(self, ordinal: int) -> None:
+        self.cuda = cuda = driver()
+        if not 0 <= ordinal < call(cuda.cuDeviceGetCount):
+            raise LaunchError(f"there is no GPU number {ordinal}; check CUDA_VISIBLE_DEVICES")
+        self.ordinal = ordinal
+        self.handle = call(cuda.cuDeviceGet, ordinal)
+        self.name: str = call(cuda.cuDeviceGetName, 256, self.handle).partition(b"\0")[0].decode(errors="replace")
+        self.sm = 10 * self.attribute("COMPUTE_CAPABILITY_MAJOR") + self.attribute("COMPUTE_CAPABILITY_MINOR")
+        self.sm_count = self.attribute("MULTIPROCESSOR_COUNT")
+        self.shared_bytes = self.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+        self.constants: dict[tuple[str, bytes], int] = {}
+        self._modules: dict[str, Any] = {}
+        self._kernels: dict[tuple[str, str], tuple[Any, int]] = {}
+
+    def __str__(self) -> str:
+        return f"{self.name} (sm_{self.sm})"
+
+    def attribute(self, name: str) -> int:
+        attribute = getattr(self.cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return call(self.cuda.cuDeviceGetAttribute, attribute, self.handle)
+
+    def require_runs(self, target: Capabilities) -> None:
+        if not (target.prints_ptx and target.runs_on(self.sm)):
+            raise LaunchError(
+                f"{self} cannot run a program compiled for {target.arch}; compile with arch='{best_arch(self.sm)}'"
+            )
+
+    @cached_property
+    def context(self) -> Any:
+        return call(self.cuda.cuDevicePrimaryCtxRetain, self.handle)
+
+    @contextmanager
+    def current(self) -> Generator[None]:
+        """Makes this the thread's card, and afterwards gives the caller theirs back."""
+        call(self.cuda.cuCtxPushCurrent, self.context)
+        try:
+            yield
+        finally:
+            self.cuda.cuCtxPopCurrent()
+
+    @contextmanager
+    def outside_capture(self) -> Generator[None]:
+        """Allows one-time set-up that is no part of a graph while the caller is capturing one."""
+        exchange = self.cuda.cuThreadExchangeStreamCaptureMode
+        mode = call(exchange, self.cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+        try:
+            yield
+        finally:
+            exchange(mode)
+
+    @cached_property
+    def _pool(self) -> Any:
+        """Ours, because the default pool returns its memory to the system at every synchronisation."""
+        cuda = self.cuda
+        if not self.attribute("MEMORY_POOLS_SUPPORTED"):
+            return None
+        properties = cuda.CUmemPoolProps()
+        properties.allocType = cuda.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id = self.ordinal
+        with self.outside_capture():
+            pool = call(cuda.cuMemPoolCreate, properties)
+            threshold = cuda.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+            call(cuda.cuMemPoolSetAttribute, pool, threshold, cuda.cuuint64_t(_POOL_KEEPS_BYTES))
+        return pool
+
+    def allocate(self, size: int, stream: int) -> int:
+        """In stream order, which a graph can capture."""
+        if self._pool is None:
+            return int(call(self.cuda.cuMemAlloc, max(size, 1)))
+        return int(call(self.cuda.cuMemAllocFromPoolAsync, max(size, 1), self._pool, stream))
+
+    def free(self, address: int, stream: int) -> None:
+        """A failure here follows from an earlier one, which is the one to report."""
+        if self._pool is None:
+            self.cuda.cuStreamSynchronize(stream)
+            self.cuda.cuMemFree(address)
+        else:
+            self.cuda.cuMemFreeAsync(address, stream)
+
+    def kernel(self, ptx: str, entry: str, shared_bytes: int) -> Any:
+        """Loads the module on first use, and opts in to as much dynamic shared memory as any launch has asked for."""
+        function, allowed = self._kernels.get((ptx, entry), (None, -1))
+        if shared_bytes <= allowed:
+            return function
+        if shared_bytes > self.shared_bytes:
+            raise LaunchError(
+                f"{entry} needs {shared_bytes} bytes of shared memory, and {self} gives a block {self.shared_bytes}; "
+                f"compile with arch='{best_arch(self.sm)}'"
+            )
+        with self.outside_capture():
+            if ptx not in self._modules:
+                self._modules[ptx] = self._load_module(ptx)
+            function = call(self.cuda.cuModuleGetFunction, self._modules[ptx], entry.encode())
+            limit = self.cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            call(self.cuda.cuFuncSetAttribute, function, limit, shared_bytes)
+        self._kernels[ptx, entry] = function, shared_bytes
+        return function
+
+    def _load_module(self, ptx: str) -> Any:
+        log, option = bytearray(_JIT_LOG_BYTES), self.cuda.CUjit_option
+        options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+        try:
+            return call(self.cuda.cuModuleLoadDataEx, ptx.encode() + b"\0", len(options), options, [log, len(log)])
+        except DriverError as error:
+            said = log.partition(b"\0")[0].decode(errors="replace")
+            raise DriverError(f"{self} cannot load the kernels: {error}\n{said}".rstrip()) from None
+
+
+@cache
+def gpu_number(ordinal: int) -> Gpu:
+    return Gpu(ordinal)
+
+
+def current_gpu() -> Gpu:
+    """The card of the thread's context, or else the first."""
+    status, handle = driver().cuCtxGetDevice()
+    return gpu_number(0 if status else int(handle))

@@ -1,0 +1,229 @@
+"""`compile`, and the program that it returns."""
+
+import os
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from vyre_dialect.backend.launch import Description
+from vyre_dialect.errors import CompileError, LaunchError
+from vyre_dialect.isa.targets import DEFAULT_ARCH, best_arch, capabilities
+from vyre_dialect.runtime import cache as disk
+from vyre_dialect.runtime.arguments import Memref
+from vyre_dialect.runtime.call import Call, bind, require_sizes
+from vyre_dialect.runtime.compiled import Compiled, Option, Options
+from vyre_dialect.runtime.cuda_device import CudaDevice
+from vyre_dialect.runtime.device import Device
+from vyre_dialect.runtime.frameworks import Framework, framework_of, gpu_of, stream_handle
+from vyre_dialect.runtime.gpu import current_gpu, gpu_number, why_no_gpu
+from vyre_dialect.runtime.replay import Replay
+from vyre_dialect.runtime.scalars import Number
+from vyre_dialect.runtime.source import Source
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from vyre_dialect.sim import Profile
+
+DEVICES = ("auto", "sim", "cuda", "wgpu")
+_MOST_REPLAYS = 256
+
+
+def compile(
+    source: "str | os.PathLike[str] | ModuleOp | Source", arch: str | None = None, *, cache: bool = True, **options: Any
+) -> "Program":
+    """Compiles MLIR text, a file or a module, which stays as it is. `options` are those of vyre-pipeline.
+
+    With no `arch`, the target is the GPU that is present, or else sm_80.
+    """
+    given, settings = Source.of(source), resolve_options(arch, options)
+    key = cache_key(given, settings) if cache else None
+    if key is None or (compiled := disk.load(key)) is None:
+        from vyre_dialect.runtime.compiler import build
+
+        compiled = build(given, settings)
+        if key is not None:
+            disk.store(key, compiled)
+    return Program(compiled)
+
+
+def cache_key(source: Source, options: Options, *more: object) -> str | None:
+    """A module has none: printing one costs too much of what the cache would save."""
+    is_text = isinstance(source.content, bytes)
+    return disk.key_for(source.content, source.filename, sorted(options.items()), *more) if is_text else None
+
+
+def resolve_options(arch: str | None, options: dict[str, Any]) -> Options:
+    card: Options = {}
+    if arch is None and not why_no_gpu():
+        gpu = current_gpu()
+        arch, card = best_arch(gpu.sm), {"device_name": gpu.name, "sm_count": gpu.sm_count}
+    given = {"arch": DEFAULT_ARCH if arch is None else arch, **options}
+    return card | {name: _plain(name, value) for name, value in given.items() if value is not None}
+
+
+def _plain(name: str, value: object) -> Option:
+    if isinstance(value, np.generic | np.ndarray):
+        value = cast(Any, value).tolist()
+    if isinstance(value, list | tuple) and all(isinstance(n, int | np.integer) for n in cast(list[object], value)):
+        return tuple(map(int, cast(list[int], value)))
+    if isinstance(value, int | str):
+        return str(value) if isinstance(value, str) else value
+    raise CompileError(f"{name}={value!r}: an option is a bool, an integer, a string or a tuple of integers")
+
+
+class Program:
+    """Compiled functions. Call it with a function's arguments: memrefs change in place, and tensors are returned."""
+
+    def __init__(self, compiled: Compiled) -> None:
+        self._compiled = compiled
+        self._target = capabilities(compiled["launch"]["target"])
+        self._replays: dict[Hashable, Replay] = {}
+
+    @property
+    def arch(self) -> str:
+        return self._target.arch
+
+    @property
+    def ptx(self) -> str:
+        """Empty for the WebGPU targets."""
+        return self._compiled["code"] if self._target.prints_ptx else ""
+
+    @property
+    def wgsl(self) -> str:
+        """Empty for the NVIDIA targets."""
+        return "" if self._target.prints_ptx else self._compiled["code"]
+
+    @property
+    def launch(self) -> Description:
+        """What `-t vyre-launch` prints."""
+        return self._compiled["launch"]
+
+    @property
+    def remarks(self) -> list[str]:
+        """What became of each loop nest and why, as `file:line:col: remark: text`."""
+        return list(self._compiled["remarks"])
+
+    @property
+    def schedules(self) -> list[Options]:
+        """For each contraction, the options that make `compile` choose its schedule again."""
+        return [{name: _plain(name, value) for name, value in each.items()} for each in self._compiled["schedules"]]
+
+    @property
+    def functions(self) -> list[str]:
+        return list(self.launch["functions"])
+
+    def __repr__(self) -> str:
+        return f"<Program {', '.join(f'@{name}' for name in self.functions)} for {self.arch}>"
+
+    def __getitem__(self, function: str) -> Callable[..., Any]:
+        """One of several functions: `program["second"](a, b)`."""
+        return partial(self, function=self.choose_function(function))
+
+    def __call__(
+        self,
+        *arguments: Any,
+        device: str = "auto",
+        function: str | None = None,
+        stream: Any = None,
+        **sim_options: Any,
+    ) -> Any:
+        """`stream` is a CUDA stream or its handle; by default, the current one of the arrays' library.
+
+        `sim_options` are `rounding`, `step_limit`, `progress` and `blocks`, as in `sim.run_ptx`.
+        """
+        handle = None if stream is None else stream_handle(stream)
+        key: list[Hashable] = [function, device, *sim_options]
+        addresses: list[int] = []
+        for argument in arguments:
+            if framework := framework_of(type(argument)):
+                addresses.append(address := framework.address(argument))
+                key += framework.layout(argument), address % 16
+            else:
+                key.append(repr(argument) if isinstance(argument, int | float | np.generic) else None)
+        if replay := self._replays.get(layout := tuple(key)):
+            return replay(tuple(addresses), handle)
+
+        name = self.choose_function(function)
+        bound = self._bind(name, arguments, handle or 0)
+        memrefs = [each for each in bound if isinstance(each, Memref)]
+        ordinal = gpu_of(memrefs)
+        kind = self.choose_device(device, has_gpu_arrays=ordinal is not None)
+        if sim_options and kind != "sim":
+            raise LaunchError(f'only the simulator takes {", ".join(sim_options)}; pass device="sim"')
+        if kind != "cuda":
+            return self._call(name, self._open(kind, sim_options)).run(bound)
+
+        gpu = current_gpu() if ordinal is None else gpu_number(ordinal)
+        gpu.require_runs(self._target)
+        owners = [framework_of(type(a)) for a, b in zip(arguments, bound, strict=True) if isinstance(b, Memref)]
+        framework = next((o for o, m in zip(owners, memrefs, strict=True) if o and m.array.gpu is not None), None)
+        if handle is None and framework and (handle := framework.current_stream(gpu.ordinal)) and None in owners:
+            bound = self._bind(name, arguments, handle)  # so that the other libraries order their work before it
+        call = self._call(name, CudaDevice(gpu, self.ptx, handle or 0), framework, gpu.ordinal)
+        result = call.run(bound)
+        is_keyed = None not in key[2:] and all(memref.array.gpu is not None for memref in memrefs)
+        if framework and is_keyed and Replay.can_repeat(call):
+            if len(self._replays) >= _MOST_REPLAYS:
+                self._replays.clear()
+            self._replays[layout] = Replay(call, memrefs, gpu, self.ptx, framework)
+        return result
+
+    def profile(self, *arguments: Any, function: str | None = None, **sim_options: Any) -> "tuple[Any, Profile]":
+        """Runs on the simulator. Gives what the function returns, and the counts of all its launches."""
+        from vyre_dialect.runtime.sim_device import SimDevice
+
+        name = self.choose_function(function)
+        bound = self._bind(name, arguments, 0)
+        self.choose_device(
+            "sim", has_gpu_arrays=gpu_of([each for each in bound if isinstance(each, Memref)]) is not None
+        )
+        device = SimDevice(self.ptx, **(sim_options | {"profile": True}))
+        return self._call(name, device).run(bound), device.profile
+
+    def choose_function(self, name: str | None = None) -> str:
+        """`name`, or else the only function, the only public one or `main`."""
+        functions = self.launch["functions"]
+        public = [each for each, function in functions.items() if function["is_public"]] or list(functions)
+        if not functions:
+            raise LaunchError("the module has no function to call; add a func.func that launches the kernels")
+        if name is None and (len(public) == 1 or "main" in public):
+            return public[0] if len(public) == 1 else "main"
+        if name is None or name not in functions:
+            problem = "the module has several functions" if name is None else f"there is no function {name!r}"
+            raise LaunchError(f"{problem}; choose one of {', '.join(functions)}, as in program[{public[0]!r}](...)")
+        return name
+
+    def choose_device(self, device: str = "auto", *, has_gpu_arrays: bool = False) -> str:
+        """The device that a call would run on. `auto` is a GPU that can run the program, or else the simulator."""
+        if device not in DEVICES:
+            raise LaunchError(f"unknown device {device!r}; choose one of {', '.join(DEVICES)}")
+        if device == "auto" and not self._target.prints_ptx:
+            device = "wgpu"
+        elif device == "auto":
+            can_run = has_gpu_arrays or (not why_no_gpu() and self._target.runs_on(current_gpu().sm))
+            device = "cuda" if can_run else "sim"
+        if (device == "wgpu") == self._target.prints_ptx:
+            fix = "arch='wgpu'" if device == "wgpu" else f"an NVIDIA arch such as '{DEFAULT_ARCH}'"
+            raise LaunchError(f"device {device!r} cannot run a program compiled for {self.arch}; compile with {fix}")
+        if has_gpu_arrays and device != "cuda":
+            raise LaunchError(f"device {device!r} cannot reach arrays on a GPU; copy them to the host")
+        return device
+
+    def _bind(self, name: str, arguments: Sequence[object], stream: int) -> list[Memref | Number]:
+        bound = bind(self.launch, name, arguments, stream)
+        require_sizes(self._compiled["size_rules"].get(name, []), self.launch["functions"][name], bound)
+        return bound
+
+    def _call(self, name: str, device: Device, framework: Framework | None = None, gpu: int = 0) -> Call:
+        return Call(self.launch, self.launch["functions"][name], device, framework, gpu)
+
+    def _open(self, kind: str, sim_options: dict[str, Any]) -> Device:
+        if kind == "wgpu":
+            return import_module("vyre_dialect.runtime.wgpu_device").WgpuDevice(self.wgsl, self._target)
+        from vyre_dialect.runtime.sim_device import SimDevice
+
+        return SimDevice(self.ptx, **sim_options)
