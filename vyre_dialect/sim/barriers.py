@@ -35,7 +35,7 @@ class Barrier:
         mask, group = lanes.mask.reshape(self.shape), lanes.threads // self.shape[1]
         if (again := mask & self.arrived).any():
             raise Violation(f"a thread arrives twice at {self.name} before it opens", first_true(again.reshape(-1)))
-        begins = ~self.arrived.any(axis=1)[group]
+        begins = ~np.any(self.arrived, axis=1)[group]
         self.expected[group[begins]] = expected[begins]
         if (differs := self.expected[group] != expected).any():
             raise Violation(f"threads disagree on the thread count of {self.name}", lanes.threads[first_true(differs)])

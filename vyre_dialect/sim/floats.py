@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 from functools import cache
+from typing import cast
 
 import ml_dtypes
 import numpy as np
@@ -24,13 +25,13 @@ _NATIVE = (np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64))
 @cache
 def limits(dtype: DType) -> tuple[int, int, float]:
     """The fraction bits, the smallest normal exponent and the largest value."""
-    info = ml_dtypes.finfo(dtype)
+    info = cast("np.finfo[np.float64]", ml_dtypes.finfo(dtype))
     return int(info.nmant), int(info.minexp), float(info.max)
 
 
 @cache
 def _values(dtype: DType) -> Array:
-    return np.arange(256**dtype.itemsize).astype(unsigned(dtype.itemsize)).view(dtype).astype(np.float64)
+    return np.arange(1 << 8 * dtype.itemsize, dtype=unsigned(dtype.itemsize)).view(dtype).astype(np.float64)
 
 
 def widen(x: Array) -> Array:
@@ -82,7 +83,7 @@ def to_odd(total: Array, lost: Array) -> Array:
 def fma(a: Array, b: Array, c: Array, mode: str = "rn") -> Array:
     if a.dtype == np.float64:
         nearest = _fma_f64(a, b, c)
-        result = nearest if mode == "rn" else direct(nearest, mode, lambda r, x, y, z: x * y + z - r, a, b, c)
+        result = nearest if mode == "rn" else direct(nearest, mode, _fma_excess, a, b, c)
     else:
         product, addend = widen(a) * widen(b), widen(c)  # exact
         if mode == "rn" and a.dtype == np.float32:
@@ -91,6 +92,10 @@ def fma(a: Array, b: Array, c: Array, mode: str = "rn") -> Array:
     if mode == "rm":  # terms that cancel give -0 when rounding down
         return np.where(result == 0, -fma(-a, b, -c, "rp"), result)
     return result
+
+
+def _fma_excess(result: Fraction, a: Fraction, b: Fraction, c: Fraction) -> Fraction:
+    return a * b + c - result
 
 
 def _sum_f32(product: Array, addend: Array) -> Array:

@@ -117,8 +117,12 @@ def _rounding_sm(rounding: str | None, own_target: str) -> int | None:
     return target.sm
 
 
+def _ignore(done: float) -> None:
+    pass
+
+
 def _run_batches(kernel: Kernel, launch: Launch, geometry: Geometry, options: Options) -> None:
-    blocks, progress = options.get("blocks"), options.get("progress") or (lambda done: None)
+    blocks, progress = options.get("blocks"), options.get("progress") or _ignore
     chosen = None if blocks is None else clusters_of(geometry, blocks)
     total = prod(geometry.cluster_grid) if chosen is None else len(chosen)
     cluster_bytes = geometry.cluster_blocks * launch.shared.end + geometry.cluster_threads * launch.local_bytes

@@ -41,6 +41,7 @@ class Machine:
         self.batch = batch
         self.lanes = Lanes(batch.exists)  # the threads that run the current instruction
         self.live = batch.exists
+        self.steps = 0
         # Arrays in registers are never changed in place, so registers may share one.
         self.registers: list[Array] = []
         # For a register that holds undefined values: per thread, the time of the load that brought one, or 0.

@@ -68,7 +68,7 @@ class Op:
     guard_register: int | None = None
     gate: Gate | None = None
     jump: Jump | None = None
-    # Which of its results are undefined, given that some operands are. Without this, reading such an operand is a fault.
+    # Which results are undefined, given that some operands are. Without this, reading such an operand is a fault.
     carries_undefined: Reader | None = None
     flops: int = 0  # for each thread
     wgmma_registers: frozenset[int] = frozenset()  # those that stay in use after `run`

@@ -136,7 +136,7 @@ class _Parser:
         location, name = tokens.location, tokens.take("name", "a function name")
         parameters = self.parameters()
         directives: dict[str, tuple[int, ...]] = {}
-        while tokens.current.kind == "directive":
+        while tokens.current.text.startswith("."):
             if self.annotation():
                 continue
             if tokens.current.text not in _FUNCTION_DIRECTIVES:

@@ -10,10 +10,9 @@ NEVER = 2**31 - 1
 
 # Flags lie above the time in a cell's stamp, so no barrier settles an access that has one.
 ATOMIC = 1 << 48  # does not race with another atomic access
-REMOTE = 1 << 49  # may come from another block of the cluster
-ASYNC = 1 << 50  # through the async proxy: wgmma and bulk copies
-PENDING = 1 << 51  # unfinished until its thread waits for it
-ASYNC_SAFE = 1 << 52  # the async proxy may follow it without a fence
+ASYNC = 1 << 49  # through the async proxy: wgmma and bulk copies
+PENDING = 1 << 50  # unfinished until its thread waits for it
+ASYNC_SAFE = 1 << 51  # the async proxy may follow it without a fence
 
 _MAX_ENTRIES = 1024
 
@@ -68,7 +67,7 @@ class ReadLog:
             self._entries = [_latest([e for e in self._entries if (e.size, e.flags) == kind]) for kind in sorted(kinds)]
 
     def forget_until(self, time: int) -> None:
-        self._entries = [entry for entry in self._entries if entry.latest > time or entry.flags & (ASYNC | REMOTE)]
+        self._entries = [entry for entry in self._entries if entry.latest > time or entry.flags & ASYNC]
 
     def overlapping(self, write: Access) -> list[Reads]:
         low, high = write.span

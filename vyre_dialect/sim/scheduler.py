@@ -32,7 +32,6 @@ class Scheduler:
         self.machine = machine
         self.step_limit = step_limit
         self.heartbeat = heartbeat
-        self.steps = 0
         self.warp_visits, self.thread_visits = Counter[int](), Counter[int]()  # by stretch, while profiling
         self._initial = [_initial_value(register, machine) for register in kernel.storage.registers]
         machine.registers = list(self._initial)
@@ -52,10 +51,10 @@ class Scheduler:
     def _run_rounds(self) -> None:
         timeouts = Counter[int]()
         while self._ready:
-            steps = self.steps
+            steps = self.machine.steps
             while self._ready:
                 self._run_threads_at(min(self._ready))
-            if self.steps == steps:
+            if self.machine.steps == steps:
                 self._timed_out = {number for number in self._waiting if self._gate(number).may_time_out}
                 timeouts[self.machine.synchronisations] += 1
                 if not self._timed_out or timeouts[self.machine.synchronisations] > _MAX_TIMEOUTS:
@@ -70,7 +69,7 @@ class Scheduler:
         if number in self._waiting:
             lanes = Lanes(lanes.mask | self._waiting.pop(number).mask)
         next_ready, protected = min(self._ready, default=_NOWHERE), self._protected()
-        is_alone, turn_end = not (self._ready or self._waiting or self._resting), self.steps + _TURN_STEPS
+        is_alone, turn_end = not (self._ready or self._waiting or self._resting), self.machine.steps + _TURN_STEPS
         while True:
             stretch = self.stretches[number]
             if stretch.ops[0].gate and (held := self._held(number, lanes)):
@@ -85,7 +84,7 @@ class Scheduler:
                 if not protected or not protected >> slot & 1:
                     machine.registers[slot] = self._initial[slot]
                     machine.undefined.pop(slot, None)
-            gives_way = self.steps > turn_end and not is_alone
+            gives_way = self.machine.steps > turn_end and not is_alone
             if len(ways) != 1 or ways[0][1] is not lanes or (gives_way and ways[0][0] <= number):
                 for target, part in ways:
                     _join(self._resting if gives_way and target <= number else self._ready, target, part)
@@ -137,15 +136,15 @@ class Scheduler:
         return ways
 
     def _account(self, number: int, lanes: Lanes) -> None:
-        self.steps += len(self.stretches[number].ops)
+        self.machine.steps += len(self.stretches[number].ops)
         if self.machine.launch.counts is not None:
             self.warp_visits[number] += len(lanes.warps)
             self.thread_visits[number] += lanes.count
-        if self.steps > self._checkpoint:
-            if self.steps > self.step_limit:
+        if self.machine.steps > self._checkpoint:
+            if self.machine.steps > self.step_limit:
                 cause = f"the step limit of {self.step_limit} instructions is reached, so the kernel may never end"
                 raise Violation(f"{cause}; if it does, raise the step limit", lanes.threads[0])
-            self._checkpoint = min(self.steps + _HEARTBEAT_STEPS, self.step_limit)
+            self._checkpoint = min(self.machine.steps + _HEARTBEAT_STEPS, self.step_limit)
             self.heartbeat()
 
     def _deadlock(self) -> Violation:

@@ -66,6 +66,8 @@ class SharedMemory:
         return low, high
 
     def settle(self, blocks: Array, *, forever: bool = False) -> None:
+        if self.batch.geometry.cluster_blocks > 1:  # the next access may come from another block
+            return
         self._settled[blocks] = NEVER if forever else self.clocks.now
         floor = int(self._settled.min())
         self._settled_stamp = floor << _AGENT_BITS | _AGENT_MASK
@@ -182,7 +184,7 @@ class SharedMemory:
             if not follows.all():
                 at = first_true(~follows)
                 raise self._overwrites(access, int(rows[at]), int(agents[at]), int(times[at]), reads.flags)
-            self.log.drop(reads, writers.all(axis=1))  # whatever follows this write also follows those reads
+            self.log.drop(reads, np.all(writers, axis=1))  # whatever follows this write also follows those reads
         self._set_cells(self._writers, access, np.zeros(1, np.int32))
 
     def _overwrites(self, access: Access, row: int, agent: int, time: int, flags: int) -> Violation:

@@ -9,7 +9,7 @@ from vyre_dialect.isa.targets import WARP_SIZE
 from vyre_dialect.sim.faults import Violation
 from vyre_dialect.sim.machine import Machine
 from vyre_dialect.sim.memory import REGION_BITS, Loaded, check_alignment, gather, merge, scatter
-from vyre_dialect.sim.reads import REMOTE, Access
+from vyre_dialect.sim.reads import Access
 from vyre_dialect.sim.scalars import Array, first_true
 
 GENERIC = "generic"
@@ -100,25 +100,24 @@ def locate_shared(machine: Machine, request: Request) -> tuple[Array, Array, tup
 
 def shared_access(machine: Machine, request: Request) -> Access:
     blocks, offsets, span = locate_shared(machine, request)
-    threads, flags, time = request.threads, request.flags, machine.tick()
+    threads, time = request.threads, machine.tick()
     agents = (machine.clocks.warp_agent if request.is_collective else machine.batch.in_cluster)[threads]
-    if request.space != "shared" and note_visits(machine, blocks, threads, agents):
-        flags |= REMOTE
+    if request.space != "shared":
+        note_visits(machine, blocks, threads, agents)
     if request.is_counted and (counts := machine.counts) is not None:
         together = min(WARP_SIZE, BANK_ROW_BYTES // request.size)
         counts.add_shared(
             offsets, request.size, threads // together if request.wavefronts is None else request.wavefronts
         )
     addresses = offsets + blocks * machine.shared.stride
-    return Access(addresses, request.size, threads, agents, time, span, flags, request.is_collective)
+    return Access(addresses, request.size, threads, agents, time, span, request.flags, request.is_collective)
 
 
-def note_visits(machine: Machine, blocks: Array, threads: Array, agents: Array) -> bool:
-    """Records the accesses that go to another block than the thread's own, and says whether there are any."""
+def note_visits(machine: Machine, blocks: Array, threads: Array, agents: Array) -> None:
+    """Records the accesses that go to another block than the thread's own."""
     remote = np.flatnonzero(blocks != machine.batch.block_of[threads])
     for at in remote[np.unique(blocks[remote] << 32 | agents[remote], return_index=True)[1]]:
         machine.visits[int(blocks[at]), int(agents[at])] = (machine.clocks.now, int(threads[at]))
-    return len(remote) > 0
 
 
 def _first_space(request: Request) -> tuple[Request, Array | None]:

@@ -29,18 +29,23 @@ def multiply_add(machine: Machine, form: MmaForm, factors: Factors, c: Array) ->
             c = fma(a[:, :, k, None], b[:, None, k], c)
         return c
     if not form.acc.is_float:
-        total, bounds = (a @ b + c).astype(np.int64), np.iinfo(dtype)
+        total, bounds = (_product(a, b) + c).astype(np.int64), np.iinfo(dtype)
         return (total.clip(bounds.min, bounds.max) if form.satfinite else total).astype(dtype)
     if sm is None:
         if factors.a_scales is not None and factors.b_scales is not None:
             a, b = a * factors.a_scales, b * factors.b_scales
-        return (a @ b + c).astype(dtype)
+        return (_product(a, b) + c).astype(dtype)
     result = _as_hardware(form, factors, c, sm)
     if result is None:
         cause = f"how sm_{sm} rounds {form.label} is not modelled; run without hardware rounding"
         raise Violation(cause, machine.lanes.threads[0])
     canonical_nan = np.array([(1 << form.acc.bits - 1) - 1], unsigned(dtype.itemsize)).view(dtype)
     return np.where(np.isnan(result), canonical_nan, result.astype(dtype))
+
+
+def _product(a: Array, b: Array) -> Array:
+    """Eight rows at a time: for larger products BLAS starts threads, which cost far more than they save."""
+    return (a.reshape(len(a), -1, 8, a.shape[2]) @ b[:, None]).reshape(len(a), -1, b.shape[2])
 
 
 def _as_hardware(form: MmaForm, factors: Factors, c: Array, sm: int) -> Array | None:

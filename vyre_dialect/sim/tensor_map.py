@@ -39,7 +39,7 @@ class Tiling:
 def encode_tensor_map(
     address: int, element_bytes: int, dims: Sequence[int], strides: Sequence[int], box: Sequence[int], swizzle: int = 0
 ) -> bytes:
-    """As cuTensorMapEncodeTiled: `dims` and `box` innermost first, `strides` in bytes for all axes but the innermost."""
+    """As cuTensorMapEncodeTiled: `dims` and `box` innermost first, `strides` in bytes for the outer axes."""
     tiling = Tiling(address, tuple(dims), (element_bytes, *strides), tuple(box), swizzle)
     if refusal := _refusal(tiling):
         raise LaunchError(f"the driver would refuse this tensor map: {refusal}")

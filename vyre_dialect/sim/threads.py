@@ -95,6 +95,8 @@ SPECIAL_REGISTERS: dict[str, Callable[[Batch], Array | int]] = {
     **{f"%lanemask_{name}": _lane_mask(compare) for name, compare in _COMPARISONS.items()},
     "%laneid": lambda batch: batch.threads % WARP_SIZE,
     "%warpid": lambda batch: batch.in_block // WARP_SIZE,
+    "%smid": lambda batch: batch.block_of,
+    "%nsmid": lambda batch: batch.blocks,
     "%cluster_ctarank": lambda batch: batch.rank,
     "%cluster_nctarank": lambda batch: batch.geometry.cluster_blocks,
     "%dynamic_smem_size": lambda batch: batch.geometry.dynamic_shared_bytes,

@@ -56,7 +56,7 @@ def deliver(
     for write, column in zip(writers, lanes.spread(loaded.data.view(dtype).T), strict=True):
         write(machine, column)
     if loaded.undefined is not None:
-        undefined = loaded.undefined.reshape(len(loaded.data), len(slots), -1).any(axis=2)
+        undefined = np.any(loaded.undefined.reshape(len(loaded.data), len(slots), -1), axis=2)
         for slot, column in zip(slots, lanes.spread(undefined.T) * lanes.mask * machine.tick(), strict=True):
             if slot is not None and column.any():
                 machine.undefined[slot] = column

@@ -7,7 +7,7 @@ import numpy as np
 
 from vyre_dialect.sim.decoder import Decode, Decoder
 from vyre_dialect.sim.ops import Kind
-from vyre_dialect.sim.scalars import BIT_TYPES, INTEGER_TYPES, U32, Array, unsigned
+from vyre_dialect.sim.scalars import BIT_TYPES, INTEGER_TYPES, S32, U32, Array, unsigned
 
 _REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
 # The selector that each mode of prmt stands for, by the two low bits of its last operand.
@@ -112,6 +112,37 @@ def _bit_field_insert(decoder: Decoder) -> None:
     decoder.compute(_insert, Kind.INTEGER, scalar, scalar, scalar, U32, U32)
 
 
+def _bit_mask(decoder: Decoder) -> None:
+    wraps = decoder.need("clamp", "wrap") == "wrap"
+
+    def function(position: Array, length: Array) -> Array:
+        position, length = (position & 31, length & 31) if wraps else (position, length)
+        return _low_bits(length, length) << position
+
+    decoder.compute(function, Kind.INTEGER, decoder.scalar("b32"), U32, U32)
+
+
+def _extend(decoder: Decoder) -> None:
+    wraps, scalar = decoder.need("clamp", "wrap") == "wrap", decoder.scalar("u32", "s32")
+
+    def function(a: Array, length: Array) -> Array:
+        return _extract(a, np.zeros(1, np.uint32), length & 31 if wraps else np.minimum(length, 32))
+
+    decoder.compute(function, Kind.INTEGER, scalar, scalar, U32)
+
+
+def _nth_set_bit(mask: Array, base: Array, offset: Array) -> Array:
+    """Counting from bit `base`, upward or downward by the sign of `offset`; for 0, only that bit is looked at."""
+    places = base[:, None].astype(np.int64) + np.sign(offset)[:, None] * np.arange(32)
+    is_set = (places >= 0) & (mask[:, None] >> places & 1 == 1)
+    found = is_set & (is_set.cumsum(axis=1) == np.maximum(np.abs(offset), 1)[:, None])
+    return np.where(found, places, -1).max(axis=1)
+
+
+def _find_nth(decoder: Decoder) -> None:
+    decoder.compute(_nth_set_bit, Kind.INTEGER, decoder.scalar("b32"), U32, U32, S32)
+
+
 def _bit_length(a: Array) -> Array:
     for shift in (1, 2, 4, 8, 16, 32):
         a = a | a >> shift
@@ -161,4 +192,7 @@ DECODERS: dict[str, Decode] = {
     "popc": partial(_count, np.bitwise_count),
     "clz": partial(_count, _leading_zeros),
     "bfind": _find_highest,
+    "fns": _find_nth,
+    "bmsk": _bit_mask,
+    "szext": _extend,
 }

@@ -32,7 +32,7 @@ from vyre_dialect.sim.tensor_map import TENSOR_MAP_ALIGNMENT, TENSOR_MAP_BYTES, 
 
 @dataclass(frozen=True)
 class _Transfer:
-    """Copies of one shape, one for each of `threads`. Each is a row of pieces; the pieces outside the tensor are zeros."""
+    """Copies of one shape: a row of pieces for each of `threads`. The pieces outside the tensor read as zeros."""
 
     threads: Array
     shared: Array  # the address of each chunk

@@ -9,7 +9,7 @@ from vyre_dialect.sim.decoder import Decode, Decoder
 from vyre_dialect.sim.floats import (
     TF32_FRACTION_BITS,
     TO_INTEGER,
-    direct,
+    fma,
     flush,
     limits,
     narrow,
@@ -79,7 +79,7 @@ def _float_from_integer(decoder: Decoder, result: Scalar, source: Scalar) -> Una
             if result.size < 8:
                 value = to_odd(*two_sum(high, low))
             elif mode != "rn":
-                value = direct(value, mode, lambda rounded, x, y: x + y - rounded, high, low)
+                value = fma(high, np.ones(1), low, mode)
         return narrow(clamp_to_unit(value) if clamps else value, result.dtype, mode)
 
     return function

@@ -36,7 +36,7 @@ def find_mbarriers(machine: Machine, request: Request) -> Iterator[tuple[MBarrie
         agent, time = barrier.initialisation.agent, barrier.initialisation.time
         ordered = clocks.knows(users, np.array(agent), np.array(time)) | (machine.batch.in_cluster[users] == agent)
         if not ordered.all():
-            cause = f"shared-memory race: this is not ordered after the mbarrier.init at {clocks.instruction_at(time).place}"
+            cause = f"shared-memory race: this may come before the mbarrier.init at {clocks.instruction_at(time).place}"
             raise Violation(f"{cause}; put a barrier between them", users[first_true(~ordered)])
         yield barrier, slice(start, end)
 

@@ -9,9 +9,10 @@ from vyre_dialect.sim.memory import REGION_BITS
 from vyre_dialect.sim.ops import Kind
 from vyre_dialect.sim.scalars import BIT_TYPES, INTEGER_TYPES, PRED, U32, U64, Array, Scalar, bits_type
 from vyre_dialect.sim.spaces import CLUSTER, GENERIC, RANK_SHIFT, WINDOWS, window_of
-from vyre_dialect.sim.syntax import Vector
+from vyre_dialect.sim.syntax import Name, Vector
 
 _SPACES = ("global", "const", "shared", CLUSTER, "local", "param")
+_TIMERS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")  # all of which count steps
 
 
 def _move(decoder: Decoder) -> None:
@@ -37,6 +38,9 @@ def _move(decoder: Decoder) -> None:
             write(machine, packed)
 
         return decoder.emit_pure(pack, Kind.MOVE)
+    if isinstance(operand, Name) and operand.text in _TIMERS:
+        write = decoder.result(destination, scalar)
+        return decoder.emit(lambda machine: write(machine, np.array([machine.steps])), Kind.MOVE)
     decoder.compute(np.asarray, Kind.MOVE, scalar, scalar)
 
 
