@@ -1,1 +1,1 @@
-"""Source dialects to one normal form of loops."""
+"""From every source dialect to the one normal form: loops, loads, stores and scalar arithmetic."""

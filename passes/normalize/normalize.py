@@ -1,15 +1,83 @@
 """vyre-normalize: every source dialect to loops, loads, stores and scalar arithmetic."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects import func
+from xdsl.dialects.builtin import AffineMapAttr, MemRefType, ModuleOp, TensorType, VectorType
+from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
+
+from vyre_dialect.passes.normalize.check import check_input, check_normal_form
+from vyre_dialect.passes.normalize.cleanup import clean_up
+from vyre_dialect.passes.normalize.effects import VIEW_OPS
+from vyre_dialect.passes.normalize.rewriting import blocks_of, erase, functions_of
+
+_ARRAYS, _AFFINE_LAYOUT, _CARRIED_BUFFER = "<arrays>", "<affine layout>", "<carried buffer>"
+
+# The steps in order: each one's module, and how the names of the ops or features that call for it begin.
+# A step is imported only if the program needs it.
+_STEPS = {
+    "calls": ("func.call",),
+    "kernels": ("gpu.",),
+    "affine": ("affine.",),
+    "control_flow": (
+        "scf.parallel", "scf.forall", "scf.index_switch", "scf.execute_region", "memref.alloca_scope", "cf.assert",
+        _CARRIED_BUFFER,
+    ),
+    "buffers": ("memref.view", "memref.global", "memref.get_global", "gpu.dynamic_shared_memory"),
+    "views": (*VIEW_OPS, "memref.copy", "memref.rank", "memref.prefetch", "gpu.memcpy", _AFFINE_LAYOUT),
+    "nvgpu": ("nvgpu.",),
+    "subgroup_mma": ("gpu.subgroup_mma",),
+    "arrays": ("linalg.", "bufferization.", "nvgpu.", "gpu.subgroup_mma", _ARRAYS),
+    "scalars": ("arith.remf", "arith.index_castui", "arith.scaling_extf", "math.is", "math.erfc", "ub.poison"),
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Normalize(ModulePass):
+    """Rewrites affine, scf, linalg, tensor, vector, memref, gpu and nvgpu code into one normal form.
+
+    That form has `scf.for`, `scf.if` and `scf.while`; loads and stores; scalar arithmetic; and one kind of view,
+    `memref.reinterpret_cast` of an argument or an allocation. Calls are inlined and tensors become buffers. Loops
+    that the source declares parallel get the attribute `vyre.parallel`.
+    """
+
     name = "vyre-normalize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        pass
+        features = _features(op)
+        steps = [step for step, signs in _STEPS.items() if any(feature.startswith(signs) for feature in features)]
+        _drop_declarations(op)
+        for step in steps:
+            normalize: Callable[[ModuleOp], None] = import_module(f"{__package__}.{step}").normalize
+            normalize(op)
+        if steps:
+            clean_up(op)
+        check_normal_form(op)
+
+
+def _features(module: ModuleOp) -> set[str]:
+    features: set[str] = set()
+    for op in module.walk():
+        check_input(op)
+        features.add(op.name)
+        for value in (*op.results, *(argument for block in blocks_of(op) for argument in block.args)):
+            features.add(_feature_of(op, value.type))
+    return features
+
+
+def _feature_of(op: Operation, type: Attribute) -> str:
+    if isinstance(type, TensorType | VectorType):
+        return _ARRAYS
+    if isinstance(type, MemRefType) and isinstance(type.layout, AffineMapAttr):
+        return _AFFINE_LAYOUT
+    return _CARRIED_BUFFER if isinstance(type, MemRefType) and op.name.endswith(".for") else ""
+
+
+def _drop_declarations(module: ModuleOp) -> None:
+    for function in functions_of(module):
+        if isinstance(function, func.FuncOp) and not function.body.blocks:
+            erase(function)

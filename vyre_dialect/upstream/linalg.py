@@ -38,7 +38,7 @@ from xdsl.utils.str_enum import StrEnum
 from vyre_dialect.upstream.iteration import loop_extents
 from vyre_dialect.upstream.linalg_named import (
     ELEMENTWISE_KINDS,
-    NAMED,
+    STRUCTURED_OPS,
     implied_body,
     indexing_maps,
     input_count,
@@ -63,8 +63,6 @@ from vyre_dialect.upstream.syntax import (
     require_same_shape,
     split_mixed,
 )
-
-STRUCTURED_OPS = [f"linalg.{name}" for name in (*NAMED, "elementwise", "generic", "map", "reduce")]
 
 # These have no segment sizes, leave their result types out, and end with the list that is named here.
 _TERSE = {

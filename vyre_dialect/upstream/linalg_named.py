@@ -156,6 +156,7 @@ NAMED = {
     **dict.fromkeys(("copy", "fill", "transpose", "broadcast"), Named(1, _converted)),
 }
 """By name, less the `linalg.` in front."""
+STRUCTURED_OPS = [f"linalg.{name}" for name in (*NAMED, "elementwise", "generic", "map", "reduce")]
 
 
 def named_of(op: Operation) -> Named | None:

@@ -1,0 +1,129 @@
+"""Gives each piece of memory one root of one element type: globals, shared memory and buffers of raw bytes."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from math import prod
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, ModuleOp, NoneAttr, StringAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.traits import SymbolTable
+
+from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
+from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.ir.memory_space import is_shared
+from vyre_dialect.passes.normalize.effects import is_written
+from vyre_dialect.passes.normalize.rewriting import erase, functions_of, kernel_of, replace
+from vyre_dialect.passes.normalize.windows import contiguous, memref_of
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.indices import Indices
+from vyre_dialect.passes.symbolic.poly import Poly
+from vyre_dialect.upstream.shapes import element_of, shape_of
+
+
+def normalize(module: ModuleOp) -> None:
+    for function in functions_of(module):
+        _merge_spellings(function)
+        views: dict[SSAValue, list[memref.ViewOp]] = {}
+        for op in list(function.walk()):
+            if isinstance(op, memref.ViewOp):
+                views.setdefault(op.source, []).append(op)
+            elif isinstance(op, memref.GetGlobalOp):
+                _place_global(op)
+        for users in views.values():
+            _split_bytes(users[0].source, users)
+    for op in list(module.walk()):
+        if isinstance(op, memref.GlobalOp) and not isinstance(
+            op.properties.get("initial_value"), DenseIntOrFPElementsAttr
+        ):
+            erase(op)
+        elif isinstance(op, memref.GlobalOp):
+            op.properties.setdefault("sym_visibility", StringAttr("public"))
+
+
+def _merge_spellings(function: Operation) -> None:
+    """Leaves one op for each global, at the top of the function, and one in each kernel for its shared ones."""
+    first: dict[tuple[Operation, Attribute | None], Operation] = {}
+    for op in list(function.walk()):
+        if op.name not in ("memref.get_global", "gpu.dynamic_shared_memory"):
+            continue
+        for use in list(op.results[0].uses):
+            scope = kernel_of(use.operation) if is_shared(memref_type(op.results[0])) else function
+            if scope is None:
+                raise error_at(use.operation, "shared memory exists only inside a kernel; move this op there")
+            key = scope, op.properties.get("name")
+            if key not in first:
+                block = scope.regions[0].block
+                block.insert_op_before(first.setdefault(key, op.clone()), next(iter(block.ops)))
+            use.operation.operands[use.index] = first[key].results[0]
+        erase(op)
+
+
+def _place_global(op: memref.GetGlobalOp) -> None:
+    definition = SymbolTable.lookup_symbol(op, op.name_)
+    if not isinstance(definition, memref.GlobalOp) or definition.type != op.memref.type:
+        raise error_at(op, f"memref.get_global: there is no memref.global {op.name_} of type {op.memref.type}")
+    if is_shared(memref_type(op.memref)):
+        replace(op, Builder(op).emit(memref.AllocOp([], [], op.memref.type)))
+    elif kernel_of(op) is not None:
+        raise error_at(op, f"memref.get_global: pass {op.name_} to the kernel as an argument")
+    elif not isinstance(definition.properties.get("initial_value"), DenseIntOrFPElementsAttr) or (
+        not definition.constant and is_written(op.memref)
+    ):
+        raise error_at(op, f"memref.get_global: only constants can be global; pass {op.name_} as an argument")
+
+
+@dataclass
+class _Run:
+    """Bytes that views of one element type cover without a gap."""
+
+    start: int
+    stop: int
+    views: list[memref.ViewOp]
+
+
+def _split_bytes(raw: SSAValue, views: list[memref.ViewOp]) -> None:
+    """Replaces a buffer of bytes with a typed allocation for each run of overlapping views."""
+    owner, indices = raw.owner, Indices()
+    if not isinstance(owner, Operation) or owner.name not in (
+        "memref.alloc",
+        "memref.alloca",
+        "gpu.dynamic_shared_memory",
+    ):
+        raise error_at(views[0], "memref.view can only cut up an allocation; give the buffer its element type")
+    for use in list(raw.uses):
+        if isinstance(use.operation, memref.DeallocOp):
+            erase(use.operation)
+        elif not isinstance(use.operation, memref.ViewOp):
+            raise error_at(
+                use.operation, f"{use.operation.name} uses bytes that memref.view gives a type; use the view"
+            )
+
+    def sizes(view: memref.ViewOp) -> list[Poly]:
+        given = iter(view.sizes)
+        return [indices.of(next(given)) if size < 0 else Poly.of(size) for size in shape_of(view.result.type)]
+
+    runs: list[_Run] = []
+    for view in sorted(views, key=lambda view: indices.of(view.byte_shift).low):
+        shift, bits = indices.of(view.byte_shift), storage_bits(element_of(view.result.type))
+        stop = shift.high + (prod(size.high for size in sizes(view)) * bits + 7) // 8
+        stop = stop if (length := shape_of(raw.type)[0]) < 0 else min(stop, length)
+        if shift.low < 0 or stop > MAX_EXTENT or shift.divisor * 8 % bits:
+            raise error_at(view, "memref.view needs an offset and sizes with known bounds, in whole elements")
+        if not runs or runs[-1].stop <= shift.low:
+            runs.append(_Run(shift.low - shift.low % max(1, bits // 8), stop, []))
+        runs[-1].stop = max(runs[-1].stop, stop)
+        runs[-1].views.append(view)
+    for run in runs:
+        for first, second in pairwise(run.views):
+            if element_of(first.result.type) != element_of(second.result.type):
+                raise error_at(second, "memref.view overlaps a view of another element type; give each its own bytes")
+        element = element_of(run.views[0].result.type)
+        bits = storage_bits(element)
+        type = MemRefType(element, [-((run.start - run.stop) * 8 // bits)], NoneAttr(), memref_type(raw).memory_space)
+        kind = memref.AllocaOp if isinstance(owner, memref.AllocaOp) else memref.AllocOp
+        root = Builder(owner).value(kind.build(operands=[[], []], result_types=[type]))
+        for view in run.views:
+            window = contiguous(root, sizes(view), (indices.of(view.byte_shift) - run.start) * 8 // bits)
+            replace(view, [memref_of(Builder(view, indices), window)])
+    erase(owner)

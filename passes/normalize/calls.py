@@ -1,0 +1,53 @@
+"""Inlines every call."""
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
+
+from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.passes.normalize.rewriting import ancestors, copy_body, erase, functions_of, replace
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.upstream.limits import MAX_INLINED_OPS, MAX_NESTING
+from vyre_dialect.upstream.verify import verify_module
+
+
+def normalize(module: ModuleOp) -> None:
+    inliner = _Inliner(module)
+    for function in functions_of(module):
+        inliner.flatten(function, [])
+    for callee in inliner.called:
+        if callee.get_attr_or_prop("sym_visibility") == StringAttr("private") or callee.parent_op() is not module:
+            erase(callee)
+    verify_module(module)  # for the limit on nesting
+
+
+class _Inliner:
+    def __init__(self, module: ModuleOp) -> None:
+        self.called: dict[Operation, None] = {}
+        self._named = {(op.parent_op(), op.get_attr_or_prop("sym_name")): op for op in functions_of(module)}
+        self._sizes: dict[Operation, int] = {}
+        self._budget = MAX_INLINED_OPS
+
+    def flatten(self, function: Operation, callers: list[Operation]) -> None:
+        if function in self._sizes:
+            return
+        for call in [op for op in function.walk() if isinstance(op, func.CallOp)]:
+            callee = self._callee(call, [*callers, function])
+            self.flatten(callee, [*callers, function])
+            self._budget -= self._sizes[callee]
+            if self._budget < 0:
+                raise error_at(call, f"inlining the calls makes more than the limit of {MAX_INLINED_OPS} ops")
+            replace(call, copy_body(Builder(call), callee.regions[0].block, call.operands))
+            self.called[callee] = None
+        self._sizes[function] = sum(1 for _ in function.walk())
+
+    def _callee(self, call: func.CallOp, callers: list[Operation]) -> Operation:
+        keys = ((scope, call.callee.root_reference) for scope in ancestors(call))
+        callee = next((self._named[key] for key in keys if key in self._named), None)
+        if callee is None:
+            raise error_at(call, f"func.call: {call.callee} has no body; define it in this module")
+        if callee in callers:
+            raise error_at(call, f"func.call: {call.callee} is recursive, and calls are inlined; write it as a loop")
+        if len(callers) >= MAX_NESTING:
+            raise error_at(call, f"calls are nested deeper than the limit of {MAX_NESTING} levels")
+        return callee

@@ -1,0 +1,93 @@
+"""Refuses, by name and place, whatever has no normal form."""
+
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    ComplexType,
+    IntegerAttr,
+    MemRefType,
+    ModuleOp,
+    NoneAttr,
+    TensorType,
+    UnrankedMemRefType,
+    UnrankedTensorType,
+    UnregisteredOp,
+    VectorType,
+)
+from xdsl.ir import Attribute, Operation
+
+from vyre_dialect.errors import CompileError
+from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.ir.memory_space import AddressSpaceAttr
+from vyre_dialect.passes.normalize.rewriting import blocks_of
+from vyre_dialect.upstream.shapes import element_of
+
+REGISTER_OPS = frozenset(
+    f"vector.{name}" for name in ("load", "store", "extract", "insert", "from_elements", "broadcast", "bitcast")
+)
+"""What a warp-level kernel may do with its 1-D vectors."""
+
+_WHOLE_DIALECTS = ("arith.", "math.", "vyre.", "ptx.")
+_NORMAL_OPS = REGISTER_OPS.union(
+    f"{dialect}.{name}"
+    for dialect, names in {
+        "builtin": "module",
+        "func": "func return",
+        "scf": "for if while yield condition",
+        "memref": "load store alloc alloca dealloc dim atomic_rmw extract_strided_metadata reinterpret_cast global get_global",
+        "gpu": "module func return launch launch_func terminator barrier shuffle thread_id block_id block_dim grid_dim lane_id",
+    }.items()
+    for name in names.split()
+)
+_ADVICE = {
+    "memref.cast": "give the memref a rank",
+    "builtin.unrealized_conversion_cast": "finish the conversion that left it, or run --reconcile-unrealized-casts",
+    "vector.print": "write the value to a memref argument",
+}
+_UNSTRUCTURED = "branches between blocks cannot be compiled; use scf, or run mlir-opt --lift-cf-to-scf"
+
+
+def check_input(op: Operation) -> None:
+    """What the steps themselves could not work on."""
+    if op.successors or any(len(region.blocks) > 1 for region in op.regions):
+        branch = next((inner for inner in op.walk() if inner.successors), op)
+        raise error_at(branch, f"{branch.name}: {_UNSTRUCTURED}")
+    for result in op.result_types:
+        if isinstance(result, VectorType) and result.get_num_scalable_dims():
+            raise error_at(op, f"{op.name}: scalable vectors cannot be compiled; give {result} a fixed length")
+
+
+def refusal(op: Operation) -> CompileError:
+    name = op.op_name.data if isinstance(op, UnregisteredOp) else op.name
+    return error_at(
+        op, f"{name} cannot be compiled; {_ADVICE.get(name, 'lower it to linalg, scf, arith or memref first')}"
+    )
+
+
+def check_normal_form(module: ModuleOp) -> None:
+    for op in module.walk():
+        if op.name not in _NORMAL_OPS and not op.name.startswith(_WHOLE_DIALECTS):
+            raise refusal(op)
+    for op in module.walk():
+        for value in (*op.results, *(argument for block in blocks_of(op) for argument in block.args)):
+            if problem := _problem_with(value.type):
+                raise error_at(op, f"{op.name}: {value.type} cannot be compiled; {problem}")
+        if op.name.startswith(("scf.", "arith.")) and any(isinstance(type, MemRefType) for type in op.result_types):
+            raise error_at(op, f"{op.name} picks a memref at run time; pick an index into one buffer instead")
+        if isinstance(mode := op.attributes.get("roundingmode"), IntegerAttr) and mode.value.data:
+            raise error_at(op, f"{op.name} can only round to nearest even")
+
+
+def _problem_with(type: Attribute) -> str | None:
+    if isinstance(type, UnrankedMemRefType | UnrankedTensorType):
+        return "give it a rank"
+    if isinstance(element_of(type), ComplexType):
+        return "keep the real and imaginary parts apart"
+    if isinstance(type, TensorType):
+        return "this op takes no tensors"
+    if not isinstance(type, MemRefType):
+        return None
+    if isinstance(element_of(type), VectorType | MemRefType):
+        return "make it a memref of numbers"
+    if not isinstance(type.memory_space, NoneAttr | IntegerAttr | AddressSpaceAttr):
+        return "its memory space must be a number or a #gpu.address_space"
+    return "write its layout as strided<[...]>" if isinstance(type.layout, AffineMapAttr) else None

@@ -1,0 +1,128 @@
+"""Every kind of structured control flow, to scf.for, scf.if and scf.while."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.ir import BlockArgument, Operation, OpResult, Region, SSAValue
+
+from vyre_dialect.ir.diagnostics import error_at, remark
+from vyre_dialect.passes.normalize.nests import nest
+from vyre_dialect.passes.normalize.rewriting import Rule, copy_body, move_body, rewrite, terminator
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.upstream.scf import ForallOp
+from vyre_dialect.upstream.shapes import integers, mixed
+
+
+def normalize(module: ModuleOp) -> None:
+    rewrite(module, _RULES, inside_first=True)
+
+
+def _parallel(builder: Builder, op: scf.ParallelOp) -> Sequence[SSAValue]:
+    reductions = terminator(op.body.block).regions
+
+    def body(indices: list[SSAValue], totals: Sequence[SSAValue]) -> list[SSAValue]:
+        values = move_body(builder, op.body.block, indices)
+        triples = zip(reductions, totals, values, strict=True)
+        return [move_body(builder, region.block, [total, value])[0] for region, total, value in triples]
+
+    bounds = list(zip(op.lowerBound, op.upperBound, op.step, strict=True))
+    return nest(builder, bounds, body, op.initVals, () if reductions else range(len(bounds)))
+
+
+def _forall(builder: Builder, op: ForallOp) -> Sequence[SSAValue]:
+    """Its iterations in order, each inserting its slices into the tensors that the one before left."""
+
+    def body(indices: list[SSAValue], outputs: Sequence[SSAValue]) -> list[SSAValue]:
+        move_body(builder, op.body.block, [*indices, *outputs])
+        latest = {output: output for output in outputs}
+        for insertion in terminator(op.body.block).regions[0].block.ops:
+            latest[insertion.operands[1]] = _insert_slice(builder, insertion, latest)
+        return list(latest.values())
+
+    starts, stops, steps = (
+        [builder.constant(bound) if isinstance(bound, int) else bound for bound in mixed(static, dynamic)]
+        for static, dynamic in ((op.static_lower, op.lower), (op.static_upper, op.upper), (op.static_step, op.step))
+    )
+    return nest(builder, list(zip(starts, stops, steps, strict=True)), body, op.outputs, range(len(stops)))
+
+
+def _insert_slice(builder: Builder, insertion: Operation, latest: dict[SSAValue, SSAValue]) -> SSAValue:
+    from xdsl.dialects.tensor import InsertSliceOp
+
+    if insertion.name != "tensor.parallel_insert_slice" or insertion.operands[1] not in latest:
+        raise error_at(insertion, "scf.forall.in_parallel holds only tensor.parallel_insert_slice into shared_outs")
+    source, dest, *indices = insertion.operands
+    operands = [source, latest[dest], *indices]
+    return builder.value(
+        InsertSliceOp.create(operands=operands, result_types=[dest.type], properties=insertion.properties)
+    )
+
+
+def _index_switch(builder: Builder, op: scf.IndexSwitchOp) -> Sequence[SSAValue]:
+    cases = list(zip(integers(op.cases), op.case_regions, strict=True))
+
+    def among(candidates: Sequence[tuple[int, Region]]) -> Sequence[SSAValue]:
+        """A search, so that the nesting stays shallow. The default is copied to its leaves."""
+        if len(candidates) > 1:
+            ordered, half = sorted(candidates, key=lambda case: case[0]), len(candidates) // 2
+            below = builder.value(arith.CmpiOp(op.arg, builder.constant(ordered[half][0]), "slt"))
+            return builder.branch(below, lambda: among(ordered[:half]), lambda: among(ordered[half:]))
+        matches = bool(candidates) and builder.value(arith.CmpiOp(op.arg, builder.constant(candidates[0][0]), "eq"))
+        return builder.branch(
+            matches,
+            lambda: move_body(builder, candidates[0][1].block, ()),
+            lambda: copy_body(builder, op.default_region.block, ()),
+        )
+
+    return among(cases)
+
+
+def _scope(builder: Builder, op: Operation) -> Sequence[SSAValue]:
+    return move_body(builder, op.regions[0].block, ())
+
+
+def _assert(_builder: Builder, op: Operation) -> Sequence[SSAValue]:
+    remark(op, f"cf.assert is not checked at run time: {op.properties['msg']}")
+    return ()
+
+
+def _uncast(value: SSAValue) -> SSAValue:
+    while isinstance(value, OpResult) and value.op.name == "memref.cast":
+        value = value.op.operands[0]
+    return value
+
+
+def _for(builder: Builder, op: scf.ForOp) -> Sequence[SSAValue] | None:
+    """Bufferized loops pass their buffers round unchanged; those need not be carried."""
+    block, last = op.body.block, terminator(op.body.block)
+    carried: list[tuple[SSAValue, BlockArgument, SSAValue]] = list(
+        zip(op.iter_args, block.args[1:], last.operands, strict=True)
+    )
+    is_fixed = [
+        isinstance(initial.type, MemRefType) and _uncast(passed) in (argument, _uncast(initial))
+        for initial, argument, passed in carried
+    ]
+    if not any(is_fixed):
+        return None
+    moving = [each for each, fixed in zip(carried, is_fixed, strict=True) if not fixed]
+    last.operands = [passed for _, _, passed in moving]
+    for (initial, argument, _), fixed in zip(carried, is_fixed, strict=True):
+        if fixed:
+            argument.replace_all_uses_with(initial)
+            block.erase_arg(argument)
+    loop = scf.ForOp(op.lb, op.ub, op.step, [initial for initial, _, _ in moving], op.detach_region(0))
+    loop.attributes = op.attributes
+    results = iter(builder.emit(loop))
+    return [initial if fixed else next(results) for (initial, _, _), fixed in zip(carried, is_fixed, strict=True)]
+
+
+_RULES: dict[str, Rule] = {
+    "scf.for": _for,
+    "scf.parallel": _parallel,
+    "scf.forall": _forall,
+    "scf.index_switch": _index_switch,
+    "scf.execute_region": _scope,
+    "memref.alloca_scope": _scope,
+    "cf.assert": _assert,
+}

@@ -1,0 +1,71 @@
+"""Which buffers an op touches."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import MemRefType, UnrankedMemRefType
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from vyre_dialect.passes.normalize.rewriting import blocks_of
+from vyre_dialect.upstream.shapes import integers
+
+VIEW_OPS = frozenset(
+    f"memref.{name}"
+    for name in (
+        "subview", "cast", "memory_space_cast", "assume_alignment", "collapse_shape", "expand_shape", "transpose",
+        "reshape", "reinterpret_cast", "extract_strided_metadata",
+    )
+)  # fmt: skip
+_READERS = frozenset(
+    [
+        "memref.load", "affine.load", "affine.vector_load", "vector.load", "vector.maskedload", "vector.gather",
+        "vector.transfer_read", "bufferization.to_tensor", "bufferization.clone", "vyre.load", "vyre.ldmatrix",
+        "gpu.subgroup_mma_load_matrix", "func.return",
+    ]
+)  # fmt: skip
+
+
+def root_of(value: SSAValue) -> SSAValue:
+    while isinstance(value, OpResult) and value.op.name in VIEW_OPS:
+        value = value.op.operands[0]
+    return value
+
+
+def _may_write(op: Operation, operand: int) -> bool:
+    if op.name.startswith("linalg."):
+        inputs = integers(op.properties.get("operandSegmentSizes")) or (1,)
+        return operand >= inputs[0]
+    return operand == 1 if op.name == "memref.copy" else op.name not in _READERS
+
+
+def _accesses(op: Operation) -> Iterator[tuple[SSAValue, bool]]:
+    if op.name not in VIEW_OPS and op.name != "memref.dim":
+        for position, operand in enumerate(op.operands):
+            if isinstance(operand.type, MemRefType | UnrankedMemRefType):
+                yield operand, _may_write(op, position)
+
+
+def is_written(buffer: SSAValue) -> bool:
+    """Whether anything may write to `buffer` or to a view of it."""
+    pending = [buffer]
+    for value in pending:
+        for use in value.uses:
+            if use.operation.name in VIEW_OPS:
+                pending.append(use.operation.results[0])
+            elif (value, True) in _accesses(use.operation):
+                return True
+    return False
+
+
+class Effects:
+    """For each op, with the ops inside it, the roots that it touches and whether it may write them."""
+
+    def __init__(self) -> None:
+        self._known: dict[Operation, dict[SSAValue, bool]] = {}
+
+    def of(self, op: Operation) -> dict[SSAValue, bool]:
+        if op not in self._known:
+            found = self._known[op] = {}
+            inner = (access for block in blocks_of(op) for each in block.ops for access in self.of(each).items())
+            for buffer, writes in (*_accesses(op), *inner):
+                found[root_of(buffer)] = writes or found.get(root_of(buffer), False)
+        return self._known[op]

@@ -1,0 +1,81 @@
+"""arith and math on tensors and vectors, and their constants."""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+from xdsl.dialects import arith, memref
+from xdsl.dialects.builtin import (
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    MemRefType,
+    ModuleOp,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+    VectorType,
+)
+from xdsl.ir import Operation, SSAValue
+
+from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.passes.normalize.array import Array, Home, derived, is_array, static_shape
+from vyre_dialect.passes.normalize.check import refusal
+from vyre_dialect.passes.normalize.rewriting import kernel_of
+from vyre_dialect.passes.normalize.storage import Storage
+from vyre_dialect.passes.normalize.windows import Position, refined
+from vyre_dialect.upstream.shapes import element_of, shape_of
+
+
+def lower(storage: Storage, op: Operation) -> Sequence[Array]:
+    if isinstance(op, arith.ConstantOp):
+        return [_constant(storage, op)]
+    if op.name == "ub.poison" and min(shape_of(op.results[0].type), default=0) >= 0:
+        return [storage.undefined(op, static_shape(op.results[0]), element_of(op.results[0].type))]
+    if not op.name.startswith(("arith.", "math.")):
+        raise refusal(op)
+    operands = [(storage[operand], is_array(operand.type)) for operand in op.operands]
+    arrays = [array for array, has_axes in operands if has_axes]
+    elements = [element_of(type) for type in op.result_types]
+
+    def result(which: int) -> Array:
+        def read(at: Position) -> SSAValue:
+            values = [array.read(at if has_axes else ()) for array, has_axes in operands]
+            scalar = op.create(
+                operands=values, result_types=elements, properties=op.properties, attributes=op.attributes
+            )
+            return storage.builder.emit(scalar)[which]
+
+        return derived(refined(arrays[0].shape, op.results[which].type), elements[which], read, aligned=arrays)
+
+    return [result(which) for which in range(len(elements))]
+
+
+def _constant(storage: Storage, op: arith.ConstantOp) -> Array:
+    dense: Any = op.value
+    if not isinstance(op.value, DenseIntOrFPElementsAttr):
+        raise error_at(op, "arith.constant: give the values as dense<...>")
+    shape, element, data = static_shape(op.result), element_of(op.result.type), dense.data.data
+    first = data[: dense.type.element_type.compile_time_size]
+    if not data:
+        return storage.undefined(op, shape, element)
+    if data == first * len(dense):
+        (number,) = dense.type.element_type.unpack(first, 1)
+        return Array(shape, element, lambda _: storage.builder.constant(number, element))
+    if kernel_of(op) or (storage.unrolls and isinstance(op.result.type, VectorType)):
+        return storage.listed(shape, element, [storage.builder.constant(n, element) for n in dense.get_values()])
+    return storage.stored(Home(storage.indices.view(_global(storage, op, data))))
+
+
+def _global(storage: Storage, op: arith.ConstantOp, data: bytes) -> SSAValue:
+    module = storage.function.parent_op()
+    assert isinstance(module, ModuleOp)
+    taken = {other.get_attr_or_prop("sym_name") for other in module.ops}
+    name = next(name for number in count() if (name := StringAttr(f"constant{number}")) not in taken)
+    element, shape = element_of(op.result.type), shape_of(op.result.type)
+    tensor: Any = TensorType(element, shape)
+    type = MemRefType(element, shape)
+    definition = memref.GlobalOp.get(name, type, DenseIntOrFPElementsAttr(tensor, BytesAttr(data)), constant=UnitAttr())
+    definition.location = op.location
+    module.body.block.insert_op_before(definition, storage.function)
+    with storage.building_before(next(iter(storage.function.regions[0].block.ops))):
+        return storage.builder.value(memref.GetGlobalOp(name.data, type))

@@ -1,0 +1,212 @@
+"""linalg, on tensors and on memrefs, to loop nests."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xdsl.dialects import arith, math
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Block, Operation, SSAValue
+
+from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.passes.normalize.array import Array, Home, derived, splat
+from vyre_dialect.passes.normalize.combining import combine, neutral
+from vyre_dialect.passes.normalize.maps import evaluate, plain_axes
+from vyre_dialect.passes.normalize.nests import for_each, over_shape
+from vyre_dialect.passes.normalize.rewriting import copy_body, polys, terminator
+from vyre_dialect.passes.normalize.storage import ArrayRule, Storage
+from vyre_dialect.passes.normalize.tensor import rearranged
+from vyre_dialect.passes.normalize.windows import Position, permuted, store
+from vyre_dialect.passes.symbolic.poly import ZERO, Poly
+from vyre_dialect.upstream.linalg_named import NAMED, STRUCTURED_OPS, implied_body, indexing_maps, input_count, named_of
+from vyre_dialect.upstream.shapes import integers
+
+IMPLIED_BODIES = frozenset(f"linalg.{name}" for name in (*NAMED, "elementwise"))
+
+
+class _Structured:
+    """A nest that, at each point, runs `body` on one element of each operand."""
+
+    def __init__(self, storage: Storage, op: Operation) -> None:
+        self.storage, self.op = storage, op
+        self.maps, self.split = indexing_maps(op), input_count(op)
+        self.body: Block = (implied_body(op, named) if (named := named_of(op)) else op.regions[0]).block
+        self.arrays = [storage.shared(operand) for operand in op.operands]
+        self.extents = self._extents()
+
+    def _extents(self) -> list[Poly]:
+        extents: dict[int | None, Poly] = {}
+        for map, array in reversed(list(zip(self.maps, self.arrays, strict=True))):
+            for loop, size in zip(plain_axes(map), array.shape, strict=True):
+                if loop not in extents or size.constant is not None:
+                    extents[loop] = size
+        return [extents[loop] for loop in range(self.maps[0].num_dims)]
+
+    def _uses(self, operand: int) -> bool:
+        return operand < len(self.body.args) and self.body.args[operand].first_use is not None
+
+    def _is_one_to_one(self, operand: int) -> bool:
+        """Whether each point of the nest has an element of the operand to itself, and all elements have a point."""
+        axes = plain_axes(self.maps[operand])
+        return len(axes) == len(self.extents) and set(axes) == set(range(len(axes)))
+
+    def as_rearrangement(self) -> Array | None:
+        """A fill, transpose or broadcast of a tensor needs no memory, unless it has some to fill in place."""
+        output = self.arrays[-1]
+        if len(self.op.results) != 1 or len(self.arrays) != self.split + 1 or not self._is_one_to_one(self.split):
+            return None
+        last = terminator(self.body)
+        if self.body.first_op is not last or (output.home and self.storage.is_free(output.home)):
+            return None
+        (value,), order = last.operands, plain_axes(self.maps[-1])
+        if value not in self.body.args:
+            return splat(output.shape, value)
+        operand = self.body.args.index(value)
+        source, map = self.arrays[operand], self.maps[operand]
+
+        def locate(at: Position) -> Position:
+            return evaluate(self.op, map, [at[order.index(loop)] for loop in range(len(at))])
+
+        if not self._is_one_to_one(operand):
+            return source.reindexed(output.shape, locate)
+        axes = [plain_axes(map).index(loop) for loop in order]
+        return rearranged(self.storage, source, output.shape, locate, lambda view: permuted(view, axes))
+
+    def _disturbed_by(self, output: int, home: Home | None) -> list[Array]:
+        """The other operands that would see wrong values if `output` were written where they lie."""
+        is_in_step = home is not None and self._is_one_to_one(output)
+        return [
+            array
+            for operand, (array, map) in enumerate(zip(self.arrays, self.maps, strict=True))
+            if operand != output and (operand >= self.split or self._uses(operand))
+            if not (
+                is_in_step
+                and home
+                and operand < self.split
+                and map == self.maps[output]
+                and not array.clashes_with(home.view)
+            )
+        ]
+
+    def _home(self, output: int) -> Home:
+        value, array = self.op.operands[output], self.arrays[output]
+        if not isinstance(value.type, TensorType):
+            assert array.home is not None
+            return array.home
+        keep = self._uses(output) or not self._is_one_to_one(output)
+        return self.storage.claim(value, keep, self._disturbed_by(output, array.home))
+
+    def _parallel_loops(self, homes: Sequence[Home]) -> set[int]:
+        """Those in which no two iterations touch one output element."""
+        outputs = list(zip(range(self.split, len(self.arrays)), homes, strict=True))
+        others = [array for output, home in outputs for array in self._disturbed_by(output, home)]
+        touches_memory = any(self.storage.effects.of(op) for op in self.body.ops)
+        if touches_memory or any(home.view.root in array.sources for home in homes for array in others):
+            return set()
+        return {
+            loop
+            for loop in range(len(self.extents))
+            if all(loop in plain_axes(self.maps[output]) for output, _ in outputs)
+        }
+
+    def lower(self) -> list[Array]:
+        builder = self.storage.builder
+        homes = [self._home(output) for output in range(self.split, len(self.arrays))]
+        self.arrays[self.split :] = map(self.storage.stored, homes)
+        loop_indices: list[Any] = [op for op in self.body.walk() if op.name == "linalg.index"]
+
+        def at_point(point: Position) -> None:
+            places = [evaluate(self.op, map, point) for map in self.maps]
+            elements = [
+                array.read(at) if self._uses(operand) else argument
+                for operand, (argument, array, at) in enumerate(zip(self.body.args, self.arrays, places, strict=False))
+            ]
+            known = {op.result: builder.index(point[op.dim.value.data]) for op in loop_indices}
+            results = copy_body(builder, self.body, elements, known)
+            for result, home, at in zip(results, homes, places[self.split :], strict=True):
+                store(builder, result, home.view, at)
+
+        for_each(builder, self.extents, at_point, self._parallel_loops(homes))
+        outputs = zip(self.arrays[self.split :], self.op.operand_types[self.split :], strict=True)
+        return [array for array, type in outputs if isinstance(type, TensorType)]
+
+
+def _structured(storage: Storage, op: Operation) -> Sequence[Array]:
+    structured = _Structured(storage, op)
+    return [array] if (array := structured.as_rearrangement()) else structured.lower()
+
+
+def _softmax(storage: Storage, op: Any) -> Sequence[Array]:
+    source, builder, axis = storage[op.input], storage.builder, op.dimension.value.data
+    home = (
+        storage.claim(op.output, keep=False, also_read=[source])
+        if op.results
+        else Home(storage.indices.view(op.output))
+    )
+    length = [source.shape[axis]]
+
+    def row(outer: Position) -> None:
+        def at(along: Position) -> Position:
+            return [*outer[:axis], *along, *outer[axis:]]
+
+        def reduced(kind: str, read: Callable[[Position], SSAValue]) -> SSAValue:
+            initial = [neutral(builder, kind, source.element)]
+            return over_shape(builder, length, lambda i, total: [combine(builder, kind, total[0], read(i))], initial)[0]
+
+        def weight(along: Position) -> SSAValue:
+            return builder.value(math.ExpOp(builder.value(arith.SubfOp(source.read(at(along)), greatest))))
+
+        greatest = reduced("maximumf", lambda along: source.read(at(along)))
+        total = reduced("add", weight)
+        for_each(
+            builder, length, lambda i: store(builder, builder.value(arith.DivfOp(weight(i), total)), home.view, at(i))
+        )
+
+    for_each(builder, [*source.shape[:axis], *source.shape[axis + 1 :]], row)
+    return [storage.stored(home)] if op.results else []
+
+
+def _tiling(storage: Storage, op: Any, rank: int, packed_rank: int) -> tuple[Sequence[int], dict[int, Poly]]:
+    """Of a pack or an unpack: the order of the outer axes, and each tiled axis's tile, in the order of the inner axes."""
+    order, tiled = integers(op.outer_dims_perm) or range(rank), integers(op.inner_dims_pos)
+    tiles = dict(zip(tiled, polys(storage.indices, op.static_inner_tiles, op.inner_tiles), strict=False))
+    fits = sorted(order) == list(range(rank)) and set(tiles) <= set(order) and packed_rank == rank + len(tiles)
+    if not fits or any(tile.high <= 0 for tile in tiles.values()):
+        raise error_at(op, f"{op.name}: the tiles and the permutation do not suit the operands")
+    return order, tiles
+
+
+def _pack(storage: Storage, op: Any) -> Sequence[Array]:
+    source, shape = storage[op.source], storage[op.dest].shape
+    order, tiles = _tiling(storage, op, len(source.shape), len(shape))
+
+    def locate(at: Position) -> Position:
+        inner = dict(zip(tiles, at[len(order) :], strict=True))
+        return [at[order.index(axis)] * tiles.get(axis, 1) + inner.get(axis, ZERO) for axis in range(len(order))]
+
+    def padded(at: Position) -> SSAValue:
+        inside = storage.is_below(
+            locate(at), [[size] if axis in tiles else [] for axis, size in enumerate(source.shape)]
+        )
+        return storage.when(inside, lambda: [source.read(locate(at))], [op.padding])[0]
+
+    if op.padding is None:
+        return [source.reindexed(shape, locate)]
+    return [storage.stored(storage.copied(derived(shape, source.element, padded)))]
+
+
+def _unpack(storage: Storage, op: Any) -> Sequence[Array]:
+    source, shape = storage[op.source], storage[op.dest].shape
+    order, tiles = _tiling(storage, op, len(shape), len(source.shape))
+
+    def locate(at: Position) -> Position:
+        return [*(at[axis] // tiles.get(axis, 1) for axis in order), *(at[axis] % tile for axis, tile in tiles.items())]
+
+    return [source.reindexed(shape, locate)]
+
+
+RULES: dict[str, ArrayRule] = {
+    **dict.fromkeys(STRUCTURED_OPS, _structured),
+    "linalg.softmax": _softmax,
+    "linalg.pack": _pack,
+    "linalg.unpack": _unpack,
+}

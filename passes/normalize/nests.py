@@ -1,0 +1,65 @@
+"""Builds loop nests."""
+
+from collections.abc import Callable, Collection, Sequence
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Block, SSAValue
+
+from vyre_dialect.passes.normalize.rewriting import PARALLEL
+from vyre_dialect.passes.symbolic.builder import INDEX, Builder
+from vyre_dialect.passes.symbolic.poly import ZERO, Poly
+
+Bounds = tuple[SSAValue, SSAValue, SSAValue]
+"""Start, stop and step."""
+
+
+def nest(
+    builder: Builder,
+    bounds: Sequence[Bounds],
+    body: Callable[[list[SSAValue], Sequence[SSAValue]], Sequence[SSAValue]],
+    carried: Sequence[SSAValue] = (),
+    parallel: Collection[int] = (),
+) -> Sequence[SSAValue]:
+    """`body` gets the indices and the carried values, and gives the next ones. `parallel` lists loops by depth."""
+
+    def level(indices: list[SSAValue], values: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        if len(indices) == len(bounds):
+            return body(indices, values)
+        block = Block(arg_types=[INDEX, *(value.type for value in values)])
+        loop = scf.ForOp(*bounds[len(indices)], values, block)
+        if len(indices) in parallel:
+            loop.attributes[PARALLEL] = UnitAttr()
+        with builder.inside(block):
+            builder.emit(scf.YieldOp(*level([*indices, block.args[0]], block.args[1:])))
+        return builder.emit(loop)
+
+    return level([], carried)
+
+
+def over_shape(
+    builder: Builder,
+    shape: Sequence[Poly],
+    body: Callable[[list[Poly], Sequence[SSAValue]], Sequence[SSAValue]],
+    carried: Sequence[SSAValue] = (),
+    parallel: Collection[int] = (),
+) -> Sequence[SSAValue]:
+    """A nest over every position of `shape`. An axis of size one needs no loop."""
+    axes = [axis for axis, size in enumerate(shape) if size != 1]
+    bounds = [(builder.constant(0), builder.index(shape[axis]), builder.constant(1)) for axis in axes]
+
+    def at_position(indices: list[SSAValue], values: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        moving = dict(zip(axes, map(builder.indices.of, indices), strict=True))
+        return body([moving.get(axis, ZERO) for axis in range(len(shape))], values)
+
+    return nest(builder, bounds, at_position, carried, [depth for depth, axis in enumerate(axes) if axis in parallel])
+
+
+def for_each(
+    builder: Builder, shape: Sequence[Poly], body: Callable[[list[Poly]], object], parallel: Collection[int] = ()
+) -> None:
+    def without_result(position: list[Poly], _: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        body(position)
+        return ()
+
+    over_shape(builder, shape, without_result, (), parallel)

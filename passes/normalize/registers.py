@@ -1,0 +1,28 @@
+"""Between arrays and the 1-D vectors that warp-level kernels keep in registers."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import vector
+from xdsl.ir import OpResult, SSAValue
+
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.upstream.shapes import element_of, integers, shape_of
+from vyre_dialect.upstream.syntax import split_mixed
+from vyre_dialect.upstream.vector import FromElementsOp
+
+
+def extract(builder: Builder, source: SSAValue, index: int) -> SSAValue:
+    if isinstance(source, OpResult) and isinstance(source.op, FromElementsOp):
+        return source.op.elements[index]
+    return builder.pure(
+        vector.ExtractOp, [source], element_of(source.type), {"static_position": split_mixed([index])[0]}
+    )
+
+
+def gather(builder: Builder, scalars: Sequence[SSAValue]) -> SSAValue:
+    """A vector of these scalars; the one that they came from, if they are all of it in order."""
+    ops = [scalar.op for scalar in scalars if isinstance(scalar, OpResult) and isinstance(scalar.op, vector.ExtractOp)]
+    if len(ops) == len(scalars) and shape_of((source := ops[0].vector).type) == (len(ops),):
+        if all(op.vector is source and integers(op.static_position) == (index,) for index, op in enumerate(ops)):
+            return source
+    return builder.value(FromElementsOp(scalars))

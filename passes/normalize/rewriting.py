@@ -1,0 +1,133 @@
+"""What the steps of normalisation share: one ordered walk that applies a table of rules."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, ModuleOp, UnknownLoc
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.indices import Indices
+from vyre_dialect.passes.symbolic.poly import Poly
+from vyre_dialect.upstream.shapes import integers
+
+PARALLEL = "vyre.parallel"
+KERNELS = ("gpu.launch", "gpu.func")
+
+Rule = Callable[[Builder, Any], Sequence[SSAValue] | None]
+"""Builds an op's replacement and gives the values that stand for its results, or None to leave the op as it is."""
+
+
+def rewrite(root: Operation, rules: Mapping[str, Rule], inside_first: bool = False) -> None:
+    """Applies to each op under `root` the rule for its name. The regions of what a rule builds are rewritten too."""
+    indices = Indices()
+
+    def rewrite_regions(parent: Operation) -> None:
+        for block in blocks_of(parent):
+            builder = Builder(parent, indices)
+            for op in list(block.ops):
+                rewrite_op(builder, block, op)
+
+    def rewrite_op(builder: Builder, block: Block, op: Operation) -> None:
+        if inside_first:
+            rewrite_regions(op)
+        previous, following = op.prev_op, op.next_op
+        if rule := rules.get(op.name):
+            builder.anchor = op
+            if (results := rule(builder, op)) is not None:
+                replace(op, results)
+        built = previous.next_op if previous else block.first_op
+        while built is not following and built is not None and not inside_first:
+            rewrite_regions(built)
+            built = built.next_op
+
+    rewrite_regions(root)
+
+
+def drop(_builder: Builder, _op: Operation) -> Sequence[SSAValue]:
+    return ()
+
+
+def blocks_of(op: Operation) -> list[Block]:
+    return [block for region in op.regions for block in region.blocks]
+
+
+def terminator(block: Block) -> Operation:
+    assert block.last_op is not None
+    return block.last_op
+
+
+def ancestors(op: Operation) -> Iterator[Operation]:
+    while (parent := op.parent_op()) is not None:
+        yield (op := parent)
+
+
+def kernel_of(op: Operation) -> Operation | None:
+    return next((parent for parent in ancestors(op) if parent.name in KERNELS), None)
+
+
+def functions_of(module: ModuleOp) -> list[Operation]:
+    """The functions and kernels of a module and of the modules in it."""
+    found: list[Operation] = []
+    pending: list[Operation] = [module]
+    for op in pending:
+        if op.name in ("func.func", "gpu.func"):
+            found.append(op)
+        else:
+            pending += [inner for block in blocks_of(op) for inner in block.ops]
+    return found
+
+
+def erase(op: Operation) -> None:
+    op.detach()
+    op.drop_all_references()
+
+
+def replace(op: Operation, results: Sequence[SSAValue]) -> None:
+    for old, new in zip(op.results, results, strict=True):
+        if new.name_hint is None:
+            new.name_hint = old.name_hint
+        old.replace_all_uses_with(new)
+    erase(op)
+
+
+def move_body(builder: Builder, block: Block, arguments: Sequence[SSAValue]) -> list[SSAValue]:
+    """Moves a block's ops to the builder, and gives what its terminator passes on."""
+    for old, new in zip(block.args, arguments, strict=True):
+        old.replace_all_uses_with(new)
+    *ops, last = block.ops
+    for op in ops:
+        op.detach()
+        _emit_where_written(builder, op)
+    return list(last.operands)
+
+
+def copy_body(
+    builder: Builder, block: Block, arguments: Sequence[SSAValue], known: Mapping[SSAValue, SSAValue] | None = None
+) -> list[SSAValue]:
+    """As `move_body`, but leaves the block whole. Ops whose result is `known` are not copied."""
+    values: dict[SSAValue, SSAValue] = {**dict(zip(block.args, arguments, strict=False)), **(known or {})}
+    *ops, last = block.ops
+    for op in ops:
+        if not (op.results and op.results[0] in values):
+            _emit_where_written(builder, op.clone(values))
+    return [values.get(operand, operand) for operand in last.operands]
+
+
+def _emit_where_written(builder: Builder, op: Operation) -> None:
+    location = op.location
+    builder.emit(op)
+    if not isinstance(location, UnknownLoc):
+        op.location = location
+
+
+def polys(indices: Indices, static: Attribute, dynamic: Sequence[SSAValue]) -> list[Poly]:
+    """A list that an op stores as numbers, with a marker for each entry that is an operand."""
+    values = iter(dynamic)
+    return [indices.of(next(values)) if n == DYNAMIC_INDEX else Poly.of(n) for n in integers(static)]
+
+
+def update_signature(function: func.FuncOp) -> None:
+    block = function.body.block
+    function.function_type = FunctionType.from_lists(block.arg_types, terminator(block).operand_types)

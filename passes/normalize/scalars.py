@@ -1,0 +1,70 @@
+"""Scalar ops that are spelled out in others, so that later passes meet only what xDSL defines."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import arith, math
+from xdsl.dialects.builtin import AnyFloat, Float8E8M0FNUType, IndexType, IntegerType, ModuleOp, f32, f64, i64
+from xdsl.ir import Operation, SSAValue
+
+from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.passes.normalize.rewriting import Rule, rewrite
+from vyre_dialect.passes.symbolic.builder import INDEX, Builder
+from vyre_dialect.upstream.numbers import Numbers
+
+
+def normalize(module: ModuleOp) -> None:
+    rewrite(module, RULES)
+
+
+def _remainder(builder: Builder, op: Operation) -> Sequence[SSAValue]:
+    """In f64, where the quotient of narrower floats is exact for longest."""
+    numbers = Numbers(builder.value)
+    x, y = (numbers.convert(operand, f64) for operand in op.operands)
+    turns = builder.value(math.TruncOp(numbers.div(x, y)))
+    rest = builder.value(math.FmaOp.build(operands=[builder.value(arith.NegfOp(turns)), y, x], result_types=[f64]))
+    is_small = builder.value(arith.CmpfOp(turns, builder.constant(0, f64), "oeq"))
+    signed = builder.value(math.CopySignOp(builder.select(is_small, x, rest), x))
+    return [numbers.convert(signed, op.results[0].type)]
+
+
+def _unsigned_index_cast(builder: Builder, op: Operation) -> Sequence[SSAValue]:
+    numbers, type = Numbers(builder.value, unsigned=True), op.results[0].type
+    return [numbers.convert(numbers.convert(op.operands[0], i64) if type == INDEX else op.operands[0], type)]
+
+
+def _scaling_extf(builder: Builder, op: Operation) -> Sequence[SSAValue]:
+    if not isinstance(op.operands[1].type, Float8E8M0FNUType):
+        raise error_at(op, "arith.scaling_extf: the scale must be f8E8M0FNU")
+    numbers = Numbers(builder.value)
+    return [numbers.mul(*(numbers.convert(operand, op.results[0].type) for operand in op.operands))]
+
+
+def _against_infinity(predicate: str) -> Rule:
+    def rule(builder: Builder, op: Operation) -> Sequence[SSAValue]:
+        type = f64 if op.operands[0].type == f64 else f32
+        magnitude = builder.value(math.AbsFOp(Numbers(builder.value).convert(op.operands[0], type)))
+        return builder.emit(arith.CmpfOp(magnitude, builder.constant(float("inf"), type), predicate))
+
+    return rule
+
+
+def _erfc(builder: Builder, op: Operation) -> Sequence[SSAValue]:
+    (x,) = op.operands
+    return builder.emit(arith.SubfOp(builder.constant(1, x.type), builder.value(math.ErfOp(x))))
+
+
+def _poison(builder: Builder, op: Operation) -> Sequence[SSAValue] | None:
+    type = op.results[0].type
+    return [builder.constant(0, type)] if isinstance(type, AnyFloat | IntegerType | IndexType) else None
+
+
+RULES: dict[str, Rule] = {
+    "arith.remf": _remainder,
+    "arith.index_castui": _unsigned_index_cast,
+    "arith.scaling_extf": _scaling_extf,
+    "math.isnan": _against_infinity("uno"),
+    "math.isinf": _against_infinity("oeq"),
+    "math.isfinite": _against_infinity("olt"),
+    "math.erfc": _erfc,
+    "ub.poison": _poison,
+}
