@@ -26,7 +26,7 @@ def read_to_copy(machine: Machine, request: Request) -> Array:
     loaded = spaces.read(machine, request)
     if loaded.undefined is not None:
         thread = request.threads[first_true(loaded.undefined)]
-        raise Violation("use of undefined global memory: nothing had written what this copy reads", thread)
+        raise Violation(f"use of undefined {request.space} memory: nothing had written what this copy reads", thread)
     return loaded.data
 
 

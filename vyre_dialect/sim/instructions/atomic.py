@@ -1,6 +1,7 @@
 """atom and red. The threads that hit one address take their turns in the order of their numbers."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -26,6 +27,7 @@ from vyre_dialect.sim.scalars import BIT_TYPES, FLOAT_TYPES, INTEGER_TYPES, Arra
 from vyre_dialect.sim.spaces import CLUSTER, GENERIC, WINDOWS, Request
 
 Update = Callable[..., Array]
+UPDATED_TYPES = (*BIT_TYPES, *INTEGER_TYPES, *FLOAT_TYPES)
 
 
 def _compare_and_swap(old: Array, expected: Array, new: Array) -> Array:
@@ -48,11 +50,11 @@ def _add_flushing(old: Array, value: Array) -> Array:
     return flush(flush(old) + flush(value))
 
 
-_INTEGER_UPDATES: dict[str, Update] = {
+INTEGER_UPDATES: dict[str, Update] = {
     "add": np.add, "min": np.minimum, "max": np.maximum, "and": np.bitwise_and, "or": np.bitwise_or,
     "xor": np.bitwise_xor, "exch": _exchange, "cas": _compare_and_swap, "inc": _increment, "dec": _decrement,
 }  # fmt: skip
-_FLOAT_UPDATES: dict[str, Update] = {
+FLOAT_UPDATES: dict[str, Update] = {
     "add": np.add,
     "min": partial(extremum, is_max=False),
     "max": partial(extremum, is_max=True),
@@ -88,9 +90,20 @@ def _places(machine: Machine, request: Request) -> Array:
     return places
 
 
+def update_atomically(machine: Machine, request: Request, update: Update, operands: list[Array]) -> Array:
+    """Returns what each access found. The operands give the type."""
+    loaded = spaces.read(machine, request)
+    if loaded.undefined is not None:
+        thread = request.threads[first_true(loaded.undefined)]
+        raise Violation(f"use of undefined {request.space} memory: nothing had written what this updates", thread)
+    found, final = _apply_in_turn(_places(machine, request), loaded.data.view(operands[0].dtype), update, operands)
+    spaces.write(machine, replace(request, is_counted=False), final.view(np.uint8))
+    return found
+
+
 def _update(decoder: Decoder, scalar: Scalar, space: str) -> tuple[Update, int]:
     """The operation, and how many operands it takes."""
-    table = _FLOAT_UPDATES if scalar.is_float else _INTEGER_UPDATES
+    table = FLOAT_UPDATES if scalar.is_float else INTEGER_UPDATES
     name = decoder.need(*table)
     decoder.take("noftz")
     flushes = (name, scalar.name, space) == ("add", "f32", "global")
@@ -101,7 +114,7 @@ def _atomic(decoder: Decoder) -> None:
     decoder.take("relaxed", "acquire", "release", "acq_rel")
     decoder.take(*SCOPES)
     space, width = decoder.space("global", "shared", CLUSTER, GENERIC), vector_width(decoder)
-    scalar = decoder.scalar(*BIT_TYPES, *INTEGER_TYPES, *FLOAT_TYPES)
+    scalar = decoder.scalar(*UPDATED_TYPES)
     update, arity = _update(decoder, scalar, space)
     returns = decoder.name == "atom"
     operands = operands_without_hints(decoder, returns + 1 + arity)
@@ -111,14 +124,9 @@ def _atomic(decoder: Decoder) -> None:
 
     def run(machine: Machine) -> None:
         request = request_of(machine.lanes, space, address(machine), scalar.size * width, ATOMIC)
-        loaded = spaces.read(machine, request)
-        if loaded.undefined is not None:
-            thread = request.threads[first_true(loaded.undefined)]
-            raise Violation(f"use of undefined {space} memory: nothing had written what this atomic updates", thread)
-        given = [as_rows(machine, readers).view(scalar.dtype) for readers in values]
-        found, final = _apply_in_turn(_places(machine, request), loaded.data.view(scalar.dtype), update, given)
-        request.is_counted = False
-        spaces.write(machine, request, final.view(np.uint8))
+        found = update_atomically(
+            machine, request, update, [as_rows(machine, each).view(scalar.dtype) for each in values]
+        )
         if returns:
             deliver(machine, Loaded(found.view(np.uint8)), bits.dtype, writers, ())
 

@@ -9,8 +9,8 @@ from vyre_dialect.sim.decoder import Decode, Decoder
 from vyre_dialect.sim.floats import (
     TF32_FRACTION_BITS,
     TO_INTEGER,
-    fma,
     flush,
+    fma,
     limits,
     narrow,
     to_odd,
