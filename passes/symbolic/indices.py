@@ -1,6 +1,6 @@
 """Reads integer SSA values and memref addresses as polynomials."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,7 +16,7 @@ from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Index, Poly, Symbol, ma
 _MAX_TERMS, _MAX_DEGREE, _MAX_DEPTH = 48, 8, 16
 
 # What each group of three block arguments of a gpu.launch is, and the ops that give the same.
-_LAUNCH_ARGUMENTS = (gpu.BlockIdOp, gpu.ThreadIdOp, gpu.GridDimOp, gpu.BlockDimOp)
+LAUNCH_ARGUMENTS = (gpu.BlockIdOp, gpu.ThreadIdOp, gpu.GridDimOp, gpu.BlockDimOp)
 
 
 @dataclass(frozen=True)
@@ -136,6 +136,12 @@ class Indices:
         """Declares `value` an unknown in `low..high`."""
         return self.define(value, Poly.of(Symbol(value, low, high)))
 
+    def forget(self, values: Iterable[SSAValue]) -> None:
+        """Drops what was declared or read about `values`, which must include all that were read through them."""
+        for value in values:
+            self._polys.pop(value, None)
+            self._views.pop(value, None)
+
     def view(self, value: SSAValue) -> View:
         if value not in self._views:
             op = value.owner
@@ -213,7 +219,7 @@ class Indices:
         if isinstance(op, memref.ExtractStridedMetaDataOp) and value.index:
             view = self.view(op.source)
             return (view.offset, *view.sizes, *view.strides)[value.index - 1]
-        if isinstance(op, _LAUNCH_ARGUMENTS):
+        if isinstance(op, LAUNCH_ARGUMENTS):
             kernel: Operation | None = op
             while kernel is not None and not isinstance(kernel, gpu.LaunchOp | gpu.FuncOp):
                 kernel = kernel.parent_op()
@@ -250,7 +256,7 @@ class Indices:
                 high = min(high, lower.high + step.high * MAX_EXTENT)  # no loop lives to count further
             return Poly.of(Symbol(value, low, high))
         if isinstance(op, gpu.LaunchOp) and value.index < 12:
-            return self._launch_number(op, _LAUNCH_ARGUMENTS[value.index // 3], value.index % 3, value)
+            return self._launch_number(op, LAUNCH_ARGUMENTS[value.index // 3], value.index % 3, value)
         if op is not None and op.name == "func.func" and isinstance(value.type, IndexType):
             return Poly.of(Symbol(value, -INDEX_ARGUMENT_LIMIT, INDEX_ARGUMENT_LIMIT))
         return None

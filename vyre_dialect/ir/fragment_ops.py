@@ -115,7 +115,7 @@ class FragmentAccess(KernelOp):
 
     @property
     def fragment_type(self) -> FragmentType:
-        return type_as((*self.operands, *self.results)[-1], FragmentType)
+        return type_as((*self.results, *self.operands)[0], FragmentType)
 
     @property
     def lanes(self) -> int:
@@ -186,7 +186,7 @@ class StoreOp(FragmentAccess):
     def __init__(
         self, fragment: SSAValue, buffer: SSAValue, indices: Sequence[SSAValue], transposed: bool = False
     ) -> None:
-        super().__init__(operands=[buffer, indices, fragment], properties={"transposed": flag(transposed)})
+        super().__init__(operands=[fragment, buffer, indices], properties={"transposed": flag(transposed)})
 
     def verify_(self) -> None:
         self.require(self.fragment_type.role is Role.ACC, "only accumulators are stored; unpack an operand to store it")

@@ -142,7 +142,7 @@ class StmatrixOp(MatrixAccess):
     def __init__(
         self, registers: Sequence[SSAValue], buffer: SSAValue, indices: Sequence[SSAValue], transposed: bool = False
     ) -> None:
-        super().__init__(operands=[buffer, indices, registers], properties={"transposed": flag(transposed)})
+        super().__init__(operands=[registers, buffer, indices], properties={"transposed": flag(transposed)})
 
     def verify_(self) -> None:
         self.require_registers(self.registers.types)

@@ -166,7 +166,7 @@ class MmaScaledOp(MultiplyOp):
     assembly_format = f"$a `,` $b `,` $c `scales` $a_scales `,` $b_scales `:` type($a_scales) {_TYPES}"
 
     def __init__(self, a: SSAValue, b: SSAValue, c: SSAValue, a_scales: SSAValue, b_scales: SSAValue) -> None:
-        super().__init__(operands=[a, b, c, a_scales, b_scales], result_types=[c.type])
+        super().__init__(operands=[a_scales, b_scales, a, b, c], result_types=[c.type])
 
     def _suits(self, form: MmaForm) -> bool:
         scaling, scales = form.scaling, self.a_scales.type

@@ -126,7 +126,7 @@ class MbarrierArriveOp(MbarrierOp):
         expected_bytes: SSAValue | None = None,
         block_rank: SSAValue | None = None,
     ) -> None:
-        super().__init__(operands=[barriers, indices, expected_bytes, block_rank])
+        super().__init__(operands=[expected_bytes, block_rank, barriers, indices])
 
 
 @irdl_op_definition
@@ -143,7 +143,7 @@ class MbarrierWaitOp(MbarrierOp):
     assembly_format = "$barriers `[` $barrier_indices `]` `parity` $parity attr-dict `:` type($barriers)"
 
     def __init__(self, barriers: SSAValue, indices: Sequence[SSAValue], parity: SSAValue) -> None:
-        super().__init__(operands=[barriers, indices, parity])
+        super().__init__(operands=[parity, barriers, indices])
 
 
 @irdl_op_definition

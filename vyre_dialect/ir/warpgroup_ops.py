@@ -95,7 +95,7 @@ class WarpgroupMmaOp(MultiplyOp):
         self, a: SSAValue, b: SSAValue, c: SSAValue, accumulate: SSAValue | None = None, satfinite: bool = False
     ) -> None:
         super().__init__(
-            operands=[a, b, c, accumulate], result_types=[c.type], properties={"satfinite": flag(satfinite)}
+            operands=[accumulate, a, b, c], result_types=[c.type], properties={"satfinite": flag(satfinite)}
         )
 
     @property

@@ -1,0 +1,230 @@
+"""Moves the body of each gpu.launch into a gpu.func."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import arith, func, gpu, memref
+from xdsl.dialects.builtin import (
+    DenseArrayBase,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    UnitAttr,
+    i32,
+    i64,
+)
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.ir.types import TensorMapType
+from vyre_dialect.isa.targets import MAX_BLOCK_THREADS, MAX_GRID
+from vyre_dialect.passes.lower import kernels
+from vyre_dialect.passes.lower.kernels import Kernel, block_of, find_kernels, grid_of, unique_name
+from vyre_dialect.passes.symbolic.indices import LAUNCH_ARGUMENTS, Indices, integer_bits, is_index_arithmetic
+
+_VIEWS = (memref.ReinterpretCastOp, memref.ExtractStridedMetaDataOp)
+_MAX_RECOMPUTED = 256  # ops per kernel; the host computes what lies further back
+
+
+@dataclass(frozen=True)
+class OutlineKernels(ModulePass):
+    """Turns each `gpu.launch` into a `gpu.func` and a `gpu.launch_func`.
+
+    Constants, sizes, views and index arithmetic are recomputed inside the kernel, so its arguments are whole buffers
+    and scalars. Each launch notes which arguments are written and how they must be aligned. A kernel that nothing
+    launches gets a host function of its own name, if `known_block_size` and `known_grid_size` tell how.
+    """
+
+    name = "vyre-outline-kernels"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        outline_kernels(op)
+
+
+def outline_kernels(module: ModuleOp) -> list[Kernel]:
+    indices = Indices()
+    symbols = {name.data for op in module.ops if isinstance(name := op.properties.get("sym_name"), StringAttr)}
+    _outline_launches(module, symbols, indices)
+    found = find_kernels(module)
+    has_host = any(isinstance(op, func.FuncOp) and op.body.blocks for op in module.ops)
+    for kernel in found:
+        if len(kernel.op.body.blocks) != 1:
+            raise error_at(kernel.op, "a kernel has one block; write its control flow with scf")
+        if not has_host:
+            _add_host_function(module, kernel, symbols)
+        _note_sizes(kernel, indices)
+        _note_effects(kernel)
+    return found
+
+
+def _outline_launches(module: ModuleOp, symbols: set[str], indices: Indices) -> None:
+    home, names = unique_name("kernels", symbols), set[str]()
+    outlined = Block()
+    for function in (op for op in module.ops if isinstance(op, func.FuncOp)):
+        for number, launch in enumerate([op for op in function.walk() if isinstance(op, gpu.LaunchOp)]):
+            name = unique_name(f"{function.sym_name.data}_kernel{number or ''}", names)
+            names.add(name)
+            outlined.add_op(_outline(launch, home, name, indices))
+    if names:
+        module.body.block.add_op(
+            gpu.ModuleOp.create(properties={"sym_name": StringAttr(home)}, regions=[Region(outlined)])
+        )
+        module.attributes["gpu.container_module"] = UnitAttr()
+        symbols.add(home)
+
+
+def _outline(launch: gpu.LaunchOp, home: str, name: str, indices: Indices) -> gpu.FuncOp:
+    if len(launch.body.blocks) != 1 or launch.asyncToken or launch.asyncDependencies:
+        raise error_at(launch, "a launch has one block and no async tokens; use scf, and leave `async` out")
+    body = launch.body.block
+    inside = [op for top in body.ops for op in top.walk()]
+    if nested := next((op for op in inside if isinstance(op, gpu.LaunchOp | gpu.LaunchFuncOp)), None):
+        raise error_at(nested, "a kernel cannot launch another; move this launch into the host function")
+    defined = {value for op in inside for value in op.results}
+    defined.update(value for op in (launch, *inside) for r in op.regions for b in r.blocks for value in b.args)
+    capture = _Capture()
+    for op in inside:
+        for place, operand in enumerate(op.operands):
+            if operand not in defined:
+                op.operands[place] = capture.inside(operand)
+    for argument in body.args:
+        if argument.first_use:
+            axis = gpu.DimensionAttr(gpu.DimensionEnum("xyz"[argument.index % 3]))
+            capture.block.add_op(query := LAUNCH_ARGUMENTS[argument.index // 3](axis))
+            query.location, query.result.name_hint = launch.location, argument.name_hint
+            argument.replace_all_uses_with(query.result)
+    for op in list(body.ops):
+        op.detach()
+        capture.block.add_op(gpu.ReturnOp([]) if isinstance(op, gpu.TerminatorOp) else op)
+
+    operands = capture.arrange()
+    kernel = gpu.FuncOp(name, (capture.block.arg_types, ()), Region(capture.block), kernel=True)
+    kernel.attributes.update(launch.attributes)
+    if launch.clusterSizeX:
+        sizes = [
+            size and indices.of(size).constant
+            for size in (launch.clusterSizeX, launch.clusterSizeY, launch.clusterSizeZ)
+        ]
+        if None in sizes:
+            raise error_at(launch, "a cluster's size is fixed when compiling; give constants")
+        kernel.attributes[kernels.CLUSTER] = DenseArrayBase.from_list(i64, [size or 0 for size in sizes])
+    if bounds := _bounds(operands, indices):
+        kernel.attributes[kernels.BOUNDS] = DenseArrayBase.from_list(i64, bounds)
+    call = gpu.LaunchFuncOp(SymbolRefAttr(home, [name]), grid_of(launch), block_of(launch), kernelOperands=operands)
+    kernel.location = call.location = launch.location
+    Rewriter.replace_op(launch, call)
+    _erase_unused(capture.recomputed)
+    return kernel
+
+
+class _Capture:
+    """The start of a kernel's body: its arguments, and what it recomputes from them."""
+
+    def __init__(self) -> None:
+        self.block = Block()
+        self.recomputed: list[Operation] = []
+        self._operands: list[SSAValue] = []
+        self._inside: dict[SSAValue, SSAValue] = {}
+        self._budget = _MAX_RECOMPUTED
+
+    def inside(self, value: SSAValue) -> SSAValue:
+        if value not in self._inside:
+            if isinstance(op := value.owner, Operation) and self._recomputes(op):
+                for operand in op.operands:
+                    self.inside(operand)
+                self.block.add_op(copy := op.clone(self._inside))
+                copy.location = op.location
+                self.recomputed.append(op)
+            else:
+                self._inside[value] = self.block.insert_arg(value.type, len(self._operands))
+                self._inside[value].name_hint = value.name_hint
+                self._operands.append(value)
+        return self._inside[value]
+
+    def _recomputes(self, op: Operation) -> bool:
+        if isinstance(op, (arith.ConstantOp, memref.DimOp, *_VIEWS)):
+            return True
+        self._budget -= 1
+        return self._budget > 0 and is_index_arithmetic(op)
+
+    def arrange(self) -> list[SSAValue]:
+        """Puts the host function's own arguments first, in their order, and returns what the launch must pass."""
+
+        def rank(value: SSAValue) -> int:
+            is_argument = isinstance(value.owner, Block) and isinstance(value.owner.parent_op(), func.FuncOp)
+            return value.owner.args.index(value) if isinstance(value.owner, Block) and is_argument else 1 << 32
+
+        operands = sorted(self._operands, key=rank)
+        for operand in operands:
+            old, new = self._inside[operand], self.block.insert_arg(operand.type, len(self.block.args))
+            new.name_hint = old.name_hint
+            old.replace_all_uses_with(new)
+        for old in self.block.args[: len(operands)]:
+            self.block.erase_arg(old)
+        return operands
+
+
+def _erase_unused(ops: Sequence[Operation]) -> None:
+    for op in reversed(ops):
+        if not any(result.first_use for result in op.results):
+            Rewriter.erase_op(op)
+
+
+def _bounds(operands: Sequence[SSAValue], indices: Indices) -> list[int]:
+    triples: list[int] = []
+    for number, operand in enumerate(operands):
+        bits = integer_bits(operand) or 1
+        if bits > 1 and (poly := indices.of(operand)).fits(bits) and poly.high - poly.low < (1 << bits) - 1:
+            triples += (number, *poly.bounds)
+    return triples
+
+
+def _note_sizes(kernel: Kernel, indices: Indices) -> None:
+    """Records the sizes that all launches agree on."""
+    for key, sizes_of, limits in (
+        ("gpu.known_block_size", block_of, (MAX_BLOCK_THREADS,) * 3),
+        ("gpu.known_grid_size", grid_of, MAX_GRID),
+    ):
+        seen = {tuple(indices.of(size).constant or 0 for size in sizes_of(launch)) for launch in kernel.launches}
+        sizes = seen.pop() if len(seen) == 1 else ()
+        if sizes and all(0 < size <= limit for size, limit in zip(sizes, limits, strict=True)):
+            kernel.op.attributes[key] = DenseArrayBase.from_list(i32, sizes)
+
+
+def _note_effects(kernel: Kernel) -> None:
+    arguments = kernel.op.body.block.args
+    written = [isinstance(value.type, MemRefType | TensorMapType) and kernels.is_written(value) for value in arguments]
+    alignments = [kernels.alignment_needed(value) if isinstance(value.type, MemRefType) else 1 for value in arguments]
+    for launch in kernel.launches:
+        launch.attributes[kernels.WRITTEN] = DenseArrayBase.from_list(i64, [int(flag) for flag in written])
+        launch.attributes[kernels.ALIGNMENT] = DenseArrayBase.from_list(i64, alignments)
+
+
+def _add_host_function(module: ModuleOp, kernel: Kernel, symbols: set[str]) -> None:
+    op, home = kernel.op, kernel.op.parent_op()
+    assert isinstance(home, gpu.ModuleOp)
+    sees_grid = any(isinstance(inner, gpu.BlockIdOp | gpu.GridDimOp | gpu.GlobalIdOp) for inner in op.walk())
+    takes_maps = any(isinstance(type, TensorMapType) for type in op.function_type.inputs)
+    if not op.known_block_size or (sees_grid and not op.known_grid_size) or takes_maps:
+        return
+    grid = op.known_grid_size.get_values() if op.known_grid_size else kernels.integers_of(op, kernels.CLUSTER)
+    sizes = [
+        arith.ConstantOp(IntegerAttr(n, IndexType())) for n in (*(grid or (1, 1, 1)), *op.known_block_size.get_values())
+    ]
+    body = Block(arg_types=op.function_type.inputs)
+    for outer, inner in zip(body.args, op.body.block.args, strict=True):
+        outer.name_hint = inner.name_hint
+    launch = gpu.LaunchFuncOp(SymbolRefAttr(home.sym_name, [op.sym_name]), sizes[:3], sizes[3:], None, body.args)
+    body.add_ops([*sizes, launch, func.ReturnOp()])
+    host = func.FuncOp(unique_name(op.sym_name.data, symbols), op.function_type, Region(body))
+    host.location = op.location
+    symbols.add(host.sym_name.data)
+    module.body.block.add_op(host)
+    module.attributes["gpu.container_module"] = UnitAttr()
+    kernel.launches.append(launch)

@@ -1,0 +1,130 @@
+"""How values lie in registers.
+
+A scalar has a register of its own: a predicate for i1, 16 bits for what takes two bytes in memory, else 32 or 64.
+Bits above its width are unspecified. Narrow elements of a vector share 32-bit words, low bits first, as in memory.
+"""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import IndexType, VectorType, i1
+from xdsl.ir import Attribute
+from xdsl.utils.hints import isa
+
+from vyre_dialect.ir.abi import storage_bits
+from vyre_dialect.ir.types import DescriptorType, FragmentType
+from vyre_dialect.isa.targets import PACKED_ROUNDING
+from vyre_dialect.passes.lower.code import PREDICATE, Emitter, Operand, Parts, Register, made_by
+
+_SPLIT, _JOIN = "{{{}, {}}}, {}", "{}, {{{}, {}}}"
+
+
+def scalar_bits(type: Attribute) -> int:
+    """The width of the register that holds one `type`."""
+    return PREDICATE if type == i1 else 16 if (bits := storage_bits(type)) == 16 else max(32, bits)
+
+
+def widths(type: Attribute) -> list[int]:
+    """The width of each register that a value of `type` takes."""
+    if isinstance(type, FragmentType):
+        return [max(32, type.bits)] * type.register_count
+    if isinstance(type, DescriptorType | IndexType):
+        return [64]
+    if not isa(type, VectorType):
+        return [scalar_bits(type)]
+    if is_packed(element := type.element_type):
+        return [32] * -(-type.element_count() * storage_bits(element) // 32)
+    return [scalar_bits(element)] * type.element_count()
+
+
+def is_packed(element: Attribute) -> bool:
+    return element != i1 and storage_bits(element) < 32
+
+
+def elements_of(emit: Emitter, parts: Parts, type: VectorType) -> Parts:
+    if not is_packed(type.element_type):
+        return parts
+    return unpack(emit, parts, storage_bits(type.element_type))[: type.element_count()]
+
+
+def vector_of(emit: Emitter, elements: Sequence[Operand], element: Attribute) -> Parts:
+    return pack(emit, elements, storage_bits(element)) if is_packed(element) else tuple(elements)
+
+
+def unpack(emit: Emitter, words: Sequence[Operand], bits: int) -> Parts:
+    """Each `bits` wide piece of the 32-bit `words`."""
+    return tuple(piece for word in words for piece in _pieces(emit, word, bits))
+
+
+def pack(emit: Emitter, pieces: Sequence[Operand], bits: int) -> Parts:
+    """The reverse of `unpack`; zeros fill the last word."""
+    count = 32 // bits
+    padded = [*pieces, *[0] * (-len(pieces) % count)]
+    return tuple(_word(emit, padded[start : start + count], bits) for start in range(0, len(padded), count))
+
+
+def halves(emit: Emitter, value: Operand, bits: int) -> Parts:
+    """The low and the high half of a register of `bits`."""
+    if isinstance(value, int):
+        return value % (1 << bits // 2), (value >> bits // 2) % (1 << bits // 2)
+    if (join := made_by(value, f"mov.b{bits}")) and join.syntax == _JOIN:
+        return tuple(half for half in join.inputs if not isinstance(half, str))
+    return tuple(emit.pure_many(f"mov.b{bits}", [bits // 2] * 2, (value,), _SPLIT))
+
+
+def joined(emit: Emitter, low: Operand, high: Operand, bits: int) -> Operand:
+    """The reverse of `halves`."""
+    half = bits // 2
+    if isinstance(low, int) and isinstance(high, int):
+        return low % (1 << half) | high % (1 << half) << half
+    split = made_by(low, f"mov.b{bits}")
+    if split and [low, high] == split.outputs and isinstance(whole := split.inputs[0], Register):
+        return whole
+    for type in ("f16", "bf16"):
+        first, second = made_by(low, f"cvt.rn.{type}.f32"), made_by(high, f"cvt.rn.{type}.f32")
+        if first and second and emit.uses(PACKED_ROUNDING):
+            return emit.pure(f"cvt.rn.{type}x2.f32", 32, second.inputs[0], first.inputs[0])
+    return emit.pure(f"mov.b{bits}", bits, emit.register(low, half), emit.register(high, half), syntax=_JOIN)
+
+
+def _pieces(emit: Emitter, word: Operand, bits: int) -> Sequence[Operand]:
+    if bits == 16:
+        return halves(emit, word, 32)
+    if isinstance(word, int):
+        return [(word >> shift) % (1 << bits) for shift in range(0, 32, bits)]
+    return [emit.pure("shr.u32", 32, word, shift) if shift else word for shift in range(0, 32, bits)]
+
+
+def unpack_source(piece: Operand, step: int) -> tuple[Operand, int]:
+    """The word that `piece` was shifted out of by a multiple of `step`, and that multiple."""
+    if shift := made_by(piece, "shr.u32"):
+        word, amount = shift.inputs
+        if isinstance(word, Register) and isinstance(amount, int) and amount in range(0, 32, step):
+            return word, amount
+    return piece, 0
+
+
+def _word(emit: Emitter, pieces: Sequence[Operand], bits: int) -> Operand:
+    if bits == 16:
+        return joined(emit, pieces[0], pieces[1], 32)
+    if len(numbers := [piece for piece in pieces if isinstance(piece, int)]) == len(pieces):
+        return sum(number % (1 << bits) << place * bits for place, number in enumerate(numbers))
+    if all(unpack_source(piece, bits) == (pieces[0], place * bits) for place, piece in enumerate(pieces) if place):
+        return pieces[0]
+    if bits == 4:
+        pieces = [_nibbles(emit, low, high) for low, high in zip(pieces[::2], pieces[1::2], strict=True)]
+    bytes_ = [unpack_source(piece, 8) for piece in pieces]
+    if len({word for word, _ in bytes_}) <= 2:
+        return _gather(emit, bytes_)
+    return emit.pure("prmt.b32", 32, _gather(emit, bytes_[:2]), _gather(emit, bytes_[2:]), 0x5410)
+
+
+def _nibbles(emit: Emitter, low: Operand, high: Operand) -> Operand:
+    word, shift = unpack_source(low, 4)
+    return low if unpack_source(high, 4) == (word, shift + 4) else emit.pure("bfi.b32", 32, high, low, 4, 4)
+
+
+def _gather(emit: Emitter, bytes_: Sequence[tuple[Operand, int]]) -> Operand:
+    """Bytes of at most two words, each given by its word and its shift."""
+    words = list(dict.fromkeys(word for word, _ in bytes_))
+    selector = sum(4 * words.index(word) + shift // 8 << 4 * place for place, (word, shift) in enumerate(bytes_))
+    return emit.pure("prmt.b32", 32, words[0], words[-1], selector)

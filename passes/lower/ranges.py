@@ -1,0 +1,143 @@
+"""What a kernel's integers are known to be, beyond what `Indices` reads from arithmetic alone."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects import arith, gpu, scf
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Block, Operation, SSAValue
+
+from vyre_dialect.ir.abi import MAX_EXTENT
+from vyre_dialect.ir.geometry_ops import CellIndex, ContiguousElementsOp
+from vyre_dialect.ir.sync_ops import ClusterRankOp
+from vyre_dialect.isa.targets import MAX_BLOCK_THREADS, MAX_CLUSTER_BLOCKS, MAX_GRID, WARP_SIZE
+from vyre_dialect.passes.lower.kernels import argument_bounds
+from vyre_dialect.passes.symbolic.indices import Indices, integer_bits
+from vyre_dialect.passes.symbolic.poly import Poly, Symbol
+
+
+@dataclass(frozen=True)
+class Special:
+    """The source of a symbol that the hardware provides, as PTX names it."""
+
+    name_hint: str
+
+
+@dataclass(frozen=True)
+class Counter:
+    """The source of the symbol that a loop counts with."""
+
+    loop: scf.ForOp
+
+
+@dataclass(frozen=True)
+class Counting:
+    """A loop's counter runs from `start` to below `stop`."""
+
+    start: Poly
+    stop: Poly
+    step: Poly
+
+
+def _special(name: str, low: int, high: int) -> Poly:
+    return Poly.of(Symbol(Special(name), low, high))
+
+
+def _sizes(name: str, known: tuple[int, ...] | None, limits: tuple[int, ...]) -> list[Poly]:
+    if known:
+        return [Poly.of(size) for size in known]
+    return [_special(f"%{name}.{axis}", 1, limit) for axis, limit in zip("xyz", limits, strict=True)]
+
+
+def _ids(name: str, sizes: list[Poly]) -> list[Poly]:
+    return [_special(f"%{name}.{axis}", 0, size.high - 1) for axis, size in zip("xyz", sizes, strict=True)]
+
+
+class KernelIndices(Indices):
+    """Also knows the ids, fragment geometry, stepped loops, and the ranges of arguments and of chosen values."""
+
+    def __init__(self, kernel: gpu.FuncOp) -> None:
+        super().__init__()
+        block, grid = kernel.known_block_size, kernel.known_grid_size
+        self.block_sizes = _sizes("ntid", block.get_values() if block else None, (MAX_BLOCK_THREADS,) * 3)
+        self.grid_sizes = _sizes("nctaid", grid.get_values() if grid else None, MAX_GRID)
+        self.thread_ids, self.block_ids = _ids("tid", self.block_sizes), _ids("ctaid", self.grid_sizes)
+        (x, y, z), (width, height, _) = self.thread_ids, self.block_sizes
+        self.thread = x + width * (y + height * z)
+        self.counting: dict[scf.ForOp, Counting] = {}
+        self._rank = _special("%cluster_ctarank", 0, MAX_CLUSTER_BLOCKS - 1)
+        for argument, (low, high) in argument_bounds(kernel).items():
+            self.bound(argument, low, high)
+        self._declare(kernel.body.block)
+
+    def _declare(self, block: Block) -> None:
+        for op in block.ops:
+            if op.regions:
+                self._declare_regions(op)
+            elif op.name.startswith(("gpu.", "vyre.")) and (known := self._known(op)) is not None:
+                self.define(op.results[0], known)
+            elif isinstance(op, arith.SelectOp):
+                self._bound_choice(op.result, op.lhs, op.rhs)
+
+    def _declare_regions(self, op: Operation) -> None:
+        if isinstance(op, scf.ForOp):
+            self._count(op)
+        for region in op.regions:
+            for block in region.blocks:
+                self._declare(block)
+        if isinstance(op, scf.IfOp):
+            for result in op.results:
+                self._bound_choice(result, *(yielded(region.block)[result.index] for region in op.regions))
+
+    def _known(self, op: Operation) -> Poly | None:
+        match op:
+            case gpu.ThreadIdOp() | gpu.BlockIdOp() | gpu.BlockDimOp() | gpu.GridDimOp() | gpu.GlobalIdOp():
+                axis = "xyz".index(op.dimension.data)
+                thread, block, size = self.thread_ids[axis], self.block_ids[axis], self.block_sizes[axis]
+                numbers: dict[type[Operation], Poly] = {
+                    gpu.ThreadIdOp: thread,
+                    gpu.BlockIdOp: block,
+                    gpu.BlockDimOp: size,
+                    gpu.GridDimOp: self.grid_sizes[axis],
+                    gpu.GlobalIdOp: block * size + thread,
+                }
+                return numbers[type(op)]
+            case gpu.LaneIdOp():
+                return self.thread % WARP_SIZE
+            case gpu.SubgroupIdOp():
+                return self.thread // WARP_SIZE
+            case gpu.SubgroupSizeOp():
+                return Poly.of(WARP_SIZE)
+            case gpu.NumSubgroupsOp():
+                return (self.block_sizes[0] * self.block_sizes[1] * self.block_sizes[2]).ceildiv(WARP_SIZE)
+            case ClusterRankOp():
+                return self._rank
+            case CellIndex():
+                return op.fragment_type.layout.cell(self.of(op.lane), self.of(op.element))[op.AXIS]
+            case ContiguousElementsOp():
+                return Poly.of(op.fragment_type.layout.contiguous)
+            case _:
+                return None
+
+    def _bound_choice(self, result: SSAValue, *choices: SSAValue) -> None:
+        if isinstance(result.type, IndexType):
+            polys = [self.of(choice) for choice in choices]
+            if all(poly.fits(64) for poly in polys):
+                self.bound(result, min(poly.low for poly in polys), max(poly.high for poly in polys))
+
+    def _count(self, loop: scf.ForOp) -> None:
+        """Counting turns in place of a stepped index shows what divides that index."""
+        index = loop.body.block.args[0]
+        start, stop, step = (self.of(bound) for bound in (loop.lb, loop.ub, loop.step))
+        is_exact = all(poly.fits(integer_bits(index) or 64) for poly in (start, stop, stop - start + step))
+        if is_exact and step.constant is not None and step.constant > 1:
+            turns = (stop - start).ceildiv(step)
+            self.counting[loop] = Counting(Poly.of(0), turns, Poly.of(1))
+            turn = Symbol(Counter(loop), 0, min(turns.high - 1, MAX_EXTENT))
+            self.define(index, start + step * Poly.of(turn))
+        else:
+            self.counting[loop] = Counting(start, stop, step)
+            self.define(index, Poly.of(Symbol(Counter(loop), *self.of(index).bounds)))
+
+
+def yielded(block: Block) -> tuple[SSAValue, ...]:
+    return tuple(block.last_op.operands) if block.last_op else ()

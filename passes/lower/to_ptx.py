@@ -1,0 +1,147 @@
+"""Lowers kernels to the ptx dialect."""
+
+import re
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.context import Context
+from xdsl.dialects import gpu
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
+from xdsl.ir import Attribute, Block, Region
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from vyre_dialect.errors import CompileError
+from vyre_dialect.ir import ptx
+from vyre_dialect.ir.base import number
+from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.isa.targets import DEFAULT_ARCH, MAX_BLOCK_THREADS, MAX_BLOCK_Z, Capabilities, capabilities
+from vyre_dialect.passes.lower import (
+    arithmetic,
+    atomics,
+    control,
+    fragments,
+    kernels,
+    memory,
+    signature,
+    threads,
+    vectors,
+    warpgroups,
+)
+from vyre_dialect.passes.lower.assembly import assemble
+from vyre_dialect.passes.lower.kernels import Kernel, unique_name
+from vyre_dialect.passes.lower.lowering import Lowering
+from vyre_dialect.passes.lower.outline import outline_kernels
+from vyre_dialect.passes.lower.uniformity import check_uniformity
+from vyre_dialect.passes.symbolic.indices import Indices
+
+RULES = {
+    name: rule
+    for module in (arithmetic, atomics, control, fragments, memory, threads, vectors, warpgroups)
+    for name, rule in module.RULES.items()
+}
+_RESERVED_NAMES = ("WARP_SZ", "function_name", "inlined_at")
+_MAX_NAME = 200
+
+
+@dataclass(frozen=True)
+class LowerToPtx(ModulePass):
+    """Replaces all kernels by one `ptx.module`, and tells each launch its entry's name and its shared memory.
+
+    It refuses an op that `arch`, or the card called `device-name`, lacks; a warp-wide op that lanes may reach apart;
+    more shared memory than the target has; and a `vyre.fma` that is left over. With `line-info`, the PTX says which
+    source line each instruction came from.
+    """
+
+    name = "vyre-lower-to-ptx"
+
+    arch: str = DEFAULT_ARCH
+    device_name: str | None = None
+    line_info: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = capabilities(self.arch, self.device_name)
+        if not target.prints_ptx:
+            raise CompileError(f"{target} runs no PTX; print its kernels with -t vyre-wgsl, or name an sm_ target")
+        if any(isinstance(top, ptx.ModuleOp) for top in op.ops):
+            return
+        module = _Module(target, self.line_info)
+        for kernel in outline_kernels(op):
+            module.add(kernel)
+        for top in list(op.ops):
+            if isinstance(top, gpu.ModuleOp):
+                Rewriter.erase_op(top)
+        op.body.block.add_op(module.finish())
+
+
+def _strings(texts: list[str]) -> ArrayAttr[StringAttr]:
+    return ArrayAttr([StringAttr(text) for text in texts])
+
+
+class _Module:
+    def __init__(self, target: Capabilities, line_info: bool) -> None:
+        self._target, self._version = target, target.min_ptx
+        self._files: dict[str, int] | None = {} if line_info else None
+        self._entries = Block()
+        self._names = set(_RESERVED_NAMES)
+        self._host = Indices()
+        self._shared_alignment = 0
+
+    def add(self, kernel: Kernel) -> None:
+        op, name, block_sizes = kernel.op, self._entry_name(kernel.op), self._block_sizes(kernel)
+        lowering = Lowering(op, self._target, RULES)
+        emit, buffers = lowering.emit, lowering.buffers
+        emit.source = op
+        parameters = signature.Parameters(lowering, kernel, name)
+        lowering.lower_block(op.body.block)
+        check_uniformity(op, lowering.indices, block_sizes)
+        emit.effect("ret")
+        code, registers = assemble(emit, self._files)
+        properties = {
+            "entry": StringAttr(name),
+            "parameters": _strings(parameters.declarations),
+            "directives": _strings(list(signature.directives(emit, op))),
+            "declarations": _strings(registers + buffers.declarations),
+            "notes": _strings(signature.launch_notes(kernel, self._host, buffers.shared_bytes) + parameters.notes),
+        }
+        self._entries.add_op(
+            ptx.EntryOp.create(properties=properties, regions=[Region(Block(code))], location=op.location)
+        )
+        self._version = max(self._version, emit.version)
+        self._shared_alignment = max(self._shared_alignment, buffers.shared_alignment)
+        for launch in kernel.launches:
+            launch.attributes[kernels.ENTRY] = StringAttr(name)
+            launch.attributes[kernels.SHARED_BYTES] = number(buffers.shared_bytes)
+            if kernels.CLUSTER in op.attributes:
+                launch.attributes[kernels.CLUSTER] = op.attributes[kernels.CLUSTER]
+
+    def _entry_name(self, kernel: gpu.FuncOp) -> str:
+        name = re.sub(r"\W", "_", kernel.sym_name.data[:_MAX_NAME], flags=re.ASCII)
+        name = unique_name(name if name[:1].isalpha() else f"kernel_{name}", self._names)
+        self._names.add(name)
+        return name
+
+    def _block_sizes(self, kernel: Kernel) -> list[list[int]]:
+        """The sizes that are known, of the blocks that the kernel runs in."""
+        asked = [[self._host.of(size).constant for size in kernels.block_of(launch)] for launch in kernel.launches]
+        known = [[size for size in sizes if size is not None] for sizes in asked if None not in sizes]
+        known += [list(kernel.op.known_block_size.get_values())] if kernel.op.known_block_size else []
+        for sizes in known:
+            if len(sizes) != 3 or min(sizes) < 1 or prod(sizes) > MAX_BLOCK_THREADS or sizes[2] > MAX_BLOCK_Z:
+                raise error_at(
+                    kernel.op,
+                    f"a block cannot be {tuple(sizes)}; give three positive sizes, with at most {MAX_BLOCK_THREADS} "
+                    f"threads in all and {MAX_BLOCK_Z} along z",
+                )
+        return known
+
+    def finish(self) -> ptx.ModuleOp:
+        properties: dict[str, Attribute] = {
+            "target": StringAttr(self._target.arch),
+            "version": StringAttr(".".join(map(str, self._version))),
+        }
+        if self._shared_alignment:
+            properties["shared_alignment"] = number(self._shared_alignment)
+        if self._files:
+            properties["files"] = _strings(list(self._files))
+        return ptx.ModuleOp.create(properties=properties, regions=[Region(self._entries)])
