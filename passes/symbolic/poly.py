@@ -243,7 +243,7 @@ class Poly:
     def __floordiv__(self, other: Index) -> "Poly":
         """Rounds down. The divisor must be positive wherever the result is used."""
         divisor = Poly.of(other)
-        whole, rest = self._divide(divisor)
+        whole, rest = self.divide(divisor)
         if (number := divisor.constant) is None:
             if rest.low >= 0 and rest.high < max(1, divisor.low):
                 return whole
@@ -252,8 +252,8 @@ class Poly:
             bounds = rest.low // number, rest.high // number
             if bounds[0] == bounds[1]:
                 return whole + bounds[0]
-            if split := rest._split_below(number):
-                return whole + split[1] // (number // split[0])
+        if split := rest._split_below(divisor.divisor):
+            return whole + split[1] // (divisor // split[0])
         if isinstance(inner := rest.atom, Derived) and inner.operator is Operator.FLOORDIV:
             return whole + inner.lhs // (inner.rhs * divisor)
         return whole + _derive(Operator.FLOORDIV, rest, divisor, *bounds)
@@ -261,15 +261,15 @@ class Poly:
     def __mod__(self, other: Index) -> "Poly":
         """Never negative. The divisor must be positive wherever the result is used."""
         divisor = Poly.of(other)
-        _, rest = self._divide(divisor)
+        _, rest = self.divide(divisor)
         if rest.low >= 0 and rest.high < max(1, divisor.low):
             return rest
+        if split := rest._split_below(divisor.divisor):
+            unit, coarse, fine = split
+            return coarse % (divisor // unit) * unit + fine
         if (number := divisor.constant) is not None:
             if (turns := rest.low // number) == rest.high // number:
                 return rest - turns * number
-            if split := rest._split_below(number):
-                unit, coarse, fine = split
-                return coarse % (number // unit) * unit + fine
             inner = rest.atom
             if isinstance(inner, Derived) and inner.operator is Operator.MOD and inner.rhs.divisor % number == 0:
                 return inner.lhs % number
@@ -284,7 +284,7 @@ class Poly:
             lhs, rhs = rhs, lhs
         # The bits of one side above all of the other's pass through.
         span = 1 << rhs.high.bit_length()
-        whole, rest = lhs._divide(Poly.of(span))
+        whole, rest = lhs.divide(Poly.of(span))
         if rest.low < 0 or rest.high >= span:
             return _derive(Operator.XOR, lhs, rhs, 0, (1 << lhs.high.bit_length()) - 1)
         if not rest.terms or not rhs.terms:
@@ -294,7 +294,7 @@ class Poly:
     def ceildiv(self, other: Index) -> "Poly":
         return (self + other - 1) // other
 
-    def _divide(self, divisor: "Poly") -> tuple["Poly", "Poly"]:
+    def divide(self, divisor: "Poly") -> tuple["Poly", "Poly"]:
         """`whole` and `rest` of `self = whole * divisor + rest`, moving to `whole` the terms that plainly divide."""
         if len(divisor.terms) != 1:
             return (ONE, ZERO) if self == divisor else (ZERO, self)
@@ -314,9 +314,9 @@ class Poly:
         return Poly(whole), Poly(rest)
 
     def _split_below(self, number: int) -> tuple[int, "Poly", "Poly"] | None:
-        """`unit`, `coarse` and `fine` of `self = coarse * unit + fine`, where `unit` divides `number` and tops `fine`."""
+        """The parts of `self = unit * coarse + fine`, where `unit` divides `number` and exceeds `fine`."""
         for unit in sorted({gcd(factor, number) for monomial, factor in self.terms.items() if monomial}, reverse=True):
-            coarse, fine = self._divide(Poly.of(unit))
+            coarse, fine = self.divide(Poly.of(unit))
             if unit > 1 and fine.low >= 0 and fine.high < unit:
                 return unit, coarse, fine
         return None

@@ -25,6 +25,8 @@ ASYNC_COPY_BYTES = (4, 8, 16)
 TMA_ALIGNMENT = 16  # of the base address and of every stride but the innermost
 TMA_MAX_BOX = 256
 TMA_MAX_RANK = 5
+TENSOR_MAP_BYTES = 128
+TENSOR_MAP_ALIGNMENT = 64
 KIB = 1024
 
 

@@ -1,0 +1,58 @@
+"""What sizes known only at launch would have to be for a problem to get its widest accesses."""
+
+from dataclasses import dataclass
+
+from vyre_dialect.ir.abi import memref_type, storage_bits
+from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
+from vyre_dialect.passes.schedule.problem import Problem
+from vyre_dialect.passes.symbolic.builder import Builder, Condition
+from vyre_dialect.passes.symbolic.indices import Field
+from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol
+
+
+@dataclass(frozen=True)
+class Alignment:
+    multiples: dict[Symbol, int]
+    units: tuple[Symbol, ...]  # innermost strides, which are 1
+
+    @staticmethod
+    def wanted_by(problem: Problem) -> "Alignment":
+        """The least that gives all that alignment can."""
+        users = [(user.body, access) for user in (problem.a, problem.b, problem.result) if (access := user.main_access)]
+        polys = [body.address(access, {}) for body, access in users]
+        polys += [body.extent(axis) for body, _ in users for axis in body.groups]
+        found = {
+            s for poly in polys for s in poly.symbols if not any(body.defines(s.source) for body in problem.bodies)
+        }
+        symbols = sorted(found, key=lambda symbol: symbol.serial)
+        if not symbols or not users:
+            return Alignment({}, ())
+        units = tuple(filter(_is_innermost_stride, symbols))
+        most = max(8 * MAX_ACCESS_BYTES // storage_bits(memref_type(access.memref).element_type) for _, access in users)
+        multiples = {symbol: most for symbol in symbols if symbol not in units and symbol.high - symbol.low >= most}
+        best = Alignment(multiples, units)._widths(problem)
+        for symbol in list(multiples):
+            trials = (2**power for power in range(most.bit_length()))
+            multiples[symbol] = next(
+                n for n in trials if Alignment({**multiples, symbol: n}, units)._widths(problem) == best
+            )
+        return Alignment({symbol: multiple for symbol, multiple in multiples.items() if multiple > 1}, units)
+
+    def applied(self, problem: Problem) -> Problem:
+        assumed = {symbol: Poly.of(symbol) // multiple * multiple for symbol, multiple in self.multiples.items()}
+        return problem.assuming(assumed | dict.fromkeys(self.units, ONE))
+
+    def conditions(self, b: Builder) -> list[Condition]:
+        divisible = [b.equal(Poly.of(symbol) % multiple, 0) for symbol, multiple in self.multiples.items()]
+        return divisible + [b.equal(Poly.of(symbol), 1) for symbol in self.units]
+
+    def _widths(self, problem: Problem) -> tuple[int, int, int]:
+        aligned = self.applied(problem)
+        return aligned.a.width, aligned.b.width, aligned.result.width
+
+
+def _is_innermost_stride(symbol: Symbol) -> bool:
+    field = symbol.source
+    return (
+        isinstance(field, Field) and field.kind == "stride" and field.axis == memref_type(field.root).get_num_dims() - 1
+    )

@@ -1,0 +1,164 @@
+"""A region of a contraction, as a function of flat coordinates: what it reads and writes, and with which strides."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr
+from xdsl.ir import Block, Operation, SSAValue
+
+from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
+from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.indices import Field, Indices
+from vyre_dialect.passes.symbolic.poly import ZERO, Index, Poly, Symbol
+
+
+class Axis(StrEnum):
+    SPLIT = "split"  # which part of k
+    BATCH = "batch"
+    M = "m"
+    N = "n"
+    K = "k"
+
+
+Cell = Mapping[Axis, Poly]
+Access = memref.LoadOp | memref.StoreOp
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """One of the axes that a flat coordinate runs over. `index` is its block argument."""
+
+    index: Poly
+    extent: Poly
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """An access that is `root[offset + row * row_stride + col + batch indices * their strides]`."""
+
+    root: SSAValue
+    offset: Poly
+    row_stride: Poly
+    batch: tuple[tuple[Dimension, Poly], ...]
+
+    def is_aligned(self, alignment: int, stride_alignment: int) -> bool:
+        bits = storage_bits(memref_type(self.root).element_type)
+        starts = (self.offset, *(stride for _, stride in self.batch))
+        is_start_aligned = all(start.divisor * bits % (8 * alignment) == 0 for start in starts)
+        return is_start_aligned and self.row_stride.divisor * bits % (8 * stride_alignment) == 0
+
+
+@dataclass(frozen=True)
+class Body:
+    block: Block
+    groups: Mapping[Axis, Sequence[Dimension]]  # outermost first
+    indices: Indices
+    assumed: Mapping[Symbol, Poly] = field(default_factory=dict[Symbol, Poly])  # what the host has checked
+
+    def defines(self, source: object) -> bool:
+        """Whether a value, or the source of a symbol, belongs to the region."""
+        return (source.root if isinstance(source, Field) else source) in self.values
+
+    @cached_property
+    def values(self) -> dict[object, SSAValue]:
+        """The region's own values, each under itself, so that a symbol's source can be looked up."""
+        blocks = [self.block, *(block for op in self.block.walk() for region in op.regions for block in region.blocks)]
+        results = (result for op in self.block.walk() for result in op.results)
+        return {value: value for value in (*results, *(argument for block in blocks for argument in block.args))}
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        return [op for op in self.block.walk() if isinstance(op, Access)]
+
+    def extent(self, axis: Axis) -> Poly:
+        total = Poly.of(1)
+        for dimension in self.groups[axis]:
+            total *= dimension.extent
+        return total.substitute(self.assumed)
+
+    def bindings(self, cell: Cell) -> dict[Symbol, Poly]:
+        """The block arguments at `cell`, and the assumptions. Axes that `cell` leaves out stay as they are."""
+        bound = dict(self.assumed)
+        for axis, dimensions in self.groups.items():
+            if (rest := cell.get(axis)) is None:
+                continue
+            for dimension in reversed(dimensions):
+                index = rest
+                if dimension is not dimensions[0]:
+                    extent = dimension.extent.substitute(self.assumed)
+                    rest, index = rest // extent, rest % extent
+                if isinstance(symbol := dimension.index.atom, Symbol):
+                    bound[symbol] = index
+        return bound
+
+    def address(self, access: Access, cell: Cell) -> Poly:
+        return self.indices.address(access.memref, access.indices).substitute(self.bindings(cell)).recombined()
+
+    def step(self, access: Access, axis: Axis) -> Poly:
+        """How far apart the first two cells along `axis` lie."""
+        return self.address(access, {axis: Poly.of(1)}) - self.address(access, {axis: ZERO})
+
+    def varies(self, poly: Poly) -> bool:
+        """Whether `poly` depends on something that the region loads or computes, rather than on the cell alone."""
+        return any(self.defines(symbol.source) and symbol.source not in self.block.args for symbol in poly.symbols)
+
+    def width(self, access: Access, axis: Axis, unit: int = 1) -> int:
+        """How many cells along `axis`, `unit` apart, one aligned instruction can move."""
+        length = 8 * MAX_ACCESS_BYTES // storage_bits(memref_type(access.memref).element_type)
+        line = Poly.of(Symbol(None, 0, MAX_EXTENT))
+        while length > 1:
+            place = Poly.of(Symbol(None, 0, length - 1))
+            start = self.address(access, {axis: (line * length + place) * unit}) - place
+            if start.divisor % length == 0 and place.atom not in start.symbols and not self.varies(start):
+                break
+            length //= 2
+        return length
+
+    def matrix(self, access: Access, rows: Axis, cols: Axis) -> Matrix | None:
+        """The access as a strided matrix whose `cols` are contiguous, if it is one."""
+        row, col = Symbol(None, 0, MAX_EXTENT), Symbol(None, 0, MAX_EXTENT)
+        address = self.address(access, {rows: Poly.of(row), cols: Poly.of(col)})
+        outer = [d for axis, group in self.groups.items() if axis not in (rows, cols) for d in group]
+        batch = [(d, symbol) for d in outer if isinstance(symbol := d.index.atom, Symbol) and symbol in address.symbols]
+        symbols = [row, col, *(symbol for _, symbol in batch)]
+        strides = [stride for symbol in symbols if (stride := address.stride(symbol)) is not None]
+        if len(strides) < len(symbols) or strides[1] != 1 or self.varies(address):
+            return None
+        if any(not stride.symbols.isdisjoint(symbols) for stride in strides):
+            return None
+        offset = address.substitute(dict.fromkeys(symbols, 0))
+        steps = tuple((dimension, stride) for (dimension, _), stride in zip(batch, strides[2:], strict=True))
+        return Matrix(self.indices.view(access.memref).root, offset, strides[0], steps)
+
+    def slice(self, values: Iterable[SSAValue]) -> list[Operation]:
+        """The top-level ops that `values` are computed by, in order."""
+        needed: set[Operation] = set()
+        pending = list(values)
+        while pending:
+            op = pending.pop().owner
+            if isinstance(op, Operation) and op.parent is self.block and op not in needed:
+                needed.add(op)
+                pending += [operand for inner in op.walk() for operand in inner.operands]
+        return [op for op in self.block.ops if op in needed]
+
+
+def strided_view(
+    b: Builder, root: SSAValue, offset: Poly, sizes: Sequence[Index], strides: Sequence[Index]
+) -> SSAValue:
+    """A `memref.reinterpret_cast` of `root`."""
+
+    def known(values: Sequence[Index]) -> list[int | None]:
+        return [Poly.of(value).constant for value in values]
+
+    def mixed(values: Sequence[Index]) -> list[SSAValue | int]:
+        return [b.index(value) if n is None else n for value, n in zip(values, known(values), strict=True)]
+
+    source = memref_type(root)
+    shape = [DYNAMIC_INDEX if size is None else size for size in known(sizes)]
+    layout = StridedLayoutAttr(known(strides), offset.constant)
+    type = MemRefType(source.element_type, shape, layout, source.memory_space)
+    return b.value(memref.ReinterpretCastOp.from_dynamic(root, mixed([offset]), mixed(sizes), mixed(strides), type))

@@ -1,0 +1,130 @@
+"""Brings operands in from global memory. Cells past an edge become zero, after any work on the operand."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IntegerType, i8
+from xdsl.ir import SSAValue
+
+from vyre_dialect.ir.memory_ops import AsyncCopyOp
+from vyre_dialect.isa.elements import BYTE_CONTAINER_SHIFT
+from vyre_dialect.passes.schedule.body import Axis, Cell
+from vyre_dialect.passes.schedule.grid import Tile
+from vyre_dialect.passes.schedule.line import Line
+from vyre_dialect.passes.schedule.product import Feed
+from vyre_dialect.passes.schedule.stage import Stage
+from vyre_dialect.passes.schedule.values import Item, convert, items, pack, scalar, store, zero
+from vyre_dialect.passes.symbolic.builder import Builder, Condition
+from vyre_dialect.passes.symbolic.poly import Index, Poly, maximum, minimum
+
+
+def fetch(
+    b: Builder, feed: Feed, tile: Tile, first: Cell, along: Axis, length: int, wanted: Condition = True
+) -> Callable[[], SSAValue]:
+    """Issues the loads for a line of cells. Calling the result builds the rest of the work, and gives the line."""
+    operand = feed.operand
+    unit = operand.k_unit if along is Axis.K else 1
+    piece = tile.unbroken(along, length, unit)
+    pieces: list[tuple[Line, Condition]] = []
+    for start in range(0, length, piece):
+        cells = [{**first, along: first[along] + place * unit} for place in range(start, start + piece)]
+        line, is_inside = Line.over(b, operand.body, cells), tile.holds(b, cells[0], operand.axis, Axis.K)
+        line.run(operand.ops, b.all_of(wanted, is_inside), keep=True)
+        pieces.append((line, is_inside))
+
+    def finish() -> SSAValue:
+        elements: list[Item] = []
+        for line, is_inside in pieces:
+            staged = [_staged(b, feed, item) for item in line.values(operand.value)]
+            if is_inside is not True and (operand.load is None or operand.type != feed.type):
+                packed = pack(b, staged)
+                staged = items(b.select(is_inside, packed, zero(b, packed.type)))
+            elements += staged
+        return pack(b, elements)
+
+    return finish
+
+
+def _staged(b: Builder, feed: Feed, item: Item) -> Item:
+    operand, element = feed.operand, feed.element
+    if element is None or not element.is_float or feed.type != i8:
+        return convert(b, item, feed.type, operand.unsigned)
+    bits = convert(b, b.pure(arith.BitcastOp, [scalar(b, item)], IntegerType(element.bits)), i8, unsigned=True)
+    return b.binary(arith.ShLIOp, scalar(b, bits), b.constant(BYTE_CONTAINER_SHIFT[element], i8))
+
+
+@dataclass(frozen=True)
+class Filler:
+    """Shares the lines of one stage among a block's threads."""
+
+    b: Builder
+    stage: Stage
+    buffer: SSAValue
+    tile: Tile
+    thread: Poly
+
+    def copies(self, step: Index, slot: Index) -> list[Callable[[], None]]:
+        """Each builds one of this thread's asynchronous copies for `step` of k."""
+        length = self.stage.copy_length
+        return [
+            partial(self._copy, step, [slot, row, col + start], is_mine)
+            for row, col, is_mine in self._lines()
+            for start in range(0, self.stage.line, length)
+        ]
+
+    def fetch(self, step: Index, wanted: Condition) -> Callable[[Index], None]:
+        """Loads this thread's lines for `step` into registers. Calling the result stores them in a slot."""
+        b, stage = self.b, self.stage
+        lines = [
+            (
+                row,
+                col,
+                is_mine,
+                fetch(
+                    b,
+                    stage.feed,
+                    self.tile,
+                    self._cell(step, row, col),
+                    stage.feed.axes[1],
+                    stage.line,
+                    b.all_of(wanted, is_mine),
+                ),
+            )
+            for row, col, is_mine in self._lines()
+        ]
+
+        def deposit(slot: Index) -> None:
+            for row, col, is_mine, finish in lines:
+                b.branch(is_mine, partial(store, b, finish(), self.buffer, [slot, row, col]))
+
+        return deposit
+
+    def _lines(self) -> Iterator[tuple[Poly, Poly, Condition]]:
+        stage = self.stage
+        per_row = stage.shape[1] // stage.line
+        for first in range(0, stage.lines, stage.schedule.threads):
+            number = self.thread + first
+            yield number // per_row, number % per_row * stage.line, self.b.less(number, stage.lines)
+
+    def _cell(self, step: Index, row: Index, col: Index) -> Cell:
+        feed = self.stage.feed
+        offsets = dict(zip(feed.axes, (row, col), strict=True))
+        offsets[Axis.K] = offsets[Axis.K] * feed.operand.k_unit + step * self.stage.schedule.tile[2]
+        return self.tile.cell(offsets)
+
+    def _copy(self, step: Index, place: Sequence[Index], is_mine: Condition) -> None:
+        b, tile, operand, length = self.b, self.tile, self.stage.feed.operand, self.stage.copy_length
+        across, along = self.stage.feed.axes
+        first, last = (self._cell(step, place[1], place[2] + offset) for offset in (0, length - 1))
+        assert operand.load is not None
+        source, subscripts = Line.over(b, operand.body, [first, last]).place(operand.load, 0, 1)
+        if tile.unbroken(along, length, operand.k_unit) == length:
+            count, is_inside = Poly.of(length), tile.holds(b, first, across, along)
+        else:
+            left = (tile.edges[along] - first[along]).ceildiv(operand.k_unit)
+            count, is_inside = maximum(0, minimum(left, length)), tile.holds(b, first, across)
+        valid = None if count == length and is_inside is True else b.select(is_inside, b.index(count), b.index(0))
+        copy = AsyncCopyOp(length, source, b.subscripts(subscripts), self.buffer, b.subscripts(place), valid)
+        b.branch(is_mine, lambda: b.emit(copy))

@@ -1,0 +1,218 @@
+"""Runs a region of a contraction for a line of neighbouring cells at once, merging their loads and stores."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from xdsl.dialects import memref, scf
+from xdsl.dialects.builtin import MemRefType, i1
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import IsTerminator
+
+from vyre_dialect.ir.abi import memref_type, storage_bits
+from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
+from vyre_dialect.passes.schedule.body import Access, Body, Cell, strided_view
+from vyre_dialect.passes.schedule.values import Item, Part, items, load, pack, scalar, store, zero
+from vyre_dialect.passes.symbolic.builder import INDEX, Builder, Condition
+from vyre_dialect.passes.symbolic.indices import integer_bits
+from vyre_dialect.passes.symbolic.poly import Index, Poly, Symbol
+
+_DESCRIBE_MEMORY = (memref.DimOp, memref.ReinterpretCastOp, memref.ExtractStridedMetaDataOp)
+
+
+def has_effects(op: Operation) -> bool:
+    """Such ops run in program order and under the line's guard. The others run when their result is needed."""
+    touches_memory = any(isinstance(value.type, MemRefType) for value in (*op.operands, *op.results))
+    return bool(op.regions) or (touches_memory and not isinstance(op, _DESCRIBE_MEMORY))
+
+
+def writes(op: Operation) -> bool:
+    return any(has_effects(inner) and not inner.regions and not isinstance(inner, memref.LoadOp) for inner in op.walk())
+
+
+@dataclass(frozen=True)
+class Line:
+    b: Builder
+    body: Body
+    bindings: Sequence[Mapping[Symbol, Poly]]  # one for each cell
+    known: dict[SSAValue, list[Item]]  # a value of the region, in each cell
+
+    @staticmethod
+    def over(b: Builder, body: Body, cells: Sequence[Cell]) -> "Line":
+        return Line(b, body, [body.bindings(cell) for cell in cells], {})
+
+    def run(self, ops: Sequence[Operation], guard: Condition = True, keep: bool = False) -> None:
+        """Runs those of `ops` that have effects, where `guard` holds. With `keep`, their results are zero elsewhere."""
+        ops = [op for op in ops if has_effects(op) and not op.has_trait(IsTerminator)]
+        if guard is True:
+            for op in ops:
+                self._run(op)
+            return
+        results = [result for op in ops for result in op.results] if keep else []
+        inner = replace(self, known=dict(self.known))
+
+        def then() -> list[Sequence[Item]]:
+            inner.run(ops)
+            return [inner.known[result] for result in results]
+
+        if guard is False:
+            self.known.update({result: [zero(self.b, result.type)] * len(self.bindings) for result in results})
+        elif ops:
+            self.known.update(zip(results, self._guarded(guard, then), strict=True))
+
+    def values(self, value: SSAValue) -> list[Item]:
+        """`value` in each cell."""
+        if not self.body.defines(value):
+            return [value] * len(self.bindings)
+        pending = [value]
+        while value not in self.known:
+            current = pending[-1]
+            if current in self.known:
+                pending.pop()
+            elif self._is_index_arithmetic(current):
+                self.known[current] = [self.b.integer(poly, current.type) for poly in self.polys(current)]
+            else:
+                op = current.owner
+                assert isinstance(op, Operation) and not has_effects(op), f"{op} has not run"
+                missing = [
+                    operand for operand in op.operands if self.body.defines(operand) and operand not in self.known
+                ]
+                pending += missing
+                if not missing:
+                    self._compute(op)
+        return self.known[value]
+
+    def polys(self, value: SSAValue) -> list[Poly]:
+        return self._bound(self.body.indices.of(value))
+
+    def place(self, access: Access, first: int, last: int) -> tuple[SSAValue, list[Index]]:
+        """A memref and subscripts that start a contiguous run from cell `first` to cell `last`."""
+        view = self.body.indices.view(access.memref)
+        subscripts = [self.polys(subscript) for subscript in access.indices]
+        addresses = self._addresses(access)
+        span = addresses[last] - addresses[first]
+        is_one_row = span == 0 or (view.strides[-1] == 1 and subscripts[-1][last] - subscripts[-1][first] == span)
+        if is_one_row and not self.body.defines(access.memref):
+            return access.memref, [subscript[first] for subscript in subscripts]
+        return strided_view(self.b, scalar(self.b, self.values(view.root)[first]), addresses[first], [span + 1], [1]), [
+            0
+        ]
+
+    def _is_index_arithmetic(self, value: SSAValue) -> bool:
+        if (integer_bits(value) or 0) <= 1:
+            return False
+        poly = self.body.indices.of(value)
+        if value in self.body.block.args:
+            return value.type == INDEX
+        is_opaque = any(symbol.source is value for symbol in poly.symbols)
+        return not is_opaque and (value.type == INDEX or not self._data_symbols(poly))
+
+    def _data_symbols(self, poly: Poly) -> list[Symbol]:
+        """The symbols of `poly` that stand for what the region loads or is given, rather than for the cell."""
+        return [s for s in poly.symbols if self.body.defines(s.source) and s not in self.bindings[0]]
+
+    def _bound(self, poly: Poly) -> list[Poly]:
+        data: dict[Symbol, list[Poly]] = {}
+        for symbol in sorted(self._data_symbols(poly), key=lambda symbol: symbol.serial):
+            source = self.body.values[symbol.source]
+            data[symbol] = [self.b.indices.of(scalar(self.b, item)) for item in self.values(source)]
+        return [
+            poly.substitute({**bindings, **{symbol: values[cell] for symbol, values in data.items()}})
+            for cell, bindings in enumerate(self.bindings)
+        ]
+
+    def _addresses(self, access: Access) -> list[Poly]:
+        return [poly.recombined() for poly in self._bound(self.body.indices.address(access.memref, access.indices))]
+
+    def _scalars(self, value: SSAValue) -> list[SSAValue]:
+        return [scalar(self.b, item) for item in self.values(value)]
+
+    def _compute(self, op: Operation) -> None:
+        if len(op.results) != 1:
+            return self._clone(op)
+        columns = [self._scalars(operand) for operand in op.operands]
+        self.known[op.results[0]] = [
+            self.b.pure(type(op), [column[cell] for column in columns], op.results[0].type, op.properties)
+            for cell in range(len(self.bindings))
+        ]
+
+    def _run(self, op: Operation) -> None:
+        if isinstance(op, memref.LoadOp):
+            loaded: dict[Poly, Item] = {}
+            for addresses, first, last in self._runs(op):
+                loaded.update(
+                    zip(addresses, items(load(self.b, *self.place(op, first, last), len(addresses))), strict=True)
+                )
+            self.known[op.res] = [loaded[address] for address in self._addresses(op)]
+        elif isinstance(op, memref.StoreOp):
+            stored = dict(zip(self._addresses(op), self.values(op.value), strict=True))
+            for addresses, first, last in self._runs(op):
+                store(self.b, pack(self.b, [stored[address] for address in addresses]), *self.place(op, first, last))
+        elif isinstance(op, scf.IfOp) and len(conditions := set(self._scalars(op.cond))) == 1:
+            self._branch(op, conditions.pop())
+        else:
+            self._clone(op)
+
+    def _runs(self, access: Access) -> list[tuple[list[Poly], int, int]]:
+        """The distinct addresses cut into the longest aligned runs, each with the cells at its two ends."""
+        cells = {address: cell for cell, address in enumerate(self._addresses(access))}
+        element = memref_type(access.memref).element_type
+        longest = 1 if element == i1 else 8 * MAX_ACCESS_BYTES // storage_bits(element)
+        runs: list[tuple[list[Poly], int, int]] = []
+        left = list(cells)
+        while left:
+            length = longest
+            while length > 1 and (left[0].divisor % length or left[:length] != [left[0] + i for i in range(length)]):
+                length //= 2
+            run, left = left[:length], left[length:]
+            runs.append((run, cells[run[0]], cells[run[-1]]))
+        return runs
+
+    def _branch(self, op: scf.IfOp, condition: SSAValue) -> None:
+        """An `scf.if` that all cells take alike keeps its accesses merged."""
+
+        def side(ops: Sequence[Operation]) -> Callable[[], list[SSAValue]]:
+            def build() -> list[SSAValue]:
+                inner = replace(self, known=dict(self.known))
+                inner.run(ops)
+                return [pack(self.b, inner.values(value)) for value in ops[-1].operands]
+
+            return build
+
+        otherwise = side(list(op.false_region.ops)) if op.false_region.blocks else None
+        results = self.b.branch(condition, side(list(op.true_region.ops)), otherwise)
+        self.known.update({old: items(new) for old, new in zip(op.results, results, strict=True)})
+
+    def _clone(self, op: Operation) -> None:
+        inside = {value for inner in op.walk() for value in inner.results}
+        inside.update(
+            arg for inner in op.walk() for region in inner.regions for block in region.blocks for arg in block.args
+        )
+        inputs = {value: self._scalars(value) for inner in op.walk() for value in inner.operands if value not in inside}
+        copies = [
+            self.b.emit(op.clone({value: cells[cell] for value, cells in inputs.items()}))
+            for cell in range(len(self.bindings))
+        ]
+        self.known.update({result: [copy[result.index] for copy in copies] for result in op.results})
+
+    def _guarded(self, guard: SSAValue, then: Callable[[], list[Sequence[Item]]]) -> list[list[Item]]:
+        """What `then` gives where `guard` holds, and zeros elsewhere. Vectors leave the branch whole."""
+        columns: list[Sequence[Item]] = []
+        wholes: list[SSAValue] = []
+
+        def whole(item: Item) -> SSAValue:
+            return item.whole if isinstance(item, Part) else item
+
+        def build() -> list[SSAValue]:
+            columns.extend(then())
+            wholes.extend(dict.fromkeys(whole(item) for column in columns for item in column))
+            return wholes
+
+        def zeros() -> list[SSAValue]:
+            return [zero(self.b, value.type) for value in wholes]
+
+        results = self.b.branch(guard, build, zeros)
+        outside = dict(zip(wholes, results, strict=True))
+        return [
+            [Part(outside[item.whole], item.position) if isinstance(item, Part) else outside[item] for item in column]
+            for column in columns
+        ]

@@ -1,0 +1,164 @@
+"""The pass that gives every contraction a schedule."""
+
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from itertools import islice
+from math import prod
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, UnitAttr, i64
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from vyre_dialect.errors import CompileError
+from vyre_dialect.ir.contract import ContractOp
+from vyre_dialect.ir.diagnostics import error_at, remark
+from vyre_dialect.isa.targets import DEFAULT_ARCH, capabilities
+from vyre_dialect.passes.schedule.alignment import Alignment
+from vyre_dialect.passes.schedule.body import Axis
+from vyre_dialect.passes.schedule.planner import Design, designs
+from vyre_dialect.passes.schedule.problem import Problem
+from vyre_dialect.passes.schedule.route import Request
+from vyre_dialect.passes.schedule.schedule import OptionValue, Path, Refusal, Wishes
+from vyre_dialect.passes.schedule.warpgroup_kernel import tensor_map_limits
+from vyre_dialect.passes.symbolic.builder import Builder, Condition
+from vyre_dialect.passes.symbolic.indices import Indices
+
+TARGET, DEVICE_NAME, SM_COUNT, SCHEDULES = "vyre.target", "vyre.device_name", "vyre.sm_count", "vyre.schedules"
+TF32, ALIGNED = "tf32", "aligned"  # on a contraction: f32 may be rounded; the host has checked its `Alignment`
+
+_CANDIDATES = 12
+
+
+@dataclass(frozen=True)
+class PlanOptions(ModulePass):
+    arch: str = DEFAULT_ARCH
+    device_name: str | None = None
+    sm_count: int | None = None
+    tf32: bool = False
+    require_mma: bool = False
+    path: str | None = None
+    tile: tuple[int, ...] | None = None
+    warps: tuple[int, ...] | None = None
+    stages: int | None = None
+    line: int | None = None
+    arrangement: str | None = None
+    transport: str | None = None
+    fill: str | None = None
+    group: int | None = None
+    split_k: int | None = None
+    cluster: int | None = None
+    flush: int | None = None
+    repack: bool | None = None
+
+    def request(self) -> Request:
+        target = capabilities(self.arch, self.device_name)
+        if self.sm_count is not None and not 0 < self.sm_count <= 4096:
+            raise CompileError(f"bad option sm-count={self.sm_count}; give 1 to 4096")
+        wishes = Wishes.of({field.name: getattr(self, field.name) for field in fields(Wishes)})
+        return Request(target, self.sm_count or target.sm_count, self.tf32, wishes)
+
+
+@dataclass(frozen=True)
+class Plan(PlanOptions):
+    """Sends each `vyre.contract` through the gate and writes a schedule on it, with a remark that gives both.
+
+    Schedule options override the planner's choices. Where sizes are known only at launch, the contraction is doubled
+    under an `scf.if`: one for aligned sizes, which the options apply to, and one for any.
+    """
+
+    name = "vyre-plan"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        request = self.request()
+        op.attributes[TARGET] = StringAttr(self.arch)
+        op.attributes[SM_COUNT] = IntegerAttr(request.sm_count, i64)
+        if self.device_name:
+            op.attributes[DEVICE_NAME] = StringAttr(self.device_name)
+        for function in [inner for inner in op.walk() if isinstance(inner, func.FuncOp)]:
+            contracts = [inner for inner in function.walk() if isinstance(inner, ContractOp)]
+            if schedules := [schedule for contract in contracts if (schedule := self._plan(contract, request))]:
+                function.attributes[SCHEDULES] = ArrayAttr(schedules)
+
+    def _plan(self, op: ContractOp, request: Request) -> DictionaryAttr | None:
+        b = Builder(op)
+        problem = Problem.read(op, b.indices)
+        if not problem.multiplies:
+            remark(op, "this product has a size of zero, so nothing is multiplied")
+            return None
+        if self.tf32:
+            op.attributes[TF32] = UnitAttr()
+        if op.schedule:  # planned before, or by hand
+            request = replace(request, wishes=Wishes.from_attribute(op.schedule))
+        alignment = Alignment.wanted_by(problem)
+        design = best_design(alignment.applied(problem), request)
+        decision = design.product.decision
+        if self.require_mma and decision.reason:
+            raise error_at(op, f"require-mma is set, but this product gets no MMA: {decision.reason}")
+        remark(op, _description(problem, design))
+        op.schedule = design.schedule.to_attribute()
+        conditions = alignment.conditions(b)
+        if design.schedule.path is Path.WGMMA:
+            limits = tensor_map_limits(design.product, design.schedule)
+            conditions += [b.all_of(b.less(0, value), b.less(value, most + 1)) for value, most in limits]
+        if (is_aligned := b.all_of(*conditions)) is not True:
+            _double(b, op, is_aligned, best_design(problem, _for_any_size(request, design)))
+        return design.schedule.to_attribute()
+
+
+def best_design(problem: Problem, request: Request) -> Design:
+    try:
+        return next(designs(problem, request))
+    except Refusal as refusal:
+        raise error_at(problem.op, str(refusal)) from None
+
+
+def _for_any_size(request: Request, aligned: Design) -> Request:
+    path = Path.COOPERATIVE if aligned.schedule.path is Path.COOPERATIVE else Path.MMA
+    return replace(request, wishes=Wishes(path=path))
+
+
+def _double(b: Builder, op: ContractOp, is_aligned: Condition, general: Design) -> None:
+    first, second = op.clone(), op.clone()
+    first.attributes[ALIGNED] = UnitAttr()
+    second.schedule = general.schedule.to_attribute()
+    b.branch(is_aligned, lambda: b.emit(first), lambda: b.emit(second))
+    Rewriter.erase_op(op)
+
+
+def _description(problem: Problem, design: Design) -> str:
+    sizes = [problem.extent(axis).constant for axis in (Axis.BATCH, Axis.M, Axis.N, Axis.K)]
+    size = "x".join("?" if size is None else str(size) for size in sizes[sizes[0] == 1 :])
+    decision = design.product.decision
+    if decision.form is None:
+        instruction = f"scalar FMAs ({decision.reason})"
+    else:
+        form = decision.form.with_n(design.schedule.tile[1]) if design.schedule.path is Path.WGMMA else None
+        instruction = (form or decision.form).label
+    return "; ".join([f"{size} product promoted to {instruction} with {design.schedule}", *design.notes])
+
+
+def candidate_schedules(module: ModuleOp, arch: str, **options: Any) -> list[dict[str, OptionValue]]:
+    """Schedules worth timing for the module's largest contraction, as `compile`'s keywords; the default is first."""
+    known = {field.name for field in fields(PlanOptions)}
+    request = Plan(arch, **{name: value for name, value in options.items() if name in known}).request()
+    problems = [Problem.read(op, Indices()) for op in module.walk() if isinstance(op, ContractOp)]
+    problems = [problem for problem in problems if problem.multiplies]
+    if not problems:
+        return []
+    problem = max(
+        problems, key=lambda each: prod(each.extent(axis).high for axis in (Axis.BATCH, Axis.M, Axis.N, Axis.K))
+    )
+    problem = Alignment.wanted_by(problem).applied(problem)
+    best = best_design(problem, request).schedule
+    schedules = [design.schedule for design in islice(designs(problem, request), _CANDIDATES)]
+    # The model has no opinion on these, so each gets a turn.
+    for name, value in (("cluster", 2), ("repack", not best.repack), ("stages", max(2, best.stages - 1)), ("group", 4)):
+        if getattr(request.wishes, name) is None:
+            with suppress(Refusal):
+                schedules.append(
+                    next(designs(problem, replace(request, wishes=replace(request.wishes, **{name: value})))).schedule
+                )
+    return [schedule.options() for schedule in dict.fromkeys(schedules)]

@@ -1,0 +1,123 @@
+"""Completes the user's wishes into schedules that fit the target, best first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, Arrangement
+from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, MAX_THREAD_REGISTERS, WARPGROUP_SIZE
+from vyre_dialect.passes.schedule import warp_kernel, warpgroup_kernel
+from vyre_dialect.passes.schedule.problem import Problem
+from vyre_dialect.passes.schedule.product import Product
+from vyre_dialect.passes.schedule.route import Request, Route, choose_route
+from vyre_dialect.passes.schedule.schedule import Fill, Path, Refusal, Schedule, Transport, spelled
+from vyre_dialect.passes.schedule.shapes import Model, Shape
+from vyre_dialect.passes.schedule.stage import Stage, ring_bytes
+from vyre_dialect.passes.schedule.workspace import PartialSums
+
+
+@dataclass(frozen=True)
+class Design:
+    route: Route
+    schedule: Schedule
+    product: Product  # as the main kernel sees it: reading the repacked operands, and storing the partial sums
+    parts: PartialSums | None
+
+    @property
+    def notes(self) -> list[str]:
+        notes = list(self.route.notes)
+        stages = [Stage(feed, self.schedule) for feed in self.product.feeds[:2]]
+        if self.schedule.fill is Fill.ASYNC and not all(stage.is_async for stage in stages):
+            notes.append("an operand that is computed, or aligned to less than 4 bytes, is filled through registers")
+        if any(stage.transport is not self.schedule.transport for stage in stages):
+            notes.append("an operand that ldmatrix cannot transpose is loaded manually")
+        return notes
+
+
+def designs(problem: Problem, request: Request) -> Iterator[Design]:
+    """Raises `Refusal` if there is none."""
+    route = choose_route(problem, request)
+    model = Model(route.product, route.path, route.fill, request.target, request.sm_count, request.wishes)
+    refusals: list[Refusal] = []
+    shapes = model.ranked()
+    for shape in shapes:
+        try:
+            yield _design(route, model, shape)
+        except Refusal as refusal:
+            refusals.append(refusal)
+    if not shapes:
+        given = (spelled(name, value) for name in ("tile", "warps") if (value := getattr(request.wishes, name)))
+        m, n, _ = model.unit
+        raise Refusal(f"{' with '.join(given)} cannot be shared evenly; each warp takes a multiple of {m} by {n} cells")
+    if len(refusals) == len(shapes):
+        raise refusals[0]
+
+
+def _design(route: Route, model: Model, shape: Shape) -> Design:
+    product, parts = route.product, None
+    if shape.split_k > 1:
+        parts = PartialSums.of(product.problem, product.sum_type, shape.split_k)
+        product = replace(product, problem=replace(product.problem, result=parts.result))
+    schedule = _schedule(route, model, shape)
+    _check_threads(schedule, model, shape)
+    fewest = schedule.stages if model.wishes.stages else min(schedule.stages, 2 if route.path is Path.WGMMA else 1)
+    needed = 0
+    for stages in range(schedule.stages, fewest - 1, -1):
+        schedule = replace(schedule, stages=stages)
+        if (needed := _SHARED_MEMORY[route.path](product, schedule)) <= model.target.shared_bytes:
+            return Design(route, schedule, product, parts)
+    raise Refusal(
+        f"{spelled('tile', schedule.tile)} with stages={schedule.stages} needs {needed} bytes of shared memory, "
+        f"and {model.target} has {model.target.shared_bytes}; use a smaller tile or fewer stages"
+    )
+
+
+_SHARED_MEMORY = {
+    Path.MMA: warp_kernel.shared_memory,
+    Path.WGMMA: warpgroup_kernel.shared_memory,
+    Path.COOPERATIVE: ring_bytes,
+}
+
+
+def _schedule(route: Route, model: Model, shape: Shape) -> Schedule:
+    wishes, bits, is_wgmma = model.wishes, route.product.feeds[0].bits, route.path is Path.WGMMA
+    line = (not is_wgmma and wishes.line) or 8 * MAX_ACCESS_BYTES // bits
+    if line * bits > 8 * BANK_ROW_BYTES:
+        raise Refusal(f"line={line} is wider than {BANK_ROW_BYTES} bytes; use at most {8 * BANK_ROW_BYTES // bits}")
+    arrangement = wishes.arrangement or (Arrangement.SWIZZLED if model.target.prints_ptx else Arrangement.IN_ORDER)
+    if route.transport is Transport.WMMA and arrangement is Arrangement.SWIZZLED:
+        if wishes.arrangement:
+            raise Refusal(f"{model.target} has only wmma, which cannot follow a swizzle; use arrangement=padded")
+        arrangement = Arrangement.PADDED
+    return Schedule(
+        path=route.path,
+        tile=shape.tile,
+        warps=shape.warps,
+        stages=0 if route.fill is Fill.NONE else wishes.stages or model.most_stages(shape),
+        line=line,
+        arrangement=arrangement,
+        transport=route.transport,
+        fill=route.fill,
+        group=wishes.group or (16 if shape.tile[1] > shape.tile[0] else 8),  # about a square of tiles at a time
+        split_k=shape.split_k,
+        cluster=(is_wgmma and wishes.cluster) or 1,
+        flush=model.flush,
+        repack=bool(route.repacked),
+    )
+
+
+def _check_threads(schedule: Schedule, model: Model, shape: Shape) -> None:
+    is_wgmma = schedule.path is Path.WGMMA
+    threads, most = schedule.threads + WARPGROUP_SIZE * is_wgmma, model.target.max_block_threads
+    if threads > most:
+        raise Refusal(
+            f"{spelled('warps', schedule.warps)} makes {threads} threads, and a block has at most {most}; use fewer"
+        )
+    # A warp's sums may spill, slowly. Those of a wgmma cannot, and need room beside them.
+    room = warpgroup_kernel.consumer_registers(schedule) - 32 if is_wgmma else MAX_THREAD_REGISTERS + 1
+    if (registers := model.sum_registers(shape)) > room:
+        raise Refusal(
+            f"{spelled('tile', schedule.tile)} on {spelled('warps', schedule.warps)} takes {registers} registers a thread "
+            f"for its sums, and there is room for {room}; use more warps or a smaller tile"
+        )
+    if is_wgmma and schedule.cluster > 1 and Stage(model.product.feeds[1], schedule).shape[0] % (8 * schedule.cluster):
+        raise Refusal("a cluster cannot halve this tile's right operand; make its n and k multiples of 16")

@@ -1,0 +1,245 @@
+"""A `vyre.contract` read as a batch of m by n by k products."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import gcd
+
+from xdsl.dialects import arith, memref
+from xdsl.dialects.builtin import f32
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from vyre_dialect.ir.abi import MAX_EXTENT
+from vyre_dialect.ir.contract import ContractOp, yielded
+from vyre_dialect.passes.schedule.body import Access, Axis, Body, Dimension
+from vyre_dialect.passes.schedule.line import has_effects, writes
+from vyre_dialect.passes.symbolic.indices import Indices, integer_bits
+from vyre_dialect.passes.symbolic.poly import Poly, Symbol, maximum, minimum
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A value that a region computes for each cell of `axis` and k."""
+
+    body: Body
+    axis: Axis  # M or N
+    value: SSAValue
+    unsigned: bool = False
+    k_unit: int = 1  # a block scale has one value for so many steps of k
+    is_rounded: bool = False  # to tf32 already
+
+    @property
+    def type(self) -> Attribute:
+        return self.value.type
+
+    @cached_property
+    def ops(self) -> list[Operation]:
+        """The ops that may bear on the value: its slice, or all of them if one has writes of its own."""
+        ops = list(self.body.block.ops)
+        return ops if any(map(writes, ops)) else self.body.slice([self.value])
+
+    @cached_property
+    def load(self) -> memref.LoadOp | None:
+        """The load that gives the value, if it is used as it lies in memory."""
+        op = self.value.owner
+        is_alone = [other for other in self.ops if has_effects(other)] == [op]
+        return op if isinstance(op, memref.LoadOp) and is_alone else None
+
+    @cached_property
+    def main_access(self) -> Access | None:
+        """The load that moves the most data: the one that follows the most axes."""
+        loads = [inner for op in self.ops for inner in op.walk() if isinstance(inner, memref.LoadOp)]
+        return max(loads, key=lambda load: _axes_followed(self.body, load), default=None)
+
+    @cached_property
+    def is_k_major(self) -> bool:
+        access = self.main_access
+        return access is None or self.body.step(access, Axis.K) == 1 or self.body.step(access, self.axis) != 1
+
+    @property
+    def contiguous_axis(self) -> Axis:
+        return Axis.K if self.is_k_major else self.axis
+
+    @cached_property
+    def width(self) -> int:
+        """How many values one aligned instruction can load."""
+        access, unit = self.main_access, self.k_unit if self.is_k_major else 1
+        return self.body.width(access, self.contiguous_axis, unit) if access else 1
+
+    def factors(self) -> "tuple[Operand, Operand] | None":
+        """The two narrow floats that the value is the widened product of, if it is."""
+        op = self.value.owner
+        if not isinstance(op, arith.MulfOp) or self.type != f32:  # a narrower product would round or overflow
+            return None
+        first, second = (replace(self, value=_narrowest(value)) for value in op.operands)
+        return first, second
+
+    def is_constant_over(self, run: int) -> bool:
+        """Whether the value is the same within each aligned run of so many steps of k."""
+        place = Symbol(None, 0, run - 1)
+        bindings = self.body.bindings({Axis.K: Poly.of(Symbol(None, 0, MAX_EXTENT)) * run + Poly.of(place)})
+        seen, pending = set[SSAValue](), [self.value]
+        while pending:
+            value = pending.pop()
+            if value in seen or not self.body.defines(value):
+                continue
+            seen.add(value)
+            if integer_bits(value) and not self.body.varies(poly := self.body.indices.of(value)):
+                if place in poly.substitute(bindings).symbols:
+                    return False
+            elif isinstance(op := value.owner, Operation):
+                pending += [operand for inner in op.walk() for operand in inner.operands]
+        return True
+
+
+@dataclass(frozen=True)
+class Result:
+    """What happens to each sum."""
+
+    body: Body
+
+    @property
+    def sum(self) -> SSAValue:
+        return self.body.block.args[-1]
+
+    @cached_property
+    def phases(self) -> tuple[list[Operation], list[Operation]]:
+        """The ops before the first write, whose loads may be issued early, and the others."""
+        ops = list(self.body.block.ops)
+        first = next((place for place, op in enumerate(ops) if writes(op)), len(ops))
+        return ops[:first], ops[first:]
+
+    @cached_property
+    def main_access(self) -> Access | None:
+        stores = [access for access in self.body.accesses if isinstance(access, memref.StoreOp)]
+        return max(stores, key=lambda store: _axes_followed(self.body, store), default=None)
+
+    @property
+    def only_store(self) -> memref.StoreOp | None:
+        """The store that ends the region, if it writes nothing else."""
+        late = [op for op in self.phases[1] if has_effects(op)]
+        return late[0] if len(late) == 1 and isinstance(late[0], memref.StoreOp) else None
+
+    @cached_property
+    def width(self) -> int:
+        """How many cells along n one aligned instruction stores, all on the same side of the edge."""
+        from_memory = self.body.width(self.main_access, Axis.N) if self.main_access else 1
+        return gcd(from_memory, self.body.extent(Axis.N).divisor)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """n is the axis along which the result is contiguous, so `a` may be the contraction's `rhs`."""
+
+    op: ContractOp
+    a: Operand
+    b: Operand
+    result: Result
+
+    @staticmethod
+    def read(op: ContractOp, indices: Indices) -> "Problem":
+        groups = {Axis.BATCH: op.batch, Axis.M: op.m, Axis.N: op.n, Axis.K: op.k}
+        extents = {
+            axis: [minimum(maximum(indices.of(v), 0), MAX_EXTENT) for v in group] for axis, group in groups.items()
+        }
+        a = Operand(
+            _body(op.lhs.block, (Axis.M, Axis.K), extents, indices), Axis.M, yielded(op.lhs), bool(op.lhs_unsigned)
+        )
+        b = Operand(
+            _body(op.rhs.block, (Axis.N, Axis.K), extents, indices), Axis.N, yielded(op.rhs), bool(op.rhs_unsigned)
+        )
+        problem = Problem(op, a, b, Result(_body(op.result.block, (Axis.M, Axis.N), extents, indices)))
+        return problem._sorted()._oriented() if problem.multiplies else problem
+
+    @property
+    def bodies(self) -> tuple[Body, Body, Body]:
+        return self.a.body, self.b.body, self.result.body
+
+    def extent(self, axis: Axis) -> Poly:
+        return (self.b if axis is Axis.N else self.a).body.extent(axis)
+
+    @property
+    def is_empty(self) -> bool:
+        return any(self.extent(axis) == 0 for axis in (Axis.BATCH, Axis.M, Axis.N))
+
+    @property
+    def multiplies(self) -> bool:
+        return not self.is_empty and self.extent(Axis.K) != 0
+
+    @property
+    def is_static(self) -> bool:
+        return all(self.extent(axis).constant is not None for axis in (Axis.BATCH, Axis.M, Axis.N, Axis.K))
+
+    def assuming(self, assumed: Mapping[Symbol, Poly]) -> "Problem":
+        return self._with([replace(body, assumed=assumed) for body in self.bodies])
+
+    def _with(self, bodies: Sequence[Body]) -> "Problem":
+        return Problem(self.op, replace(self.a, body=bodies[0]), replace(self.b, body=bodies[1]), Result(bodies[2]))
+
+    def _sorted(self) -> "Problem":
+        """Each group's axes by falling stride, so that neighbouring cells are neighbours in memory."""
+        bodies = list(self.bodies)
+        for axis, users in (
+            (Axis.M, (self.a, self.result)),
+            (Axis.N, (self.b, self.result)),
+            (Axis.K, (self.a, self.b)),
+        ):
+            if len(users[0].body.groups[axis]) < 2:
+                continue
+            choices = [strides for user in users if (strides := _strides(user.body, user.main_access, axis))]
+            strides = min(choices, key=lambda strides: 1 not in strides, default=None)
+            if strides is not None:
+                order = sorted(range(len(strides)), key=strides.__getitem__, reverse=True)
+                bodies = [
+                    replace(body, groups={**body.groups, axis: [body.groups[axis][i] for i in order]})
+                    if axis in body.groups
+                    else body
+                    for body in bodies
+                ]
+        return self._with(bodies)
+
+    def _oriented(self) -> "Problem":
+        body, store = self.result.body, self.result.main_access
+        if store is None or body.step(store, Axis.N) == 1 or body.step(store, Axis.M) != 1:
+            return self
+        other = {Axis.M: Axis.N, Axis.N: Axis.M}
+        swapped = self._with(
+            [
+                replace(body, groups={other.get(axis, axis): group for axis, group in body.groups.items()})
+                for body in self.bodies
+            ]
+        )
+        return Problem(self.op, replace(swapped.b, axis=Axis.M), replace(swapped.a, axis=Axis.N), swapped.result)
+
+
+def _body(block: Block, axes: tuple[Axis, Axis], extents: Mapping[Axis, Sequence[Poly]], indices: Indices) -> Body:
+    arguments = iter(block.args)
+    groups = {
+        axis: [
+            Dimension(indices.bound(next(arguments), 0, max(0, extent.high - 1)), extent) for extent in extents[axis]
+        ]
+        for axis in (Axis.BATCH, *axes)
+    }
+    return Body(block, groups, indices)
+
+
+def _strides(body: Body, access: Access | None, axis: Axis) -> list[int] | None:
+    """How far each axis of a group may step, with those that do not step at all counted as the longest."""
+    if access is None:
+        return None
+    address = body.address(access, {})
+    symbols = [dimension.index.atom for dimension in body.groups[axis]]
+    strides = [address.stride(symbol) if isinstance(symbol, Symbol) else Poly.of(0) for symbol in symbols]
+    known = [max(-stride.low, stride.high) or 1 << 256 for stride in strides if stride is not None]
+    return known if len(known) == len(strides) else None
+
+
+def _axes_followed(body: Body, access: Access) -> int:
+    symbols = body.address(access, {}).symbols
+    return sum(any(dimension.index.atom in symbols for dimension in group) for group in body.groups.values())
+
+
+def _narrowest(value: SSAValue) -> SSAValue:
+    while isinstance(op := value.owner, arith.ExtFOp):
+        value = op.input
+    return value

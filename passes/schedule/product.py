@@ -1,0 +1,162 @@
+"""Picks the instruction for a problem's types, and says in what form each operand must reach it."""
+
+from dataclasses import dataclass, replace
+
+from xdsl.dialects.builtin import AnyFloat, IntegerType, f32, f64, i8, i32, i64
+from xdsl.ir import Attribute
+
+from vyre_dialect.ir.abi import storage_bits
+from vyre_dialect.ir.elements import element_of, type_of, value_type
+from vyre_dialect.isa.elements import EXACT_WIDENINGS, F32, F64, S32, TF32, Element
+from vyre_dialect.isa.forms import FORMS, Family, MmaForm
+from vyre_dialect.isa.gate import Decision, choose
+from vyre_dialect.isa.targets import Capabilities
+from vyre_dialect.passes.schedule.body import Axis
+from vyre_dialect.passes.schedule.problem import Operand, Problem
+
+# So many products of two bytes cannot overflow an s32.
+_EXACT_BYTE_PRODUCTS = 2**31 // 255**2
+
+
+@dataclass(frozen=True)
+class Feed:
+    """An operand, or its block scales, on the way to the instruction."""
+
+    operand: Operand
+    type: Attribute  # as it is staged
+    element: Element | None = None  # as the instruction reads it
+
+    @property
+    def bits(self) -> int:
+        return storage_bits(self.type)
+
+    @property
+    def is_scale(self) -> bool:
+        return self.operand.k_unit > 1
+
+    @property
+    def is_k_major(self) -> bool:
+        """Nothing can transpose nibbles or scales on the way out of a stage, so they are turned on the way in."""
+        return self.operand.is_k_major or self.bits < 8 or self.is_scale
+
+    @property
+    def axes(self) -> tuple[Axis, Axis]:
+        """Of a stage's rows and columns."""
+        return (self.operand.axis, Axis.K) if self.is_k_major else (Axis.K, self.operand.axis)
+
+    @property
+    def is_verbatim(self) -> bool:
+        """Whether a stage holds the bytes of global memory as they are."""
+        operand = self.operand
+        splits_a_byte = self.bits < 8 and operand.body.extent(Axis.K).divisor % 2 == 1
+        is_same = operand.type == self.type and operand.is_k_major == self.is_k_major
+        return operand.load is not None and is_same and not splits_a_byte
+
+    @property
+    def needs_rounding(self) -> bool:
+        return self.element == TF32 and self.operand.type == f32 and not self.operand.is_rounded
+
+
+@dataclass(frozen=True)
+class Product:
+    problem: Problem
+    decision: Decision
+    feeds: tuple[Feed, ...]  # a and b, then their scales if the form has any
+    sum_type: Attribute  # as it is accumulated
+
+    @property
+    def form(self) -> MmaForm:
+        assert self.decision.form is not None
+        return self.decision.form
+
+
+def cooperative_product(problem: Problem, decision: Decision) -> Product:
+    """Operands are widened as they are staged, so that the inner loop is nothing but FMAs."""
+    wanted = problem.result.sum.type
+    is_wide = storage_bits(wanted) > 32
+    type = (f64 if is_wide else f32) if isinstance(wanted, AnyFloat) else (i64 if is_wide else i32)
+    feeds = Feed(problem.a, type), Feed(problem.b, type)
+    return Product(problem, decision, feeds, type)
+
+
+def tensor_product(problem: Problem, target: Capabilities, forms: list[MmaForm], tf32: bool) -> Product:
+    """The product by the best of `forms` that the types and the target allow, or else the cooperative one."""
+    if scaled := _block_scaled(problem, target, forms):
+        if scaled.decision.form or not tf32:
+            return scaled
+    a, b = (
+        _element(operand, tf32 and storage_bits(problem.result.sum.type) <= 32) for operand in (problem.a, problem.b)
+    )
+    names = a or str(problem.a.type), b or str(problem.b.type)
+    request = f"{names[0]} times {names[1]} into {problem.result.sum.type}"
+    forms = [form for form in forms if form.acc == _accumulator(problem) and not (form.scaling or form.satfinite)]
+
+    def decide(pair: tuple[Element | None, Element | None], among: list[MmaForm]) -> Decision:
+        return choose(request, names, [form for form in among if (form.a, form.b) == pair], target)
+
+    decision = decide((a, b), forms)
+    has_own_instruction = any((form.a, form.b, form.acc) == (a, b, _accumulator(problem)) for form in FORMS)
+    if not has_own_instruction or (decision.form and decision.form.is_emulated_on(target)):
+        wider = [decide(pair, forms) for pair in _exact_pairs(a, b, tf32)]
+        native = (option for option in wider if option.form and not option.form.is_emulated_on(target))
+        decision = next(native, decision)
+    if (form := decision.form) is None:
+        return cooperative_product(problem, decision)
+    return Product(problem, decision, _feeds(problem.a, problem.b, form), value_type(form.acc))
+
+
+def forms_of(*families: Family) -> list[MmaForm]:
+    """Byte fragments of `wmma` would start off its 32-byte alignment, and `mma.sync` serves wherever they exist."""
+    return [form for form in FORMS if form.family in families and (form.family is not Family.WMMA or form.a.is_float)]
+
+
+def _element(operand: Operand, tf32: bool) -> Element | None:
+    element = element_of(operand.type, operand.unsigned)
+    return TF32 if element == F32 and tf32 else element
+
+
+def _accumulator(problem: Problem) -> Element | None:
+    type = problem.result.sum.type
+    if isinstance(type, IntegerType):
+        return S32 if type.bitwidth <= 32 or problem.extent(Axis.K).high <= _EXACT_BYTE_PRODUCTS else None
+    return F32 if storage_bits(type) <= 32 else F64
+
+
+def _exact_pairs(a: Element | None, b: Element | None, tf32: bool) -> list[tuple[Element, Element]]:
+    """Pairs of types that hold every value of `a` and `b`, narrowest first."""
+    if a is None or b is None:
+        return []
+    wider = [[e for e in (element, *EXACT_WIDENINGS.get(element, ())) if tf32 or e != TF32] for element in (a, b)]
+    return sorted(((x, y) for x in wider[0] for y in wider[1]), key=lambda pair: pair[0].bits + pair[1].bits)
+
+
+def _feeds(a: Operand, b: Operand, form: MmaForm) -> tuple[Feed, Feed]:
+    def feed(operand: Operand, element: Element) -> Feed:
+        return Feed(operand, value_type(element) if element.storage_bits == form.operand_bits else i8, element)
+
+    return feed(a, form.a), feed(b, form.b)
+
+
+def _block_scaled(problem: Problem, target: Capabilities, forms: list[MmaForm]) -> Product | None:
+    """The product of two operands that are each a narrow value times a scale per run of k, if they are."""
+    lhs, rhs = problem.a.factors(), problem.b.factors()
+    if lhs is None or rhs is None or _accumulator(problem) != F32:
+        return None
+    for (a, a_scale), (b, b_scale) in ((x, y) for x in (lhs, lhs[::-1]) for y in (rhs, rhs[::-1])):
+        fitting = [
+            form
+            for form in forms
+            if (scaling := form.scaling) and (type_of(form.a), type_of(form.b)) == (a.type, b.type)
+            if a_scale.type == b_scale.type == type_of(scaling.element)
+            if all(scale.is_constant_over(form.k // scaling.runs) for scale in (a_scale, b_scale))
+        ]
+        if not fitting:
+            continue
+        decision = choose(f"block-scaled {a.type} times {b.type}", (fitting[0].a, fitting[0].b), fitting, target)
+        if (form := decision.form) is None:
+            return cooperative_product(problem, decision)
+        assert form.scaling is not None
+        run, element = form.k // form.scaling.runs, form.scaling.element
+        scales = (Feed(replace(scale, k_unit=run), scale.type, element) for scale in (a_scale, b_scale))
+        return Product(problem, decision, (*_feeds(a, b, form), *scales), f32)
+    return None

@@ -1,0 +1,185 @@
+"""Chooses how operands reach the multiplier: the path, the instruction, the transport and the fill."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from vyre_dialect.isa.arrangements import CHUNK_BYTES, Arrangement
+from vyre_dialect.isa.forms import Family
+from vyre_dialect.isa.gate import COOPERATIVE, gate
+from vyre_dialect.isa.targets import ASYNC_COPY, MAX_ACCESS_BYTES, TMA_MAX_BOX, WGMMA, Capabilities
+from vyre_dialect.passes.schedule.body import Axis
+from vyre_dialect.passes.schedule.problem import Problem
+from vyre_dialect.passes.schedule.product import Feed, Product, cooperative_product, forms_of, tensor_product
+from vyre_dialect.passes.schedule.schedule import Fill, Path, Refusal, Transport, Wishes
+from vyre_dialect.passes.schedule.warpgroup_kernel import mapped_input
+from vyre_dialect.passes.schedule.workspace import Repacked
+
+# From this m and n on, one more pass over an operand is small beside the product.
+_WORTH_REPACKING = 2048
+
+
+@dataclass(frozen=True)
+class Request:
+    target: Capabilities
+    sm_count: int
+    tf32: bool
+    wishes: Wishes
+
+
+@dataclass(frozen=True)
+class Route:
+    path: Path
+    product: Product
+    transport: Transport
+    fill: Fill
+    repacked: tuple[Repacked, ...] = ()
+    notes: tuple[str, ...] = ()  # each fallback that was taken, and why
+
+
+def choose_route(problem: Problem, request: Request) -> Route:
+    wishes, notes = request.wishes, list[str]()
+    if wishes.transport is Transport.WMMA and wishes.arrangement is Arrangement.SWIZZLED:
+        raise Refusal(
+            "wmma takes a pointer and a stride, so it cannot follow a swizzle; use arrangement=padded or in-order"
+        )
+    if not problem.is_static and (wishes.repack or (wishes.split_k or 1) > 1):
+        notes.append("split-k and repack need static sizes, so they are off")
+    if wishes.path is Path.COOPERATIVE:
+        route = _cooperative(cooperative_product(problem, gate(COOPERATIVE, request.target)), request, notes)
+    else:
+        route = _by_warpgroups(problem, request, notes) or _by_warps(problem, request, notes)
+    if route.path is not Path.WGMMA and (wishes.cluster or 1) > 1:
+        notes.append("only the wgmma path uses clusters")
+    return replace(route, notes=tuple(notes))
+
+
+def _by_warpgroups(problem: Problem, request: Request, notes: list[str]) -> Route | None:
+    wishes = request.wishes
+    is_asked = wishes.path is Path.WGMMA or wishes.transport is Transport.DESCRIPTOR or wishes.fill is Fill.TMA
+    if wishes.path is Path.MMA or not (is_asked or request.target.has(WGMMA)):
+        return None
+    if not request.target.has(WGMMA):
+        notes.append(f"no wgmma: it requires {WGMMA.availability}, target is {request.target}")
+        return None
+    if conflict := _conflict_with_wgmma(wishes):
+        if is_asked:
+            raise Refusal(f"wgmma cannot work with {conflict}; drop that option, or use path=mma")
+        notes.append(f"no wgmma: it cannot work with {conflict}")
+        return None
+    product = tensor_product(problem, request.target, forms_of(Family.WGMMA), request.tf32)
+    if product.decision.form is None:
+        notes.append("no wgmma: it has no form for these types")
+        return None
+    if wishes.tile and wishes.tile[2] % product.form.k:
+        notes.append(f"no wgmma: its stages are a multiple of {product.form.k} deep")
+        return None
+    product, repacked = _repacking(product, wishes, lambda feed: isinstance(mapped_input(feed, product.form), str))
+    for name, feed in zip(("the m by k operand", "the k by n operand"), product.feeds, strict=True):
+        if isinstance(obstacle := mapped_input(feed, product.form), str):
+            notes.append(f"no wgmma: {name} {obstacle} (repack=true would copy it into shape first)")
+            return None
+    return Route(Path.WGMMA, product, Transport.DESCRIPTOR, Fill.TMA, repacked)
+
+
+def _conflict_with_wgmma(wishes: Wishes) -> str | None:
+    warps, tile = wishes.warps, wishes.tile
+    conflicts = {
+        f"transport={wishes.transport}": wishes.transport not in (None, Transport.DESCRIPTOR),
+        f"fill={wishes.fill}": wishes.fill not in (None, Fill.TMA),
+        f"arrangement={wishes.arrangement}": wishes.arrangement not in (None, Arrangement.SWIZZLED),
+        "fewer than 2 stages": wishes.stages is not None and wishes.stages < 2,
+        "warps that are not whole warpgroups along m": warps and (warps[0] % 4 or warps[1:] not in ((), (1,))),
+        "this tile: m is a multiple of 64, n of 16, and neither exceeds 256": (
+            tile and (tile[0] % 64 or tile[1] % 16 or max(tile) > TMA_MAX_BOX)
+        ),
+    }
+    return next((conflict for conflict, holds in conflicts.items() if holds), None)
+
+
+def _by_warps(problem: Problem, request: Request, notes: list[str]) -> Route:
+    wishes, forms = request.wishes, forms_of(Family.MMA, Family.WMMA)
+    product = tensor_product(problem, request.target, forms, request.tf32)
+    if product.decision.form is None:
+        return _cooperative(product, request, notes)
+    if wishes.transport is Transport.WMMA:
+        opaque = tensor_product(problem, request.target, forms_of(Family.WMMA), request.tf32)
+        if opaque.decision.form:
+            product = opaque
+        else:
+            notes.append("transport=wmma falls back to mma.sync: wmma serves only 16-bit floats here")
+    if wishes.tile and wishes.tile[2] % product.form.k:
+        shallow = [form for form in forms if wishes.tile[2] % form.k == 0 and form.family is product.form.family]
+        deep, product = product.form, tensor_product(problem, request.target, shallow, request.tf32)
+        if product.decision.form is None:
+            raise Refusal(
+                f"a stage {wishes.tile[2]} deep does not divide into {deep.label}; use a multiple of {deep.k}"
+            )
+    product, repacked = _repacking(product, wishes, _is_slow_to_stage)
+    fill = _fill(request, notes)
+    if product.form.family is not Family.WMMA:
+        return Route(Path.MMA, product, _transport(product, wishes, fill, notes), fill, repacked)
+    if wishes.transport not in (None, Transport.WMMA):
+        notes.append(f"transport={wishes.transport} falls back to wmma, the only MMA of {request.target}")
+    if fill is Fill.NONE:
+        notes.append("fill=none falls back to a stage: wmma's opaque fragments cannot be masked at an edge")
+        fill = Fill.REGISTERS
+    return Route(Path.MMA, product, Transport.WMMA, fill, repacked)
+
+
+def _cooperative(product: Product, request: Request, notes: list[str]) -> Route:
+    if request.wishes.transport not in (None, Transport.MANUAL):
+        notes.append("the cooperative path loads manually")
+    if (fill := _fill(request, notes)) is Fill.NONE:
+        notes.append("the cooperative path always stages")
+        fill = Fill.REGISTERS
+    return Route(Path.COOPERATIVE, product, Transport.MANUAL, fill)
+
+
+def _fill(request: Request, notes: list[str]) -> Fill:
+    wish = request.wishes.fill
+    if wish is Fill.NONE or request.wishes.stages == 0:
+        return Fill.NONE
+    if request.target.has(ASYNC_COPY):
+        return Fill.REGISTERS if wish is Fill.REGISTERS else Fill.ASYNC
+    if wish is Fill.ASYNC:
+        notes.append(f"fill=async falls back to registers: {ASYNC_COPY.label} requires {ASYNC_COPY.availability}")
+    return Fill.REGISTERS
+
+
+def _transport(product: Product, wishes: Wishes, fill: Fill, notes: list[str]) -> Transport:
+    bits = product.feeds[0].bits
+    obstacles = {
+        "it reads only shared memory": fill is Fill.NONE,
+        f"lines are wider than its {CHUNK_BYTES}-byte row": (wishes.line or 0) * bits > 8 * CHUNK_BYTES,
+        "it moves no 64-bit elements": bits > 32,
+    }
+    obstacle = next((obstacle for obstacle, holds in obstacles.items() if holds), None)
+    if obstacle and wishes.transport is Transport.LDMATRIX:
+        notes.append(f"ldmatrix falls back to manual loads: {obstacle}")
+    return Transport.MANUAL if obstacle or wishes.transport is Transport.MANUAL else Transport.LDMATRIX
+
+
+def _is_slow_to_stage(feed: Feed) -> bool:
+    return feed.needs_rounding or not feed.is_verbatim or feed.operand.width * feed.bits < 8 * MAX_ACCESS_BYTES
+
+
+def _repacking(product: Product, wishes: Wishes, gains: Callable[[Feed], bool]) -> tuple[Product, tuple[Repacked, ...]]:
+    """Unasked, only large plain matrices are copied: never a window, and never a widened operand."""
+    problem = product.problem
+    if not problem.is_static or wishes.repack is False:
+        return product, ()
+    gaining = {side: feed for side, feed in enumerate(product.feeds[:2]) if gains(feed)}
+    is_large = min(problem.extent(Axis.M).offset, problem.extent(Axis.N).offset) >= _WORTH_REPACKING
+    if not (wishes.repack or (is_large and all(map(_is_plain_matrix, gaining.values())))):
+        return product, ()
+    copies = {side: Repacked.of(feed) for side, feed in gaining.items()}
+    feeds = (
+        replace(feed, operand=copies[side].operand) if side in copies else feed
+        for side, feed in enumerate(product.feeds)
+    )
+    return replace(product, feeds=tuple(feeds)), tuple(copies.values())
+
+
+def _is_plain_matrix(feed: Feed) -> bool:
+    operand = feed.operand
+    return feed.is_verbatim and operand.load is not None and operand.body.matrix(operand.load, *feed.axes) is not None

@@ -1,0 +1,207 @@
+"""Ranks the ways to tile a product. The cycle counts are a coarse model, good for ranking and nothing else."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product as combinations
+from math import ceil, prod
+
+from vyre_dialect.ir.abi import storage_bits
+from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
+from vyre_dialect.isa.elements import FP8
+from vyre_dialect.isa.forms import Family
+from vyre_dialect.isa.targets import MAX_THREAD_REGISTERS, SM_REGISTERS, WARP_SIZE, Capabilities
+from vyre_dialect.passes.schedule.body import Axis
+from vyre_dialect.passes.schedule.cooperative_kernel import LANES
+from vyre_dialect.passes.schedule.product import Feed, Product
+from vyre_dialect.passes.schedule.schedule import Fill, Path, Wishes
+
+_UNKNOWN_SIZE = 4096  # what a `?` is planned as
+_SIDES = (256, 128, 64, 32, 16)
+_WARP_GRIDS = sorted(((m, n) for m, n in combinations(range(1, 17), repeat=2) if m * n <= 32), key=lambda g: -prod(g))
+_USUAL_WARP_GRIDS = [(m, n) for m, n in _WARP_GRIDS if m * n in (1, 2, 4, 8)]
+_SPLITS = (1, 2, 3, 4, 6, 8, 16, 32, 64)
+_SHORTEST_SPLIT = 512  # of k
+_FP8_FLUSH = 128  # of k
+
+_L2_BYTES_PER_CYCLE = 32  # for one SM
+_MEMORY_LATENCY = 700
+_LAUNCH_CYCLES = 4000
+_SPARE_REGISTERS = 40  # addresses and counters
+
+
+@dataclass(frozen=True)
+class Shape:
+    tile: tuple[int, int, int]
+    warps: tuple[int, int]
+    split_k: int
+
+
+@dataclass(frozen=True)
+class Model:
+    """One product on one path and target."""
+
+    product: Product
+    path: Path
+    fill: Fill
+    target: Capabilities
+    sm_count: int
+    wishes: Wishes
+
+    def ranked(self) -> list[Shape]:
+        """Every shape that the wishes allow, best first."""
+        shapes = (
+            Shape(tile, warps, split)
+            for tile in self._tiles()
+            for warps in self._warp_grids(tile)
+            for split in self._splits()
+        )
+        return sorted(shapes, key=lambda shape: (self._excess(shape), self._cycles(shape)))
+
+    @cached_property
+    def sizes(self) -> dict[Axis, int]:
+        extents = {axis: self.product.problem.extent(axis) for axis in (Axis.BATCH, Axis.M, Axis.N, Axis.K)}
+        guess = {axis: 1 if axis is Axis.BATCH else _UNKNOWN_SIZE for axis in extents}
+        return {axis: extent.constant or min(guess[axis], extent.high) for axis, extent in extents.items()}
+
+    @cached_property
+    def unit(self) -> tuple[int, int, int]:
+        """What a warp's share of a tile must be a multiple of."""
+        if self.path is Path.COOPERATIVE:
+            return *LANES, 1
+        form = self.product.form
+        return (form.m // 4, 8, form.k) if self.path is Path.WGMMA else (form.m, form.n, form.k)
+
+    @cached_property
+    def flush(self) -> int:
+        if self.path is not Path.WGMMA or not self.product.form.acc.is_float:
+            return 0
+        return self.wishes.flush if self.wishes.flush is not None else _FP8_FLUSH * (self.product.form.a in FP8)
+
+    def steps(self, shape: Shape) -> int:
+        return ceil(ceil(self.sizes[Axis.K] / shape.tile[2]) / shape.split_k)
+
+    def most_stages(self, shape: Shape) -> int:
+        """Deeper rings than this hide no more latency."""
+        if self.fill is Fill.TMA:
+            return 8
+        if self.fill is Fill.NONE:
+            return 0
+        is_light = self._stage_bytes(shape) <= 12 * 1024
+        return min(self.steps(shape) + 1, (6 if is_light else 4) if self._has_async_copies else 2)
+
+    def sum_registers(self, shape: Shape) -> int:
+        cells = shape.tile[0] * shape.tile[1] // (prod(shape.warps) * WARP_SIZE)
+        return cells * storage_bits(self.product.sum_type) // 32 * (2 if self.flush else 1)
+
+    @cached_property
+    def _bytes(self) -> float:
+        return self.product.feeds[0].bits / 8
+
+    @cached_property
+    def _has_async_copies(self) -> bool:
+        return any(map(self._is_async, self.product.feeds[:2]))
+
+    def _is_async(self, feed: Feed) -> bool:
+        return self.fill is Fill.ASYNC and feed.is_verbatim and feed.operand.width * feed.bits >= 32
+
+    @cached_property
+    def _fill_costs(self) -> list[tuple[float, float]]:
+        """Registers and instructions for each element of a, then of b."""
+
+        def cost(feed: Feed) -> tuple[float, float]:
+            operand, width = feed.operand, min(feed.operand.width, 128 // feed.bits)
+            if self.fill is Fill.TMA or self._is_async(feed):
+                return 0, 0 if self.fill is Fill.TMA else 1 / width
+            work = 0 if feed.is_verbatim else len(operand.ops) / 2
+            return max(1 / width, min(feed.bits, storage_bits(operand.type)) / 32), 3 / width + work
+
+        return [cost(feed) for feed in self.product.feeds[:2]]
+
+    def _tiles(self) -> Iterator[tuple[int, int, int]]:
+        if (tile := self.wishes.tile) is not None:
+            yield tile[0], tile[1], tile[2]
+            return
+        row_bytes = {Path.WGMMA: (128,), Path.MMA: (128, 64, 32), Path.COOPERATIVE: (64, 32)}[self.path]
+        depths = [depth for size in row_bytes if (depth := int(size / self._bytes)) % self.unit[2] == 0]
+        # Wide before tall, which wins the ties: the result's rows are contiguous.
+        for n, m, k in combinations(_SIDES, _SIDES, depths):
+            if self.wishes.warps or (m < 4 * max(16, self.sizes[Axis.M]) + 1 and n < 4 * max(16, self.sizes[Axis.N])):
+                yield m, n, k
+
+    def _warp_grids(self, tile: tuple[int, int, int]) -> list[tuple[int, int]]:
+        def divides(grid: tuple[int, int]) -> bool:
+            is_by_warpgroup = self.path is not Path.WGMMA or (grid[0] in (4, 8, 12, 16) and grid[1] == 1)
+            return is_by_warpgroup and all(tile[side] % (grid[side] * self.unit[side]) == 0 for side in (0, 1))
+
+        wish = self.wishes.warps
+        if wish is not None and len(wish) == 2:
+            grids = [(wish[0], wish[1])]
+        elif wish is not None:
+            grids = [grid for grid in _WARP_GRIDS if prod(grid) == wish[0]]
+        else:
+            grids = _WARP_GRIDS if self.wishes.tile else _USUAL_WARP_GRIDS
+        return list(filter(divides, grids))
+
+    def _splits(self) -> list[int]:
+        if not self.product.problem.is_static:
+            return [1]
+        if self.wishes.split_k:
+            return [self.wishes.split_k]
+        return [split for split in _SPLITS if split == 1 or self.sizes[Axis.K] >= split * _SHORTEST_SPLIT]
+
+    def _stage_bytes(self, shape: Shape) -> float:
+        return (shape.tile[0] + shape.tile[1]) * shape.tile[2] * self._bytes
+
+    def _registers(self, shape: Shape) -> float:
+        (m, n, k), threads = shape.tile, prod(shape.warps) * WARP_SIZE
+        across = m // shape.warps[0], n // shape.warps[1]
+        if self.path is Path.COOPERATIVE:
+            operands = 4 * sum(side / lanes for side, lanes in zip(across, LANES, strict=True)) + self.sum_registers(
+                shape
+            )
+        else:
+            copies = {Path.WGMMA: 0}.get(self.path, 4 if self.product.form.family is Family.WMMA else 2)
+            operands = copies * sum(across) * self.unit[2] * self._bytes / (4 * WARP_SIZE)
+        filling = (m * self._fill_costs[0][0] + n * self._fill_costs[1][0]) * k / threads
+        is_scaled = len(self.product.feeds) > 2
+        return self.sum_registers(shape) + operands * (1.5 if is_scaled else 1) + filling + _SPARE_REGISTERS
+
+    def _excess(self, shape: Shape) -> float:
+        """How many registers a thread would spill."""
+        threads = prod(shape.warps) * WARP_SIZE
+        most = 200 if self.path is Path.WGMMA else MAX_THREAD_REGISTERS
+        return max(0, self._registers(shape) - min(most, SM_REGISTERS // threads))
+
+    @cached_property
+    def _multiply_adds_per_cycle(self) -> float:
+        if self.path is Path.COOPERATIVE or self._bytes == 8:
+            return 64 if self._bytes == 8 else 128
+        return (8192 if self.path is Path.WGMMA else 2048) / self._bytes
+
+    def _cycles(self, shape: Shape) -> float:
+        (m, n, k), warps, sizes = shape.tile, prod(shape.warps), self.sizes
+        blocks = ceil(sizes[Axis.M] / m) * ceil(sizes[Axis.N] / n) * sizes[Axis.BATCH] * shape.split_k
+        turns, stage_bytes = ceil(blocks / self.sm_count), self._stage_bytes(shape)
+        stages = max(1, self.wishes.stages or min(self.most_stages(shape), self.target.shared_bytes // stage_bytes))
+        by_registers = SM_REGISTERS // (self._registers(shape) * warps * WARP_SIZE)
+        resident = max(1, min(turns, by_registers, self.target.shared_bytes // (stages * stage_bytes)))
+        if self.path is Path.WGMMA:
+            resident, read = 1, m + n * m / 64
+        else:
+            read = warps * (m / shape.warps[0] + n / shape.warps[1])
+        multiplying = m * n * k / self._multiply_adds_per_cycle / min(1, warps * resident / 4)
+        reading = read * k * self._bytes / BANK_ROW_BYTES
+        loading = (min(m, sizes[Axis.M]) + min(n, sizes[Axis.N])) * k * self._bytes / _L2_BYTES_PER_CYCLE
+        filling = (m * self._fill_costs[0][1] + n * self._fill_costs[1][1]) * k / WARP_SIZE / min(4, warps * resident)
+        if self.path is Path.WGMMA:
+            loading /= 2  # TMA keeps more of L2's bandwidth busy
+        waiting = _MEMORY_LATENCY / (max(0.5, stages - 1) * resident)
+        # What overlaps does not overlap perfectly, and a lone warp on a scheduler hides less.
+        slack = 0.15 * (reading + loading) + filling + (60 if warps * resident >= 8 else 120) / resident
+        step = max(multiplying, reading, loading, waiting) + slack
+        total = turns * (self.steps(shape) * step + (m * n / 8 + 2 * _MEMORY_LATENCY) / resident)
+        if shape.split_k == 1:
+            return total
+        partial_bytes = 4 * sizes[Axis.M] * sizes[Axis.N] * sizes[Axis.BATCH] * shape.split_k
+        return total + _LAUNCH_CYCLES + 2 * partial_bytes / (_L2_BYTES_PER_CYCLE * self.sm_count)

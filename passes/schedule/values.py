@@ -1,0 +1,88 @@
+"""Scalars and short vectors: zeros, packing and conversion."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import arith, memref, vector
+from xdsl.dialects.builtin import AnyFloat, Float8E8M0FNUType, IntegerType, VectorType, get_element_type_or_self, i8
+from xdsl.ir import Attribute, SSAValue
+from xdsl.utils.hints import isa
+
+from vyre_dialect.ir.abi import memref_type
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.poly import Index
+from vyre_dialect.upstream.vector import FromElementsOp
+
+
+@dataclass(frozen=True)
+class Part:
+    """An element of a vector, not yet extracted: a vector that passes through whole then costs no ops."""
+
+    whole: SSAValue
+    position: int
+
+
+Item = SSAValue | Part
+
+
+def items(value: SSAValue) -> list[Item]:
+    """The elements of a vector; a scalar is its only element."""
+    return [Part(value, i) for i in range(value.type.element_count())] if isa(value.type, VectorType) else [value]
+
+
+def scalar(b: Builder, item: Item) -> SSAValue:
+    if not isinstance(item, Part):
+        return item
+    whole, type = item.whole, item.whole.type
+    assert isa(type, VectorType)
+    return b.shared(item, [whole], lambda: vector.ExtractOp(whole, [item.position], type.element_type))
+
+
+def pack(b: Builder, elements: Sequence[Item]) -> SSAValue:
+    """A vector of `elements`, or the scalar if there is just one."""
+    if len(elements) == 1:
+        return scalar(b, elements[0])
+    if isinstance(elements[0], Part) and list(elements) == items(elements[0].whole):
+        return elements[0].whole
+    scalars = [scalar(b, element) for element in elements]
+    type = VectorType(scalars[0].type, [len(scalars)])
+    if len(set(scalars)) == 1:
+        return b.pure(vector.BroadcastOp, scalars[:1], type)
+    return b.pure(FromElementsOp, scalars, type)
+
+
+def zero(b: Builder, type: Attribute) -> SSAValue:
+    """The value whose bits are all clear."""
+    if isa(type, VectorType):
+        return b.pure(vector.BroadcastOp, [zero(b, type.element_type)], type)
+    if isinstance(type, Float8E8M0FNUType):
+        return b.pure(arith.BitcastOp, [b.constant(0, i8)], type)
+    return b.constant(0, type)
+
+
+def convert(b: Builder, item: Item, type: Attribute, unsigned: bool = False) -> Item:
+    """`item` as a `type`."""
+    source = get_element_type_or_self(item.whole.type) if isinstance(item, Part) else item.type
+    if source == type:
+        return item
+    value = scalar(b, item)
+    assert isinstance(source, IntegerType | AnyFloat) and isinstance(type, IntegerType | AnyFloat)
+    widens = source.bitwidth < type.bitwidth
+    if not isinstance(source, IntegerType):
+        return b.pure(arith.ExtFOp if widens else arith.TruncFOp, [value], type)
+    if not isinstance(type, IntegerType):
+        return b.pure(arith.UIToFPOp if unsigned else arith.SIToFPOp, [value], type)
+    return b.pure(arith.TruncIOp if not widens else arith.ExtUIOp if unsigned else arith.ExtSIOp, [value], type)
+
+
+def load(b: Builder, buffer: SSAValue, subscripts: Sequence[Index], length: int) -> SSAValue:
+    """`length` neighbours, aligned to their size or to 16 bytes; a scalar if `length` is 1."""
+    if length == 1:
+        return b.value(memref.LoadOp.get(buffer, b.subscripts(subscripts)))
+    type = VectorType(memref_type(buffer).element_type, [length])
+    return b.value(vector.LoadOp(buffer, b.subscripts(subscripts), type))
+
+
+def store(b: Builder, value: SSAValue, buffer: SSAValue, subscripts: Sequence[Index]) -> None:
+    is_vector = isinstance(value.type, VectorType)
+    b.emit((vector.StoreOp if is_vector else memref.StoreOp.get)(value, buffer, b.subscripts(subscripts)))

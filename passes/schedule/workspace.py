@@ -1,0 +1,136 @@
+"""Kernels around the product that work cell by cell: copying an operand into shape, and adding up a split k."""
+
+from collections.abc import Generator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import gcd, prod
+
+from xdsl.dialects import arith, memref
+from xdsl.dialects.builtin import AnyFloat, MemRefType, f32
+from xdsl.ir import Attribute, Block, SSAValue
+
+from vyre_dialect.ir.fragment_ops import RoundTf32Op
+from vyre_dialect.isa.targets import SECTOR_BYTES
+from vyre_dialect.passes.schedule.body import Axis, Body, Dimension
+from vyre_dialect.passes.schedule.epilogue import finish_lines
+from vyre_dialect.passes.schedule.fill import fetch
+from vyre_dialect.passes.schedule.grid import Tile
+from vyre_dialect.passes.schedule.problem import Operand, Problem, Result
+from vyre_dialect.passes.schedule.product import Feed
+from vyre_dialect.passes.schedule.values import items, load, pack, scalar, store, zero
+from vyre_dialect.passes.symbolic.builder import INDEX, Builder, Condition
+from vyre_dialect.passes.symbolic.indices import Indices
+from vyre_dialect.passes.symbolic.poly import ZERO, Poly
+
+_THREADS = 256
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A temporary with one dimension for each axis. It is not in the IR until the caller emits `allocation`."""
+
+    allocation: memref.AllocOp
+    body: Body  # empty, with an argument for each axis
+
+    @staticmethod
+    def of(element: Attribute, extents: dict[Axis, int], indices: Indices, row_multiple: int = 1) -> "Workspace":
+        *outer, row = extents.values()
+        type = MemRefType(element, [*outer, -(-row // row_multiple) * row_multiple])
+        block = Block(arg_types=[INDEX] * len(extents))
+        groups = {
+            axis: [Dimension(indices.bound(argument, 0, extent - 1), Poly.of(extent))]
+            for (axis, extent), argument in zip(extents.items(), block.args, strict=True)
+        }
+        return Workspace(memref.AllocOp([], [], type), Body(block, groups, indices))
+
+    @property
+    def buffer(self) -> SSAValue:
+        return self.allocation.memref
+
+
+@dataclass(frozen=True)
+class Repacked:
+    """An operand copied ahead of the product: k contiguous, rows aligned, already rounded."""
+
+    source: Feed
+    workspace: Workspace
+    operand: Operand
+
+    @staticmethod
+    def of(feed: Feed) -> "Repacked":
+        operand = feed.operand
+        extents = {axis: operand.body.extent(axis).offset for axis in (Axis.BATCH, operand.axis, Axis.K)}
+        workspace = Workspace.of(feed.type, extents, operand.body.indices, 8 * SECTOR_BYTES // feed.bits)
+        workspace.body.block.add_op(value := memref.LoadOp.get(workspace.buffer, workspace.body.block.args))
+        return Repacked(
+            feed, workspace, Operand(workspace.body, operand.axis, value.res, operand.unsigned, is_rounded=True)
+        )
+
+    def build(self, b: Builder) -> None:
+        feed, body, axis = self.source, self.workspace.body, self.operand.axis
+        length = 8 * SECTOR_BYTES // feed.bits
+        counts = {
+            Axis.BATCH: body.extent(Axis.BATCH),
+            axis: body.extent(axis),
+            Axis.K: body.extent(Axis.K).ceildiv(length),
+        }
+        if not feed.operand.is_k_major:
+            counts[axis] = counts.pop(axis)  # neighbouring threads read neighbours
+        with _each_cell(b, counts) as (cell, is_mine):
+            cell[Axis.K] *= length
+            tile = Tile(cell, ZERO, {Axis.K: body.extent(Axis.K)} if body.extent(Axis.K).divisor % length else {})
+            line = fetch(b, feed, tile, cell, Axis.K, length, is_mine)()
+            if feed.needs_rounding:
+                line = pack(b, [b.pure(RoundTf32Op, [scalar(b, item)], f32) for item in items(line)])
+            b.branch(is_mine, lambda: store(b, line, self.workspace.buffer, [cell[axis] for axis in body.groups]))
+
+
+@dataclass(frozen=True)
+class PartialSums:
+    """Each part of k stores its own sums, and a second kernel adds them in order: the result is deterministic."""
+
+    workspace: Workspace
+    result: Result  # that stores a part's sum
+
+    @staticmethod
+    def of(problem: Problem, element: Attribute, splits: int) -> "PartialSums":
+        extents = {Axis.SPLIT: splits, **{axis: problem.extent(axis).offset for axis in (Axis.BATCH, Axis.M, Axis.N)}}
+        workspace = Workspace.of(element, extents, problem.result.body.indices, row_multiple=4)
+        block = workspace.body.block
+        subscripts = block.args
+        block.add_op(memref.StoreOp.get(block.insert_arg(element, len(subscripts)), workspace.buffer, subscripts))
+        return PartialSums(workspace, Result(workspace.body))
+
+
+def finish_sums(b: Builder, problem: Problem, parts: PartialSums | None) -> None:
+    """The kernel that hands `result` the total of the parts, or zero if there are none."""
+    result = problem.result
+    length, type = gcd(result.width, 4), parts.result.sum.type if parts else result.sum.type
+    counts = {axis: problem.extent(axis) for axis in (Axis.BATCH, Axis.M)} | {Axis.N: problem.extent(Axis.N) // length}
+    with _each_cell(b, counts) as (cell, is_mine):
+        cell[Axis.N] *= length
+
+        def finish() -> None:
+            total = pack(b, [zero(b, type)] * length)
+            if parts:
+                with b.loop(0, parts.workspace.body.extent(Axis.SPLIT), [total]) as loop:
+                    part = load(b, parts.workspace.buffer, [loop.index, *(cell[axis] for axis in counts)], length)
+                    loop.carried = [
+                        b.binary(arith.AddfOp if isinstance(type, AnyFloat) else arith.AddiOp, loop.carried[0], part)
+                    ]
+                total = loop.results[0]
+            finish_lines(b, result, Tile(cell, ZERO, {}), [(cell, items(total), True)])
+
+        b.branch(is_mine, finish)
+
+
+@contextmanager
+def _each_cell(b: Builder, counts: dict[Axis, Poly]) -> Generator[tuple[dict[Axis, Poly], Condition]]:
+    """A kernel with a thread for each cell; the last axis runs fastest."""
+    total = prod(counts.values(), start=Poly.of(1))
+    with b.launch([total.ceildiv(_THREADS)], [_THREADS]) as kernel:
+        rest = number = kernel.block[0] * _THREADS + kernel.thread[0]
+        cell: dict[Axis, Poly] = {}
+        for axis, count in reversed(counts.items()):
+            rest, cell[axis] = rest // count, rest % count
+        yield cell, b.less(number, total)
