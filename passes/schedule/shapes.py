@@ -10,7 +10,7 @@ from vyre_dialect.ir.abi import storage_bits
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.elements import FP8
 from vyre_dialect.isa.forms import Family
-from vyre_dialect.isa.targets import MAX_THREAD_REGISTERS, SM_REGISTERS, WARP_SIZE, Capabilities
+from vyre_dialect.isa.targets import MAX_THREAD_REGISTERS, SECTOR_BYTES, SM_REGISTERS, WARP_SIZE, Capabilities
 from vyre_dialect.passes.schedule.body import Axis
 from vyre_dialect.passes.schedule.cooperative_kernel import LANES
 from vyre_dialect.passes.schedule.product import Feed, Product
@@ -56,7 +56,7 @@ class Model:
             for warps in self._warp_grids(tile)
             for split in self._splits()
         )
-        return sorted(shapes, key=lambda shape: (self._excess(shape), self._cycles(shape)))
+        return sorted(shapes, key=lambda shape: (self._excess(shape), self._splits_sectors(shape), self._cycles(shape)))
 
     @cached_property
     def sizes(self) -> dict[Axis, int]:
@@ -172,6 +172,12 @@ class Model:
         threads = prod(shape.warps) * WARP_SIZE
         most = 200 if self.path is Path.WGMMA else MAX_THREAD_REGISTERS
         return max(0, self._registers(shape) - min(most, SM_REGISTERS // threads))
+
+    def _splits_sectors(self, shape: Shape) -> bool:
+        """Whether a tile's rows or a warp's stores may be too short to fill a sector of global memory."""
+        m, stored = shape.tile[0], shape.tile[1] // shape.warps[1]
+        reads_short_rows = not self.product.feeds[0].is_k_major and m * self._bytes < SECTOR_BYTES
+        return reads_short_rows or stored < min(SECTOR_BYTES, self.sizes[Axis.N])
 
     @cached_property
     def _multiply_adds_per_cycle(self) -> float:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, memref, vector
-from xdsl.dialects.builtin import AnyFloat, Float8E8M0FNUType, IntegerType, VectorType, get_element_type_or_self, i8
+from xdsl.dialects.builtin import AnyFloat, Float8E8M0FNUType, IntegerType, VectorType, i8
 from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.hints import isa
+from xdsl.utils.type import get_element_type_or_self
 
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.passes.symbolic.builder import Builder

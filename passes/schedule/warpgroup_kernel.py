@@ -242,11 +242,7 @@ class _Block:
             offsets[Axis.K] += step * self.schedule.tile[2]
             coordinates = b.subscripts(source.mapped.coordinates(tile.cell(offsets)))
             place = b.subscripts([slot, row, col])
-            b.emit(
-                TmaLoadOp(
-                    operands=[self.full, [b.index(slot)], source.tensor_map, coordinates, buffer, place, multicast]
-                )
-            )
+            b.emit(TmaLoadOp(source.tensor_map, coordinates, buffer, place, self.full, [b.index(slot)], multicast))
 
     def _zeros(self) -> Values:
         type = FragmentType.of(self._form, Role.ACC)

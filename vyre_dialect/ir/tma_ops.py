@@ -122,6 +122,18 @@ class TmaLoadOp(MbarrierOp):
         "(`multicast` $multicast^)? attr-dict `:` type($map) `,` type($stage) `,` type($barriers)"
     )
 
+    def __init__(
+        self,
+        map: SSAValue,
+        coordinates: Sequence[SSAValue],
+        stage: SSAValue,
+        indices: Sequence[SSAValue],
+        barriers: SSAValue,
+        barrier_indices: Sequence[SSAValue],
+        multicast: SSAValue | None = None,
+    ) -> None:
+        super().__init__(operands=[map, coordinates, stage, indices, multicast, barriers, barrier_indices])
+
     def verify_(self) -> None:
         super().verify_()
         _require_transfer(self, self.map, self.coordinates, self.stage, self.indices)
