@@ -5,9 +5,11 @@ import gc
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from io import StringIO
+from itertools import takewhile
 from typing import cast
 
 from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i1
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 from xdsl.utils.arg_spec import ArgSpec
 from xdsl.utils.exceptions import DiagnosticException
@@ -88,6 +90,18 @@ def build(source: Source, options: Options, observe: Observer | None = None) -> 
         "schedules": schedules,
         "size_rules": size_rules,
     }
+
+
+def promoted(source: Source, options: Options) -> ModuleOp:
+    """The module as the planner sees it."""
+    module, context = load_module(source), make_context()
+    for step in takewhile(lambda step: step.name != "vyre-plan", make_pipeline(options).passes()):
+        step.apply(context, module)
+    return module
+
+
+def function_named(module: ModuleOp, name: str) -> FuncOp:
+    return next(op for op in host_symbols(module) if isinstance(op, FuncOp) and op.sym_name.data == name)
 
 
 @contextmanager

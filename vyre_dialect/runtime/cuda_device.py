@@ -112,8 +112,8 @@ class CudaDevice(Device):
 
     def close(self) -> None:
         with self._exit:
-            for address in list(self._live):
-                self.free(address)
+            while self._live:
+                self.gpu.free(self._live.pop(), self.stream)
 
     def _refuse_capture(self, action: str) -> None:
         cuda = self.gpu.cuda

@@ -14,7 +14,7 @@ from vyre_dialect.isa.targets import DEFAULT_ARCH, best_arch, capabilities
 from vyre_dialect.runtime import cache as disk
 from vyre_dialect.runtime.arguments import Memref
 from vyre_dialect.runtime.call import Call, bind, require_sizes
-from vyre_dialect.runtime.compiled import Compiled, Option, Options
+from vyre_dialect.runtime.compiled import Compiled, Option, Options, SizeRule
 from vyre_dialect.runtime.cuda_device import CudaDevice
 from vyre_dialect.runtime.device import Device
 from vyre_dialect.runtime.frameworks import Framework, framework_of, gpu_of, stream_handle
@@ -78,7 +78,8 @@ def _plain(name: str, value: object) -> Option:
 class Program:
     """Compiled functions. Call it with a function's arguments: memrefs change in place, and tensors are returned."""
 
-    def __init__(self, compiled: Compiled) -> None:
+    def __init__(self, compiled: Compiled, code_file: str = "<ptx>") -> None:
+        self._code_file = code_file
         self._compiled = compiled
         self._target = capabilities(compiled["launch"]["target"])
         self._replays: dict[Hashable, Replay] = {}
@@ -148,7 +149,7 @@ class Program:
             return replay(tuple(addresses), handle)
 
         name = self.choose_function(function)
-        bound = self._bind(name, arguments, handle or 0)
+        bound = self.bind(name, arguments, handle or 0)
         memrefs = [each for each in bound if isinstance(each, Memref)]
         ordinal = gpu_of(memrefs)
         kind = self.choose_device(device, has_gpu_arrays=ordinal is not None)
@@ -162,7 +163,7 @@ class Program:
         owners = [framework_of(type(a)) for a, b in zip(arguments, bound, strict=True) if isinstance(b, Memref)]
         framework = next((o for o, m in zip(owners, memrefs, strict=True) if o and m.array.gpu is not None), None)
         if handle is None and framework and (handle := framework.current_stream(gpu.ordinal)) and None in owners:
-            bound = self._bind(name, arguments, handle)  # so that the other libraries order their work before it
+            bound = self.bind(name, arguments, handle)  # so that the other libraries order their work before it
         call = self._call(name, CudaDevice(gpu, self.ptx, handle or 0), framework, gpu.ordinal)
         result = call.run(bound)
         is_keyed = None not in key[2:] and all(memref.array.gpu is not None for memref in memrefs)
@@ -177,11 +178,11 @@ class Program:
         from vyre_dialect.runtime.sim_device import SimDevice
 
         name = self.choose_function(function)
-        bound = self._bind(name, arguments, 0)
+        bound = self.bind(name, arguments)
         self.choose_device(
             "sim", has_gpu_arrays=gpu_of([each for each in bound if isinstance(each, Memref)]) is not None
         )
-        device = SimDevice(self.ptx, **(sim_options | {"profile": True}))
+        device = SimDevice(self.ptx, self._code_file, **(sim_options | {"profile": True}))
         return self._call(name, device).run(bound), device.profile
 
     def choose_function(self, name: str | None = None) -> str:
@@ -213,9 +214,14 @@ class Program:
             raise LaunchError(f"device {device!r} cannot reach arrays on a GPU; copy them to the host")
         return device
 
-    def _bind(self, name: str, arguments: Sequence[object], stream: int) -> list[Memref | Number]:
+    def size_rules(self, name: str) -> list[SizeRule]:
+        """How the `?` sizes of a function's arguments must agree."""
+        return self._compiled["size_rules"].get(name, [])
+
+    def bind(self, name: str, arguments: Sequence[object], stream: int = 0) -> list[Memref | Number]:
+        """Checks the arguments of the function called `name`."""
         bound = bind(self.launch, name, arguments, stream)
-        require_sizes(self._compiled["size_rules"].get(name, []), self.launch["functions"][name], bound)
+        require_sizes(self.size_rules(name), self.launch["functions"][name], bound)
         return bound
 
     def _call(self, name: str, device: Device, framework: Framework | None = None, gpu: int = 0) -> Call:
@@ -226,4 +232,4 @@ class Program:
             return import_module("vyre_dialect.runtime.wgpu_device").WgpuDevice(self.wgsl, self._target)
         from vyre_dialect.runtime.sim_device import SimDevice
 
-        return SimDevice(self.ptx, **sim_options)
+        return SimDevice(self.ptx, self._code_file, **sim_options)

@@ -27,7 +27,7 @@ def _rules(block: Block, ends: dict[SSAValue, Extent], trips: list[Extent]) -> I
     """`ends` has the upper bound of each loop index around `block`."""
     for op in block.ops:
         if isinstance(op, scf.ForOp):
-            start, end = _constant(op.lb), _extent(op.ub)
+            start, end = _constant(op.lb), extent_of(op.ub)
             if start is not None and end is not None and _constant(op.step) == 1:
                 count = Extent(argument=end["argument"], axis=end["axis"], plus=end["plus"] - start)
                 yield from _rules(op.body.block, ends | {op.body.block.args[0]: end}, [*trips, count])
@@ -50,14 +50,14 @@ def _constant(value: SSAValue) -> int | None:
     return op.value.value.data if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr) else None
 
 
-def _extent(value: SSAValue) -> Extent | None:
+def extent_of(value: SSAValue) -> Extent | None:
     op = value.owner
     if (number := _constant(value)) is not None:
         return {"argument": None, "axis": None, "plus": number}
     if (position := _position(value)) is not None:
         return {"argument": position, "axis": None, "plus": 0}
     if isinstance(op, arith.IndexCastOp) and _position(op.input) is not None:
-        return _extent(op.input)
+        return extent_of(op.input)
     if isinstance(op, memref.DimOp) and (position := _position(op.source)) is not None:
         axis = _constant(op.index)
         if axis is not None and 0 <= axis < memref_type(op.source).get_num_dims():

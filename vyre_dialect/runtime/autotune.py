@@ -1,0 +1,167 @@
+"""Times the planner's best schedules on the GPU, and keeps the fastest."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from vyre_dialect.errors import CompileError, LaunchError
+from vyre_dialect.isa.targets import capabilities
+from vyre_dialect.passes.schedule.plan import candidate_schedules
+from vyre_dialect.runtime import cache as disk
+from vyre_dialect.runtime.arguments import Memref
+from vyre_dialect.runtime.call import Call
+from vyre_dialect.runtime.compare import compare, typical_sum
+from vyre_dialect.runtime.compiler import function_named, promoted
+from vyre_dialect.runtime.cuda_device import CudaDevice, Prepared, prepare
+from vyre_dialect.runtime.device import Launch
+from vyre_dialect.runtime.frameworks import gpu_of
+from vyre_dialect.runtime.gpu import Gpu, call, current_gpu, gpu_number
+from vyre_dialect.runtime.program import Program, cache_key, compile, resolve_options
+from vyre_dialect.runtime.scalars import HostArray, Number, numpy_dtype
+from vyre_dialect.runtime.source import Source
+from vyre_dialect.runtime.tolerance import tolerance_of
+
+_TIMED_MILLISECONDS = 25
+_MOST_REPEATS = 200
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int  # from 1
+    total: int
+    schedule: dict[str, Any]
+    milliseconds: float | None
+    problem: str | None = None
+
+    def __str__(self) -> str:
+        outcome = f"{self.milliseconds:.4f} ms" if self.problem is None else f"refused ({self.problem})"
+        return f"{outcome}: {self.schedule or 'the default schedule'}"
+
+
+def autotune(
+    source: Any,
+    *arguments: Any,
+    arch: str | None = None,
+    function: str | None = None,
+    report: Callable[[Trial], None] | None = None,
+    **options: Any,
+) -> Program:
+    """Compiles with the schedule that is fastest on this GPU for these arguments, which stay as they are.
+
+    A schedule counts only if its results match those of the default one. The disk cache remembers the winner.
+    """
+    current_gpu()  # so that a machine without one is told before anything is compiled
+    given, settings = Source.of(source), resolve_options(arch, options)
+    fixed: dict[str, Any] = dict(settings)
+    default = compile(given, **fixed)
+    name = default.choose_function(function)
+    bound = default.bind(name, arguments)
+    ordinal = gpu_of([each for each in bound if isinstance(each, Memref)])
+    gpu = current_gpu() if ordinal is None else gpu_number(ordinal)
+    gpu.require_runs(capabilities(default.arch))
+    sizes = [each.shape if isinstance(each, Memref) else each if isinstance(each, int) else 0 for each in bound]
+    key = cache_key(given, settings, "fastest", gpu.name, name, sizes)
+    if key is not None and (winner := disk.load(key)) is not None:
+        return compile(given, **(fixed | winner))
+
+    module = promoted(given, settings)
+    tolerance = tolerance_of(function_named(module, name), sizes, bool(options.get("tf32")), truncates=True)
+    schedules: list[dict[str, Any]] = [{}, *candidate_schedules(module, **fixed)[1:]]
+    copies = [_on_host(each, gpu) if isinstance(each, Memref) else each for each in bound]
+    scale = typical_sum(
+        [_values(each) for each in copies if isinstance(each, Memref) and not each.written], tolerance.depth
+    )
+    wanted, best = _measure(default, name, copies, gpu)
+    winner, fastest = schedules[0], default
+    for number, schedule in enumerate(schedules, start=1):
+        program, milliseconds, problem = default, best, None
+        try:
+            if schedule:
+                program = compile(given, **(fixed | schedule))
+                outputs, milliseconds = _measure(program, name, copies, gpu)
+                pairs = zip(outputs, wanted, strict=True)
+                problem = "wrong values" if any(compare("", *pair, tolerance, scale).wrong for pair in pairs) else None
+        except (CompileError, LaunchError) as error:
+            problem = error.message
+        if problem is None and milliseconds < best:
+            winner, fastest, best = schedule, program, milliseconds
+        if report:
+            report(Trial(number, len(schedules), schedule, None if problem else milliseconds, problem))
+    if key is not None:
+        disk.store(key, winner)
+    return fastest
+
+
+def _on_host(memref: Memref, gpu: Gpu) -> Memref:
+    """A copy that lies as the original does."""
+    array = memref.array
+    start = array.reach.start * array.itemsize
+    if array.gpu is None:
+        data = array.span().copy()
+    else:
+        device = CudaDevice(gpu, "")
+        try:
+            call(gpu.cuda.cuCtxSynchronize)  # whichever stream was writing it
+            data = device.read(array.address, start, len(array.reach) * array.itemsize)
+        finally:
+            device.close()
+    return replace(
+        memref, array=replace(array, address=data.ctypes.data - start, gpu=None, is_writable=True, owner=data)
+    )
+
+
+def _values(memref: Memref) -> HostArray:
+    is_packed = memref.type.bits == 4 and not memref.needs_packing
+    return memref.array.items().view(np.uint8 if is_packed else numpy_dtype(memref.array.dtype))
+
+
+def _measure(program: Program, name: str, inputs: Sequence[Memref | Number], gpu: Gpu) -> tuple[list[HostArray], float]:
+    """The outputs of one run, and the milliseconds that its launches take."""
+    bound = [_on_host(each, gpu) if isinstance(each, Memref) and each.written else each for each in inputs]
+    device = _TimingDevice(gpu, program.ptx)
+    function = program.launch["functions"][name]
+    result = Call(program.launch, function, device).run(bound)
+    results = [result] if len(function["results"]) == 1 else result or []
+    return [
+        *(_values(each) for each in bound if isinstance(each, Memref) and each.written),
+        *results,
+    ], device.milliseconds
+
+
+class _TimingDevice(CudaDevice):
+    """Once the outputs are read, runs the call's launches again and again between two events."""
+
+    def __init__(self, gpu: Gpu, ptx: str) -> None:
+        super().__init__(gpu, ptx)
+        self.launches: list[Prepared] = []
+        self.milliseconds = 0.0
+
+    def launch(self, launch: Launch) -> None:
+        super().launch(launch)
+        self.launches.append(prepare(self.gpu, self.ptx, launch))
+
+    def free(self, address: int) -> None:
+        """Temporaries last until the end, for the repeats."""
+
+    def close(self) -> None:
+        try:
+            once = max(self._time(1), _TIMED_MILLISECONDS / _MOST_REPEATS)
+            self.milliseconds = min(self._time(max(1, int(_TIMED_MILLISECONDS / once))) for _ in range(3))
+        finally:
+            super().close()
+
+    def _time(self, repeats: int) -> float:
+        cuda = self.gpu.cuda
+        start, end = call(cuda.cuEventCreate, 0), call(cuda.cuEventCreate, 0)
+        try:
+            call(cuda.cuEventRecord, start, self.stream)
+            for prepared in self.launches * repeats:
+                call(cuda.cuLaunchKernel, *prepared.geometry, self.stream, prepared.parameters, 0)
+            call(cuda.cuEventRecord, end, self.stream)
+            call(cuda.cuEventSynchronize, end)
+            return call(cuda.cuEventElapsedTime, start, end) / repeats
+        finally:
+            cuda.cuEventDestroy(start)
+            cuda.cuEventDestroy(end)

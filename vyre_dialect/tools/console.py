@@ -1,0 +1,83 @@
+"""What the command lines share: errors without tracebacks, and progress."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from vyre_dialect.errors import VyreError
+
+_QUIET_SECONDS = 2
+_SECONDS_BETWEEN_LOG_LINES = 10
+_BAR_WIDTH = 30
+
+
+def run_tool(name: str, work: Callable[[], int], show_traceback: bool = False) -> int:
+    try:
+        status = work()
+        sys.stdout.flush()
+    except VyreError as error:
+        print(error if error.location else f"{name}: error: {error}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except MemoryError:
+        print(f"{name}: error: out of memory; use smaller sizes", file=sys.stderr)
+        return 1
+    except Exception as error:
+        if show_traceback:
+            raise
+        print(f"{name}: internal error: {error!r}; --traceback shows where it arose", file=sys.stderr)
+        return 1
+    return status
+
+
+def write_file(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise VyreError(f"cannot write {path}: {error.strerror}") from None
+
+
+class Progress:
+    """A bar on stderr for work that turns out to be long; in a log, a line now and then. Use it as a context."""
+
+    def __init__(self, label: str, quiet_seconds: float = _QUIET_SECONDS) -> None:
+        self.label = label
+        self.is_terminal = sys.stderr.isatty()
+        self.started = time.monotonic()
+        self.next_report = self.started + quiet_seconds
+        self.done = 0.0
+        self.is_showing = False
+
+    def __call__(self, done: float) -> None:
+        now = time.monotonic()
+        if done < self.done:  # the next launch
+            self.started = now
+        self.done = done
+        if now < self.next_report:
+            return
+        self.next_report = now + (0.1 if self.is_terminal else _SECONDS_BETWEEN_LOG_LINES)
+        left = (now - self.started) * (1 - done) / done if done else None
+        estimate = (
+            "" if left is None else f", about {left:.0f} s left" if left < 120 else f", about {left / 60:.0f} min left"
+        )
+        line = f"{self.label} [{'#' * int(done * _BAR_WIDTH):.<{_BAR_WIDTH}}] {done:.0%}{estimate}"
+        self.is_showing = self.is_terminal
+        print(
+            f"\r{line}\x1b[K" if self.is_terminal else line,
+            end="" if self.is_terminal else "\n",
+            file=sys.stderr,
+            flush=True,
+        )
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self.is_showing:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,159 @@
+"""Makes a function's arguments from .npy files, numbers on the command line and a random generator."""
+
+import re
+from collections.abc import Mapping, Sequence
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vyre_dialect.backend.launch import Argument, Layout
+from vyre_dialect.errors import LaunchError
+from vyre_dialect.runtime.arguments import spell
+from vyre_dialect.runtime.arrays import reach, row_major
+from vyre_dialect.runtime.compiled import SizeRule
+from vyre_dialect.runtime.scalars import HostArray, ScalarType, scalar_type
+
+MAX_RANDOM_ELEMENTS = 1 << 31
+_Sizes = dict[tuple[int, int | None], int]
+"""By argument and axis; a scalar argument has no axis."""
+
+
+def by_position(assignments: Sequence[str], signature: Sequence[Argument]) -> dict[int, str]:
+    """Reads `NAME=VALUE` items, where NAME may be a position; a bare value goes to the next argument."""
+    names = [argument["name"] for argument in signature]
+    given: dict[int, str] = {}
+    position = -1
+    for assignment in assignments:
+        match = re.fullmatch(r"%?([\w.$-]+)=(.*)", assignment, re.S)
+        name, value = (match[1], match[2]) if match else (str(position + 1), assignment)
+        position = names.index(name) if name in names else int(name) if name.isdecimal() else len(names)
+        if position >= len(names):
+            raise LaunchError(
+                f"no argument takes {assignment!r}; the function has {', '.join(map(spell, signature)) or 'none'}"
+            )
+        given[position] = value
+    return given
+
+
+def parse_shape(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"\d{1,12}([x,]\d{1,12})*", text):
+        raise LaunchError(f"{text!r} is no list of sizes; write them as 64x128")
+    return tuple(map(int, re.split("[x,]", text)))
+
+
+def load_array(path: str, type: ScalarType | None = None) -> HostArray:
+    try:
+        with Path(path).open("rb") as file:
+            array = np.lib.format.read_array(file, allow_pickle=False)
+    except OSError as error:
+        raise LaunchError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, EOFError, SyntaxError, MemoryError) as error:
+        raise LaunchError(f"{path} is no .npy file of numbers: {error}") from None
+    # The .npy format has no name for bf16, fp8 and the like: numpy saves them as opaque items.
+    is_opaque = type is not None and array.dtype.kind == "V" and array.itemsize == type.dtype.itemsize
+    return array.view(type.dtype) if type and is_opaque else array
+
+
+def save_array(path: Path, array: HostArray) -> None:
+    is_standard = array.dtype.type.__module__ == "numpy"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, array if is_standard else array.view(f"V{array.itemsize}"))
+    except OSError as error:
+        raise LaunchError(f"cannot write {path}: {error.strerror}") from None
+
+
+def make_arguments(
+    signature: Sequence[Argument],
+    rules: Sequence[SizeRule],
+    given: Mapping[int, str],
+    shapes: Mapping[int, str],
+    default_size: int,
+    seed: int,
+    whole_numbers: bool = False,
+) -> list[Any]:
+    """A size that nothing gives follows one that the program ties it to, and is otherwise `default_size`."""
+    values = {position: _read(signature[position], text) for position, text in given.items()}
+    sizes: _Sizes = {}
+    for position, argument in enumerate(signature):
+        if "layout" in argument:
+            declared = argument["layout"]["shape"]
+            known = np.shape(values[position]) if position in values else declared
+            if position in shapes and len(known := parse_shape(shapes[position])) != len(declared):
+                raise LaunchError(f"the shape {shapes[position]} does not have the rank of {spell(argument)}")
+            sizes |= {(position, axis): size for axis, size in enumerate(known) if size is not None}
+        elif isinstance(values.get(position), int):
+            sizes[position, None] = values[position]
+    _spread(sizes, rules)
+    rng = np.random.default_rng(seed)
+    arguments: list[Any] = []
+    for position, argument in enumerate(signature):
+        type, value = scalar_type(argument["type"]), values.get(position)
+        if "layout" in argument:
+            if value is None:
+                shape = [sizes.get((position, axis), default_size) for axis in range(len(argument["layout"]["shape"]))]
+                if prod(shape) > MAX_RANDOM_ELEMENTS:
+                    raise LaunchError(f"{spell(argument)} is too large to fill at random; use smaller sizes")
+                value = random_array(rng, type, shape, whole_numbers)
+            value = laid_out(value, argument["layout"])
+        elif value is None:
+            size = min(sizes.get((position, None), default_size), (1 << max(1, type.bits - 1)) - 1)
+            value = float(rng.uniform(0.5, 1.5)) if type.is_float else size
+        arguments.append(value)
+    return arguments
+
+
+def _read(argument: Argument, text: str) -> Any:
+    type = scalar_type(argument["type"])
+    if "layout" in argument or text.endswith(".npy"):
+        return load_array(text, type)
+    try:
+        return float(text) if type.is_float else int({"true": "1", "false": "0"}.get(text, text), 0)
+    except ValueError:
+        raise LaunchError(f"{text!r} is no value for {spell(argument)}; give a number of its type") from None
+
+
+def _spread(sizes: _Sizes, rules: Sequence[SizeRule]) -> None:
+    count = -1
+    while count != len(sizes):
+        count = len(sizes)
+        for rule in rules:
+            indexed, extent = (rule["argument"], rule["axis"]), rule["extent"]
+            if extent["argument"] is None:
+                sizes.setdefault(indexed, extent["plus"])
+            elif (bound := (extent["argument"], extent["axis"])) in sizes:
+                sizes.setdefault(indexed, sizes[bound])
+            elif indexed in sizes:
+                sizes[bound] = sizes[indexed]
+
+
+def random_array(rng: np.random.Generator, type: ScalarType, shape: Sequence[int], whole_numbers: bool) -> HostArray:
+    """Wide integers stay small, since they may be subscripts. `whole_numbers` makes every sum exact."""
+    if type.name == "f8E8M0FNU":
+        values = 2.0 ** rng.integers(-1, 2, shape)
+    elif whole_numbers:
+        values = rng.integers(-2, 3, shape, np.int8)
+    elif type.is_float:
+        values = rng.standard_normal(shape, np.float64 if type.bits == 64 else np.float32)
+    else:
+        values = rng.integers(0, 1 << type.bits if type.bits <= 8 else 4, shape, np.uint8)
+    return np.asarray(values).astype(type.dtype)
+
+
+def laid_out(array: HostArray, layout: Layout) -> HostArray:
+    """A copy with the strides that the layout asks for."""
+    if layout["strides"] is None or len(layout["strides"]) != array.ndim:
+        return np.array(array, order="C")
+    strides, covered = list(row_major(array.shape)), 1
+    fixed = [(axis, stride) for axis, stride in enumerate(layout["strides"]) if stride is not None]
+    for axis, stride in fixed:
+        strides[axis], covered = stride, max(covered, abs(stride) * array.shape[axis])
+    for axis in reversed([axis for axis, stride in enumerate(layout["strides"]) if stride is None]):
+        strides[axis], covered = covered, covered * array.shape[axis]
+    span, size = reach(array.shape, strides), array.itemsize
+    storage = np.zeros(len(span), array.dtype)
+    copy = np.ndarray(array.shape, array.dtype, storage, -span.start * size, [stride * size for stride in strides])
+    copy[...] = array
+    return copy

@@ -1,0 +1,172 @@
+"""Wraps anyone's PTX kernel as a program, given its launch as JSON or as flags."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from vyre_dialect import sim
+from vyre_dialect.backend import launch
+from vyre_dialect.errors import LaunchError, Location
+from vyre_dialect.ir import abi
+from vyre_dialect.isa.elements import ELEMENTS
+from vyre_dialect.isa.targets import TARGETS
+from vyre_dialect.runtime.program import Program
+from vyre_dialect.runtime.scalars import scalar_type
+from vyre_dialect.tools.inputs import load_array, parse_shape
+
+_Value = TypeVar("_Value")
+_MOST_FILE_BYTES = 64 * 2**20
+_INTEGERS = {f"{u}int{bits}": f"{u}i{bits}" for u in ("", "u") for bits in (4, 8, 16, 32, 64)}
+_TYPES = {
+    **{
+        name: e.mlir for e in ELEMENTS.values() if e.is_float and e.name != "tf32" for name in (e.dtype, e.name, e.mlir)
+    },
+    **_INTEGERS,
+    **{name: type for type in _INTEGERS.values() for name in (type, type.replace("ui", "u"))},
+    "bool": "i1",
+}
+ARGUMENT_HELP = "f16:64x32 (a random array), a.npy, i32=7 (a scalar) or null; NAME: may go before any of them"
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MOST_FILE_BYTES + 1)
+        if len(data) > _MOST_FILE_BYTES:
+            raise LaunchError(f"{path} is over the limit of {_MOST_FILE_BYTES >> 20} MiB")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise LaunchError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise LaunchError(f"{path} is a binary file or not UTF-8 text") from None
+
+
+def read_launch(path: Path) -> dict[str, Any]:
+    try:
+        return _checked(json.loads(read_text(path)), dict, "the launch", "a JSON object")
+    except json.JSONDecodeError as error:
+        raise LaunchError(f"this is not JSON: {error.msg}", Location(str(path), error.lineno, error.colno)) from None
+    except (RecursionError, ValueError):
+        raise LaunchError(f"{path} is nested too deeply, or holds a number that is too long") from None
+
+
+def parameter_of(text: str) -> dict[str, Any]:
+    """What a JSON launch would say for one --arg."""
+    name, _, rest = text.partition(":")
+    named, text = ({"name": name}, rest) if rest and name.isidentifier() and name not in _TYPES else ({}, text)
+    if text == "null":
+        return {**named, "kind": "null"}
+    if text.endswith(".npy"):
+        array = load_array(text)
+        return {**named, "kind": "buffer", "dtype": array.dtype.name, "shape": list(array.shape), "file": text}
+    if not (match := re.fullmatch(r"(\w+)([:=])(.+)", text)):
+        raise LaunchError(f"cannot read --arg {text}; write {ARGUMENT_HELP}")
+    if match[2] == "=":
+        return {**named, "kind": "scalar", "dtype": match[1], "value": match[3]}
+    return {**named, "kind": "buffer", "dtype": match[1], "shape": list(parse_shape(match[3]))}
+
+
+@dataclass
+class PtxLaunch:
+    program: Program
+    given: dict[int, str]  # the scalars' values and the arrays' files, by position
+    expect: str | None
+
+
+@dataclass
+class _Signature:
+    arguments: list[launch.Argument] = field(default_factory=list[launch.Argument])
+    steps: list[launch.Step] = field(default_factory=list[launch.Step])
+    parameters: list[launch.Parameter] = field(default_factory=list[launch.Parameter])
+    given: dict[int, str] = field(default_factory=dict[int, str])
+
+    def add(self, position: int, spec: dict[str, Any]) -> None:
+        name, kind = str(spec.get("name", f"arg{position}")), spec.get("kind", "buffer")
+        if any(argument["name"] == name for argument in self.arguments):
+            raise LaunchError(f"two parameters are called {name!r}; rename one")
+        if kind not in ("buffer", "tensor_map", "scalar", "null"):
+            raise LaunchError(f"the kind of {name} is {kind!r}; use buffer, tensor_map, scalar or null")
+        if (type := "ui64" if kind == "null" else _TYPES.get(str(spec.get("dtype")))) is None:
+            raise LaunchError(
+                f"{name} has the dtype {spec.get('dtype')!r}; use one such as float16, bf16, e4m3 or int32"
+            )
+        if kind in ("scalar", "null"):
+            self.given[position] = str(spec.get("value", 0))
+            self.arguments.append({"name": name, "type": type})
+            self.parameters.append({"kind": "scalar", "value": name, "type": type})
+            return
+        shape, written = _sizes(spec.get("shape"), f"the shape of {name}"), spec.get("role") != "in"
+        layout: launch.Layout = {"shape": list(shape), "strides": None, "offset": 0}
+        self.arguments.append({"name": name, "type": type, "layout": layout, "written": written})
+        if "file" in spec:
+            self.given[position] = str(spec["file"])
+        if kind == "buffer":
+            self.parameters.append({"kind": "pointer", "memref": name, "alignment": 1, "written": written})
+            return
+        tiling: dict[str, Any] = _checked(spec.get("tensor_map"), dict, f"the tensor_map of {name}", "an object")
+        box, result = _sizes(tiling.get("box"), f"the box of {name}")[::-1], f"{name} map"
+        swizzle = _checked(tiling.get("swizzle_bytes", 0), int, f"the swizzle_bytes of {name}", "an integer")
+        if not shape or scalar_type(type).bits == 4:
+            raise LaunchError(f"a tensor map cannot describe {name}; give it a shape, and elements of whole bytes")
+        self.steps.append({"op": "tensor_map", "result": result, "memref": name, "box": box, "swizzle": swizzle})
+        self.parameters.append({"kind": "tensor_map", "value": result, "type": type})
+
+
+def wrap(path: Path, spec: dict[str, Any]) -> PtxLaunch:
+    ptx = read_text(path)
+    module = sim.parse_ptx(ptx, str(path))
+    entry = str(spec.get("entry", next(iter(module.kernels)) if len(module.kernels) == 1 else ""))
+    if entry not in module.kernels:
+        raise LaunchError(f"name a kernel with --entry; {path} has {', '.join(module.kernels) or 'none'}")
+    kernel, signature = module.kernels[entry], _Signature()
+    specs: list[Any] = _checked(spec.get("params", []), list, "params", "a list")
+    if len(specs) != len(kernel.parameters):
+        types = ", ".join(f".{parameter.type}" for parameter in kernel.parameters)
+        raise LaunchError(
+            f"{entry} takes {len(kernel.parameters)} parameters ({types}), but the launch gives {len(specs)}; "
+            f"pass --launch FILE.json, or an --arg for each: {ARGUMENT_HELP}"
+        )
+    for position, each in enumerate(specs):
+        signature.add(position, _checked(each, dict, f"parameter {position}", "an object"))
+    if (block := spec.get("block", kernel.required_block and list(kernel.required_block))) is None:
+        raise LaunchError("the kernel does not say how many threads a block has; pass --block")
+    step: launch.LaunchKernel = {
+        "op": "launch",
+        "entry": entry,
+        "grid": _three(spec.get("grid", [1]), "the grid"),
+        "block": _three(block, "the block"),
+        "shared_bytes": _checked(spec.get("dynamic_shared_bytes", 0), int, "dynamic_shared_bytes", "an integer"),
+        "parameters": signature.parameters,
+    }
+    steps = [*signature.steps, step]
+    description: launch.Description = {
+        "format": launch.FORMAT,
+        "target": module.target if module.target in TARGETS else next(iter(TARGETS)),
+        "limits": {"extent": abi.MAX_EXTENT, "index": abi.INDEX_ARGUMENT_LIMIT, "base_alignment": abi.BASE_ALIGNMENT},
+        "constants": {},
+        "functions": {entry: {"is_public": True, "arguments": signature.arguments, "steps": steps, "results": []}},
+    }
+    program = Program({"code": ptx, "launch": description, "remarks": [], "schedules": [], "size_rules": {}}, str(path))
+    return PtxLaunch(program, signature.given, str(spec["expect"]) if "expect" in spec else None)
+
+
+def _checked(value: object, kind: type[_Value], what: str, wanted: str) -> Any:
+    if not isinstance(value, kind):
+        raise LaunchError(f"{what} is {value!r:.60}; give {wanted}")
+    return value
+
+
+def _sizes(value: object, what: str) -> list[int]:
+    sizes = cast(Sequence[object], _checked(value, list, what, "a list of sizes"))
+    if not all(type(size) is int and 0 <= size < abi.MAX_EXTENT for size in sizes) or len(sizes) > 32:
+        raise LaunchError(f"{what} is {value!r:.60}; give a list of sizes")
+    return cast(list[int], sizes)
+
+
+def _three(value: object, what: str) -> list[launch.Operand]:
+    if not 1 <= len(sizes := _sizes(value, what)) <= 3 or 0 in sizes:
+        raise LaunchError(f"{what} is {sizes}; give one to three positive sizes")
+    return [*sizes, 1, 1][:3]

@@ -1,0 +1,233 @@
+"""vyre-run: compiles and runs an MLIR function, or runs a PTX kernel."""
+
+import argparse
+import json
+import re
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from vyre_dialect.backend.launch import Function
+from vyre_dialect.errors import LaunchError
+from vyre_dialect.runtime import compiler
+from vyre_dialect.runtime.compare import Comparison, Tolerance, compare, typical_sum
+from vyre_dialect.runtime.gpu import current_gpu
+from vyre_dialect.runtime.program import Program, compile, resolve_options
+from vyre_dialect.runtime.scalars import HostArray
+from vyre_dialect.runtime.source import Source
+from vyre_dialect.runtime.tolerance import tolerance_of
+from vyre_dialect.sim import Profile
+from vyre_dialect.tools import expectation, inputs, profile_summary, ptx_launch
+from vyre_dialect.tools.console import Progress, run_tool, write_file
+from vyre_dialect.tools.report import Report
+from vyre_dialect.tools.run_options import make_parser, pipeline_options
+from vyre_dialect.upstream.printer import print_module
+
+_PTX_FLAGS = ("launch", "entry", "grid", "block", "shared_bytes", "arg", "expect")
+_MEANING_OPTIONS = ("arch", "device_name", "assume_fragments", "line_info")
+"""The options that the unpromoted program shares."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    flags = make_parser().parse_intermixed_args(argv)
+    kind = _PtxRun if flags.file.suffix.lower() == ".ptx" else _MlirRun
+    return run_tool("vyre-run", lambda: kind(flags).main(), flags.traceback)
+
+
+@dataclass
+class _Outcome:
+    arrays: dict[str, HostArray] = field(default_factory=dict[str, HostArray])  # written arguments and results
+    profile: Profile | None = None
+
+
+class _Run(ABC):
+    """What is the same for both kinds of file."""
+
+    def __init__(self, flags: argparse.Namespace, program: Program, given: dict[int, str], whole_numbers: bool) -> None:
+        self.flags, self.program = flags, program
+        self.name = program.choose_function(flags.function)
+        self.function: Function = program.launch["functions"][self.name]
+        self.wants_profile = flags.profile or bool(flags.report and program.ptx and flags.device in ("auto", "sim"))
+        needs_simulator = self.wants_profile or flags.rounding is not None or flags.step_limit is not None
+        self.device = program.choose_device("sim" if needs_simulator and flags.device == "auto" else flags.device)
+        if needs_simulator and self.device != "sim":
+            raise LaunchError("--profile, --rounding and --step-limit need the simulator; pass --device sim")
+        signature = self.function["arguments"]
+        given, shapes = given | inputs.by_position(flags.inputs, signature), inputs.by_position(flags.shape, signature)
+        rules = program.size_rules(self.name)
+        self.arguments = inputs.make_arguments(signature, rules, given, shapes, flags.size, flags.seed, whole_numbers)
+
+    @abstractmethod
+    def check(self, outcome: _Outcome) -> list[Comparison]: ...
+
+    def source_and_stages(self) -> tuple[str | None, list[tuple[str, str]]]:
+        return None, []
+
+    def main(self) -> int:
+        flags, program = self.flags, self.program
+        if flags.remarks:
+            sys.stderr.writelines(f"{remark}\n" for remark in program.remarks)
+        outcome = self.execute(program, "simulating", flags.rounding, self.wants_profile)
+        say = print if not flags.json else _ignore
+        facts = {"ran": f"@{self.name} for {program.arch} on {_describe_device(self.device)}"}
+        facts |= {name: _describe_array(array) for name, array in outcome.arrays.items()}
+        say(f"ran {facts['ran']}", *(f"{name}: {facts[name]}" for name in outcome.arrays), sep="\n", flush=True)
+        if flags.save:
+            for name, array in outcome.arrays.items():
+                inputs.save_array(flags.save / f"{re.sub(r'[^A-Za-z0-9_.-]', '_', name)}.npy", array)
+        summary: dict[str, Any] = {"function": self.name, "arch": program.arch, "device": self.device}
+        summary |= {"remarks": program.remarks, "schedules": program.schedules}
+        summary["outputs"] = {name: {"dtype": a.dtype.name, "shape": a.shape} for name, a in outcome.arrays.items()}
+        has_passed = True
+        if flags.check:
+            comparisons = self.check(outcome)
+            has_passed = not any(each.wrong for each in comparisons)
+            summary["check"] = {"ok": has_passed, "outputs": {each.name: each.as_json() for each in comparisons}}
+            facts["check"] = "passed" if has_passed else "FAILED"
+            say(*comparisons, f"check {facts['check']}", sep="\n")
+        if outcome.profile is not None:
+            moved = sum(np.asarray(value).nbytes for value in (*self.arguments, *outcome.arrays.values()))
+            summary["profile"] = profile_summary.summarise(program, self.name, outcome.profile, moved)
+            if flags.profile:
+                say(profile_summary.as_text(summary["profile"]))
+        if flags.report:
+            (source, stages), code = (
+                self.source_and_stages(),
+                ("PTX", program.ptx) if program.ptx else ("WGSL", program.wgsl),
+            )
+            report = Report(str(flags.file), facts, source, program.remarks, stages, *code, summary.get("profile"))
+            write_file(flags.report, report.html())
+            say(f"wrote {flags.report}")
+        if flags.json:
+            print(json.dumps(summary))
+        return 0 if has_passed else 1
+
+    def execute(self, program: Program, label: str, rounding: str | None = None, profile: bool = False) -> _Outcome:
+        """Runs on copies of the arguments."""
+        signature, outcome = self.function["arguments"], _Outcome()
+        arguments = list(self.arguments)
+        for position, argument in enumerate(signature):
+            if argument.get("written") and "layout" in argument:
+                copy = inputs.laid_out(arguments[position], argument["layout"])
+                arguments[position] = outcome.arrays[argument["name"]] = copy
+        with Progress(label) as progress:
+            options = {"progress": progress, "rounding": rounding, "step_limit": self.flags.step_limit}
+            options = {name: value for name, value in options.items() if value is not None and self.device == "sim"}
+            if profile:
+                result, outcome.profile = program.profile(*arguments, function=self.name, **options)
+            else:
+                result = program(*arguments, function=self.name, device=self.device, **options)
+        if len(self.function["results"]) == 1:
+            outcome.arrays["result"] = np.asarray(result)
+        else:
+            outcome.arrays |= {f"result{number}": np.asarray(value) for number, value in enumerate(result or ())}
+        return outcome
+
+
+class _MlirRun(_Run):
+    def __init__(self, flags: argparse.Namespace) -> None:
+        if used := [name for name in _PTX_FLAGS if getattr(flags, name)]:
+            raise LaunchError(f"--{used[0].replace('_', '-')} is for a .ptx file; give MLIR arguments as NAME=VALUE")
+        options = {"line_info": True, **pipeline_options(flags)}
+        arch = flags.arch or ("wgpu" if flags.device == "wgpu" else None)
+        self.source = Source.of(flags.file)
+        self.options: dict[str, Any] = dict(resolve_options(arch, options))
+        super().__init__(flags, compile(self.source, **self.options), {}, whole_numbers=False)
+        if flags.autotune:
+            self._autotune()
+
+    def _autotune(self) -> None:
+        from vyre_dialect.runtime.autotune import Trial, autotune
+
+        trials: list[Trial] = []
+        with Progress("tuning", quiet_seconds=0) as progress:
+
+            def report(trial: Trial) -> None:
+                trials.append(trial)
+                progress(trial.number / trial.total)
+
+            self.program = autotune(self.source, *self.arguments, function=self.name, report=report, **self.options)
+        sys.stderr.writelines(f"{trial}\n" for trial in trials)
+        print(f"{'fastest' if trials else 'remembered'}: {self.program.schedules}", file=sys.stderr)
+        if len(self.program.schedules) == 1:
+            self.options |= self.program.schedules[0]
+
+    def check(self, outcome: _Outcome) -> list[Comparison]:
+        shared = {name: value for name, value in self.options.items() if name in _MEANING_OPTIONS}
+        wanted = self.execute(compile(self.source, promote=False, **shared), "simulating the unpromoted program").arrays
+        function = compiler.function_named(compiler.promoted(self.source, self.options), self.name)
+        sizes = [value if isinstance(value, int) else np.shape(value) or 0 for value in self.arguments]
+        truncates = self.device == "cuda" or self.flags.rounding is not None
+        tolerance = tolerance_of(function, sizes, bool(self.flags.tf32), truncates)
+        arrays = [value for value in self.arguments if isinstance(value, np.ndarray)]
+        scale = typical_sum(arrays, tolerance.depth)
+        return [compare(name, got, wanted[name], tolerance, scale) for name, got in outcome.arrays.items()]
+
+    def source_and_stages(self) -> tuple[str | None, list[tuple[str, str]]]:
+        stages: list[tuple[str, str]] = []
+        compiler.build(self.source, self.options, lambda name, module: stages.append((name, print_module(module))))
+        assert isinstance(self.source.content, bytes)
+        return self.source.content.decode("utf-8-sig"), stages
+
+
+class _PtxRun(_Run):
+    def __init__(self, flags: argparse.Namespace) -> None:
+        if used := [*pipeline_options(flags), *(["autotune"] if flags.autotune else [])]:
+            raise LaunchError(f"--{used[0].replace('_', '-')} is for MLIR; a PTX file is run as it is")
+        beside = flags.file.with_suffix(".json")
+        path = flags.launch or (beside if beside.is_file() and not flags.arg else None)
+        overrides = {
+            "entry": flags.entry,
+            "grid": flags.grid and list(inputs.parse_shape(flags.grid)),
+            "block": flags.block and list(inputs.parse_shape(flags.block)),
+            "dynamic_shared_bytes": flags.shared_bytes,
+            "params": list(map(ptx_launch.parameter_of, flags.arg)) or None,
+            "expect": flags.expect,
+        }
+        spec = (ptx_launch.read_launch(path) if path else {}) | {k: v for k, v in overrides.items() if v is not None}
+        launch = ptx_launch.wrap(flags.file, spec)
+        if flags.check and launch.expect is None:
+            raise LaunchError("--check needs to know what the kernel computes; pass --expect, as in 'c = a @ b'")
+        self.expect = launch.expect or ""
+        flags.device = "sim" if flags.device == "auto" else flags.device  # only the simulator finds faults
+        super().__init__(flags, launch.program, launch.given, whole_numbers=flags.check)
+
+    def check(self, outcome: _Outcome) -> list[Comparison]:
+        names = [argument["name"] for argument in self.function["arguments"]]
+        wanted = expectation.evaluate(self.expect, dict(zip(names, self.arguments, strict=True)))
+        if not (outputs := {name: got for name, got in outcome.arrays.items() if name in wanted}):
+            raise LaunchError(f"expect assigns to no output; the outputs are {', '.join(outcome.arrays) or 'none'}")
+        depth = max(max(np.shape(value), default=1) for value in self.arguments)
+        comparisons: list[Comparison] = []
+        for name, got in outputs.items():
+            if np.shape(wanted[name]) != got.shape:
+                raise LaunchError(f"expect gives {name} the shape {np.shape(wanted[name])}, but it has {got.shape}")
+            comparisons.append(compare(name, got, wanted[name], Tolerance.of_unknown_sums(got, depth)))
+        return comparisons
+
+
+def _ignore(*values: object, **options: object) -> None:
+    pass
+
+
+def _describe_device(device: str) -> str:
+    if device == "wgpu":
+        return f"wgpu ({import_module('vyre_dialect.runtime.wgpu_device').describe_adapter()})"
+    return f"cuda: {current_gpu()}" if device == "cuda" else "the simulator"
+
+
+def _describe_array(array: HostArray) -> str:
+    if not array.ndim:
+        return f"{array} ({array.dtype.name})"
+    values = array.astype(np.float64)
+    spread = f", from {values.min():.4g} to {values.max():.4g}" if array.size else ""
+    return f"{'x'.join(map(str, array.shape))} {array.dtype.name}{spread}"
+
+
+if __name__ == "__main__":
+    sys.exit(main())
