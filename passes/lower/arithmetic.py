@@ -80,16 +80,8 @@ def _float(lowering: Lowering, op: Operation) -> Sequence[Parts]:
 
 
 def _integer_power(lowering: Lowering, op: Operation) -> Sequence[Parts]:
-    emit, (type, exponent_type) = lowering.emit, map(_element, op.operand_types)
-
-    def formula(base: Operand, exponent: Operand) -> Operand:
-        wide = (
-            conversions.convert(emit, base, type, f64),
-            conversions.from_integer(emit, exponent, exponent_type, f64, True),
-        )
-        return conversions.convert(emit, floats.apply(emit, "math.powf", f64, *wide), f64, type)
-
-    return [_each(lowering, op, formula)]
+    type, exponent_type = map(_element, op.operand_types)
+    return [_each(lowering, op, partial(floats.integer_power, lowering.emit, type, exponent_type))]
 
 
 def _compare_integers(lowering: Lowering, op: arith.CmpiOp) -> Sequence[Parts]:

@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import AnyFloat, f16, f32
 from xdsl.ir import Attribute
 
 from vyre_dialect.isa.targets import NAN_EXTREMA
-from vyre_dialect.passes.lower import elementary
+from vyre_dialect.passes.lower import elementary, integers
 from vyre_dialect.passes.lower.code import PREDICATE, Emitter, Operand
 from vyre_dialect.passes.lower.conversions import computed_as, convert
 from vyre_dialect.passes.lower.reals import Real
@@ -63,6 +63,16 @@ def apply(emit: Emitter, name: str, type: Attribute, *operands: Operand) -> Oper
         return emit.pure(f"{HALF_MNEMONICS[name]}.f16", 16, *(emit.register(value, 16) for value in operands))
     first, *others = (widened(emit, value, type) for value in operands)
     result = first.apply(_MNEMONICS[name], *others) if name in _MNEMONICS else _FORMULAS[name](first, *others)
+    return convert(emit, result.value, result.type, type)
+
+
+def integer_power(emit: Emitter, type: Attribute, exponent_type: Attribute, base: Operand, exponent: Operand) -> Operand:
+    square = widened(emit, base, type)
+    result = square.number(1)
+    for is_set in integers.bits_of_magnitude(emit, exponent, exponent_type):
+        result = result.unless(is_set, result * square)
+        square *= square
+    result = result.unless(integers.compare(emit, "slt", exponent, 0, exponent_type), 1 / result)
     return convert(emit, result.value, result.type, type)
 
 

@@ -116,13 +116,21 @@ def _ones(emit: Emitter, type: Attribute, value: Operand) -> Operand:
     return _count(emit, type, "popc", value)
 
 
+def bits_of_magnitude(emit: Emitter, value: Operand, type: Attribute) -> list[Operand]:
+    """As predicates, lowest first."""
+    bits, value = working_bits(type), extended(emit, value, type, True)
+    if isinstance(value, int):
+        return [abs(value) >> place & 1 for place in range(value.bit_length())]
+    size = emit.pure(f"abs.s{bits}", bits, value)
+    return [narrowed(emit, emit.pure(f"shr.u{bits}", bits, size, place), IntegerType(1)) for place in range(width(type))]
+
+
 def _power(emit: Emitter, type: Attribute, base: Operand, exponent: Operand) -> Operand:
     """By squaring. A negative exponent gives zero, unless the base is 1 or -1."""
     bits = working_bits(type)
     result: Operand = 1
     square = base
-    for place in range(exponent.bit_length() if isinstance(exponent, int) and exponent >= 0 else width(type)):
-        is_set = narrowed(emit, emit.pure(f"shr.u{bits}", bits, exponent, place), IntegerType(1))
+    for is_set in bits_of_magnitude(emit, exponent, IntegerType(bits)):
         result = emit.select(is_set, emit.pure(f"mul.lo.s{bits}", bits, square, result), result, bits)
         square = emit.pure(f"mul.lo.s{bits}", bits, square, square)
     is_large = emit.pure(f"setp.gt.u{bits}", PREDICATE, emit.pure(f"abs.s{bits}", bits, base), 1)
