@@ -1,1 +1,1 @@
-"""Loops to contractions, and four FMAs to one MMA."""
+"""Loops of multiply-adds to contractions, and the four-FMA idiom to an MMA."""

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 from xdsl.dialects import arith, gpu, memref, scf
-from xdsl.dialects.builtin import AnyFloat, FloatAttr, IndexType, IntegerAttr, IntegerType, i1
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, IndexType, IntegerAttr, IntegerType, LocationAttr, UnitAttr, i1
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from vyre_dialect.passes.symbolic.indices import Field, Indices
 from vyre_dialect.passes.symbolic.poly import Atom, Derived, Index, Operator, Poly, Symbol
 
 INDEX = IndexType()
+PARALLEL = "vyre.parallel"  # the attribute of an scf.for whose turns may run at once
 
 Condition = bool | SSAValue  # a bool where it is known while compiling
 
@@ -41,13 +42,14 @@ class Kernel:
 
 
 class Builder:
-    """Inserts ops before `anchor`, at its source location.
+    """Inserts ops before `anchor`, at its source location unless `location` is set.
 
     Pure ops are built once, in the outermost open region that sees their operands, but never outside their kernel.
     """
 
     def __init__(self, anchor: Operation, indices: Indices | None = None) -> None:
         self.anchor = anchor
+        self.location: LocationAttr | None = None
         self.indices = indices or Indices()
         self._scopes = [_Scope(None)]
         self._depths: dict[SSAValue, int] = {}
@@ -207,7 +209,9 @@ class Builder:
         return self.emit(scf.IfOp(condition, [result.type for result in results], *regions))
 
     @contextmanager
-    def loop(self, start: Index, stop: Index, carried: Sequence[SSAValue] = (), step: Index = 1) -> Generator[Loop]:
+    def loop(
+        self, start: Index, stop: Index, carried: Sequence[SSAValue] = (), step: Index = 1, parallel: bool = False
+    ) -> Generator[Loop]:
         start, stop = Poly.of(start), Poly.of(stop)
         if start.constant is not None and stop - start == 1:
             once = Loop(start, list(carried))
@@ -220,7 +224,9 @@ class Builder:
         with self.inside(body):
             yield loop
             self.emit(scf.YieldOp(*loop.carried))
-        loop.results = self.emit(scf.ForOp(bounds[0], bounds[1], bounds[2], carried, body))
+        op = scf.ForOp(bounds[0], bounds[1], bounds[2], carried, body)
+        op.attributes.update({PARALLEL: UnitAttr()} if parallel else {})
+        loop.results = self.emit(op)
 
     @contextmanager
     def launch(self, grid: Sequence[Index], block: Sequence[Index]) -> Generator[Kernel]:
@@ -247,7 +253,7 @@ class Builder:
         return next((depth for depth, scope in enumerate(self._scopes) if scope.is_kernel), 0)
 
     def _place(self, op: Operation, depth: int) -> Sequence[SSAValue]:
-        op.location = self.anchor.location
+        op.location = self.location or self.anchor.location
         if (block := self._scopes[depth].block) is not None:
             block.add_op(op)
         else:

@@ -1,0 +1,181 @@
+"""Undoes tiling, guarding and flattening, so that a domain has the axes of the plain nest."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from itertools import permutations
+from math import prod
+
+from vyre_dialect.passes.promote.expressions import Expr, Load, Stores, number, polys_in, substitute, transform, walk
+from vyre_dialect.passes.symbolic.domains import Axis, Domain, is_natural, plain_guards, smaller, split, strides_of
+from vyre_dialect.passes.symbolic.poly import ZERO, Derived, Operator, Poly, Symbol
+
+Piece = tuple[Domain, Expr]
+
+_MOST_STEPS = 64  # stopping early leaves a domain that is right, only less plain
+
+
+def tidy(domain: Domain, body: Expr) -> Piece:
+    """The same points and values, with as few axes and guards as can be found, in an order that the body decides."""
+    for _ in range(_MOST_STEPS):
+        changed = next(filter(None, (step(domain, body) for step in _STEPS)), None)
+        if changed is None:
+            break
+        domain, body = changed
+    if any(not axis.extent.symbols.isdisjoint(domain.symbols) for axis in domain.axes):
+        return domain, body
+    return Domain(_in_order(domain.axes, polys_in(body)), domain.guards), body
+
+
+def _change(domain: Domain, body: Expr, new: Sequence[Axis], values: Mapping[Symbol, Poly]) -> Piece:
+    """Puts the axes `new` in the place of those that `values` expresses through them."""
+    place = next(place for place, axis in enumerate(domain.axes) if axis.symbol in values)
+    kept = [axis for axis in domain.axes if axis.symbol not in values]
+    axes = (*kept[:place], *new, *kept[place:])
+    return Domain(axes, domain.guards).substitute(values), substitute(body, values)
+
+
+def _drop_unit_axis(domain: Domain, body: Expr) -> Piece | None:
+    unit = next((axis for axis in domain.axes if axis.extent == 1), None)
+    return unit and _change(domain, body, [], {unit.symbol: ZERO})
+
+
+def _limit(guard: Poly, axis: Axis) -> Poly | None:
+    """The extent that `guard` gives `axis`, if it is an upper bound."""
+    stride = guard.stride(axis.symbol)
+    if stride is None or stride.high >= 0:
+        return None
+    return (guard - stride * axis.index) // -stride + 1
+
+
+def _square_off(domain: Domain, body: Expr) -> Piece | None:
+    """Turns an extent that follows other axes, as a tile's does, into one that does not, and guards."""
+    symbols = domain.symbols
+    for place, axis in enumerate(domain.axes):
+        if axis.extent.symbols.isdisjoint(symbols):
+            continue
+        guards = plain_guards(axis.extent - 1 - axis.index, symbols)
+        limits = [limit for guard in guards if (limit := _limit(guard, axis)) is not None]
+        fixed = [limit for limit in limits if limit.symbols.isdisjoint(symbols)]
+        if not fixed and (most := Domain(domain.axes[:place]).most(axis.extent)) is not None:
+            fixed = [most]
+        if fixed:
+            wider = Axis.of(reduce(smaller, fixed))
+            return _change(domain + Domain((), tuple(guards)), body, [wider], {axis.symbol: wider.index})
+    return None
+
+
+def _absorb_guard(domain: Domain, body: Expr) -> Piece | None:
+    """Drops a guard that always holds, or moves one that bounds a single axis into that axis."""
+    for guard in domain.guards:
+        rest = Domain(domain.axes, tuple(other for other in domain.guards if other != guard))
+        if Domain(domain.axes).proves(guard):
+            return rest, body
+        plain = [_coarsened(each, domain.symbols) for each in plain_guards(guard, domain.symbols)]
+        followed = [axis for axis in domain.axes if axis.symbol in guard.symbols]
+        if plain != [guard]:
+            return rest + Domain((), tuple(plain)), body
+        if len(followed) != 1:
+            continue
+        (axis,) = followed
+        if (limit := _limit(guard, axis)) is not None:
+            shorter = Axis.of(smaller(axis.extent, limit))
+            return _change(rest, body, [shorter], {axis.symbol: shorter.index})
+        if (start := _limit(-guard - 1, axis)) is not None and is_natural(start):
+            later = Axis.of(axis.extent - start)
+            return _change(rest, body, [later], {axis.symbol: later.index + start})
+    return None
+
+
+def _coarsened(guard: Poly, symbols: frozenset[Symbol]) -> Poly:
+    """`64 * row + column < 64 * rows` as `row < rows`."""
+    for unit in sorted({abs(factor) for monomial, factor in guard.terms.items() if monomial}, reverse=True):
+        whole, rest = guard.divide(Poly.of(unit))
+        if rest.low >= 0 and rest.high < unit and not rest.symbols.isdisjoint(symbols):
+            return whole
+    return guard
+
+
+def _merge_axes(domain: Domain, body: Expr) -> Piece | None:
+    """Joins two axes that only appear as `outer * extent + inner`.
+
+    In a sum, and where a guard needs it, the outer one may also appear alone: it picks a block's scale.
+    """
+    if len(domain.axes) < 2:
+        return None
+    polys = [*polys_in(body), *domain.bounds]
+    for outer, inner in permutations(domain.axes, 2):
+        pair = {outer.symbol, inner.symbol}
+        following = [poly for poly in polys if inner.symbol in poly.symbols]
+        if not following or not all(outer.symbol in poly.symbols for poly in following):
+            continue
+        if not (is_natural(inner.extent) or is_natural(outer.extent)) or inner.extent.high <= 0:
+            continue
+        if any(not axis.extent.symbols.isdisjoint(domain.symbols) for axis in (outer, inner)):
+            continue
+        joined = Axis.of(outer.extent * inner.extent)
+        values = {inner.symbol: joined.index - outer.index * inner.extent}
+        if any(outer.symbol in poly.substitute(values).symbols for poly in following):
+            continue
+        is_alone = any(poly.symbols & pair == {outer.symbol} for poly in polys)
+        if is_alone and isinstance(body.head, Stores) and not any(pair <= guard.symbols for guard in domain.guards):
+            continue
+        domain, body = _change(domain, body, [joined], values)
+        return _change(domain, body, [], {outer.symbol: joined.index // inner.extent})
+    return None
+
+
+def _split_axis(domain: Domain, body: Expr) -> Piece | None:
+    """Parts an axis whose remainder is a subscript, as a thread's id gives a row and a column."""
+    deciding = body.operands[::2] if isinstance(body.head, Stores) else [body]
+    loads = (expr for expr in walk(deciding) if isinstance(expr.head, Load))
+    for atom in (atom for load in loads for poly in load.subscripts or () for atom in poly.atoms()):
+        if not isinstance(atom, Derived) or atom.operator is not Operator.MOD:
+            continue
+        divisor = atom.rhs
+        # (x // 4) % 8 is cut at 4 first.
+        while isinstance(inner := atom.lhs.atom, Derived) and inner.operator is Operator.FLOORDIV:
+            atom, divisor = inner, inner.rhs
+        axis = next((axis for axis in domain.axes if axis.index == atom.lhs), None)
+        if axis is None or not divisor.symbols.isdisjoint(domain.symbols):
+            continue
+        whole, rest = axis.extent.divide(divisor)
+        if rest == 0 and (is_natural(whole) or is_natural(divisor)):
+            outer, inner = Axis.of(whole), Axis.of(divisor)
+            domain, body = _change(domain, body, [outer, inner], {axis.symbol: outer.index * divisor + inner.index})
+            return domain, _with_known_digit(body, inner)
+    return None
+
+
+def _with_known_digit(body: Expr, digit: Axis) -> Expr:
+    """Folds `digit // extent` and `digit % extent`, which ranges alone cannot where the extent is no constant."""
+    quotient, remainder = (digit.index // digit.extent).atom, (digit.index % digit.extent).atom
+
+    def fold(expr: Expr) -> Expr:
+        if expr.poly is None:
+            return expr
+        terms = (
+            prod((digit.index if atom is remainder else Poly.of(atom) for atom in monomial), start=Poly.of(factor))
+            for monomial, factor in expr.poly.terms.items()
+            if quotient not in monomial
+        )
+        return number(sum(terms, ZERO), expr.type)
+
+    return transform(body, fold, lambda expr: digit.symbol in expr.symbols)
+
+
+_STEPS: tuple[Callable[[Domain, Expr], Piece | None], ...] = (
+    _drop_unit_axis,
+    _square_off,
+    _absorb_guard,
+    _merge_axes,
+    _split_axis,
+)
+
+
+def _in_order(axes: Sequence[Axis], polys: Sequence[Poly]) -> tuple[Axis, ...]:
+    """By first appearance, and within a subscript by falling stride."""
+    symbols, order = frozenset(axis.symbol for axis in axes), list[Axis]()
+    for poly in polys:
+        strides = strides_of(split(poly, symbols)[0], axes) or []
+        order += [axis for axis, _ in reversed(strides)] + [axis for axis in axes if axis.symbol in poly.symbols]
+    return tuple(dict.fromkeys([*order, *axes]))

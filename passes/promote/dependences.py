@@ -1,0 +1,182 @@
+"""Turns a loop around statements, or a run of single stores, into statements, where dependences allow."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import combinations, permutations
+
+from xdsl.ir import Operation
+
+from vyre_dialect.passes.promote.axes import tidy
+from vyre_dialect.passes.promote.buffers import Buffer
+from vyre_dialect.passes.promote.expressions import Expr, Refusal, unbind
+from vyre_dialect.passes.promote.reroll import concatenate, roll, shape_of
+from vyre_dialect.passes.promote.statements import Cells, Statement, loads_in
+from vyre_dialect.passes.promote.sums import accumulate, gather_sums, increments
+from vyre_dialect.passes.symbolic.domains import Axis, Domain, split
+from vyre_dialect.passes.symbolic.poly import Poly
+
+MOST_STATEMENTS = 32  # in one loop body, since each is checked against each
+
+
+def _dependence(buffer: Buffer) -> Refusal:
+    return Refusal(
+        f"{buffer.name} may be read or written at a place that another iteration writes; "
+        "write the result to a buffer of its own"
+    )
+
+
+def require_few(statements: Sequence[Statement]) -> None:
+    if len(statements) > MOST_STATEMENTS:
+        raise Refusal(f"a body has more than {MOST_STATEMENTS} stores that follow no common pattern; split the nest")
+
+
+def _accumulates(statement: Statement, target: Expr) -> bool:
+    """Whether the statement touches the cell `target` only by adding to it."""
+    found = increments(statement.stores[target], target)
+    if found is None:
+        return False
+    others = [term.expr for term in found[1]] + [
+        value for cell, value in statement.stores.items() if cell is not target
+    ]
+    return all(read.load is not target for read in loads_in(others, target.buffer, statement.domain))
+
+
+def _same_turn(write: Cells, other: Cells, axis: Axis) -> bool:
+    """Whether the two meet only within one turn of `axis`."""
+    if axis.symbol in write.load.symbols and write.covering_point(other) is not None:
+        return True
+    inner = write.domain.symbols | other.domain.symbols
+    for ours, theirs in zip(write.load.subscripts or (), other.load.subscripts or (), strict=False):
+        (our_span, start), (their_span, their_start) = split(ours, inner), split(theirs, inner)
+        stride = start.stride(axis.symbol)
+        if start != their_start or stride is None or not stride.constant:
+            continue
+        width = Poly.of(abs(stride.constant))
+        if write.domain.holds(our_span, width) and other.domain.holds(their_span, width):
+            return True
+    return False
+
+
+def _check_distribution(statements: Sequence[Statement], axis: Axis) -> None:
+    """Each statement may run for all turns before the next one does, and its turns may run at once."""
+    loop = Domain((axis,))
+    adding = {(each, target) for each in statements for target in each.stores if _accumulates(each, target)}
+    for writer in statements:
+        for write in writer.writes:
+            buffer, is_spread = write.load.buffer, axis.symbol in write.load.symbols
+            adds = (writer, write.load) in adding
+            for statement in statements:
+                if buffer not in statement.body.buffers:
+                    continue
+                for other in (*statement.writes, *statement.reads(buffer)):
+                    is_own = statement is writer and other.load is write.load
+                    if is_own and not is_spread and not adds:
+                        raise Refusal(
+                            f"a loop updates one place in {buffer.name} by something other than adding to it, "
+                            "or uses its partial sums; only sums of products run on tensor cores"
+                        )
+                    if is_own or (adds and (statement, other.load) in adding):
+                        continue
+                    if Cells(loop + write.domain, write.load).is_apart_from(Cells(loop + other.domain, other.load)):
+                        continue
+                    if statement is writer or not _same_turn(write, other, axis):
+                        raise _dependence(buffer)
+
+
+def around(axis: Axis, statements: Sequence[Statement]) -> list[Statement]:
+    """The statements that do what a loop over `axis` around `statements` does."""
+    require_few(statements)
+    _check_distribution(statements, axis)
+    return [_extended(statement, axis) for statement in statements]
+
+
+def _extended(statement: Statement, axis: Axis) -> Statement:
+    domain, origin = statement.domain, statement.origin
+    if all(axis.symbol in target.symbols for target in statement.stores):
+        return Statement.of(*tidy(Domain((axis,)) + domain, statement.body), origin)
+    guards = tuple(guard for guard in domain.guards if axis.symbol in guard.symbols)
+    cells, turns = Domain(domain.axes, tuple(g for g in domain.guards if g not in guards)), Domain((axis,), guards)
+    if cells.follows(turns.symbols) or turns.follows(cells.symbols):
+        raise uneven_bounds()
+    stores: dict[Expr, Expr] = {}
+    for target, value in statement.stores.items():
+        total = None if axis.symbol in target.symbols else accumulate(value, target, target, turns)
+        if total is None:
+            raise Refusal(f"a loop both sums and stores to {target.buffer.name}; store in a nest of its own")
+        stores[target] = total
+    return Statement(cells, stores, origin)
+
+
+def uneven_bounds() -> Refusal:
+    return Refusal(
+        "a loop's bounds or a guard follow another loop, as in a triangular nest; "
+        "loop over the whole range, and select zero for the elements outside"
+    )
+
+
+def as_single_turn(statement: Statement) -> Statement:
+    """Keeps a product with a k of one recognisable, though its loop is gone."""
+    stores = {cell: accumulate(value, cell, cell, Domain()) or value for cell, value in statement.stores.items()}
+    return Statement(statement.domain, stores, statement.origin)
+
+
+def in_sequence(
+    stores: Mapping[Expr, tuple[tuple[Poly, ...], Expr]], late_loads: Sequence[Expr], origin: Operation
+) -> list[Statement]:
+    """Statements for guarded `stores` whose values all read the memory from before the first.
+
+    Lifting took cells with different subscripts to be different; this proves it, for `late_loads` too, which came
+    after a store to their buffer.
+    """
+    singles = [Statement(Domain((), guards), {cell: value}, origin) for cell, (guards, value) in stores.items()]
+    statements = _rolled(singles)
+    require_few(statements)
+    writes = [write for statement in statements for write in statement.writes]
+    late = [Cells(Domain(), load) for load in late_loads if load not in stores]
+    for ours, theirs in (*combinations(writes, 2), *((write, load) for write in writes for load in late)):
+        if not ours.is_apart_from(theirs):
+            raise _dependence(ours.load.buffer)
+    order = TopologicalSorter[Statement](dict.fromkeys(statements, ()))
+    for statement in statements:
+        if buffer := statement.tangled_buffer:
+            raise _dependence(buffer)
+    for writer, reader in permutations(statements, 2):
+        if writer.overwrites_reads_of(reader):
+            order.add(writer, reader)
+    try:
+        return list(order.static_order())
+    except CycleError:
+        raise _dependence(writes[0].load.buffer) from None
+
+
+def _rolled(statements: list[Statement]) -> list[Statement]:
+    kept = dict(enumerate(statements))
+    for family in _families(statements):
+        for members, loop in roll([statements[place].closed for place in family]):
+            places = [family[member] for member in members]
+            for place in places:
+                del kept[place]
+            kept[min(places)] = Statement.of(*unbind(loop), statements[0].origin)
+    return [kept[place] for place in sorted(kept)]
+
+
+def _families(statements: Sequence[Statement]) -> Iterator[list[int]]:
+    families: dict[object, list[int]] = {}
+    if len(statements) > 1:
+        for place, statement in enumerate(statements):
+            families.setdefault(shape_of(statement.closed), []).append(place)
+    return iter(families.values())
+
+
+def joined(first: Statement, second: Statement) -> Statement | None:
+    """One statement for two that do the same to neighbouring cells: an unrolled loop, or one and its remainder."""
+    if first.written != second.written or shape_of(first.body) != shape_of(second.body):
+        return None
+    loop = concatenate(first.closed, second.closed)
+    if loop is None and shape_of(first.closed) == shape_of(second.closed):
+        loop = next((loop for _, loop in roll([first.closed, second.closed])), None)
+    if loop is None:
+        return None
+    domain, body = unbind(loop)
+    statement = Statement.of(domain, gather_sums(body), first.origin)
+    return statement if not statement.tangled_buffer and all(w.is_one_to_one for w in statement.writes) else None

@@ -1,0 +1,211 @@
+"""Fuses statements, so that a product takes in the work before and after it and temporaries vanish."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
+from functools import reduce
+from math import prod
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IntegerAttr, i1, i64
+
+from vyre_dialect.passes.promote.buffers import Buffer
+from vyre_dialect.passes.promote.dependences import joined
+from vyre_dialect.passes.promote.expressions import Apply, Choice, Expr, apply, make, number, replace, substitute
+from vyre_dialect.passes.promote.statements import Cells, Statement, replace_loads
+from vyre_dialect.passes.promote.sums import gather_sums
+from vyre_dialect.passes.symbolic.domains import Domain, is_natural
+from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly, Symbol
+
+_REACH = 12  # how many statements apart two may be and still fuse, which keeps the work linear
+_MOST_STORES = 8  # of one statement
+_LARGEST_PRODUCER = 256  # nodes; it is computed anew for every read
+
+_AT_LEAST = Apply(arith.CmpiOp, (("predicate", IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index("sge"), i64)),))
+
+
+def all_natural(polys: Sequence[Poly]) -> Expr:
+    """The condition that none of `polys` is negative."""
+    tests = (make(_AT_LEAST, i1, (number(poly), number(ZERO))) for poly in polys)
+    return reduce(lambda lhs, rhs: apply(arith.AndIOp, lhs, rhs), tests)
+
+
+def fuse(statements: Sequence[Statement], local: Set[Buffer], lasting: Set[Buffer], in_loop: bool) -> list[Statement]:
+    """Fewer statements with the same effect. Nothing else uses the buffers in `local`.
+
+    Those in `lasting` keep their contents until the statements run again. In a loop's body, local buffers would tie the
+    turns together, so there they go even if a sum must move into its readers.
+    """
+    private = local if in_loop else frozenset[Buffer]()
+
+    def may_inline(buffer: Buffer, value: Expr) -> bool:
+        return buffer in private or (not value.height and value.size <= _LARGEST_PRODUCER)
+
+    def weight(statements: Sequence[Statement]) -> int:
+        return sum(1 + len(statement.stores) for statement in statements)
+
+    result = list(statements)
+    while len(result) > 1 or any(not each.written.isdisjoint(local) for each in result):
+        before = weight(result)
+        # Work between two products is cheaper after the first than before the second, so merging comes first.
+        result = _without_stores(_merge_all(result, private), local, lambda _buffer, _value: False)
+        if weight(result) == before:
+            result = _without_stores(result, local, may_inline)
+        if weight(result) == before:
+            break
+    if carried := {buffer for each in result for buffer in each.read if buffer in local and buffer in lasting}:
+        return fuse(statements, local - carried, lasting, in_loop)
+    return result
+
+
+# Statements on the same cells
+
+
+def _merge_all(statements: Sequence[Statement], private: Collection[Buffer]) -> list[Statement]:
+    result: list[Statement] = []
+    for statement in statements:
+        result.append(statement)
+        place = len(result) - 1
+        while place is not None:
+            place = _merge_back(result, place, private)
+    return result
+
+
+def _merge_back(result: list[Statement], place: int, private: Collection[Buffer]) -> int | None:
+    """Merges the statement at `place` with an earlier one, if it can, and says where that now is."""
+    second = result[place]
+    for at in reversed(range(max(0, place - _REACH), place)):
+        first, between = result[at], result[at + 1 : place]
+        if first.body.buffers.isdisjoint(second.body.buffers):
+            continue
+        if (merged := _merged(first, second, private) or joined(first, second)) is None:
+            continue
+        if all(second.commutes_with(other) for other in between):
+            result[at : place + 1] = [merged, *between]
+            return at
+        if all(first.commutes_with(other) for other in between):
+            result[at : place + 1] = [*between, merged]
+            return place - 1
+    return None
+
+
+def _merged(first: Statement, second: Statement, private: Collection[Buffer]) -> Statement | None:
+    """One statement for two that work cell by cell on the same domain, unless that would hold one sum more."""
+    for ours, theirs in _alignments(first, second):
+        if Statement(ours.domain, {**ours.stores, **theirs.stores}, ours.origin).tangled_buffer:
+            continue
+        if any(_clashes(write, theirs) for write in ours.writes) or any(_clashes(w, ours) for w in theirs.writes):
+            continue
+        stores = {**ours.stores, **{cell: replace(value, ours.stores) for cell, value in theirs.stores.items()}}
+        origin = ours.origin if ours.sums or not theirs.sums else theirs.origin
+        merged = Statement.of(ours.domain, gather_sums(Statement(ours.domain, stores, origin).body), origin)
+        is_needed = not ours.written.isdisjoint(private)
+        if len(stores) <= _MOST_STORES and (is_needed or len(merged.sums) <= max(len(ours.sums), len(theirs.sums))):
+            return merged
+    return None
+
+
+def _clashes(write: Cells, other: Statement) -> bool:
+    """Whether `other` may read the cell at another point, or inside a sum, where no value can be handed over."""
+    reads = other.reads(write.load.buffer)
+    return any(read != write and not write.is_apart_from(read) for read in reads)
+
+
+def _alignments(first: Statement, second: Statement) -> Iterator[tuple[Statement, Statement]]:
+    """Both on one domain, such that `second` touches a cell at the point where `first` writes it."""
+    for write in first.writes:
+        for access in dict.fromkeys((*second.reads(write.load.buffer), *second.writes)):
+            if access.domain != second.domain:
+                continue
+            if (point := access.covering_point(write)) is not None and _fills(point, second.domain, first.domain):
+                yield first, second.moved_to(first.domain, point)
+                continue
+            point = write.covering_point(access)
+            if point is not None and access.is_one_to_one and _fills(point, first.domain, second.domain):
+                yield first.moved_to(second.domain, point), second
+    if first.sums and second.sums and len(first.domain.axes) == len(second.domain.axes):
+        point = {theirs.symbol: ours.index for ours, theirs in zip(first.domain.axes, second.domain.axes, strict=True)}
+        if _renames(point, second.domain, first.domain):
+            moved = second.moved_to(first.domain, point)
+            if set(moved.sums) & set(first.sums):
+                yield first, moved
+
+
+def _renames(point: Mapping[Symbol, Poly], domain: Domain, source: Domain) -> bool:
+    image = domain.substitute(point)
+    pairs = {(point[axis.symbol], axis.extent) for axis in image.axes}
+    same_axes = len(domain.axes) == len(source.axes) and pairs == {(axis.index, axis.extent) for axis in source.axes}
+    return same_axes and set(image.guards) == set(source.guards)
+
+
+def _fills(point: Mapping[Symbol, Poly], domain: Domain, source: Domain) -> bool:
+    """Whether a one-to-one map of `source` into `domain` reaches all of it."""
+    if _renames(point, domain, source):
+        return True
+    if any(each.guards or each.follows(each.symbols) for each in (domain, source)):
+        return False
+    sizes = [prod(each.bounds, start=ONE) for each in (domain, source)]
+    return sizes[0] == sizes[1] and all(map(is_natural, domain.bounds + source.bounds))
+
+
+# Producers into their readers
+
+
+def _without_stores(
+    statements: Sequence[Statement], local: Collection[Buffer], may_inline: Callable[[Buffer, Expr], bool]
+) -> list[Statement]:
+    """Drops each store that nothing reads, or whose readers can compute the value themselves."""
+    result = list(statements)
+    last_read = {buffer: place for place, statement in enumerate(result) for buffer in statement.read}
+    # Last first, so that a chain of producers, or a fill and a partial copy, goes in one round.
+    for place in reversed(range(len(result))):
+        for write in result[place].writes:
+            buffer, end = write.load.buffer, place + _REACH + 1
+            value, dies = result[place].stores[write.load], buffer in local and last_read.get(buffer, 0) < end
+            if (window := _inlined(write, result[place:end], dies, may_inline(buffer, value))) is None:
+                continue
+            for at, statement in enumerate(window, start=place):
+                result[at] = statement
+                last_read.update({each: max(at, last_read.get(each, 0)) for each in statement.read})
+    return [statement for statement in result if statement.stores]
+
+
+def _inlined(write: Cells, window: Sequence[Statement], dies: bool, may_inline: bool) -> list[Statement] | None:
+    """`window` without that store of its first statement. `dies` says that nothing after the window reads it."""
+    producer, buffer = window[0], write.load.buffer
+    value = producer.stores[write.load]
+    source = Statement(producer.domain, {write.load: value}, producer.origin)
+    result = [
+        Statement(producer.domain, {c: v for c, v in producer.stores.items() if c is not write.load}, source.origin)
+    ]
+    if not (dies or any(buffer in other.written for other in window[1:])) or not write.is_one_to_one:
+        return None
+    for reader in window[1:]:
+        if reads := [read for read in reader.reads(buffer) if not write.is_apart_from(read)]:
+            if not may_inline or any(_value_at(write, value, read) is None for read in reads):
+                return None
+            if any(other.overwrites_reads_of(source) or other.overwrites(source) for other in result):
+                return None
+            body = {
+                cell: replace_loads(old, buffer, reader.domain, lambda read: _value_at(write, value, read) or read.load)
+                for cell, old in reader.stores.items()
+            }
+            origin = producer.origin if value.height and not reader.sums else reader.origin
+            reader = Statement.of(reader.domain, gather_sums(Statement(reader.domain, body, origin).body), origin)
+            if reader.tangled_buffer:
+                return None
+        result.append(reader)
+        if any(later.covering_point(write) is not None for later in reader.writes):
+            return [*result, *window[len(result) :]]
+    return result if dies else None
+
+
+def _value_at(write: Cells, value: Expr, read: Cells) -> Expr | None:
+    """What `read` gives once `value` is stored by `write`."""
+    if write.is_apart_from(read):
+        return read.load
+    if (point := write.point_for(read)) is None:
+        return None
+    if not (conditions := write.conditions_at(point, read.domain)):
+        return substitute(value, point)
+    if value.height or not write.is_a_box_for(read):
+        return None
+    return make(Choice(), value.type, (all_natural(conditions), substitute(value, point), read.load))

@@ -1,0 +1,301 @@
+"""Lifts a nest of loops, guards and threads to statements, from the inside out."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from xdsl.dialects import arith, gpu, memref, scf
+from xdsl.dialects.builtin import AnyFloat
+from xdsl.ir import Block, Operation, SSAValue
+
+from vyre_dialect.passes.promote.axes import tidy
+from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers
+from vyre_dialect.passes.promote.dependences import around, as_single_turn, in_sequence, require_few
+from vyre_dialect.passes.promote.expressions import (
+    INDEX,
+    Carried,
+    Choice,
+    Expr,
+    Load,
+    Refusal,
+    Stores,
+    apply,
+    make,
+    number,
+    transform,
+)
+from vyre_dialect.passes.promote.fusion import fuse
+from vyre_dialect.passes.promote.statements import Statement
+from vyre_dialect.passes.promote.sums import accumulate, gather_sums
+from vyre_dialect.passes.promote.values import DIVISIONS, Values
+from vyre_dialect.passes.symbolic.domains import Axis, Domain, without_remainders
+from vyre_dialect.passes.symbolic.indices import LAUNCH_ARGUMENTS, Indices
+from vyre_dialect.passes.symbolic.poly import Poly, Symbol
+
+_DEEPEST_NEST = 32
+_ATOMIC_ADDITIONS = (0, 1)  # addf and addi, as upstream numbers the kinds
+
+_Guards = tuple[Poly, ...]
+
+
+@dataclass
+class _Body:
+    """A block being lifted. Its latest single stores wait in `pending`, where they can be overwritten and read back."""
+
+    statements: list[Statement] = field(default_factory=list[Statement])
+    guards: _Guards = ()
+    pending: dict[Expr, tuple[_Guards, Expr]] = field(default_factory=dict[Expr, tuple[_Guards, Expr]])
+    pending_buffers: set[Buffer] = field(default_factory=set[Buffer])
+    late_loads: list[Expr] = field(default_factory=list[Expr])
+    allocated: set[Buffer] = field(default_factory=set[Buffer])
+
+
+def access_counts(ops: Iterable[Operation], buffers: Buffers) -> Counter[Buffer]:
+    found = (buffers.of(inner.memref) for op in ops for inner in op.walk() if isinstance(inner, Access))
+    return Counter(buffer for buffer in found if buffer)
+
+
+def local_buffers(counts: Counter[Buffer]) -> set[Buffer]:
+    """The temporaries that have no other accesses than those counted."""
+    return {buffer for buffer, count in counts.items() if buffer.is_temporary and count == buffer.access_count}
+
+
+def lift(ops: Sequence[Operation], indices: Indices, buffers: Buffers) -> tuple[list[Statement], list[Poly]]:
+    """Statements that store what `ops` do, as long as none of the polynomials is negative. Raises `Refusal`."""
+    values = Values(ops[-1], indices, buffers)
+    origin = next((op for op in ops if op.regions), None) or next(op for op in ops if isinstance(op, Access))
+    try:
+        return _Lifter(values, buffers, origin).run(ops), values.assumptions
+    finally:
+        values.forget()
+
+
+class _Lifter:
+    def __init__(self, values: Values, buffers: Buffers, origin: Operation) -> None:
+        self.values, self.buffers, self.origin = values, buffers, origin
+        self.versions = Counter[Buffer]()
+        self.launch: Sequence[SSAValue] = ()
+        self.depth = 0
+
+    def run(self, ops: Sequence[Operation]) -> list[Statement]:
+        body = _Body()
+        self._ops(ops, body)
+        self._flush(body)
+        if body.allocated:
+            raise Refusal("a buffer is allocated under a condition; allocate it before")
+        return body.statements
+
+    def _ops(self, ops: Iterable[Operation], body: _Body) -> Sequence[Expr]:
+        """Lifts `ops` into `body`, and gives what they yield."""
+        values = self.values
+        for op in ops:
+            if values.read(op):
+                continue
+            match op:
+                case memref.LoadOp():
+                    values[op.res] = self._load(values.cell(op.memref, op.indices), body)
+                case memref.StoreOp():
+                    self._store(values.cell(op.memref, op.indices), values[op.value], body)
+                case memref.AtomicRMWOp() if op.kind.value.data in _ATOMIC_ADDITIONS and not op.result.first_use:
+                    cell = values.cell(op.memref, op.indices)
+                    kind = arith.AddfOp if isinstance(cell.type, AnyFloat) else arith.AddiOp
+                    self._store(cell, apply(kind, self._load(cell, body), values[op.value]), body)
+                case memref.AllocOp() | memref.AllocaOp():
+                    body.allocated.add(values.buffer(op.memref))
+                case gpu.BlockIdOp() | gpu.ThreadIdOp() | gpu.GridDimOp() | gpu.BlockDimOp() if self.launch:
+                    place = 3 * LAUNCH_ARGUMENTS.index(type(op)) + "xyz".index(op.dimension.data)
+                    values[op.result] = values[self.launch[place]]
+                case scf.ForOp() | scf.IfOp() | gpu.LaunchOp():
+                    self._region_op(op, body)
+                case scf.YieldOp():
+                    return [values[operand] for operand in op.operands]
+                case gpu.TerminatorOp():
+                    pass
+                case memref.DeallocOp() if values.buffer(op.memref) in body.allocated:
+                    pass
+                case _:
+                    raise Refusal(f"it holds {op.name}; only loops, guards, loads, stores and arithmetic can be fused")
+        return ()
+
+    def _region_op(self, op: scf.ForOp | scf.IfOp | gpu.LaunchOp, body: _Body) -> None:
+        self.depth += 1
+        if self.depth > _DEEPEST_NEST:
+            raise Refusal(f"it is more than {_DEEPEST_NEST} regions deep; flatten it")
+        if any(isinstance(type, memref.MemRefType) for type in op.result_types):
+            raise Refusal("a memref is handed out of a region, and may be any of several buffers; name it directly")
+        if isinstance(op, scf.IfOp):
+            self._if(op, body)
+        elif isinstance(op, scf.ForOp):
+            self._for(op, body)
+        else:
+            self._launch(op, body)
+        self.depth -= 1
+
+    # Memory
+
+    def _load(self, cell: Expr, body: _Body) -> Expr:
+        if waiting := body.pending.get(cell):
+            if set(waiting[0]) <= set(body.guards):
+                return waiting[1]
+            self._flush(body)
+        elif cell.buffer in body.pending_buffers:
+            body.late_loads.append(cell)
+        return make(Load(cell.buffer, self.versions[cell.buffer]), cell.type, cell.operands)
+
+    def _store(self, cell: Expr, value: Expr, body: _Body) -> None:
+        if cell.subscripts is None:
+            raise Refusal(
+                f"data, or arithmetic that may wrap, decides where {cell.buffer.name} is written; "
+                "compute that subscript from the counters, in index"
+            )
+        if cell in body.pending and body.pending[cell][0] != body.guards:
+            self._flush(body)
+        body.pending[cell] = (body.guards, value)
+        body.pending_buffers.add(cell.buffer)
+
+    def _flush(self, body: _Body) -> None:
+        if not body.pending:
+            return
+        values = gather_sums(make(Stores(), INDEX, (value for _, value in body.pending.values())))
+        current = transform(values, self._as_current, lambda expr: any(self.versions[each] for each in expr.buffers))
+        pairs = zip(body.pending.items(), current.operands, strict=True)
+        stores = {cell: (guards, value) for (cell, (guards, _)), value in pairs}
+        body.statements += in_sequence(stores, body.late_loads, self.origin)
+        self.versions.update(body.pending_buffers)
+        body.pending, body.pending_buffers, body.late_loads = {}, set(), []
+
+    def _as_current(self, expr: Expr) -> Expr:
+        if not isinstance(expr.head, Load):
+            return expr
+        if expr.head.version != self.versions[expr.buffer]:
+            raise Refusal(
+                f"a value is read from {expr.buffer.name}, and used after that is written; "
+                "write the result to a buffer of its own"
+            )
+        return make(Load(expr.buffer), expr.type, expr.operands)
+
+    # Regions
+
+    def _if(self, op: scf.IfOp, body: _Body) -> None:
+        condition, outer = self.values[op.cond], body.guards
+        inside = [inner for inner in op.walk() if inner is not op]
+        if op.results and any(isinstance(inner, scf.ForOp) for inner in inside):
+            raise Refusal("a loop's result is handed out of an scf.if; store it inside")
+        sides: list[Sequence[Expr]] = []
+        for region, holds in ((op.true_region, True), (op.false_region, False)):
+            if any(map(writes, region.walk())):
+                if (guards := self.values.guards(condition, holds)) is None:
+                    raise Refusal("a store depends on a condition that is no bound; store an arith.select instead")
+                body.guards = tuple(dict.fromkeys(outer + guards))
+            sides.append(self._ops(region.ops if region.blocks else (), body))
+            body.guards = outer
+        is_lazy = any(isinstance(inner, (memref.LoadOp, *DIVISIONS)) for inner in inside)
+        for result, then, otherwise in zip(op.results, *sides, strict=True):
+            operands = (condition, then, otherwise)
+            self.values[result] = make(Choice(), then.type, operands) if is_lazy else apply(arith.SelectOp, *operands)
+
+    def _for(self, op: scf.ForOp, body: _Body) -> None:
+        values, (counter, *carried) = self.values, op.body.block.args
+        start, stop, step = (without_remainders(values.bound(bound)) for bound in (op.lb, op.ub, op.step))
+        if step.high <= 0 or not all(poly.fits(64) or poly.depth == 0 for poly in (start, stop)):
+            raise Refusal("a loop's step is not positive, or its bounds may wrap; count upwards over a size")
+        axis, starts = Axis.of((stop - start).ceildiv(step)), [values[value] for value in op.iter_args]
+        if axis.extent.high <= 0:
+            totals = starts
+        elif axis.extent == 1:
+            values[counter] = number(start, counter.type)
+            for argument, first in zip(carried, starts, strict=True):
+                values[argument] = first
+            statements, nexts = self._loop_body(op.body.block, body)
+            self._append(map(as_single_turn, statements), body)
+            totals = [accumulate(new, old, old, Domain()) or new for new, old in zip(nexts, starts, strict=True)]
+        else:
+            values[counter] = number(start + step * axis.index, counter.type)
+            totals = self._turns(op, axis, starts, body)
+        for result, total in zip(op.results, totals, strict=True):
+            values[result] = total
+
+    def _turns(self, op: scf.ForOp, axis: Axis, starts: Sequence[Expr], body: _Body) -> list[Expr]:
+        values, block = self.values, op.body.block
+        assert block.last_op is not None
+        unknowns: set[Symbol] = set()
+        for argument, first, following in zip(block.args[1:], starts, block.last_op.operands, strict=True):
+            if first.poly is not None and (stride := self._stride(argument, following)) is not None:
+                values[argument] = number(first.poly + stride * axis.index, argument.type)
+            else:
+                unknowns.add(symbol := Symbol(Carried, 0, 1))
+                values[argument] = make(Carried(symbol), argument.type)
+        statements, nexts = self._loop_body(block, body)
+        totals: list[Expr] = []
+        for argument, first, following, result in zip(block.args[1:], starts, nexts, op.results, strict=True):
+            total = self._total(following, values[argument], first, Domain((axis,))) if result.first_use else first
+            if total is None or not total.symbols.isdisjoint(unknowns):
+                raise Refusal("a loop carries something other than a sum; only sums of products run on tensor cores")
+            totals.append(total)
+        if any(not statement.body.symbols.isdisjoint(unknowns) for statement in statements):
+            raise Refusal("a loop stores its partial results; store only the total, after the loop")
+        self._append(around(axis, statements), body)
+        return totals
+
+    def _stride(self, argument: SSAValue, following: SSAValue) -> Poly | None:
+        """What each turn adds to an index that walks through a buffer."""
+        op = following.owner
+        if argument.type != INDEX or not isinstance(op, arith.AddiOp) or argument not in op.operands:
+            return None
+        other = op.rhs if op.lhs is argument else op.lhs
+        loop = argument.owner.parent_op()
+        is_fixed = isinstance(other.owner, arith.ConstantOp) or (loop and not loop.is_ancestor(other.owner))
+        return self.values[other].poly if is_fixed else None
+
+    def _total(self, following: Expr, accumulator: Expr, start: Expr, turns: Domain) -> Expr | None:
+        if not isinstance(accumulator.head, Carried):
+            return None
+        while isinstance(following.head, Choice) or following.kind is arith.SelectOp:
+            condition, then, otherwise = following.operands
+            guards = self.values.guards(condition, otherwise is accumulator)
+            if guards is None or accumulator not in (then, otherwise):
+                return None
+            following, turns = then if otherwise is accumulator else otherwise, turns + Domain((), guards)
+        return accumulate(following, accumulator, start, turns)
+
+    def _launch(self, op: gpu.LaunchOp, body: _Body) -> None:
+        """Threads that never synchronise may run one after another."""
+        sizes = (op.gridSizeX, op.gridSizeY, op.gridSizeZ, op.blockSizeX, op.blockSizeY, op.blockSizeZ)
+        if len(op.operands) > len(sizes) or op.results or len(op.body.blocks) > 1:
+            raise Refusal("the launch has clusters, shared memory or tokens, so it is compiled as written")
+        axes, self.launch = [Axis.of(self.values.bound(size)) for size in sizes], op.body.block.args
+        for place, axis in enumerate(axes):
+            self.values[self.launch[place]] = number(Poly.of(0) if axis.extent == 1 else axis.index)
+            self.values[self.launch[place + len(axes)]] = number(axis.extent)
+        statements, _ = self._loop_body(op.body.block, body)
+        for axis in (*axes[3:], *axes[:3]):
+            if axis.extent != 1:
+                statements = fuse(around(axis, statements), set(), set(), in_loop=True)
+        self._append(statements, body)
+
+    def _loop_body(self, block: Block, outer: _Body) -> tuple[list[Statement], Sequence[Expr]]:
+        counts = access_counts(block.ops, self.buffers)
+        written = {self.values.buffer(op.memref) for op in block.walk() if isinstance(op, Access) and writes(op)}
+        if written or not outer.pending_buffers.isdisjoint(counts):
+            self._flush(outer)
+        self.versions.update(written)
+        body = _Body()
+        yielded = self._ops(block.ops, body)
+        self._flush(body)
+        self.versions.update(written)
+        require_few(body.statements)
+        local = local_buffers(counts).difference(*(value.buffers for value in yielded))
+        statements = fuse(body.statements, local, local - body.allocated, in_loop=True)
+        for buffer in body.allocated:
+            if any(buffer in each.buffers for each in (*yielded, *(statement.body for statement in statements))):
+                raise Refusal(f"{buffer.name} is allocated in a loop and cannot be fused away; allocate it before")
+        return statements, yielded
+
+    def _append(self, statements: Iterable[Statement], body: _Body) -> None:
+        for each in statements:
+            guarded = tidy(each.domain + Domain((), body.guards), each.body) if body.guards else None
+            body.statements.append(Statement.of(*guarded, each.origin) if guarded else each)
+
+
+def writes(op: Operation) -> bool:
+    return isinstance(op, memref.StoreOp | memref.AtomicRMWOp)

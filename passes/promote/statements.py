@@ -1,0 +1,180 @@
+"""A nest as a sequence of whole-array assignments, and what they touch."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+from xdsl.ir import Operation
+
+from vyre_dialect.passes.promote.buffers import Buffer
+from vyre_dialect.passes.promote.expressions import (
+    INDEX,
+    Expr,
+    Load,
+    Over,
+    Stores,
+    bind,
+    bound_domain,
+    make,
+    substitute,
+    sums_in,
+    transform,
+    unbind,
+    walk,
+)
+from vyre_dialect.passes.promote.sums import add_up, sum_over
+from vyre_dialect.passes.symbolic.domains import Domain, never_equal, one_to_one, solve
+from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol
+
+
+@dataclass(frozen=True)
+class Cells:
+    """What `load` names at the points of `domain`."""
+
+    domain: Domain
+    load: Expr
+
+    @cached_property
+    def rows_and_columns(self) -> list[Poly] | None:
+        """Subscripts for the buffer's own dimensions, if a flat access provably keeps within each."""
+        subscripts, whole = self.load.subscripts, self.load.buffer.whole
+        if not self.load.buffer.is_flat or subscripts is None or whole is None:
+            return subscripts
+        if not self.load.buffer.has_rows:
+            return None
+        rest, found = subscripts[0] - whole.offset, list[Poly]()
+        for size, stride in zip(whole.sizes, whole.strides, strict=True):
+            subscript, rest = rest.divide(stride) if stride != 0 else (ZERO, rest)
+            if not self.domain.holds(subscript, size):
+                return None
+            found.append(subscript)
+        return found if rest == 0 else None
+
+    @property
+    def is_one_to_one(self) -> bool:
+        subscripts = self.load.subscripts
+        return subscripts is not None and one_to_one(subscripts, self.domain) == []
+
+    def is_apart_from(self, other: "Cells") -> bool:
+        if self.load.buffer is not other.load.buffer:
+            return True
+        ours, theirs = self._comparable(other)
+        pairs = zip(ours, theirs, strict=True) if ours and theirs else ()
+        return any(never_equal(lhs, self.domain, rhs, other.domain) for lhs, rhs in pairs)
+
+    def point_for(self, other: "Cells") -> dict[Symbol, Poly] | None:
+        """The point, perhaps outside our domain, at which we name the cell that `other` names."""
+        ours, theirs = self._comparable(other)
+        if self.load.buffer is not other.load.buffer or ours is None or theirs is None:
+            return None
+        return solve(ours, self.domain, theirs, other.domain)
+
+    def is_a_box_for(self, other: "Cells") -> bool:
+        """Whether a cell whose `point_for` lies outside our domain is surely none of ours."""
+        return all(len(poly.symbols & self.domain.symbols) < 2 for poly in self._comparable(other)[0] or ())
+
+    def _comparable(self, other: "Cells") -> tuple[list[Poly] | None, list[Poly] | None]:
+        if self.rows_and_columns and other.rows_and_columns:
+            return self.rows_and_columns, other.rows_and_columns
+        return self.load.subscripts, other.load.subscripts
+
+    def conditions_at(self, point: Mapping[Symbol, Poly], where: Domain) -> list[Poly]:
+        """What must not be negative for `point` to lie in our domain, less what `where` proves."""
+        domain = self.domain.substitute(point)
+        limits = (limit for axis in domain.axes for limit in (point[axis.symbol], axis.extent - 1 - point[axis.symbol]))
+        return [limit for limit in (*limits, *domain.guards) if not where.proves(limit)]
+
+    def covering_point(self, other: "Cells") -> dict[Symbol, Poly] | None:
+        """Like `point_for`, but only if we name every cell that `other` does."""
+        point = self.point_for(other)
+        return None if point is None or self.conditions_at(point, other.domain) else point
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """At each point of `domain`, in any order: computes all values, then stores each in its cell.
+
+    A value reads a cell that the statement writes only at the point that writes it. That no two points write one cell
+    is taken on trust while a nest is lifted, and proven for the whole nest at the end, when its tiles are joined.
+    """
+
+    domain: Domain
+    stores: Mapping[Expr, Expr]  # a load that names the cell: the value
+    origin: Operation
+
+    @staticmethod
+    def of(domain: Domain, body: Expr, origin: Operation) -> "Statement":
+        return Statement(domain, dict(zip(body.operands[::2], body.operands[1::2], strict=True)), origin)
+
+    @cached_property
+    def body(self) -> Expr:
+        return make(Stores(), INDEX, chain.from_iterable(self.stores.items()))
+
+    @cached_property
+    def closed(self) -> Expr:
+        return bind(self.domain, self.body)
+
+    @cached_property
+    def sums(self) -> list[Expr]:
+        return sums_in(self.stores.values())
+
+    @cached_property
+    def written(self) -> frozenset[Buffer]:
+        return frozenset(target.buffer for target in self.stores)
+
+    @cached_property
+    def read(self) -> frozenset[Buffer]:
+        return frozenset[Buffer]().union(*(value.buffers for value in self.stores.values()))
+
+    @property
+    def writes(self) -> list[Cells]:
+        return [Cells(self.domain, target) for target in self.stores]
+
+    def reads(self, buffer: Buffer) -> list[Cells]:
+        return list(loads_in(list(self.stores.values()), buffer, self.domain))
+
+    def overwrites_reads_of(self, other: "Statement") -> bool:
+        return any(not write.is_apart_from(read) for write in self.writes for read in other.reads(write.load.buffer))
+
+    def overwrites(self, other: "Statement") -> bool:
+        return any(not ours.is_apart_from(theirs) for ours in self.writes for theirs in other.writes)
+
+    def commutes_with(self, other: "Statement") -> bool:
+        return not (self.overwrites(other) or self.overwrites_reads_of(other) or other.overwrites_reads_of(self))
+
+    @property
+    def tangled_buffer(self) -> Buffer | None:
+        """A buffer through which one point may touch what another writes."""
+        for write in self.writes:
+            for other in (*self.writes, *self.reads(write.load.buffer)):
+                if other.load is not write.load and not write.is_apart_from(other):
+                    return write.load.buffer
+        return None
+
+    def moved_to(self, domain: Domain, point: Mapping[Symbol, Poly]) -> "Statement":
+        return Statement.of(domain, substitute(self.body, point), self.origin)
+
+
+def _enters(buffer: Buffer) -> Callable[[Expr], bool]:
+    return lambda expr: buffer in expr.buffers and not isinstance(expr.head, Over)
+
+
+def loads_in(roots: Sequence[Expr], buffer: Buffer, domain: Domain) -> Iterator[Cells]:
+    for expr in walk(roots, _enters(buffer)):
+        if isinstance(expr.head, Load) and expr.buffer is buffer:
+            yield Cells(domain, expr)
+        elif isinstance(expr.head, Over) and buffer in expr.buffers:
+            yield from loads_in(expr.operands[:1], buffer, domain + bound_domain(expr))
+
+
+def replace_loads(root: Expr, buffer: Buffer, domain: Domain, replacement: Callable[[Cells], Expr]) -> Expr:
+    def change(expr: Expr) -> Expr:
+        if isinstance(expr.head, Load) and expr.buffer is buffer:
+            return replacement(Cells(domain, expr))
+        if isinstance(expr.head, Over) and buffer in expr.buffers:
+            inner, body = unbind(expr)
+            return add_up(sum_over(inner, replace_loads(body, buffer, domain + inner, replacement)), expr.type)
+        return expr
+
+    return transform(root, change, _enters(buffer))

@@ -1,0 +1,179 @@
+"""Reads the scalar ops of a nest as expressions."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import arith, memref
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
+from xdsl.ir import Operation, SSAValue
+
+from vyre_dialect.passes.promote.buffers import Buffer, Buffers
+from vyre_dialect.passes.promote.expressions import (
+    Apply,
+    Constant,
+    Expr,
+    Load,
+    Outer,
+    Refusal,
+    apply,
+    make,
+    number,
+)
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.domains import Axis
+from vyre_dialect.passes.symbolic.indices import Indices, integer_bits, is_index_arithmetic
+from vyre_dialect.passes.symbolic.poly import Poly
+
+DIVISIONS = (
+    *(arith.DivSIOp, arith.DivUIOp, arith.RemSIOp, arith.RemUIOp),
+    *(arith.FloorDivSIOp, arith.CeilDivSIOp, arith.CeilDivUIOp),
+)
+# Regrouping a sum voids its promises about overflow.
+_DROPPED_PROPERTIES = ("overflowFlags",)
+_REGROUPED = ("arith.addf", "arith.subf", "arith.mulf", "math.fma")
+_LARGEST_FACTOR = 1 << 32  # a guard with a larger one probably counts on wrapping
+
+# Each comparison as what must not be negative, given `lhs - rhs`.
+_GUARDS = {
+    "lt": lambda gap: [-gap - 1],
+    "le": lambda gap: [-gap],
+    "gt": lambda gap: [gap - 1],
+    "ge": lambda gap: [gap],
+    "eq": lambda gap: [gap, -gap],
+}
+_OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "ne": "eq", "eq": "ne"}
+
+
+def is_scalar_arithmetic(op: Operation) -> bool:
+    is_scalar = all(isinstance(type, AnyFloat | IntegerType | IndexType) for type in op.result_types)
+    return op.dialect_name() in ("arith", "math") and len(op.results) == 1 and is_scalar
+
+
+def _is_integer(value: SSAValue) -> bool:
+    return 1 < (integer_bits(value) or 0) <= 64
+
+
+class Values:
+    """The expression of each value. Those that were not defined here come from before `anchor`."""
+
+    def __init__(self, anchor: Operation, indices: Indices, buffers: Buffers) -> None:
+        self.indices = indices
+        self.assumptions: list[Poly] = []  # what must not be negative for the expressions to be right
+        self._buffers = buffers
+        self._builder = Builder(anchor, indices)
+        self._inner: dict[SSAValue, Expr | None] = {}
+        self._hoisted: dict[Expr, Poly] = {}
+
+    def forget(self) -> None:
+        self.indices.forget(self._inner)
+
+    def __getitem__(self, value: SSAValue) -> Expr:
+        if expr := self._inner.get(value):
+            return expr
+        if _is_integer(value):
+            return number(self.indices.of(value), value.type)
+        if isinstance(op := value.owner, arith.ConstantOp):
+            text = repr(getattr(getattr(op.value, "value", None), "data", op.value))
+            return make(Constant(text, op.value), value.type)
+        return make(Outer(value), value.type)
+
+    def __setitem__(self, value: SSAValue, expr: Expr) -> None:
+        self._inner[value] = expr
+        if expr.poly is not None:
+            self.indices.define(value, expr.poly)
+
+    def bound(self, value: SSAValue) -> Poly:
+        if (poly := self[value].poly) is None:
+            raise Refusal(
+                "a loop's bounds depend on data, or on arithmetic that may wrap; use index sizes and counters"
+            )
+        return poly
+
+    def _is_known(self, poly: Poly) -> bool:
+        return not any(symbol.source in self._inner for symbol in poly.symbols)
+
+    def read(self, op: Operation) -> bool:
+        """Notes what an op without effects gives, if it is one."""
+        if isinstance(op, memref.ReinterpretCastOp | memref.ExtractStridedMetaDataOp | memref.DimOp):
+            self.buffer(op.source)
+            self._inner.update(dict.fromkeys(op.results))
+            for result in filter(_is_integer, op.results):
+                if not self._is_known(poly := self.indices.of(result)):
+                    raise Refusal("the size of a view depends on data; compute it before the nest")
+                self[result] = number(poly)
+        elif not is_scalar_arithmetic(op):
+            return False
+        elif not isinstance(op, arith.ConstantOp):
+            self[op.results[0]] = self._arithmetic(op)
+        return True
+
+    def _arithmetic(self, op: Operation) -> Expr:
+        (result,), operands = op.results, [self[operand] for operand in op.operands]
+        kept = () if op.name in _REGROUPED else op.properties.items()
+        head = Apply(type(op), tuple((name, value) for name, value in kept if name not in _DROPPED_PROPERTIES))
+        expr = make(head, result.type, operands)
+        if not _is_integer(result):
+            return expr
+        self._inner[result] = None
+        if is_index_arithmetic(op) and all(operand.poly is not None for operand in operands):
+            if self._is_known(poly := self.indices.of(result)):
+                return number(poly, result.type)
+            if hoisted := self._hoist(op, expr):
+                return number(hoisted, result.type)
+        return expr
+
+    def _hoist(self, op: Operation, expr: Expr) -> Poly | None:
+        """Computes before the nest an integer that no counter changes, so that it can be an unknown of its own."""
+        polys = [operand.poly for operand in expr.operands if operand.poly is not None]
+        may_fail = isinstance(op, DIVISIONS) and polys[1].low <= 0
+        if may_fail or any(symbol.source is Axis for symbol in expr.symbols):
+            return None
+        if expr not in self._hoisted:
+            operands = [self._builder.integer(poly, old.type) for poly, old in zip(polys, op.operands, strict=True)]
+            copy = op.clone(value_mapper=dict(zip(op.operands, operands, strict=True)))
+            self._hoisted[expr] = self.indices.of(self._builder.value(copy))
+        return self._hoisted[expr]
+
+    def buffer(self, value: SSAValue) -> Buffer:
+        if (buffer := self._buffers.of(value)) is None:
+            raise Refusal(
+                "a memref may be any of several buffers; use arguments, allocations and, after vyre-normalize, views"
+            )
+        return buffer
+
+    def cell(self, value: SSAValue, subscripts: Sequence[SSAValue]) -> Expr:
+        """A load that names `value[subscripts]`."""
+        buffer, operands = self.buffer(value), [self[subscript] for subscript in subscripts]
+        if buffer.is_flat:
+            view = self.indices.view(value)
+            if not all(map(self._is_known, (view.offset, *view.strides))):
+                raise Refusal("the place of a view depends on data; take the view before the nest")
+            address = number(view.address([operand.poly or 0 for operand in operands]))
+            for operand, stride in zip(operands, view.strides, strict=True):
+                if operand.poly is None:
+                    address = apply(arith.AddiOp, address, apply(arith.MuliOp, operand, number(stride)))
+            operands = [address]
+        return make(Load(buffer), buffer.element, operands)
+
+    def guards(self, condition: Expr, holds: bool = True) -> tuple[Poly, ...] | None:
+        """What is not negative exactly when `condition` is as `holds` says, if counters and sizes decide that."""
+        if condition.kind is (arith.AndIOp if holds else arith.OrIOp) and condition.size < 256:
+            lhs, rhs = (self.guards(operand, holds) for operand in condition.operands)
+            return None if lhs is None or rhs is None else lhs + rhs
+        if not isinstance(condition.head, Apply) or condition.kind is not arith.CmpiOp:
+            return None
+        lhs, rhs = (operand.poly for operand in condition.operands)
+        if lhs is None or rhs is None or not all(map(_is_exact, (lhs, rhs))):
+            return None
+        predicate = dict(condition.head.properties)["predicate"]
+        name = arith.CMPI_COMPARISON_OPERATIONS[predicate.value.data]
+        relation = name[-2:] if holds else _OPPOSITES[name[-2:]]
+        signed = [side for side in (lhs, rhs) if name[0] == "u" and side.low < 0]
+        if relation not in _GUARDS or any(symbol.source is Axis for side in signed for symbol in side.symbols):
+            return None
+        self.assumptions += signed
+        return tuple(_GUARDS[relation](lhs - rhs))
+
+
+def _is_exact(poly: Poly) -> bool:
+    """A product of sizes is, since it counts elements that exist."""
+    return poly.fits(64) or all(abs(factor) < _LARGEST_FACTOR for factor in poly.terms.values())

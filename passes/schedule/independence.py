@@ -1,0 +1,145 @@
+"""Which loops of a nest can be spread over threads."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from xdsl.dialects import memref, scf
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Operation
+
+from vyre_dialect.ir.abi import MAX_EXTENT
+from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers
+from vyre_dialect.passes.symbolic.builder import PARALLEL
+from vyre_dialect.passes.symbolic.domains import Axis, Domain, determined_axes, smaller
+from vyre_dialect.passes.symbolic.indices import Indices
+from vyre_dialect.passes.symbolic.poly import Poly
+
+DESCRIPTIONS = (memref.ReinterpretCastOp, memref.ExtractStridedMetaDataOp, memref.DimOp)
+_NO_CONTENTS = (*DESCRIPTIONS, memref.DeallocOp, scf.YieldOp, scf.ForOp, scf.WhileOp, scf.ConditionOp)
+
+
+@dataclass(frozen=True)
+class ParallelLoop:
+    """`most_turns` can be computed before the nest; unless `is_exact`, the loop may have fewer."""
+
+    op: scf.ForOp
+    most_turns: Poly
+    is_exact: bool
+
+
+def touches_memory(op: Operation) -> bool:
+    """Whether `op` itself reads or writes a buffer's contents."""
+    return not isinstance(op, _NO_CONTENTS) and any(isinstance(type, MemRefType) for type in op.operand_types)
+
+
+def may_write(op: Operation) -> bool:
+    return any(touches_memory(each) and not isinstance(each, memref.LoadOp) for each in op.walk())
+
+
+def parallel_loops(nest: Operation, indices: Indices, buffers: Buffers) -> list[ParallelLoop]:
+    """The loops around all of `nest`'s stores whose turns never meet in memory, by falling stride of a store.
+
+    Each thread can then run the whole nest, for one turn of each of those.
+    """
+    analysis = _Analysis(nest, indices, buffers)
+    try:
+        return analysis.parallel_loops()
+    finally:
+        indices.forget(analysis.inner)
+
+
+def _spine(nest: Operation) -> Iterator[scf.ForOp]:
+    """The loops that hold all the stores, outermost first."""
+    while isinstance(nest, scf.ForOp | scf.IfOp) and not nest.results:
+        if isinstance(nest, scf.ForOp):
+            yield nest
+        writers = [op for region in nest.regions for block in region.blocks for op in block.ops if may_write(op)]
+        if len(writers) != 1:
+            return
+        (nest,) = writers
+
+
+class _Analysis:
+    def __init__(self, nest: Operation, indices: Indices, buffers: Buffers) -> None:
+        self.nest, self.indices, self.buffers = nest, indices, buffers
+        self.ops = list(nest.walk())
+        blocks = (block for op in self.ops for region in op.regions for block in region.blocks)
+        self.inner = {*(value for op in self.ops for value in op.results), *(a for b in blocks for a in b.args)}
+        self.axes: dict[Operation, Axis] = {}
+
+    def parallel_loops(self) -> list[ParallelLoop]:
+        if not (spine := list(_spine(self.nest))):
+            return []
+        self.indices.forget(self.inner)
+        for op in self.ops:
+            if isinstance(op, scf.ForOp):
+                self._count(op)
+        free, found, is_outermost = self._independent(spine), list[ParallelLoop](), True
+        for loop in spine:
+            # A declaration holds within one turn of the loops around, so it counts only if those are spread too.
+            is_declared = is_outermost and PARALLEL in loop.attributes
+            axis = self.axes.get(loop)
+            most = self._domain(loop).most(axis.extent) if axis and (is_declared or loop in free) else None
+            is_outermost &= most is not None
+            if axis and most is not None:
+                found.append(ParallelLoop(loop, most, most == axis.extent))
+        return sorted(found, key=self._stride_rank, reverse=True)
+
+    def _is_known(self, poly: Poly) -> bool:
+        return not any(symbol.source in self.inner for symbol in poly.symbols)
+
+    def _count(self, loop: scf.ForOp) -> None:
+        start, stop, step = bounds = [self.indices.of(bound) for bound in (loop.lb, loop.ub, loop.step)]
+        if step.high > 0 and all(self._is_known(poly) and (poly.fits(64) or not poly.depth) for poly in bounds):
+            axis = self.axes[loop] = Axis.of((stop - start).ceildiv(step))
+            self.indices.define(loop.body.block.args[0], start + step * axis.index)
+
+    def _domain(self, op: Operation) -> Domain:
+        axes, current = list[Axis](), op
+        while current is not self.nest and (current := current.parent_op()) is not None:
+            axes += [self.axes[current]] if current in self.axes else []
+        return Domain(tuple(reversed(axes)))
+
+    def _independent(self, spine: Sequence[scf.ForOp]) -> set[scf.ForOp]:
+        accesses: dict[Buffer, list[Access]] = {}
+        for op in filter(touches_memory, self.ops):
+            if not isinstance(op, Access) or (buffer := self.buffers.of(op.memref)) is None:
+                return set()
+            accesses.setdefault(buffer, []).append(op)
+        free = {loop for loop in spine if loop in self.axes}
+        for buffer, ops in accesses.items():
+            if not all(isinstance(op, memref.LoadOp) for op in ops):
+                assert buffer.whole is not None
+                owners, home = self._owners(buffer, ops), buffer.whole.root.owner
+                free = {loop for loop in free if self.axes[loop] in owners or loop.is_ancestor(home)}
+        return free
+
+    def _owners(self, buffer: Buffer, accesses: Sequence[Access]) -> set[Axis]:
+        """The counters on which any two of `accesses` agree when they touch the same cell."""
+        domains = [self._domain(op) for op in accesses]
+        shared = [axis for axis in domains[0].axes if all(axis in domain.axes for domain in domains)]
+        subscripts, slack = list[Poly](), list[Axis]()
+        for polys in zip(*(self._subscripts(buffer, op) for op in accesses), strict=True):
+            if not all(map(self._is_known, polys)):
+                continue
+            # What the accesses do not have in common counts as one more digit.
+            common = Poly({m: f for m, f in polys[0].terms.items() if all(poly.terms.get(m) == f for poly in polys)})
+            rests = {(poly - common, domain) for poly, domain in zip(polys, domains, strict=True)}
+            ends = [(domain.least(rest), domain.least(-rest)) for rest, domain in rests]
+            lows, highs = ([end for pair in ends if (end := pair[side]) is not None] for side in (0, 1))
+            if len(lows) == len(highs) == len(ends):
+                slack.append(Axis.of(1 - reduce(smaller, highs) - reduce(smaller, lows)))
+                subscripts.append(common if slack[-1].extent == 1 else common + slack[-1].index)
+        return determined_axes(subscripts, Domain((*shared, *slack)))
+
+    def _subscripts(self, buffer: Buffer, op: Access) -> list[Poly]:
+        if buffer.is_flat:
+            return [self.indices.address(op.memref, op.indices)]
+        return [self.indices.of(subscript) for subscript in op.indices]
+
+    def _stride_rank(self, loop: ParallelLoop) -> tuple[int, int]:
+        stores = (op for op in reversed(self.ops) if isinstance(op, memref.StoreOp | memref.AtomicRMWOp))
+        strides = (self.indices.address(op.memref, op.indices).stride(self.axes[loop.op].symbol) for op in stores)
+        stride = next((stride for stride in strides if stride is not None and stride != 0), None)
+        return (MAX_EXTENT, 0) if stride is None else (max(map(len, stride.terms)), stride.divisor)

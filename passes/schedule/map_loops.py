@@ -1,0 +1,211 @@
+"""vyre-map-loops: host code that touches memory becomes kernels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.context import Context
+from xdsl.dialects import arith, func, memref, scf
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from vyre_dialect.ir.abi import memref_type, storage_bits
+from vyre_dialect.ir.diagnostics import remark
+from vyre_dialect.isa.targets import DEFAULT_ARCH, MAX_GRID, WARP_SIZE, Capabilities, capabilities
+from vyre_dialect.passes.promote.buffers import Buffers
+from vyre_dialect.passes.schedule.independence import ParallelLoop, may_write, parallel_loops, touches_memory
+from vyre_dialect.passes.schedule.readback import sink_loads
+from vyre_dialect.passes.symbolic.builder import INDEX, Builder
+from vyre_dialect.passes.symbolic.indices import Indices
+from vyre_dialect.passes.symbolic.poly import ONE, Poly, maximum, minimum
+
+_BLOCK_THREADS = 256
+_LARGEST_PRIVATE_BYTES = 4096  # of a buffer that each thread gets its own copy of
+_HOST_ONLY = ("gpu.launch", "gpu.launch_func", "vyre.contract", "vyre.tensor_map", "func.return", "func.call")
+
+
+@dataclass(frozen=True)
+class MapLoops(ModulePass):
+    """Turns the host's remaining loops, loads and stores into `gpu.launch` kernels.
+
+    Loops whose turns provably never meet in memory, or that the source declares parallel, are spread over threads, with
+    neighbouring threads on neighbouring cells. A serial loop around such nests stays on the host. The rest runs on one
+    thread, with a remark. Every op is kept as written, so the results are the source's, bit for bit.
+    """
+
+    name = "vyre-map-loops"
+
+    arch: str = DEFAULT_ARCH
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = capabilities(self.arch)
+        for function in [inner for inner in op.walk() if isinstance(inner, func.FuncOp)]:
+            mapper = _Mapper(function, target)
+            for block in function.body.blocks:
+                mapper.map_block(block)
+            sink_loads(function, mapper.handovers)
+
+
+def _needs_host(op: Operation) -> bool:
+    if op.name in _HOST_ONLY or (op.regions and any(isinstance(type, MemRefType) for type in op.result_types)):
+        return True
+    if isinstance(op, memref.AllocOp | memref.AllocaOp):
+        type = memref_type(op.memref)
+        shape = type.get_shape()
+        return DYNAMIC_INDEX in shape or prod(shape) * storage_bits(type.element_type) > 8 * _LARGEST_PRIVATE_BYTES
+    return False
+
+
+def _blocks(op: Operation) -> list[Block]:
+    return [block for region in op.regions for block in region.blocks]
+
+
+class _Mapper:
+    def __init__(self, function: func.FuncOp, target: Capabilities) -> None:
+        self.function, self.target = function, target
+        self.indices = Indices()
+        self.buffers = Buffers(self.indices)
+        self.handovers: set[SSAValue] = set()  # cells through which a kernel hands a scalar on
+
+    def map_block(self, block: Block) -> None:
+        serial: dict[Operation, None] = {}  # what the next one-thread kernel does, in order
+        for op in list(block.ops):
+            is_fed = any(operand.owner in serial for each in op.walk() for operand in each.operands)
+            if op is block.last_op or isinstance(op, memref.DeallocOp) or any(map(_needs_host, op.walk())):
+                self._run_serially(serial)
+                self._keep_on_host(op)
+            elif not any(map(touches_memory, op.walk())):
+                if is_fed and any(isinstance(type, MemRefType) for type in op.result_types):
+                    self._run_serially(serial)
+                elif is_fed:
+                    serial[op] = None
+            elif (loops := parallel_loops(op, self.indices, self.buffers)) or self._has_wide_nest(op):
+                self._run_serially(serial)
+                self._map_nest(op, loops)
+            else:
+                serial[op] = None
+
+    def _keep_on_host(self, op: Operation) -> None:
+        if op.name not in _HOST_ONLY:
+            for block in _blocks(op):
+                self.map_block(block)
+
+    def _map_nest(self, nest: Operation, loops: Sequence[ParallelLoop]) -> None:
+        if loops:
+            # The kernel before may have replaced values that the analysis named.
+            return self._spread(nest, parallel_loops(nest, self.indices, self.buffers))
+        if not isinstance(nest, scf.IfOp):
+            remark(
+                nest, "stays on the host, and launches the nests in it on each turn: its turns may depend on each other"
+            )
+        self._keep_on_host(nest)
+
+    def _has_wide_nest(self, op: Operation) -> bool:
+        """Whether a nest inside `op` has enough parallel turns to be worth a launch of its own."""
+        for inner in (inner for block in _blocks(op) for inner in block.ops if inner.regions and may_write(inner)):
+            loops = parallel_loops(inner, self.indices, self.buffers)
+            if prod(loop.most_turns.high for loop in loops) >= WARP_SIZE or self._has_wide_nest(inner):
+                return True
+        return False
+
+    def _spread(self, nest: Operation, loops: Sequence[ParallelLoop]) -> None:
+        counts = [maximum(loop.most_turns, 0) for loop in loops]
+        total, anchor = prod(counts, start=ONE), nest.next_op
+        assert anchor is not None
+        threads = min(_BLOCK_THREADS, self.target.max_block_threads, -(-max(1, total.high) // WARP_SIZE) * WARP_SIZE)
+        needed = total.ceildiv(threads)
+        blocks = minimum(needed, MAX_GRID[0] if self.target.prints_ptx else min(MAX_GRID))
+        builder = Builder(anchor, self.indices)
+        builder.location = nest.location
+
+        def run(number: Poly) -> None:
+            turns: list[SSAValue] = []
+            for count in reversed(counts[1:]):
+                turns.append(builder.index(number % count))
+                number //= count
+            turns.append(builder.index(number))
+            _move(nest, builder)
+            for loop, turn in zip(loops, reversed(turns), strict=True):
+                _take_one_turn(loop, turn)
+
+        if total == 0:
+            return Rewriter.erase_op(nest)
+        with builder.launch([blocks], [threads]) as kernel:
+            first = kernel.block[0] * threads + kernel.thread[0]
+            if blocks == needed:
+                builder.branch(builder.less(first, total), lambda: run(first))
+            else:
+                with builder.loop(first, total, step=blocks * threads) as loop:
+                    run(loop.index)
+
+    def _run_serially(self, ops: dict[Operation, None]) -> None:
+        """Puts `ops` in a one-thread kernel and empties it. Mere loads stay, for the host to read back."""
+        moved = list(ops)
+        ops.clear()
+        if all(isinstance(op, memref.LoadOp) or not any(map(touches_memory, op.walk())) for op in moved):
+            return
+        for op in moved:
+            if any(isinstance(each, scf.ForOp | scf.WhileOp) for each in op.walk()):
+                remark(op, "runs on one thread: its turns may depend on each other; use scf.parallel if they do not")
+        inside, anchor = {each for op in moved for each in op.walk()}, moved[-1].next_op
+        assert anchor is not None
+        builder = Builder(anchor, self.indices)
+        builder.location = moved[0].location
+        results = (result for op in moved for result in op.results)
+        cells = {
+            value: self._handover(value) for value in results if any(u.operation not in inside for u in value.uses)
+        }
+        with builder.launch([1], [1]):
+            for op in moved:
+                _move(op, builder)
+            for value, cell in cells.items():
+                inside.add(store := memref.StoreOp.get(value, cell, []))
+                builder.emit(store)
+        for value, cell in cells.items():
+            value.replace_uses_with_if(builder.value(memref.LoadOp.get(cell, [])), lambda u: u.operation not in inside)
+        if cells:
+            self.indices = Indices()
+            self.buffers = Buffers(self.indices)
+
+    def _handover(self, value: SSAValue) -> SSAValue:
+        allocation = memref.AllocOp([], [], MemRefType(value.type, []))
+        Rewriter.insert_op(allocation, InsertPoint.at_start(self.function.body.blocks[0]))
+        self.handovers.add(allocation.memref)
+        return allocation.memref
+
+
+def _move(op: Operation, builder: Builder) -> None:
+    """Moves `op` into a kernel, where each thread has its own copy of what it allocates."""
+    op.detach()
+    builder.location = op.location
+    builder.emit(op)
+    for inner in list(op.walk()):
+        if isinstance(inner, memref.DeallocOp):
+            Rewriter.erase_op(inner)
+        elif isinstance(inner, memref.AllocOp):
+            type = memref_type(inner.memref)
+            private = memref.AllocaOp.create(result_types=[type], properties=inner.properties)
+            private.location = inner.location
+            Rewriter.replace_op(inner, private)
+
+
+def _take_one_turn(loop: ParallelLoop, turn: SSAValue) -> None:
+    op, body = loop.op, loop.op.body.block
+    builder, counter = Builder(op), body.args[0]
+    if counter.type != INDEX:
+        turn = builder.pure(arith.IndexCastOp, [turn], counter.type)
+    if builder.indices.of(op.step) != 1:
+        turn = builder.binary(arith.MuliOp, turn, op.step)
+    value = turn if builder.indices.of(op.lb) == 0 else builder.binary(arith.AddiOp, op.lb, turn)
+    counter.replace_all_uses_with(value)
+    body.erase_arg(counter)
+    if loop.is_exact:
+        assert body.last_op is not None
+        Rewriter.erase_op(body.last_op)
+        Rewriter.inline_block(body, InsertPoint.before(op))
+    else:
+        is_inside = builder.value(arith.CmpiOp(value, op.ub, "slt"))
+        builder.emit(scf.IfOp(is_inside, [], Rewriter.move_region_contents_to_new_regions(op.body)))
+    Rewriter.erase_op(op)

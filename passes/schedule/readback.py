@@ -1,0 +1,73 @@
+"""Moves the host's loads into the kernels that use them, since a read-back makes the host wait for the device."""
+
+from collections.abc import Collection
+
+from xdsl.dialects import func, gpu, memref
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from vyre_dialect.passes.promote.values import is_scalar_arithmetic
+from vyre_dialect.passes.schedule.independence import DESCRIPTIONS
+
+_LONGEST_CHAIN = 64  # of ops that every thread repeats
+
+
+def sink_loads(function: func.FuncOp, handovers: Collection[SSAValue]) -> None:
+    """Only loads of what cannot change before the kernel runs: buffers that nothing writes, and `handovers`."""
+    is_constant: dict[SSAValue, bool] = dict.fromkeys(handovers, True)
+    chains: dict[Operation, list[Operation]] = {}  # each op that follows such loads, with the ops that it needs
+
+    def visit(parent: Operation) -> None:
+        for op in [op for region in parent.regions for block in region.blocks for op in block.ops]:
+            if isinstance(op, gpu.LaunchOp):
+                _copy_into(op, chains)
+                continue
+            needed = [
+                each
+                for operand in op.operands
+                if isinstance(operand.owner, Operation)
+                for each in chains.get(operand.owner, ())
+            ]
+            if isinstance(op, memref.LoadOp) and op.memref not in is_constant:
+                is_constant[op.memref] = _is_only_read(op.memref)
+            is_movable = (
+                is_constant[op.memref] if isinstance(op, memref.LoadOp) else needed and is_scalar_arithmetic(op)
+            )
+            if is_movable and len(chain := [*dict.fromkeys(needed), op]) <= _LONGEST_CHAIN:
+                chains[op] = chain
+            visit(op)
+
+    visit(function)
+    for op in reversed(chains):
+        if op.results[0].first_use is None:
+            Rewriter.erase_op(op)
+
+
+def _is_only_read(buffer: SSAValue) -> bool:
+    while isinstance(buffer.owner, DESCRIPTIONS):
+        buffer = buffer.owner.source
+    if not isinstance(buffer.owner, memref.GetGlobalOp) and not isinstance(buffer.owner.parent_op(), func.FuncOp):
+        return False
+    views = [buffer]
+    for view in views:
+        for user in (use.operation for use in view.uses):
+            if isinstance(user, DESCRIPTIONS) and not isinstance(user, memref.DimOp):
+                views.append(user.results[0])
+            elif not isinstance(user, memref.LoadOp | memref.DimOp):
+                return False
+    return not isinstance(buffer.owner, Operation) or isinstance(buffer.owner, memref.GetGlobalOp)
+
+
+def _copy_into(launch: gpu.LaunchOp, chains: dict[Operation, list[Operation]]) -> None:
+    if not chains:
+        return
+    copies: dict[SSAValue, SSAValue] = {}
+    users, start = list(launch.body.walk()), InsertPoint.at_start(launch.body.blocks[0])
+    for user in users:
+        for place, operand in enumerate(user.operands):
+            if isinstance(owner := operand.owner, Operation) and owner in chains:
+                for op in chains[owner]:
+                    if op.results[0] not in copies:
+                        Rewriter.insert_op(copy := op.clone(copies), start)
+                        copy.location = op.location
+                user.operands[place] = copies[operand]

@@ -1,0 +1,268 @@
+"""Sets of loop iterations, and what can be proven about polynomials over them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import gcd
+
+from vyre_dialect.ir.abi import MAX_EXTENT
+from vyre_dialect.passes.symbolic.poly import ZERO, Atom, Derived, Operator, Poly, Symbol, minimum
+
+_PROOF_DEPTH = 6  # how many nested min, max and division atoms a proof looks into
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A counter from 0 to below `extent`. An extent below zero counts as zero."""
+
+    symbol: Symbol
+    extent: Poly
+
+    @staticmethod
+    def of(extent: Poly) -> "Axis":
+        # A range of one number would fold the symbol away, and with it the knowledge of what follows the axis.
+        return Axis(Symbol(Axis, 0, max(1, min(extent.high - 1, MAX_EXTENT))), extent)
+
+    @property
+    def index(self) -> Poly:
+        return Poly.of(self.symbol)
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The points of `axes`, outermost first, where no guard is negative. Extents may follow outer axes."""
+
+    axes: tuple[Axis, ...] = ()
+    guards: tuple[Poly, ...] = ()
+
+    def __add__(self, inner: "Domain") -> "Domain":
+        return Domain(self.axes + inner.axes, tuple(dict.fromkeys(self.guards + inner.guards)))
+
+    @property
+    def symbols(self) -> frozenset[Symbol]:
+        return frozenset(axis.symbol for axis in self.axes)
+
+    @property
+    def bounds(self) -> tuple[Poly, ...]:
+        return (*(axis.extent for axis in self.axes), *self.guards)
+
+    def follows(self, symbols: frozenset[Symbol]) -> bool:
+        return any(not symbols.isdisjoint(bound.symbols) for bound in self.bounds)
+
+    def substitute(self, values: Mapping[Symbol, Poly]) -> "Domain":
+        axes = tuple(Axis(axis.symbol, axis.extent.substitute(values)) for axis in self.axes)
+        return Domain(axes, tuple(guard.substitute(values) for guard in self.guards))
+
+    def least(self, poly: Poly) -> Poly | None:
+        """A bound below `poly` that follows no axis."""
+        for axis in reversed(self.axes):
+            if axis.symbol in poly.symbols:
+                poly = _without_cycles(poly, axis.symbol)
+                directions = set(self._directions(poly, axis.symbol))
+                if not directions <= {1} and not directions <= {-1}:
+                    return self._least_by_cases(poly, axis.symbol)
+                poly = poly.substitute({axis.symbol: axis.extent - 1 if -1 in directions else ZERO})
+        return poly
+
+    def _least_by_cases(self, poly: Poly, symbol: Symbol) -> Poly | None:
+        """For such as `min(start + 32, size) - start`, whose terms move against each other."""
+        for atom, factor, rest in _lone_atoms(poly):
+            if symbol in atom.symbols and atom.operator in (Operator.MIN, Operator.MAX) and poly.depth < _PROOF_DEPTH:
+                lhs, rhs = (self.least(rest + side * factor) for side in (atom.lhs, atom.rhs))
+                if (factor > 0) == (atom.operator is Operator.MIN):
+                    return None if lhs is None or rhs is None else smaller(lhs, rhs)
+                return lhs or rhs if lhs is None or rhs is None else -smaller(-lhs, -rhs)
+            if symbol in atom.symbols and atom.operator is Operator.FLOORDIV and factor == -1 and atom.rhs.constant:
+                most = self.most(atom.lhs - rest * atom.rhs)
+                return None if most is None else -(most // atom.rhs)
+        return None
+
+    def most(self, poly: Poly) -> Poly | None:
+        least = self.least(-poly)
+        return None if least is None else -least
+
+    def proves(self, poly: Poly) -> bool:
+        """Whether `poly` is never negative here."""
+        if poly.low >= 0 or any(is_natural(poly - guard) for guard in self.guards):
+            return True
+        least = self.least(poly)
+        return least is not None and (is_natural(least) or any(is_natural(least - a.extent + 1) for a in self.axes))
+
+    def holds(self, index: Poly, extent: Poly) -> bool:
+        return self.proves(index) and self.proves(extent - 1 - index)
+
+    def _directions(self, poly: Poly, symbol: Symbol) -> Iterator[int]:
+        """For each term that follows `symbol`: 1 if it never falls as that grows, -1 if it never rises, else 0."""
+        extents = [axis.extent for axis in self.axes]
+        for monomial, factor in poly.terms.items():
+            moving = [atom for atom in monomial if symbol in atom.symbols]
+            if not moving:
+                continue
+            atom, sign = moving[0], 1 if factor > 0 else -1
+            if len(moving) > 1 or any(a is not atom and a.low < 0 and Poly.of(a) not in extents for a in monomial):
+                yield 0
+            elif not isinstance(atom, Derived):
+                yield sign
+            elif atom.operator in (Operator.MIN, Operator.MAX) or (
+                atom.operator is Operator.FLOORDIV and symbol not in atom.rhs.symbols
+            ):
+                yield from (sign * inner for side in (atom.lhs, atom.rhs) for inner in self._directions(side, symbol))
+            else:
+                yield 0
+
+
+def _lone_atoms(poly: Poly) -> Iterator[tuple[Derived, int, Poly]]:
+    """Each way to write `poly` as `atom * factor + rest`, deepest atom first."""
+    found = [(m[0], factor) for m, factor in poly.terms.items() if len(m) == 1 and isinstance(m[0], Derived)]
+    for atom, factor in sorted(found, key=lambda pair: -pair[0].depth):
+        yield atom, factor, poly - Poly.of(atom) * factor
+
+
+def _without_cycles(poly: Poly, symbol: Symbol) -> Poly:
+    """A bound below `poly` with its remainders of `symbol` at their extremes."""
+    for atom, factor, _ in _lone_atoms(poly):
+        if atom.operator is Operator.MOD and symbol in atom.symbols:
+            poly += ((atom.rhs - 1 if factor < 0 else ZERO) - Poly.of(atom)) * factor
+    return poly
+
+
+def is_natural(poly: Poly, depth: int = _PROOF_DEPTH) -> bool:
+    """Whether `poly` is never negative. Sees further than its range does: `x - 4 * (x // 4)` is natural."""
+    if poly.low >= 0 or poly.high < 0 or not depth:
+        return poly.low >= 0
+    for atom, factor, rest in _lone_atoms(poly):
+        if atom.operator in (Operator.MIN, Operator.MAX):
+            needed = all if (factor > 0) == (atom.operator is Operator.MIN) else any
+            return needed(is_natural(rest + side * factor, depth - 1) for side in (atom.lhs, atom.rhs))
+        if atom.operator is Operator.FLOORDIV and (divisor := atom.rhs.constant):
+            return is_natural(rest * divisor + (atom.lhs - atom.lhs % divisor) * factor + divisor - 1, depth - 1)
+    return without_remainders(poly).low >= 0
+
+
+def without_remainders(poly: Poly) -> Poly:
+    """`poly` with `x % d` spelled `x - d * (x // d)`, which shows that `x - x % d` is a multiple of `d`."""
+    for atom, factor, _ in _lone_atoms(poly):
+        if atom.operator is Operator.MOD and atom.rhs.constant:
+            poly += (atom.lhs - atom.lhs // atom.rhs * atom.rhs - Poly.of(atom)) * factor
+    return poly
+
+
+def smaller(lhs: Poly, rhs: Poly) -> Poly:
+    return lhs if is_natural(rhs - lhs) else rhs if is_natural(lhs - rhs) else minimum(lhs, rhs)
+
+
+def plain_guards(guard: Poly, symbols: frozenset[Symbol]) -> list[Poly]:
+    """Guards that together equal `guard`, with its min, max and divisions of `symbols` multiplied out."""
+    for atom, factor, rest in _lone_atoms(guard):
+        if atom.symbols.isdisjoint(symbols):
+            continue
+        if atom.operator is (Operator.MIN if factor > 0 else Operator.MAX):
+            return [plain for side in (atom.lhs, atom.rhs) for plain in plain_guards(rest + side * factor, symbols)]
+        if atom.operator is Operator.FLOORDIV and atom.rhs.low > 0 and _depth_in(rest, symbols) < atom.depth:
+            whole = rest // abs(factor) * atom.rhs
+            plain = atom.lhs + whole if factor > 0 else whole + atom.rhs - 1 - atom.lhs
+            return plain_guards(plain, symbols) if abs(factor) == 1 or rest.symbols.isdisjoint(symbols) else [plain]
+    return [guard]
+
+
+def _depth_in(poly: Poly, symbols: frozenset[Symbol]) -> int:
+    return max((atom.depth for atom in poly.atoms() if not atom.symbols.isdisjoint(symbols)), default=0)
+
+
+def _magnitude(stride: Poly) -> Poly:
+    return -stride if all(factor < 0 for factor in stride.terms.values()) else stride
+
+
+def strides_of(poly: Poly, axes: Sequence[Axis]) -> list[tuple[Axis, Poly]] | None:
+    """The axes that `poly` follows with their strides, likely smallest first; None unless it is linear in them."""
+    symbols = frozenset(axis.symbol for axis in axes)
+    found: list[tuple[Axis, Poly]] = []
+    for axis in axes:
+        stride = poly.stride(axis.symbol)
+        if stride is None or not stride.symbols.isdisjoint(symbols):
+            return None
+        if stride != 0:
+            found.append((axis, stride))
+    return sorted(found, key=lambda pair: (max(map(len, pair[1].terms)), pair[1].divisor))
+
+
+def one_to_one(subscripts: Sequence[Poly], domain: Domain) -> list[Poly] | None:
+    """What must not be negative for `subscripts` to tell all points of `domain` apart; None if nothing would do."""
+    unknown, needs = _read_off(subscripts, domain, may_assume=True)
+    return None if unknown else needs
+
+
+def determined_axes(subscripts: Sequence[Poly], domain: Domain) -> set[Axis]:
+    """The axes on which any two points with the same `subscripts` agree."""
+    return set(domain.axes).difference(_read_off(subscripts, domain, may_assume=False)[0])
+
+
+def _read_off(subscripts: Sequence[Poly], domain: Domain, may_assume: bool) -> tuple[list[Axis], list[Poly]]:
+    unknown, needs = [axis for axis in domain.axes if axis.extent != 1], list[Poly]()
+    while unknown:
+        found = (_digits(poly, unknown, domain) for poly in subscripts)
+        if not (options := [option for option in found if option and option[0] and (may_assume or not option[1])]):
+            break
+        told, more = min(options, key=lambda option: len(option[1]))
+        unknown, needs = [axis for axis in unknown if axis not in told], needs + more
+    return unknown, needs
+
+
+def _digits(poly: Poly, axes: Sequence[Axis], domain: Domain) -> tuple[list[Axis], list[Poly]] | None:
+    """The axes that can be read off `poly` like the digits of a number, and what that needs."""
+    strides = strides_of(poly, axes)
+    if strides is None:
+        return None
+    reach, needs = ZERO, list[Poly]()
+    for axis, stride in strides:
+        room, extent = _magnitude(stride) - reach - 1, domain.most(axis.extent)
+        if extent is None or room.high < 0 or not room.symbols.isdisjoint(domain.symbols):
+            return None
+        if not domain.proves(room):
+            needs.append(room)
+        reach += _magnitude(stride) * (extent - 1)
+    return [axis for axis, _ in strides], needs
+
+
+def solve(
+    subscripts: Sequence[Poly], domain: Domain, wanted: Sequence[Poly], where: Domain
+) -> dict[Symbol, Poly] | None:
+    """Values for the axes of `domain` that make `subscripts` equal `wanted`. They may lie outside the domain."""
+    solution: dict[Symbol, Poly] = {}
+    for poly, goal in zip(subscripts, wanted, strict=True):
+        strides = strides_of(poly, domain.axes)
+        if strides is None:
+            return None
+        rest = goal - poly.substitute(dict.fromkeys(domain.symbols, ZERO))
+        for axis, stride in reversed(strides):
+            size = _magnitude(stride)
+            whole, remainder = rest.divide(size)
+            if size.constant and not where.holds(remainder, size):
+                whole, remainder = rest // size, rest % size
+            solution[axis.symbol], rest = whole if size == stride else -whole, remainder
+    if len(solution) < len(domain.axes):
+        return None
+    pairs = zip(subscripts, wanted, strict=True)
+    return solution if all(without_remainders(poly.substitute(solution) - goal) == 0 for poly, goal in pairs) else None
+
+
+def never_equal(lhs: Poly, lhs_domain: Domain, rhs: Poly, rhs_domain: Domain) -> bool:
+    """Whether the two differ, whichever point of its domain each is taken at."""
+    for low, high in (
+        (lhs_domain.least(lhs), rhs_domain.most(rhs)),
+        (rhs_domain.least(rhs), lhs_domain.most(lhs)),
+    ):
+        if low is not None and high is not None and is_natural(low - high - 1):
+            return True
+    (lhs_moving, lhs_fixed), (rhs_moving, rhs_fixed) = split(lhs, lhs_domain.symbols), split(rhs, rhs_domain.symbols)
+    gap = lhs_fixed - rhs_fixed
+    period = gcd(lhs_moving.divisor, rhs_moving.divisor, (gap - gap.offset).divisor)
+    return period > 1 and gap.offset % period != 0
+
+
+def split(poly: Poly, symbols: frozenset[Symbol]) -> tuple[Poly, Poly]:
+    """The terms that follow `symbols`, and the others."""
+
+    def moves(atom: Atom) -> bool:
+        return not atom.symbols.isdisjoint(symbols)
+
+    return poly.partition(lambda monomial: any(map(moves, monomial)))
