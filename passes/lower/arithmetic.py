@@ -12,7 +12,6 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     VectorType,
     f16,
-    f64,
     i1,
 )
 from xdsl.ir import Attribute, Operation

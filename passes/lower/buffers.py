@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import gcd, prod
 
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, NoneAttr, StridedLayoutAttr
@@ -14,13 +14,15 @@ from vyre_dialect.ir.ptx import SHARED_ARRAY
 from vyre_dialect.ir.types import ArrangementAttr, tile_layout
 from vyre_dialect.isa.arrangements import Arrangement
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, MAX_LOCAL_BYTES
-from vyre_dialect.passes.lower.code import Emitter, Operand, Register
+from vyre_dialect.passes.lower.code import Emitter, Operand, Register, signed
 from vyre_dialect.passes.lower.index_code import IndexCode
-from vyre_dialect.passes.lower.ranges import Counter, Special
+from vyre_dialect.passes.lower.ranges import Counter, Counting, Special
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Monomial, Poly
 
-_MAX_DISPLACEMENT = 1 << 23  # what a machine instruction can add to its address
+# What a machine instruction can add to its address, either way. For more, ptxas spends two additions on each access.
+REACH, ASYNC_SOURCE_REACH = 1 << 23, 1 << 11
+_MAX_POINTERS = 32  # that one loop steps
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,22 @@ class Address:
         return f"[{{}}+{self.displacement}]" if self.displacement else "[{}]"
 
 
+@dataclass(frozen=True)
+class Pointer:
+    """An address that a loop steps, since that is cheaper than computing it from the counter."""
+
+    register: Register
+    start: Operand
+    step: Operand
+
+
+@dataclass(frozen=True)
+class _Loop:
+    counting: Counting
+    depth: int
+    pointers: list[Pointer] = field(default_factory=list[Pointer])
+
+
 def is_arranged(type: MemRefType) -> bool:
     return isinstance(type.layout, ArrangementAttr) and type.layout.arrangement is not Arrangement.IN_ORDER
 
@@ -59,6 +77,7 @@ class Buffers:
         self.declarations: list[str] = []
         self.shared_bytes = self.shared_alignment = 0
         self._local_bytes = 0
+        self._loop: _Loop | None = None
         self._live: dict[SSAValue, range] = {}
         self._freed: dict[SSAValue, range] = {}
 
@@ -173,18 +192,43 @@ class Buffers:
         known = offset.partition(_is_counted)[0] if trusting else offset
         return gcd(known.divisor, 8 * MAX_ACCESS_BYTES)
 
-    def address(self, buffer: SSAValue, subscripts: Sequence[Poly]) -> Address:
-        return self.address_at(buffer, self.offset_bits(buffer, subscripts) // 8)
+    def address(self, buffer: SSAValue, subscripts: Sequence[Poly], reach: int = REACH) -> Address:
+        return self.address_at(buffer, self.offset_bits(buffer, subscripts) // 8, reach)
 
-    def address_at(self, buffer: SSAValue, byte: Poly) -> Address:
+    def address_at(self, buffer: SSAValue, byte: Poly, reach: int = REACH) -> Address:
         place = self.place(buffer)
-        constant = byte.offset + place.start
-        displacement = constant if abs(constant) < _MAX_DISPLACEMENT else constant % _MAX_DISPLACEMENT
-        key = (place.base, rest := byte + (place.start - displacement))
+        displacement = signed(byte.offset + place.start, reach.bit_length())
+        key = (place.base, byte + (place.start - displacement))
         if (base := self._emit.recall(key)) is None:
-            base = self._emit.register(self._index_code.added(place.base, rest, place.base.bits), place.base.bits)
+            base = self._stepped(*key) if place.space == "global" else None
+            base = base or self._emit.register(self._index_code.added(*key, place.base.bits), place.base.bits)
             self._emit.remember(key, base)
         return Address(base, displacement)
+
+    @contextmanager
+    def loop(self, counting: Counting | None) -> Generator[list[Pointer]]:
+        """Gathers the pointers that the loop must set before it starts and step after each turn.
+
+        Only innermost loops give their `counting`: in others, the pointers would hold registers all through the inner ones.
+        """
+        self._loop = counting and _Loop(counting, self._emit.depth)
+        yield self._loop.pointers if self._loop else []
+        self._loop = None
+
+    def _stepped(self, base: Register, byte: Poly) -> Register | None:
+        loop, code = self._loop, self._index_code
+        if (
+            loop is None
+            or len(loop.pointers) == _MAX_POINTERS
+            or (stride := byte.stride(loop.counting.counter)) is None
+        ):
+            return None
+        first = byte + stride * (loop.counting.start - Poly.of(loop.counting.counter))
+        if stride == 0 or max(code.depth(first), code.depth(stride)) >= loop.depth:
+            return None
+        start, step = code.added(base, first, 64), code.value(stride * loop.counting.step, 64)
+        loop.pointers.append(Pointer(Register(64, loop.depth), start, step))
+        return loop.pointers[-1].register
 
     def pointer(self, buffer: SSAValue, byte: Poly) -> Operand:
         """The whole address in one register."""

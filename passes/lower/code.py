@@ -244,6 +244,13 @@ class Emitter:
             self._append(jump, condition if isinstance(condition, Register) else None)
 
     @contextmanager
+    def guarded(self, condition: Operand) -> Generator[None]:
+        outer = self.guard
+        self.guard = self.register(self.both(outer or 1, condition), PREDICATE)
+        yield
+        self.guard = outer
+
+    @contextmanager
     def scope(self, is_loop: bool = False) -> Generator[list[Instruction]]:
         """Collects code, which the caller then adds to the outer scope."""
         scope = _Scope(is_loop)

@@ -63,7 +63,8 @@ def _for(lowering: Lowering, op: scf.ForOp) -> Sequence[Parts]:
         is_empty = emit.pure(f"setp.ge.s{bits}", PREDICATE, start, stop)
     top, end = emit.new_label("loop"), emit.new_label("done")
     counter, carried = emit.fresh(bits), lowering.variables(body.args[1:])
-    with emit.scope(is_loop=True) as turn:
+    is_innermost = not any(isinstance(inner, scf.ForOp | scf.WhileOp) for inner in body.walk())
+    with emit.scope(is_loop=True) as turn, lowering.buffers.loop(counting if is_innermost else None) as pointers:
         counter.depth = emit.depth
         lowering.bind(Counter(op), [counter])
         _enter(lowering, body.args[1:], carried)
@@ -72,11 +73,13 @@ def _for(lowering: Lowering, op: scf.ForOp) -> Sequence[Parts]:
             emit.effect(".pragma", '"nounroll"')
         lowering.lower_block(body)
         lowering.assign(carried, yielded(body))
+        for pointer in pointers:
+            emit.compute("add.s64", [pointer.register], [pointer.register, pointer.step])
         emit.compute(f"add.s{bits}", [counter], [counter, step])
         emit.compute(f"setp.lt.s{bits}", [goes_on := emit.fresh(PREDICATE)], [counter, stop])
         emit.branch(top, goes_on)
     lowering.assign(carried, op.iter_args)
-    emit.copy([counter], [start])
+    emit.copy([counter, *(pointer.register for pointer in pointers)], [start, *(pointer.start for pointer in pointers)])
     emit.branch(end, is_empty)
     emit.code.extend(turn)
     if is_empty != 0:
@@ -144,13 +147,12 @@ def _does_something(block: Block) -> bool:
 
 def _guarded(lowering: Lowering, op: scf.IfOp, condition: Register) -> Sequence[Parts]:
     """Arithmetic runs on both sides; only the instructions that touch memory are guarded."""
-    emit, outer = lowering.emit, lowering.emit.guard
+    emit = lowering.emit
     sides: list[list[Parts]] = []
     first = len(emit.code)
     for region, holds in zip(op.regions, (condition, emit.negate(condition)), strict=True):
-        emit.guard = emit.register(emit.both(outer or 1, holds), PREDICATE)
-        sides.append(_side(lowering, op, region))
-    emit.guard = outer
+        with emit.guarded(holds):
+            sides.append(_side(lowering, op, region))
     # A load under this very guard leaves zero where it fails, so no select is needed for that.
     zeroed = {out for load in emit.code[first:] if load.guard is condition and not load.negated for out in load.outputs}
 

@@ -66,7 +66,9 @@ def apply(emit: Emitter, name: str, type: Attribute, *operands: Operand) -> Oper
     return convert(emit, result.value, result.type, type)
 
 
-def integer_power(emit: Emitter, type: Attribute, exponent_type: Attribute, base: Operand, exponent: Operand) -> Operand:
+def integer_power(
+    emit: Emitter, type: Attribute, exponent_type: Attribute, base: Operand, exponent: Operand
+) -> Operand:
     square = widened(emit, base, type)
     result = square.number(1)
     for is_set in integers.bits_of_magnitude(emit, exponent, exponent_type):

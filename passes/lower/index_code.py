@@ -80,6 +80,10 @@ class IndexCode:
             return value
         return self._emit.pure("cvt.s64.s32" if bits == 64 else "cvt.u32.u64", bits, value)
 
+    def depth(self, poly: Poly) -> int:
+        """Of the outermost scope that knows `poly`."""
+        return max(map(self._depth, poly.atoms()), default=0)
+
     def _depth(self, atom: Atom) -> int:
         value = self._atom(atom)
         return value.depth if isinstance(value, Register) else 0

@@ -122,7 +122,9 @@ def bits_of_magnitude(emit: Emitter, value: Operand, type: Attribute) -> list[Op
     if isinstance(value, int):
         return [abs(value) >> place & 1 for place in range(value.bit_length())]
     size = emit.pure(f"abs.s{bits}", bits, value)
-    return [narrowed(emit, emit.pure(f"shr.u{bits}", bits, size, place), IntegerType(1)) for place in range(width(type))]
+    return [
+        narrowed(emit, emit.pure(f"shr.u{bits}", bits, size, place), IntegerType(1)) for place in range(width(type))
+    ]
 
 
 def _power(emit: Emitter, type: Attribute, base: Operand, exponent: Operand) -> Operand:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import gcd
 from typing import TYPE_CHECKING
 
-from xdsl.dialects import memref
+from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import IntegerType, VectorType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
@@ -13,8 +13,9 @@ from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.memory_ops import AsyncCopyOp, AsyncWaitOp, LdmatrixOp, MatrixAccess, StmatrixOp
 from vyre_dialect.ir.memory_space import is_shared
-from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
+from vyre_dialect.isa.targets import IGNORED_SOURCE, MAX_ACCESS_BYTES
 from vyre_dialect.passes.lower import integers
+from vyre_dialect.passes.lower.buffers import ASYNC_SOURCE_REACH
 from vyre_dialect.passes.lower.code import PREDICATE, Operand, Parts, Register, braces
 from vyre_dialect.passes.lower.lowering import Lowering, Rule
 from vyre_dialect.passes.lower.packing import pack, unpack
@@ -177,16 +178,21 @@ def _vector_store(lowering: Lowering, op: "vector.StoreOp") -> None:
     store_vector(lowering, op.base, lowering.polys(op.indices), type.element_count(), parts, trusting=True)
 
 
+def _source_size(lowering: Lowering, op: AsyncCopyOp, valid: SSAValue) -> list[Operand]:
+    """The copy's last operand, if it needs one: how many bytes to read, or a predicate for reading none."""
+    emit, count, choice = lowering.emit, op.elements.value.data, valid.owner
+    if isinstance(choice, arith.SelectOp) and lowering.polys(choice.operands[1:]) == [count, 0]:
+        emit.needs(IGNORED_SOURCE.min_ptx)
+        return [emit.register(emit.negate(lowering.scalar(choice.cond)), PREDICATE)]
+    elements, bits = lowering.indices.of(valid), storage_bits(memref_type(op.source).element_type)
+    elements = minimum(maximum(elements, 0), count) if elements.fits(64) else elements
+    return [] if elements == count else [lowering.index_code.value((elements * bits).ceildiv(8), 32)]
+
+
 def _async_copy(lowering: Lowering, op: AsyncCopyOp) -> None:
-    ends = (op.target, lowering.polys(op.target_indices)), (op.source, lowering.polys(op.source_indices))
-    target, source = (lowering.buffers.address(*end) for end in ends)
-    inputs = [target.base, source.base, op.size_bytes]
-    if op.valid:
-        count, bits = op.elements.value.data, storage_bits(memref_type(op.source).element_type)
-        valid = lowering.indices.of(op.valid)
-        valid = minimum(maximum(valid, 0), count) if valid.fits(63) else valid
-        if valid != count:
-            inputs.append(lowering.index_code.value((valid * bits).ceildiv(8), 32))
+    target = lowering.buffers.address(op.target, lowering.polys(op.target_indices))
+    source = lowering.buffers.address(op.source, lowering.polys(op.source_indices), ASYNC_SOURCE_REACH)
+    inputs = [target.base, source.base, op.size_bytes, *(_source_size(lowering, op, op.valid) if op.valid else ())]
     # Only whole chunks may bypass the L1 cache.
     opcode = f"cp.async.{'cg' if op.size_bytes == MAX_ACCESS_BYTES else 'ca'}.shared.global"
     lowering.emit.effect(opcode, *inputs, syntax=", ".join([target.syntax, source.syntax, *["{}"] * (len(inputs) - 2)]))

@@ -33,6 +33,7 @@ class Counter:
 class Counting:
     """A loop's counter runs from `start` to below `stop`."""
 
+    counter: Symbol
     start: Poly
     stop: Poly
     step: Poly
@@ -131,12 +132,12 @@ class KernelIndices(Indices):
         is_exact = all(poly.fits(integer_bits(index) or 64) for poly in (start, stop, stop - start + step))
         if is_exact and step.constant is not None and step.constant > 1:
             turns = (stop - start).ceildiv(step)
-            self.counting[loop] = Counting(Poly.of(0), turns, Poly.of(1))
             turn = Symbol(Counter(loop), 0, min(turns.high - 1, MAX_EXTENT))
+            self.counting[loop] = Counting(turn, Poly.of(0), turns, Poly.of(1))
             self.define(index, start + step * Poly.of(turn))
         else:
-            self.counting[loop] = Counting(start, stop, step)
-            self.define(index, Poly.of(Symbol(Counter(loop), *self.of(index).bounds)))
+            self.counting[loop] = Counting(Symbol(Counter(loop), *self.of(index).bounds), start, stop, step)
+            self.define(index, Poly.of(self.counting[loop].counter))
 
 
 def yielded(block: Block) -> tuple[SSAValue, ...]:

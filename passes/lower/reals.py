@@ -102,5 +102,7 @@ def fitted(function: Callable[[float], float], low: float, high: float, degree: 
             differences[n] = (differences[n] - differences[n - 1]) / (nodes[n] - nodes[n - order])
     coefficients: list[float] = []
     for node, difference in zip(reversed(nodes), reversed(differences), strict=True):
-        coefficients = [up - node * same for up, same in zip([difference, *coefficients], [*coefficients, 0], strict=True)]
+        coefficients = [
+            up - node * same for up, same in zip([difference, *coefficients], [*coefficients, 0], strict=True)
+        ]
     return coefficients

@@ -12,7 +12,14 @@ from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.memory_space import is_shared
 from vyre_dialect.ir.types import TensorMapType
 from vyre_dialect.ir.warpgroup_ops import SetRegistersOp
-from vyre_dialect.isa.targets import CLUSTERS, MAX_CLUSTER_BLOCKS, MAX_PARAMETER_BYTES, TMA
+from vyre_dialect.isa.targets import (
+    CLUSTERS,
+    MAX_CLUSTER_BLOCKS,
+    MAX_PARAMETER_BYTES,
+    TENSOR_MAP_ALIGNMENT,
+    TENSOR_MAP_BYTES,
+    TMA,
+)
 from vyre_dialect.passes.lower import kernels
 from vyre_dialect.passes.lower.buffers import Place
 from vyre_dialect.passes.lower.code import PREDICATE, Emitter, Register
@@ -21,8 +28,6 @@ from vyre_dialect.passes.lower.lowering import Lowering
 from vyre_dialect.passes.lower.packing import scalar_bits
 from vyre_dialect.passes.symbolic.indices import Field, Indices
 from vyre_dialect.passes.symbolic.poly import Atom, Derived, Operator, Poly, Symbol
-
-_TENSOR_MAP_BYTES, _TENSOR_MAP_ALIGNMENT = 128, 64
 
 
 class Parameters:
@@ -47,8 +52,10 @@ class Parameters:
         if isinstance(type, TensorMapType):
             if not emit.uses(TMA):
                 raise error_at(self._kernel, f"{TMA.label} requires {TMA.availability}, target is {emit.target}")
-            name = self._declare(f".align {_TENSOR_MAP_ALIGNMENT} .b8", _TENSOR_MAP_BYTES, f"[{_TENSOR_MAP_BYTES}]")
+            name = self._declare(f".align {TENSOR_MAP_ALIGNMENT} .b8", TENSOR_MAP_BYTES, f"[{TENSOR_MAP_BYTES}]")
             lowering.bind(argument, [emit.at_entry("cvta.param.u64", 64, emit.at_entry("mov.b64", 64, name))])
+            with emit.guarded(lowering.index_code.compare("eq", lowering.indices.thread, Poly.of(0)) or 0):
+                emit.effect("prefetch.tensormap", lowering.scalar(argument), syntax="[{}]")
             return ""
         element = memref_type(argument).element_type if isinstance(type, MemRefType) else type
         if not isinstance(element, IntegerType | IndexType | AnyFloat) or (
@@ -73,7 +80,7 @@ class Parameters:
         return self._lowering.emit.at_entry(f"ld.param.u{bits}", register_bits, f"[{name}]")
 
     def _declare(self, type: str, size: int, extent: str = "") -> str:
-        alignment = min(size, _TENSOR_MAP_ALIGNMENT)
+        alignment = min(size, TENSOR_MAP_ALIGNMENT)
         self._bytes = -(-self._bytes // alignment) * alignment + size
         if self._bytes > MAX_PARAMETER_BYTES:
             raise error_at(
