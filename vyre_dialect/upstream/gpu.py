@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from xdsl.dialects import gpu
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, UnitAttr, i1, i32
-from xdsl.ir import Attribute, EnumAttribute, Operation, SpacedOpaqueSyntaxAttribute, SSAValue
+from xdsl.dialects.utils import EnumAttribute
+from xdsl.ir import Attribute, Operation, SpacedOpaqueSyntaxAttribute, SSAValue
 from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,

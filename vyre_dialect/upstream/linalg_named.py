@@ -150,6 +150,7 @@ NAMED = {
         f"pooling_{layout}_{name}": Named(2, _pooling(combine), subscripts)
         for layout, subscripts in _POOLED.items()
         for name, combine in _POOLINGS.items()
+        if name != "min" or layout.endswith("c")
     },
     **{kind.removesuffix("_signed"): named for kind, named in ELEMENTWISE_KINDS.items()},
     "contract": Named(2, _product),

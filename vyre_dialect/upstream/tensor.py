@@ -16,7 +16,7 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
-from vyre_dialect.upstream.shapes import shape_of
+from vyre_dialect.upstream.shapes import integers, shape_of
 from vyre_dialect.upstream.supplement import Amendment, Supplement
 from vyre_dialect.upstream.syntax import require
 from vyre_dialect.upstream.views import verify_regrouping, verify_slice
@@ -58,10 +58,26 @@ def _verify_reshape(op: tensor.ReshapeOp) -> None:
     require(DYNAMIC_INDEX in before + after or prod(before) == prod(after), "the element counts differ")
 
 
+def _verify_pad(op: tensor.PadOp) -> None:
+    """xDSL refuses a result type that states more than the operands show, as padded tiles have."""
+    op.get_irdl_definition().verify(op)
+    before, after, low, high = (
+        shape_of(op.source.type),
+        shape_of(op.result.type),
+        integers(op.static_low),
+        integers(op.static_high),
+    )
+    require(len(before) == len(after) == len(low) == len(high), "expected a low and a high amount for each axis")
+    require((low + high).count(DYNAMIC_INDEX) == len(op.operands) - 1, "an index operand is missing")
+    for *parts, size in zip(low, before, high, after, strict=True):
+        require(DYNAMIC_INDEX in (*parts, size) or sum(parts) == size, f"the padded size is {sum(parts)}, not {size}")
+
+
 SUPPLEMENT = Supplement(
     operations=[GenerateOp, ParallelInsertSliceOp],
     amendments={
         "tensor.reshape": Amendment(verify=_verify_reshape),
+        "tensor.pad": Amendment(verify=_verify_pad),
         "tensor.collapse_shape": Amendment(verify=verify_regrouping),
         "tensor.expand_shape": Amendment(verify=verify_regrouping),
         "tensor.extract_slice": Amendment(verify=verify_slice),

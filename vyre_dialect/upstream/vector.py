@@ -6,6 +6,7 @@ from math import prod
 from typing import ClassVar
 
 from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
     AffineMapAttr,
     ArrayAttr,
     DenseArrayBase,
@@ -15,9 +16,9 @@ from xdsl.dialects.builtin import (
     VectorType,
     i64,
 )
-from xdsl.dialects.utils import AbstractYieldOperation
-from xdsl.dialects.vector import CombiningKindAttr, CombiningKindFlag
-from xdsl.ir import Attribute, EnumAttribute, SSAValue
+from xdsl.dialects.utils import AbstractYieldOperation, EnumAttribute
+from xdsl.dialects.vector import BroadcastOp, CombiningKindAttr, CombiningKindFlag, ExtractOp, InsertOp
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
@@ -40,7 +41,7 @@ from xdsl.utils.str_enum import StrEnum
 
 from vyre_dialect.upstream.iteration import loop_extents
 from vyre_dialect.upstream.shapes import element_of, integers, shape_of
-from vyre_dialect.upstream.supplement import Supplement
+from vyre_dialect.upstream.supplement import Amendment, Supplement
 from vyre_dialect.upstream.syntax import (
     Bracketed,
     enums_from_strings,
@@ -344,6 +345,22 @@ class MaskOp(IRDLOperation):
         require_yields(self)
 
 
+def _verify_broadcast(op: BroadcastOp) -> None:
+    op.verify_()
+    few, many = shape_of(op.source.type), shape_of(op.vector.type)
+    stretches = len(few) <= len(many) and all(a in (1, b) for a, b in zip(few[::-1], many[::-1], strict=False))
+    require(stretches, lambda: f"{op.source.type} does not stretch to {op.vector.type}")
+
+
+def _verify_position(op: ExtractOp | InsertOp) -> None:
+    op.verify_()
+    whole, part = (op.vector.type, op.result.type) if isinstance(op, ExtractOp) else (op.dest.type, op.source.type)
+    position, shape = integers(op.static_position), shape_of(whole)
+    require(shape[len(position) :] == shape_of(part), lambda: f"there is no {part} at that position in {whole}")
+    inside = all(index == DYNAMIC_INDEX or 0 <= index < size for index, size in zip(position, shape, strict=False))
+    require(inside, "the position is out of bounds")
+
+
 SUPPLEMENT = Supplement(
     operations=[
         ContractOp, OuterProductOp, MultiReductionOp, TransposeOp, ShapeCastOp, SplatOp, StepOp, FromElementsOp,
@@ -351,4 +368,9 @@ SUPPLEMENT = Supplement(
         GatherOp, ConstantMaskOp, YieldOp, MaskOp,
     ],
     attributes=[IteratorTypeAttr],
+    amendments={
+        "vector.broadcast": Amendment(verify=_verify_broadcast),
+        "vector.extract": Amendment(verify=_verify_position),
+        "vector.insert": Amendment(verify=_verify_position),
+    },
 )  # fmt: skip
