@@ -43,7 +43,10 @@ class Barrier:
         self.owes_wait |= mask
         self.waits |= mask & waits
         np.copyto(self._released_at.reshape(-1), released_at, where=lanes.mask)
-        np.maximum(self._gathering, self._of_warps(lanes, self._known).max(axis=1), out=self._gathering)
+        known = self._of_warps(lanes, self._known)
+        if isinstance(released_at, np.ndarray):  # what a warp has learnt is cut off at the same time
+            known = np.minimum(known, released_at.reshape(self.shape[0], -1, 1, 1, WARP_SIZE).max(axis=4))
+        np.maximum(self._gathering, known.max(axis=1), out=self._gathering)
 
     def vote(self, lanes: Lanes, predicate: Array) -> None:
         self.votes += np.stack([lanes.mask & predicate, lanes.mask]).reshape(2, *self.shape).sum(axis=2)

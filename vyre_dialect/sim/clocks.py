@@ -50,8 +50,8 @@ class Clocks:
         return np.zeros_like(self.known[0])
 
     def release(self, threads: Array, time: Array | int, into: Array) -> None:
-        """Adds to a clock all that some threads of one cluster have learnt, and what they did up to `time`."""
-        np.maximum(into, self.known[_warps(threads)].max(axis=0), out=into)
+        """Adds to a clock the accesses up to `time` that some threads of one cluster have made or learnt of."""
+        np.maximum(into, np.minimum(self.known[_warps(threads)].max(axis=0), np.max(time)), out=into)
         agents = self.batch.in_cluster[threads]
         into[ORDERED, agents] = np.maximum(into[ORDERED, agents], time)
 

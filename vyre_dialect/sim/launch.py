@@ -24,7 +24,7 @@ from vyre_dialect.sim.scheduler import Scheduler
 from vyre_dialect.sim.syntax import Function, Instruction, Module
 from vyre_dialect.sim.threads import Batch, Geometry
 
-DEFAULT_STEP_LIMIT = 5_000_000
+DEFAULT_STEP_LIMIT = 2_000_000
 
 # Enough threads to hide the cost of a numpy call, and few enough to keep their registers in the caches.
 _BATCH_THREADS = 16384

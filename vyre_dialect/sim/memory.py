@@ -35,8 +35,13 @@ def scatter(data: Array, offsets: Array, rows: Array) -> None:
     units[offsets >> (size.bit_length() - 1)] = np.ascontiguousarray(rows).view(unit)[:, 0]
 
 
+def any_outside(offsets: Array, last: int) -> bool:
+    unsigned = offsets.view(np.uint64)
+    return unsigned.item(unsigned.argmax()) > last  # `max` takes several times as long to start
+
+
 def check_alignment(addresses: Array, alignment: int, threads: Array, space: str) -> None:
-    if alignment > 1 and np.bitwise_or.reduce(addresses) & (alignment - 1):
+    if (addresses.item(0) if len(addresses) == 1 else np.bitwise_or.reduce(addresses)) & (alignment - 1):
         at = first_true(addresses & (alignment - 1) != 0)
         cause = f"misaligned {space} access: address {int(addresses[at]):#x} is not a multiple of {alignment} bytes"
         raise Violation(cause, threads[at])
@@ -89,6 +94,13 @@ class Memory:
         if buffer.written is not None:
             buffer.written[span] = 1
 
+    def holds(self, addresses: Array) -> Array:
+        held = np.zeros(addresses.shape, np.bool_)
+        for region in self._buffers.keys() & set(np.unique(addresses >> REGION_BITS).tolist()):
+            offsets = addresses - self._buffers[region].address
+            held |= (offsets >= 0) & (offsets < len(self._buffers[region].data))
+        return held
+
     def load(self, addresses: Array, size: int, threads: Array) -> Loaded:
         """For a kernel: `size` bytes at each address, which is aligned to `size`."""
         if (elsewhere := _other_regions(addresses)) is not None:
@@ -125,11 +137,11 @@ class Memory:
 
     def _locate(self, addresses: Array, size: int, threads: Array, verb: str) -> tuple[_Buffer, int, Array]:
         """The buffer, how many of its bytes precede the first aligned address, and the offsets from that one."""
-        buffer = self._buffers.get(int(addresses[0]) >> REGION_BITS)
+        buffer = self._buffers.get(addresses.item(0) >> REGION_BITS)
         if buffer is None:
             raise Violation(f"out-of-bounds global {verb}: no buffer lies at {int(addresses[0]):#x}", threads[0])
         offsets = addresses - buffer.address
-        if int(offsets.view(np.uint64).max()) > len(buffer.data) - size:
+        if any_outside(offsets, len(buffer.data) - size):
             at = first_true((offsets < 0) | (offsets > len(buffer.data) - size))
             where = f"at offset {offsets[at]} of {buffer.name}, which has {len(buffer.data)} bytes"
             raise Violation(f"out-of-bounds global {verb} of {size} bytes {where}", threads[at])
@@ -141,7 +153,7 @@ def _other_regions(addresses: Array) -> Array | None:
     """If the addresses lie in several regions, a mask that parts those regions about evenly."""
     if len(addresses) == 1:
         return None
-    low, high = int(addresses.min()) >> REGION_BITS, int(addresses.max()) >> REGION_BITS
+    low, high = (addresses.item(at) >> REGION_BITS for at in (addresses.argmin(), addresses.argmax()))
     return None if low == high else addresses >> REGION_BITS > (low + high) // 2
 
 

@@ -39,6 +39,7 @@ _FUNCTION_DIRECTIVES = (
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 
 Item = TypeVar("Item")
+_Loc = tuple[int, int, int]  # file number, line, column
 
 
 def parse_ptx(text: str, filename: str = "<ptx>") -> Module:
@@ -51,8 +52,9 @@ class _Parser:
         self.tokens = tokens
         self.depth = 0
         self.files: dict[int, str] = {}
-        self.loc: tuple[int, int, int] | None = None
-        self.located: list[tuple[Instruction, tuple[int, int, int]]] = []
+        self.loc: _Loc | None = None
+        self.cited: dict[_Loc, _Loc] = {}
+        self.located: list[tuple[Instruction, _Loc]] = []
 
     def module(self) -> Module:
         tokens, module = self.tokens, Module(self.header())
@@ -94,9 +96,7 @@ class _Parser:
         """Reads one directive that changes nothing in how a kernel runs, if one is next."""
         tokens, line = self.tokens, self.tokens.current.line
         if tokens.accept(".loc"):
-            self.loc = (tokens.integer(), tokens.integer(), tokens.integer())
-            if tokens.accept(","):  # function_name and inlined_at
-                tokens.skip_line(line)
+            self.loc = self.source_place()
         elif tokens.accept(".file"):
             number = tokens.integer()
             self.files[number] = _unquote(tokens.take("string", "a file name"))
@@ -110,6 +110,21 @@ class _Parser:
         else:
             return False
         return True
+
+    def source_place(self) -> _Loc:
+        """Code inlined from another file, such as a library's, is cited by the line that called it."""
+        tokens = self.tokens
+        own = cited = (tokens.integer(), tokens.integer(), tokens.integer())
+        while tokens.accept(","):
+            if tokens.accept("function_name"):
+                self.term()
+                continue
+            tokens.expect("inlined_at")
+            caller = (tokens.integer(), tokens.integer(), tokens.integer())
+            caller = self.cited.get(caller, caller)
+            cited = own if own[0] == caller[0] else caller
+        self.cited[own] = cited
+        return cited
 
     def separated(self, item: Callable[[], Item]) -> list[Item]:
         items = [item()]

@@ -8,7 +8,7 @@ from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.targets import WARP_SIZE
 from vyre_dialect.sim.faults import Violation
 from vyre_dialect.sim.machine import Machine
-from vyre_dialect.sim.memory import REGION_BITS, Loaded, check_alignment, gather, merge, scatter
+from vyre_dialect.sim.memory import REGION_BITS, Loaded, any_outside, check_alignment, gather, merge, scatter
 from vyre_dialect.sim.reads import Access
 from vyre_dialect.sim.scalars import Array, first_true
 
@@ -142,7 +142,7 @@ def _local_offsets(machine: Machine, request: Request) -> Array:
 
 def _check_bounds(request: Request, size: int) -> None:
     addresses = request.addresses
-    if int(addresses.view(np.uint64).max()) > size - request.size:
+    if any_outside(addresses, size - request.size):
         at = first_true((addresses < 0) | (addresses > size - request.size))
         cause = f"out-of-bounds {request.space} access of {request.size} bytes at offset {addresses[at]} of {size}"
         raise Violation(cause, request.threads[at])

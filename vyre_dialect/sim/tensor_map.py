@@ -132,7 +132,7 @@ class TensorMap:
 
     def encode(self, memory: Memory, name: str) -> bytes:
         array = self.array
-        if array.ndim and array.shape[-1] > 1 and array.strides[-1] != array.itemsize:
+        if array.size > 1 and array.shape[-1] > 1 and array.strides[-1] != array.itemsize:
             raise LaunchError("the driver would refuse this tensor map: the innermost axis must be contiguous")
         dims, strides = array.shape[::-1], (array.itemsize, *array.strides[-2::-1])
         return _encode(Tiling(memory.map(array, name), dims, strides, tuple(self.box), self.swizzle, array.dtype))

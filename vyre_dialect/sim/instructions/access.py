@@ -53,8 +53,9 @@ def deliver(
 ) -> None:
     """Puts one column of what was loaded into each register."""
     lanes = machine.lanes
-    for write, column in zip(writers, lanes.spread(loaded.data.view(dtype).T), strict=True):
-        write(machine, column)
+    columns = lanes.spread(loaded.data.view(dtype).T)
+    for place, write in enumerate(writers):
+        write(machine, columns[place])
     if loaded.undefined is not None:
         undefined = np.any(loaded.undefined.reshape(len(loaded.data), len(slots), -1), axis=2)
         for slot, column in zip(slots, lanes.spread(undefined.T) * lanes.mask * machine.tick(), strict=True):

@@ -59,6 +59,8 @@ FLOAT_UPDATES: dict[str, Update] = {
     "min": partial(extremum, is_max=False),
     "max": partial(extremum, is_max=True),
 }
+_STORES = (np.bitwise_and, np.bitwise_or, _exchange)  # which may be a word's first write
+_WORD_BYTES = 4
 
 
 def _apply_in_turn(places: Array, current: Array, update: Update, operands: list[Array]) -> tuple[Array, Array]:
@@ -90,14 +92,34 @@ def _places(machine: Machine, request: Request) -> Array:
     return places
 
 
+def _overhang(machine: Machine, request: Request) -> Array | None:
+    """Which bytes lie outside their buffer, if every word lies at least partly inside and some only partly.
+
+    Values narrower than a word are updated through the aligned word around them, even at the ends of a buffer.
+    """
+    if request.space != "global" or request.size != _WORD_BYTES or (request.addresses % _WORD_BYTES).any():
+        return None
+    outside = ~machine.launch.memory.holds(request.addresses[:, None] + np.arange(_WORD_BYTES))
+    return outside if outside.any() and not np.all(outside, axis=1).any() else None
+
+
 def update_atomically(machine: Machine, request: Request, update: Update, operands: list[Array]) -> Array:
     """Returns what each access found. The operands give the type."""
-    loaded = spaces.read(machine, request)
-    if loaded.undefined is not None:
-        thread = request.threads[first_true(loaded.undefined)]
+    outside, parts = _overhang(machine, request), request
+    if outside is not None:
+        rows, columns = np.nonzero(~outside)
+        parts = Request("global", request.addresses[rows] + columns, 1, request.threads[rows])
+    loaded, current = spaces.read(machine, parts), np.zeros((len(request.threads), request.size), np.uint8)
+    inside = np.ones(current.shape, np.bool_) if outside is None else ~outside
+    current[inside] = loaded.data.reshape(-1)
+    if loaded.undefined is not None and update not in _STORES:
+        thread = parts.threads[first_true(loaded.undefined)]
         raise Violation(f"use of undefined {request.space} memory: nothing had written what this updates", thread)
-    found, final = _apply_in_turn(_places(machine, request), loaded.data.view(operands[0].dtype), update, operands)
-    spaces.write(machine, replace(request, is_counted=False), final.view(np.uint8))
+    found, final = _apply_in_turn(_places(machine, request), current.view(operands[0].dtype), update, operands)
+    if (strays := final.view(np.uint8) * ~inside).any():
+        cause = "out-of-bounds global write: the atomic changes bytes beside its buffer"
+        raise Violation(cause, request.threads[first_true(strays != 0)])
+    spaces.write(machine, replace(parts, is_counted=False), final.view(np.uint8)[inside].reshape(-1, parts.size))
     return found
 
 
