@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test lint types pytest lit bench fuzz staging docs clean
+.PHONY: demo test lint types pytest lit bench scaling fuzz staging docs clean
 
 demo: $(VENV)/.core
 	$(BIN)/vyre-opt examples/matmul.mlir -p 'vyre-pipeline{arch=sm_80}' -t ptx -o $(VENV)/matmul.ptx
@@ -29,6 +29,9 @@ lit: $(VENV)/.test
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks
 
+scaling: $(VENV)/.core
+	$(BIN)/python benchmarks/scaling.py
+
 fuzz: $(VENV)/.test
 	$(BIN)/python test/support/fuzz.py --count 10000
 
@@ -48,8 +51,8 @@ $(BIN)/python:
 
 HAS_GPU := $(shell command -v nvidia-smi)
 EXTRAS.core := $(if $(HAS_GPU),[cuda])
-EXTRAS.test := [test,cuda,wgpu,plot]
-EXTRAS.bench := [bench$(if $(HAS_GPU),$(shell echo ,gpu-bench))]
+EXTRAS.test := [test]
+EXTRAS.bench := $(if $(HAS_GPU),[gpu-bench],[bench])
 
 $(VENV)/.core $(VENV)/.test $(VENV)/.bench: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(EXTRAS$(@F))'

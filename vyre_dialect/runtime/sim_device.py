@@ -10,6 +10,7 @@ from vyre_dialect.errors import LaunchError
 from vyre_dialect.runtime.device import Device, Launch, TensorMap
 from vyre_dialect.runtime.scalars import Bytes
 
+STEP_LIMIT = 20_000_000  # above the simulator's own, since a loop nest that stays serial takes many steps
 _parse = lru_cache(maxsize=16)(sim.parse_ptx)
 
 
@@ -18,7 +19,7 @@ class SimDevice(Device):
 
     def __init__(self, ptx: str, filename: str = "<ptx>", **options: Unpack[sim.Options]) -> None:
         self.module = _parse(ptx, filename)
-        self.options = options
+        self.options: sim.Options = {"step_limit": STEP_LIMIT, **options}
         self.memory = sim.Memory()
         self.profile = sim.Profile()
 

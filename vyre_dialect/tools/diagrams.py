@@ -61,7 +61,7 @@ def stage_picture(arrangement: Arrangement, transport: str, row_bytes: int, is_t
     chunks = [[chunk(row, byte) for byte in range(0, row_bytes, CHUNK_BYTES)] for row in range(_STAGE_ROWS)]
     banks = [Cell(str(hits[bank]), bank * BANK_BYTES // CHUNK_BYTES, hits[bank] > 0) for bank in range(SHARED_BANKS)]
     ways = max(hits.values())
-    verdict = "1 wavefront: no bank conflict" if ways == 1 else f"{ways} wavefronts: a {ways}-way bank conflict"
+    verdict = "1 wavefront: no bank conflict" if ways == 1 else f"{ways} wavefronts, all but one of them conflicts"
     return Picture(
         f"{arrangement} stage with rows of {row_bytes} bytes, read by {transport}",
         f"One request reads the marked chunks, and takes {verdict}.",

@@ -21,7 +21,7 @@ from vyre_dialect.runtime.program import Program, compile, resolve_options
 from vyre_dialect.runtime.scalars import HostArray
 from vyre_dialect.runtime.source import Source
 from vyre_dialect.runtime.tolerance import tolerance_of
-from vyre_dialect.sim import Profile
+from vyre_dialect.sim import DEFAULT_STEP_LIMIT, Profile
 from vyre_dialect.tools import expectation, inputs, profile_summary, ptx_launch
 from vyre_dialect.tools.console import Progress, run_tool, write_file
 from vyre_dialect.tools.report import Report
@@ -195,6 +195,8 @@ class _PtxRun(_Run):
             raise LaunchError("--check needs to know what the kernel computes; pass --expect, as in 'c = a @ b'")
         self.expect = launch.expect or ""
         flags.device = "sim" if flags.device == "auto" else flags.device  # only the simulator finds faults
+        if flags.device == "sim" and flags.step_limit is None:
+            flags.step_limit = DEFAULT_STEP_LIMIT
         super().__init__(flags, launch.program, launch.given, whole_numbers=flags.check)
 
     def check(self, outcome: _Outcome) -> list[Comparison]:

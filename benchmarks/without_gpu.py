@@ -1,0 +1,136 @@
+"""Cold compile times, main-loop counts and simulator times."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+import vyre_dialect
+from benchmarks.programs import Matmul
+from vyre_dialect.runtime.assembler import assemble
+
+SIZE = 4096
+_TRITON_TYPES = {"f16": "fp16", "bf16": "bf16", "f32": "fp32", "i8": "i8", "i32": "i32", "f8E4M3FN": "fp8e4nv"}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    problem: Matmul
+    arch: str
+    triton_configs: list = field(default_factory=list)  # (tile, warps, stages); the one with the least overhead counts
+    tf32: bool = False
+
+
+def _cube(element, layout, output=None):
+    return Matmul(SIZE, SIZE, SIZE, element, layout, output)
+
+
+def _configs(depth):
+    return [((128, 256, depth), 8, 3), ((128, 128, depth), 4, 3)]
+
+
+KERNELS = (
+    Kernel("f16", _cube("f16", "nn"), "sm_80", _configs(64)),
+    Kernel("bf16", _cube("bf16", "nn"), "sm_80", _configs(64)),
+    Kernel("i8", _cube("i8", "nt"), "sm_80", _configs(128)),
+    Kernel("fp8", _cube("f8E4M3FN", "nt"), "sm_89", [((128, 256, 64), 8, 3), ((128, 128, 128), 4, 3)]),
+    Kernel("tf32", _cube("f32", "nn"), "sm_80", _configs(32), tf32=True),
+    Kernel("f32", _cube("f32", "nn"), "sm_80", [((128, 128, 16), 8, 3), ((64, 128, 16), 4, 3)]),
+    Kernel("f16", _cube("f16", "nt", "f16"), "sm_90a", _configs(64)),
+)
+
+
+def run_cold(command, folder):
+    """Runs a whole process with nothing cached. Gives what it printed, its CPU seconds and its peak memory."""
+    with tempfile.TemporaryDirectory(dir=folder) as cache, tempfile.TemporaryFile("w+") as output:
+        environment = os.environ | {"TRITON_CACHE_DIR": cache, "VYRE_CACHE_DIR": "", "PYTHONWARNINGS": "ignore"}
+        process = subprocess.Popen(command, stdout=output, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            sys.exit(f"failed: {' '.join(map(str, command))}")
+        output.seek(0)
+        megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        return output.read(), usage.ru_utime + usage.ru_stime, megabytes
+
+
+def measure(command, arch, folder, repeats):
+    runs = [run_cold(command, folder) for _ in range(repeats)]
+    assembly = assemble(runs[0][0], arch)
+    entry, loop = assembly.main_loop()
+    resources = assembly.resources[entry]
+    return {
+        "compile_cpu_s": round(min(seconds for _, seconds, _ in runs), 2),
+        "compile_mb": round(max(megabytes for _, _, megabytes in runs)),
+        "others_per_mflop": round(loop.others_per_mflop, 1),
+        "math_share": round(loop.math_share, 3),
+        "registers": resources.registers,
+        "spill_bytes": resources.spill_bytes,
+    }
+
+
+def ours(kernel, folder, repeats):
+    path = Path(folder, "matmul.mlir")
+    path.write_text(kernel.problem.mlir())
+    pipeline = f"vyre-pipeline{{arch={kernel.arch} tf32={str(kernel.tf32).lower()}}}"
+    command = [sys.executable, "-m", "vyre_dialect.tools.opt", path, "-p", pipeline, "-t", "ptx"]
+    return measure(command, kernel.arch, folder, repeats)
+
+
+def tritons(kernel, folder, repeats, python):
+    problem, results = kernel.problem, []
+    for tile, warps, stages in kernel.triton_configs:
+        settings = {
+            "element": _TRITON_TYPES[problem.element],
+            "output": _TRITON_TYPES[problem.output or problem.sum_type],
+            "size": SIZE,
+            "layout": problem.layout,
+            "sm": vyre_dialect.capabilities(kernel.arch).sm,
+            **{"tile": tile, "warps": warps, "stages": stages, "tf32": kernel.tf32},
+        }
+        command = [python, Path(__file__).with_name("triton_kernels.py"), json.dumps(settings)]
+        results.append(measure(command, kernel.arch, folder, repeats) | {"tile": tile})
+    return min(results, key=lambda result: (result["spill_bytes"] > 0, result["others_per_mflop"]))
+
+
+def simulate(size, arch, profile):
+    """The CPU seconds for size^3 in f16, with every check on."""
+    program = vyre_dialect.compile(Matmul(size, size, size).mlir(), arch, cache=False)
+    a, b = np.random.default_rng(0).integers(-2, 3, (2, size, size)).astype(np.float16)
+    c = np.empty((size, size), np.float32)
+    start = time.process_time()
+    program.profile(a, b, c) if profile else program(a, b, c, device="sim")
+    seconds = time.process_time() - start
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
+    return round(seconds, 2)
+
+
+def run(options):
+    has_triton = not subprocess.run([options.triton_python, "-c", "import triton"], capture_output=True).returncode
+    if not has_triton:
+        print(f"{options.triton_python} cannot import triton, so there is no peer; see --triton-python")
+    results = {"kernels": [], "simulator": []}
+    print(f"{SIZE}^3: a cold compile (whole process), and counts in the machine code's main loop, which are no timings")
+    row = "{:<6}{:<8}{:<8}{:>7}{:>6}{:>14}{:>12}{:>11}{:>8}".format
+    print(row("type", "arch", "", "CPU s", "MB", "others/MFLOP", "math share", "registers", "spills"))
+    with tempfile.TemporaryDirectory() as folder:
+        for kernel in (each for each in KERNELS if not options.types or each.name in options.types):
+            measured = {"vyre": ours(kernel, folder, options.repeats)}
+            if has_triton:
+                measured["triton"] = tritons(kernel, folder, options.repeats, options.triton_python)
+            for who, figures in measured.items():
+                print(row(kernel.name, kernel.arch, who, *list(figures.values())[:6]), flush=True)
+            results["kernels"].append({"type": kernel.name, "arch": kernel.arch, **measured})
+    print("\nthe simulator, f16, all checks on")
+    for size, arch, profile in ((256, "sm_80", False), (512, "sm_80", True), (512, "sm_90a", True)):
+        seconds = simulate(size, arch, profile)
+        print(f"{size}^3 {arch:<8}{'with the profile' if profile else '':<18}{seconds:>6} CPU s", flush=True)
+        results["simulator"].append({"size": size, "arch": arch, "profile": profile, "cpu_s": seconds})
+    return results
