@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import gcd
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerType, i8
 from xdsl.ir import SSAValue
 
 from vyre_dialect.ir.memory_ops import AsyncCopyOp
+from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.elements import BYTE_CONTAINER_SHIFT
 from vyre_dialect.passes.schedule.body import Axis, Cell
 from vyre_dialect.passes.schedule.grid import Tile
@@ -102,11 +104,14 @@ class Filler:
         return deposit
 
     def _lines(self) -> Iterator[tuple[Poly, Poly, Condition]]:
-        stage = self.stage
-        per_row = stage.shape[1] // stage.line
+        """Threads go down one 128-byte panel after another, so a thread's lines share rows and their pointers."""
+        stage, (rows, cols) = self.stage, self.stage.shape
+        panel = max(stage.line, gcd(cols, 8 * BANK_ROW_BYTES // stage.feed.bits))
+        across = panel // stage.line
         for first in range(0, stage.lines, stage.schedule.threads):
             number = self.thread + first
-            yield number // per_row, number % per_row * stage.line, self.b.less(number, stage.lines)
+            col = number // (across * rows) * panel + number % across * stage.line
+            yield number // across % rows, col, self.b.less(number, stage.lines)
 
     def _cell(self, step: Index, row: Index, col: Index) -> Cell:
         feed = self.stage.feed

@@ -15,6 +15,8 @@ from vyre_dialect.passes.symbolic.poly import Index, Poly
 
 Values = list[SSAValue]
 
+_BURSTS = 2  # of copies in a step. More would spread them better, but ptxas pads each with three instructions.
+
 
 class Multiplier(Protocol):
     """Multiplies one slot in `parts` steps along k."""
@@ -75,7 +77,8 @@ class Ring:
             ahead, following = loop.index + self._lead, reading.next()
             is_wanted = b.less(ahead, self.steps)
             deposit, copies = self._fetch(ahead, is_wanted), self._copies(ahead, writing.index)
-            share = -(-len(copies) // max(1, last))
+            bursts = min(_BURSTS, max(1, last))
+            share = -(-len(copies) // bursts)
             for part in range(multiplier.parts):
                 self._issue(copies[part * share : (part + 1) * share], is_wanted)
                 if part == last:

@@ -1,0 +1,81 @@
+"""Writes the plain loop nest for a matrix product of any sizes, types and storage."""
+
+import re
+
+from support.cases import Case
+
+
+def product(m, n, k, a="f16", b=None, *, sum=None, out=None, layout="nn", dynamic=False, add=True) -> Case:
+    """`layout` has a letter for A, B and optionally C: n as is, t transposed. `u8` and `u4` are unsigned."""
+    b = b or a
+    sum = sum or ("i32" if a[0] in "iu" else "f64" if a == "f64" else "f32")
+    out = out or sum
+    axes = {
+        name: pair[::-1] if order == "t" else pair
+        for name, pair, order in zip("ABC", ("ik", "kj", "ij"), f"{layout}n", strict=False)
+    }
+    elements, sizes = {"A": a, "B": b, "C": out}, {"i": m, "j": n, "k": k}
+    shapes = {name: "x".join(str(sizes[axis]) for axis in pair) for name, pair in axes.items()}
+    types = {name: f"memref<{'?x?' if dynamic else shapes[name]}x{_signless(elements[name])}>" for name in axes}
+    cells = {name: f"%{name}[%{pair[0]}, %{pair[1]}] : {types[name]}" for name, pair in axes.items()}
+    views = {
+        name: name + (".T" if axes[name] != pair else "") for name, pair in zip("ABC", ("ik", "kj", "ij"), strict=True)
+    }
+
+    def extent(axis, name):
+        known = f"arith.constant {sizes[axis]} : index"
+        return f"memref.dim %{name}, %c{axes[name].index(axis)} : {types[name]}" if dynamic else known
+
+    is_float = sum[0] != "i"
+    start = f"%old = memref.load {cells['C']}\n      {_cast('start', 'old', out, sum)}"
+    return Case.of(f"""
+// args: {" ".join(f"{name}:{elements[name]}:{shapes[name]}" for name in axes)}
+// numpy: {views["C"]}[:] {"+=" if add else "="} {views["A"]} @ {views["B"]}
+// expect: mma
+// data: {"full" if a in ("i8", "u8") and not is_float else "small"}
+func.func @main(%A: {types["A"]}, %B: {types["B"]}, %C: {types["C"]}) {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %M = {extent("i", "C")}
+  %N = {extent("j", "C")}
+  %K = {extent("k", "A")}
+  scf.for %i = %c0 to %M step %c1 {{
+    scf.for %j = %c0 to %N step %c1 {{
+      {start if add else f"%start = arith.constant {'0.0' if is_float else 0} : {sum}"}
+      %sum = scf.for %k = %c0 to %K step %c1 iter_args(%acc = %{"old" if add and out == sum else "start"}) -> ({sum}) {{
+        %a = memref.load {cells["A"]}
+        %b = memref.load {cells["B"]}
+        {_cast("aw", "a", a, sum)}
+        {_cast("bw", "b", b, sum)}
+        %p = arith.mul{"f" if is_float else "i"} %{"a" if a == sum else "aw"}, %{"b" if b == sum else "bw"} : {sum}
+        %next = arith.add{"f" if is_float else "i"} %acc, %p : {sum}
+        scf.yield %next : {sum}
+      }}
+      {_cast("new", "sum", sum, out)}
+      memref.store %{"sum" if out == sum else "new"}, {cells["C"]}
+    }}
+  }}
+  return
+}}
+""")
+
+
+def _signless(element):
+    return element.replace("u", "i")
+
+
+def _cast(result, value, source, target):
+    if source == target:
+        return ""
+    widens = _bits(source) < _bits(target)
+    if source[0] not in "iu":
+        op = "extf" if widens else "truncf"
+    elif target[0] != "i":
+        op = "uitofp" if source[0] == "u" else "sitofp"
+    else:
+        op = "trunci" if not widens else "extui" if source[0] == "u" else "extsi"
+    return f"%{result} = arith.{op} %{value} : {_signless(source)} to {target}"
+
+
+def _bits(element):
+    return int(re.search(r"\d+", element)[0])
