@@ -11,7 +11,7 @@ class KernelFault(VyreError):
     def __init__(
         self,
         message: str,
-        location: Location,
+        location: Location | None = None,
         *,
         cause: str | None = None,
         block: Dim3 | None = None,
@@ -20,7 +20,7 @@ class KernelFault(VyreError):
     ) -> None:
         super().__init__(message, location)
         self.cause = cause or message
-        self.line = location.line
+        self.line = location.line if location else 0
         self.block = block
         self.thread = thread
         self.source = source

@@ -29,6 +29,7 @@ from vyre_dialect.sim.syntax import (
 
 MAX_NESTING = 64
 MAX_VARIABLE_BYTES = 2**32
+MAX_PARAMETER_BYTES = 32764
 
 _SPACES = (".reg", ".shared", ".local", ".param", ".global", ".const")
 _LINKAGES = (".visible", ".extern", ".weak", ".common")
@@ -169,6 +170,8 @@ class _Parser:
         for parameter in parameters:
             parameter.offset = align_up(end, parameter.alignment)
             end = parameter.offset + parameter.size
+            if end > MAX_PARAMETER_BYTES:
+                raise PtxError(f"parameters take at most {MAX_PARAMETER_BYTES} bytes in all", parameter.location)
         return parameters
 
     def declarations(self) -> list[Variable]:

@@ -147,10 +147,16 @@ class Scheduler:
             self._checkpoint = min(self.machine.steps + _HEARTBEAT_STEPS, self.step_limit)
             self.heartbeat()
 
+    def _is_divergent(self, number: int) -> bool:
+        """Lanes that are missing because an mbarrier holds them would have come, so that is no divergence."""
+        warp = self._waiting[number].warps[0]
+        held = (lanes.warps for other, lanes in self._waiting.items() if self._gate(other).may_time_out)
+        return self._gate(number).awaits_own_warp and not any(warp in warps for warps in held)
+
     def _deadlock(self) -> Violation:
         """Describes one stuck cluster. A divergent warp comes first, as the other waits follow from it."""
         machine, batch = self.machine, self.machine.batch
-        numbers = sorted(self._waiting, key=lambda number: (not self._gate(number).awaits_own_warp, number))
+        numbers = sorted(self._waiting, key=lambda number: (not self._is_divergent(number), number))
         first = int(self._waiting[numbers[0]].threads[0])
         clusters = batch.threads // batch.geometry.cluster_threads
         reasons: list[str] = []
@@ -160,7 +166,7 @@ class Scheduler:
                 who = f"{batch.describe(int(lanes.threads[0]))} waits at {machine.instruction.place}"
                 reasons.append((f"{who}: " if reasons else "") + self._gate(number).explain(machine))
         machine.instruction = self.stretches[numbers[0]].ops[0].instruction
-        problem = "divergent warp-wide op" if self._gate(numbers[0]).awaits_own_warp else "deadlock"
+        problem = "divergent warp-wide op" if self._is_divergent(numbers[0]) else "deadlock"
         return Violation(f"{problem}: {'; '.join(reasons)}", first)
 
     def _fault(self, violation: Violation) -> KernelFault:
