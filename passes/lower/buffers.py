@@ -209,7 +209,7 @@ class Buffers:
     def loop(self, counting: Counting | None) -> Generator[list[Pointer]]:
         """Gathers the pointers that the loop must set before it starts and step after each turn.
 
-        Only innermost loops give their `counting`: in others, the pointers would hold registers all through the inner ones.
+        Only innermost loops give their `counting`: an outer loop's pointers would tie up registers in the inner ones.
         """
         self._loop = counting and _Loop(counting, self._emit.depth)
         yield self._loop.pointers if self._loop else []

@@ -8,21 +8,16 @@ from collections.abc import Callable
 
 from xdsl.dialects.builtin import f32, f64
 
+from vyre_dialect.ir.approximations import ERF_END, ERF_TAIL, LOG2_ERFC, TANH_EDGE, TANH_TAIL
 from vyre_dialect.passes.lower import trigonometry
 from vyre_dialect.passes.lower.packing import halves, joined
-from vyre_dialect.passes.lower.reals import Real, fitted, two_sum
+from vyre_dialect.passes.lower.reals import Real, two_sum
 
 _LN2, _LOG2_E = math.log(2), 1 / math.log(2)
 # What the nearest f64 lacks of ln 2 and of 1 / ln 10, and the nearest f32 of ln 2.
 _LN2_REST, _LOG10_E_REST, _LN2_REST_F32 = 2.3190468138462996e-17, 1.098319650216765e-17, -1.904654299957768e-09
 _LOG10_E = 0.4342944819032518
 _LARGE = 2.0**28  # from here on, 1 is lost beside the square of an f64
-
-# Polynomials for f32: in the square near zero, and for erf in the distance from 1 up to where it rounds to 1.
-_TANH_EDGE, _ERF_END = 0.625, 4.0
-_TANH_TAIL = fitted(lambda z: (math.tanh(z**0.5) / z**0.5 - 1) / z, 0, _TANH_EDGE**2, 4)
-_ERF_TAIL = fitted(lambda z: math.erf(z**0.5) / z**0.5 - 1, 0, 1, 6)
-_LOG2_ERFC = fitted(lambda t: math.log2(math.erfc(t + 1)), 0, _ERF_END - 1, 8)
 
 
 def _exp_tail(r: Real, terms: int) -> Real:
@@ -158,9 +153,9 @@ def _tanh(x: Real) -> Real:
     if x.type == f64:
         grown = _expm1(_clamped(abs(x), 20) * 2)
         return (grown / (grown + 2)).with_sign_of(x)
-    tail = (x * x).polynomial(_TANH_TAIL)
+    tail = (x * x).polynomial(TANH_TAIL)
     far = ((abs(x) * (2 * _LOG2_E)).apply("ex2.approx.ftz") + 1).apply("rcp.approx.ftz").fma(-2, 1)
-    return far.unless(abs(x).test("lt", _TANH_EDGE), (x * x * tail).fma(x, x)).with_sign_of(x)
+    return far.unless(abs(x).test("lt", TANH_EDGE), (x * x * tail).fma(x, x)).with_sign_of(x)
 
 
 def _erf(x: Real) -> Real:
@@ -169,9 +164,9 @@ def _erf(x: Real) -> Real:
         # All terms of this series are positive, so nothing cancels.
         series = (x * x).polynomial([2**n / math.prod(range(1, 2 * n + 2, 2)) for n in range(104)])
         return _clamped(x * (2 / math.sqrt(math.pi)) * series * exp(-(x * x)), 1).unless(abs(x).test("eq", 6), x / 6)
-    near = (x * x).polynomial(_ERF_TAIL).fma(x, x)
-    beyond = abs(x).apply("min", _ERF_END) - 1
-    power = beyond.polynomial(_LOG2_ERFC)
+    near = (x * x).polynomial(ERF_TAIL).fma(x, x)
+    beyond = abs(x).apply("min", ERF_END) - 1
+    power = beyond.polynomial(LOG2_ERFC)
     return near.unless(abs(x).test("ge", 1), (1 - power.apply("ex2.approx.ftz")).with_sign_of(x))
 
 

@@ -13,6 +13,7 @@ _HOLDS: dict[str, Callable[[int], bool]] = {
     "gt": lambda n: n > 0,
     "ge": lambda n: n >= 0,
 }
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _MNEMONICS = {Operator.MIN: "min.s", Operator.MAX: "max.s", Operator.XOR: "xor.b"}
 
 
@@ -62,6 +63,8 @@ class IndexCode:
         """Whether `lhs relation rhs` as signed numbers, unless one may have wrapped."""
         difference = lhs - rhs
         varying = difference - difference.offset
+        if varying.terms and max(varying.terms.values()) < 0:
+            return self.compare(_MIRRORED.get(relation, relation), rhs, lhs)
         if not all(poly.fits(64) for poly in (lhs, rhs, varying, Poly.of(-difference.offset))):
             return None
         low, high = difference.bounds

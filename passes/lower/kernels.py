@@ -1,32 +1,21 @@
 """Finds a module's kernels and their launches, and reads what they do with their arguments."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from dataclasses import dataclass
-from math import gcd
 
-from xdsl.dialects import gpu, memref
-from xdsl.dialects.builtin import DenseArrayBase, ModuleOp, VectorType, i64
+from xdsl.dialects import gpu
+from xdsl.dialects.builtin import DenseArrayBase, ModuleOp, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
-from vyre_dialect.ir.abi import BASE_ALIGNMENT, storage_bits
 from vyre_dialect.ir.diagnostics import error_at
-from vyre_dialect.ir.fragment_ops import FragmentAccess
-from vyre_dialect.ir.memory_ops import AsyncCopyOp
-from vyre_dialect.ir.tma_ops import TensorMapOp
+from vyre_dialect.ir.effects import is_written, root_of
 
 WRITTEN, ALIGNMENT = "vyre.written", "vyre.alignment"
 SHARED_BYTES, ENTRY = "vyre.shared_bytes", "vyre.entry"
 CLUSTER, MIN_BLOCKS = "vyre.cluster", "vyre.min_blocks"
 BOUNDS = "vyre.bounds"  # triples of an argument's number, its least value and its greatest
-
-_READERS = frozenset(
-    [
-        *("memref.load", "memref.dim", "memref.reinterpret_cast", "memref.extract_strided_metadata", "vector.load"),
-        *("vyre.load", "vyre.async_copy", "vyre.tma_load"),
-    ]
-)
 
 
 @dataclass(frozen=True)
@@ -84,42 +73,6 @@ def unique_name(wanted: str, taken: Container[str]) -> str:
         count += 1
         name = f"{wanted}_{count}"
     return name
-
-
-def root_of(value: SSAValue) -> SSAValue:
-    """The buffer behind a view or a tensor map."""
-    while isinstance(op := value.owner, memref.ReinterpretCastOp | memref.ExtractStridedMetaDataOp | TensorMapOp):
-        value = op.source
-    return value
-
-
-def _users(buffer: SSAValue) -> Iterator[Operation]:
-    for use in buffer.uses:
-        yield use.operation
-        if isinstance(use.operation, memref.ReinterpretCastOp | memref.ExtractStridedMetaDataOp):
-            yield from _users(use.operation.results[0])
-
-
-def is_written(buffer: SSAValue) -> bool:
-    """Whether the kernel may write through this argument, a memref or a tensor map."""
-    return any(op.name not in _READERS for op in _users(buffer))
-
-
-def alignment_needed(buffer: SSAValue) -> int:
-    """What the kernel's widest access takes this memref's base pointer to be a multiple of."""
-    return max((gcd(_access_bytes(op), BASE_ALIGNMENT) for op in _users(buffer)), default=1)
-
-
-def _access_bytes(op: Operation) -> int:
-    if isinstance(op, AsyncCopyOp):
-        return op.size_bytes
-    if isinstance(op, FragmentAccess):
-        type = op.fragment_type
-        return BASE_ALIGNMENT if type.is_opaque else max(1, type.layout.contiguous * type.element.storage_bits // 8)
-    for type in (*op.operand_types, *op.result_types):
-        if isa(type, VectorType):
-            return max(1, type.element_count() * storage_bits(type.element_type) // 8)
-    return 1
 
 
 def read_only_arguments(kernel: Kernel, buffers: list[SSAValue]) -> set[SSAValue]:

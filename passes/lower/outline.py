@@ -22,6 +22,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.ir.effects import alignment_needed, is_written
 from vyre_dialect.ir.types import TensorMapType
 from vyre_dialect.isa.targets import MAX_BLOCK_THREADS, MAX_GRID
 from vyre_dialect.passes.lower import kernels
@@ -199,8 +200,8 @@ def _note_sizes(kernel: Kernel, indices: Indices) -> None:
 
 def _note_effects(kernel: Kernel) -> None:
     arguments = kernel.op.body.block.args
-    written = [isinstance(value.type, MemRefType | TensorMapType) and kernels.is_written(value) for value in arguments]
-    alignments = [kernels.alignment_needed(value) if isinstance(value.type, MemRefType) else 1 for value in arguments]
+    written = [isinstance(value.type, MemRefType | TensorMapType) and is_written(value) for value in arguments]
+    alignments = [alignment_needed(value) if isinstance(value.type, MemRefType) else 1 for value in arguments]
     for launch in kernel.launches:
         launch.attributes[kernels.WRITTEN] = DenseArrayBase.from_list(i64, [int(flag) for flag in written])
         launch.attributes[kernels.ALIGNMENT] = DenseArrayBase.from_list(i64, alignments)

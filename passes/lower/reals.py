@@ -1,7 +1,6 @@
 """A float in a register, with operators, so that formulas read as formulas."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import AnyFloat
@@ -91,18 +90,3 @@ def two_sum(x: Real, y: Real) -> tuple[Real, Real]:
     total = x + y
     kept = total - x
     return total, (x - (total - kept)) + (y - kept)
-
-
-def fitted(function: Callable[[float], float], low: float, high: float, degree: int) -> list[float]:
-    """The coefficients of the polynomial that meets `function` at the Chebyshev nodes of `low..high`."""
-    nodes = [low + (high - low) * math.sin(math.pi * (n + 0.5) / (2 * degree + 2)) ** 2 for n in range(degree + 1)]
-    differences = [function(node) for node in nodes]
-    for order in range(1, degree + 1):
-        for n in reversed(range(order, degree + 1)):
-            differences[n] = (differences[n] - differences[n - 1]) / (nodes[n] - nodes[n - order])
-    coefficients: list[float] = []
-    for node, difference in zip(reversed(nodes), reversed(differences), strict=True):
-        coefficients = [
-            up - node * same for up, same in zip([difference, *coefficients], [*coefficients, 0], strict=True)
-        ]
-    return coefficients

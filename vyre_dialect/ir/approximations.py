@@ -1,0 +1,28 @@
+"""Polynomials that give tanh and erf to the precision of f32. The constant coefficient comes first."""
+
+import math
+from collections.abc import Callable
+
+
+def _fitted(function: Callable[[float], float], low: float, high: float, degree: int) -> list[float]:
+    """The polynomial that meets `function` at the Chebyshev nodes of `low..high`."""
+    nodes = [low + (high - low) * math.sin(math.pi * (n + 0.5) / (2 * degree + 2)) ** 2 for n in range(degree + 1)]
+    differences = [function(node) for node in nodes]
+    for order in range(1, degree + 1):
+        for n in reversed(range(order, degree + 1)):
+            differences[n] = (differences[n] - differences[n - 1]) / (nodes[n] - nodes[n - order])
+    coefficients: list[float] = []
+    for node, difference in zip(reversed(nodes), reversed(differences), strict=True):
+        pairs = zip([difference, *coefficients], [*coefficients, 0], strict=True)
+        coefficients = [lower - node * same for lower, same in pairs]
+    return coefficients
+
+
+# Below the edge, tanh(x) = x + x^3 * tail(x^2).
+TANH_EDGE = 0.625
+TANH_TAIL = _fitted(lambda z: (math.tanh(z**0.5) / z**0.5 - 1) / z, 0, TANH_EDGE**2, 4)
+
+# Below 1, erf(x) = x + x * tail(x^2). From there to the end, where it rounds to 1, it is 1 - 2^log2_erfc(x - 1).
+ERF_END = 4.0
+ERF_TAIL = _fitted(lambda z: math.erf(z**0.5) / z**0.5 - 1, 0, 1, 6)
+LOG2_ERFC = _fitted(lambda t: math.log2(math.erfc(t + 1)), 0, ERF_END - 1, 8)

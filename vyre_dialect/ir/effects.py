@@ -1,0 +1,57 @@
+"""What a kernel does with the buffers that it is given."""
+
+from collections.abc import Iterator
+from math import gcd
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import VectorType
+from xdsl.ir import Operation, SSAValue
+from xdsl.utils.hints import isa
+
+from vyre_dialect.ir.abi import BASE_ALIGNMENT, storage_bits
+from vyre_dialect.ir.fragment_ops import FragmentAccess
+from vyre_dialect.ir.memory_ops import AsyncCopyOp
+from vyre_dialect.ir.tma_ops import TensorMapOp
+
+_LOADS = frozenset(["memref.load", "vector.load", "vyre.load", "vyre.async_copy", "vyre.tma_load"])
+_QUERIES = frozenset(["memref.dim", "memref.reinterpret_cast", "memref.extract_strided_metadata"])
+
+
+def root_of(value: SSAValue) -> SSAValue:
+    """The buffer behind a view or a tensor map."""
+    while isinstance(op := value.owner, memref.ReinterpretCastOp | memref.ExtractStridedMetaDataOp | TensorMapOp):
+        value = op.source
+    return value
+
+
+def _users(buffer: SSAValue) -> Iterator[Operation]:
+    for use in buffer.uses:
+        yield use.operation
+        if isinstance(use.operation, memref.ReinterpretCastOp | memref.ExtractStridedMetaDataOp):
+            yield from _users(use.operation.results[0])
+
+
+def is_read(buffer: SSAValue) -> bool:
+    return any(op.name in _LOADS for op in _users(buffer))
+
+
+def is_written(buffer: SSAValue) -> bool:
+    """Whether the kernel may write through this argument, a memref or a tensor map."""
+    return any(op.name not in _LOADS and op.name not in _QUERIES for op in _users(buffer))
+
+
+def alignment_needed(buffer: SSAValue) -> int:
+    """What the kernel's widest access takes this memref's base pointer to be a multiple of."""
+    return max((gcd(_access_bytes(op), BASE_ALIGNMENT) for op in _users(buffer)), default=1)
+
+
+def _access_bytes(op: Operation) -> int:
+    if isinstance(op, AsyncCopyOp):
+        return op.size_bytes
+    if isinstance(op, FragmentAccess):
+        type = op.fragment_type
+        return BASE_ALIGNMENT if type.is_opaque else max(1, type.layout.contiguous * type.element.storage_bits // 8)
+    for type in (*op.operand_types, *op.result_types):
+        if isa(type, VectorType):
+            return max(1, type.element_count() * storage_bits(type.element_type) // 8)
+    return 1
