@@ -1,28 +1,40 @@
-"""Gives each piece of memory one root of one element type: globals, shared memory and buffers of raw bytes."""
+"""Gives each piece of memory one root, with strides and one element type: globals, shared memory, raw bytes."""
 
 from dataclasses import dataclass
 from itertools import pairwise
 from math import prod
 
-from xdsl.dialects import memref
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, ModuleOp, NoneAttr, StringAttr
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    DenseIntOrFPElementsAttr,
+    MemRefType,
+    ModuleOp,
+    NoneAttr,
+    StridedLayoutAttr,
+    StringAttr,
+)
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.rewriter import Rewriter
 from xdsl.traits import SymbolTable
 
 from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.memory_space import is_shared
 from vyre_dialect.passes.normalize.effects import is_written
-from vyre_dialect.passes.normalize.rewriting import erase, functions_of, kernel_of, replace
+from vyre_dialect.passes.normalize.maps import evaluate, plain_axes
+from vyre_dialect.passes.normalize.rewriting import erase, functions_of, kernel_of, replace, update_signature
 from vyre_dialect.passes.normalize.windows import contiguous, memref_of
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
-from vyre_dialect.passes.symbolic.poly import Poly
+from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 from vyre_dialect.upstream.shapes import element_of, shape_of
 
 
 def normalize(module: ModuleOp) -> None:
     for function in functions_of(module):
+        if isinstance(function, func.FuncOp):
+            _use_strided_layouts(function)
         _merge_spellings(function)
         views: dict[SSAValue, list[memref.ViewOp]] = {}
         for op in list(function.walk()):
@@ -39,6 +51,28 @@ def normalize(module: ModuleOp) -> None:
             erase(op)
         elif isinstance(op, memref.GlobalOp):
             op.properties.setdefault("sym_visibility", StringAttr("public"))
+
+
+def _use_strided_layouts(function: func.FuncOp) -> None:
+    for argument in function.body.block.args:
+        if isinstance(argument.type, MemRefType) and isinstance(layout := memref_type(argument).layout, AffineMapAttr):
+            type = memref_type(argument)
+            strided = MemRefType(type.element_type, type.shape, _strided(function, type, layout), type.memory_space)
+            Rewriter.replace_value_with_new_type(argument, strided)
+    update_signature(function)
+
+
+def _strided(function: Operation, type: MemRefType, layout: AffineMapAttr) -> StridedLayoutAttr | NoneAttr:
+    map = layout.data
+    if plain_axes(map) == list(range(map.num_dims)):
+        return NoneAttr()
+    unknowns = [Symbol(None, 0, 2**62) for _ in range(map.num_dims + map.num_symbols)]
+    addresses = evaluate(function, map, [Poly.of(unknown) for unknown in unknowns])
+    strides = [stride for unknown in unknowns[: map.num_dims] if (stride := addresses[0].stride(unknown)) is not None]
+    if len(addresses) != 1 or len(strides) != map.num_dims:
+        raise error_at(function, f"the layout of {type} has no strides; write it as strided<[...]>")
+    offset = addresses[0].substitute(dict.fromkeys(unknowns[: map.num_dims], 0))
+    return StridedLayoutAttr([stride.constant for stride in strides], offset.constant)
 
 
 def _merge_spellings(function: Operation) -> None:

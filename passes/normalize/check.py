@@ -27,17 +27,14 @@ REGISTER_OPS = frozenset(
 """What a warp-level kernel may do with its 1-D vectors."""
 
 _WHOLE_DIALECTS = ("arith.", "math.", "vyre.", "ptx.")
-_NORMAL_OPS = REGISTER_OPS.union(
-    f"{dialect}.{name}"
-    for dialect, names in {
-        "builtin": "module",
-        "func": "func return",
-        "scf": "for if while yield condition",
-        "memref": "load store alloc alloca dealloc dim atomic_rmw extract_strided_metadata reinterpret_cast global get_global",
-        "gpu": "module func return launch launch_func terminator barrier shuffle thread_id block_id block_dim grid_dim lane_id",
-    }.items()
-    for name in names.split()
-)
+_NORMAL_OPS = REGISTER_OPS | {
+    "builtin.module", "func.func", "func.return",
+    "scf.for", "scf.if", "scf.while", "scf.yield", "scf.condition",
+    "memref.load", "memref.store", "memref.atomic_rmw", "memref.alloc", "memref.alloca", "memref.dealloc",
+    "memref.dim", "memref.extract_strided_metadata", "memref.reinterpret_cast", "memref.global", "memref.get_global",
+    "gpu.module", "gpu.func", "gpu.return", "gpu.launch", "gpu.launch_func", "gpu.terminator", "gpu.barrier",
+    "gpu.shuffle", "gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim", "gpu.lane_id",
+}  # fmt: skip
 _ADVICE = {
     "memref.cast": "give the memref a rank",
     "builtin.unrealized_conversion_cast": "finish the conversion that left it, or run --reconcile-unrealized-casts",

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import MemRefType, ModuleOp
-from xdsl.ir import BlockArgument, Operation, OpResult, Region, SSAValue
+from xdsl.dialects.builtin import MemRefType, ModuleOp, TensorType
+from xdsl.ir import Operation, OpResult, Region, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at, remark
 from vyre_dialect.passes.normalize.nests import nest
@@ -93,16 +93,17 @@ def _uncast(value: SSAValue) -> SSAValue:
     return value
 
 
+def _is_unchanged(initial: SSAValue, argument: SSAValue, passed: SSAValue) -> bool:
+    if isinstance(initial.type, MemRefType):
+        return _uncast(passed) in (argument, _uncast(initial))
+    return isinstance(initial.type, TensorType) and passed is argument
+
+
 def _for(builder: Builder, op: scf.ForOp) -> Sequence[SSAValue] | None:
-    """Bufferized loops pass their buffers round unchanged; those need not be carried."""
+    """Bufferizing and hoisting leave loops that pass a buffer or a tensor round unchanged; it need not be carried."""
     block, last = op.body.block, terminator(op.body.block)
-    carried: list[tuple[SSAValue, BlockArgument, SSAValue]] = list(
-        zip(op.iter_args, block.args[1:], last.operands, strict=True)
-    )
-    is_fixed = [
-        isinstance(initial.type, MemRefType) and _uncast(passed) in (argument, _uncast(initial))
-        for initial, argument, passed in carried
-    ]
+    carried = list(zip(op.iter_args, block.args[1:], last.operands, strict=True))
+    is_fixed = [_is_unchanged(*each) for each in carried]
     if not any(is_fixed):
         return None
     moving = [each for each, fixed in zip(carried, is_fixed, strict=True) if not fixed]

@@ -21,8 +21,9 @@ from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.array import Array, Home, derived, is_array, static_shape
 from vyre_dialect.passes.normalize.check import refusal
 from vyre_dialect.passes.normalize.rewriting import kernel_of
+from vyre_dialect.passes.normalize.root_subscripts import Position
 from vyre_dialect.passes.normalize.storage import Storage
-from vyre_dialect.passes.normalize.windows import Position, refined
+from vyre_dialect.passes.normalize.windows import refined
 from vyre_dialect.upstream.shapes import element_of, shape_of
 
 

@@ -13,9 +13,10 @@ from vyre_dialect.passes.normalize.combining import combine, neutral
 from vyre_dialect.passes.normalize.maps import evaluate, plain_axes
 from vyre_dialect.passes.normalize.nests import for_each, over_shape
 from vyre_dialect.passes.normalize.rewriting import copy_body, polys, terminator
+from vyre_dialect.passes.normalize.root_subscripts import Position
 from vyre_dialect.passes.normalize.storage import ArrayRule, Storage
 from vyre_dialect.passes.normalize.tensor import rearranged
-from vyre_dialect.passes.normalize.windows import Position, permuted, store
+from vyre_dialect.passes.normalize.windows import permuted, store
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
 from vyre_dialect.upstream.linalg_named import NAMED, STRUCTURED_OPS, implied_body, indexing_maps, input_count, named_of
 from vyre_dialect.upstream.shapes import integers
@@ -166,7 +167,7 @@ def _softmax(storage: Storage, op: Any) -> Sequence[Array]:
 
 
 def _tiling(storage: Storage, op: Any, rank: int, packed_rank: int) -> tuple[Sequence[int], dict[int, Poly]]:
-    """Of a pack or an unpack: the order of the outer axes, and each tiled axis's tile, in the order of the inner axes."""
+    """The order of the outer axes, and each tiled axis's tile, in the order of the inner axes."""
     order, tiled = integers(op.outer_dims_perm) or range(rank), integers(op.inner_dims_pos)
     tiles = dict(zip(tiled, polys(storage.indices, op.static_inner_tiles, op.inner_tiles), strict=False))
     fits = sorted(order) == list(range(rank)) and set(tiles) <= set(order) and packed_rank == rank + len(tiles)

@@ -6,8 +6,7 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, SSAValue
 
-from vyre_dialect.passes.normalize.rewriting import PARALLEL
-from vyre_dialect.passes.symbolic.builder import INDEX, Builder
+from vyre_dialect.passes.symbolic.builder import INDEX, PARALLEL, Builder
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
 
 Bounds = tuple[SSAValue, SSAValue, SSAValue]

@@ -25,13 +25,13 @@ _STEPS = {
     "affine": ("affine.",),
     "control_flow": (
         "scf.parallel", "scf.forall", "scf.index_switch", "scf.execute_region", "memref.alloca_scope", "cf.assert",
-        _CARRIED_BUFFER,
+        _CARRIED_BUFFER, _ARRAYS,
     ),
-    "buffers": ("memref.view", "memref.global", "memref.get_global", "gpu.dynamic_shared_memory"),
-    "views": (*VIEW_OPS, "memref.copy", "memref.rank", "memref.prefetch", "gpu.memcpy", _AFFINE_LAYOUT),
+    "buffers": ("memref.view", "memref.global", "memref.get_global", "gpu.dynamic_shared_memory", _AFFINE_LAYOUT),
     "nvgpu": ("nvgpu.",),
     "subgroup_mma": ("gpu.subgroup_mma",),
     "arrays": ("linalg.", "bufferization.", "nvgpu.", "gpu.subgroup_mma", _ARRAYS),
+    "views": (*VIEW_OPS, "memref.copy", "memref.rank", "memref.prefetch", "gpu.memcpy"),
     "scalars": ("arith.remf", "arith.index_castui", "arith.scaling_extf", "math.is", "math.erfc", "ub.poison"),
 }  # fmt: skip
 

@@ -22,7 +22,8 @@ def extract(builder: Builder, source: SSAValue, index: int) -> SSAValue:
 def gather(builder: Builder, scalars: Sequence[SSAValue]) -> SSAValue:
     """A vector of these scalars; the one that they came from, if they are all of it in order."""
     ops = [scalar.op for scalar in scalars if isinstance(scalar, OpResult) and isinstance(scalar.op, vector.ExtractOp)]
-    if len(ops) == len(scalars) and shape_of((source := ops[0].vector).type) == (len(ops),):
-        if all(op.vector is source and integers(op.static_position) == (index,) for index, op in enumerate(ops)):
-            return source
+    places = [(op.vector, integers(op.static_position)) for op in ops]
+    is_whole = ops and shape_of(ops[0].vector.type) == (len(scalars),)
+    if is_whole and places == [(ops[0].vector, (index,)) for index in range(len(scalars))]:
+        return ops[0].vector
     return builder.value(FromElementsOp(scalars))

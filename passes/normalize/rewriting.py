@@ -7,12 +7,12 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, ModuleOp, UnknownLoc
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from vyre_dialect.passes.normalize.root_subscripts import TracingIndices
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly
 from vyre_dialect.upstream.shapes import integers
 
-PARALLEL = "vyre.parallel"
 KERNELS = ("gpu.launch", "gpu.func")
 
 Rule = Callable[[Builder, Any], Sequence[SSAValue] | None]
@@ -21,7 +21,7 @@ Rule = Callable[[Builder, Any], Sequence[SSAValue] | None]
 
 def rewrite(root: Operation, rules: Mapping[str, Rule], inside_first: bool = False) -> None:
     """Applies to each op under `root` the rule for its name. The regions of what a rule builds are rewritten too."""
-    indices = Indices()
+    indices = TracingIndices()
 
     def rewrite_regions(parent: Operation) -> None:
         for block in blocks_of(parent):

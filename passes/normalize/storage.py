@@ -21,11 +21,12 @@ from vyre_dialect.passes.normalize.effects import Effects
 from vyre_dialect.passes.normalize.lifetimes import Lifetimes
 from vyre_dialect.passes.normalize.nests import for_each, over_shape
 from vyre_dialect.passes.normalize.registers import extract
-from vyre_dialect.passes.normalize.rewriting import PARALLEL, ancestors
-from vyre_dialect.passes.normalize.windows import Position, contiguous, linearize, load, same_place, store
-from vyre_dialect.passes.symbolic.builder import Builder, Condition
-from vyre_dialect.passes.symbolic.indices import Indices, View
-from vyre_dialect.passes.symbolic.poly import Poly, maximum, minimum
+from vyre_dialect.passes.normalize.rewriting import ancestors
+from vyre_dialect.passes.normalize.root_subscripts import Position, TracingIndices
+from vyre_dialect.passes.normalize.windows import linearize, load, row_major, same_place, store
+from vyre_dialect.passes.symbolic.builder import PARALLEL, Builder, Condition
+from vyre_dialect.passes.symbolic.indices import View
+from vyre_dialect.passes.symbolic.poly import Poly, minimum
 from vyre_dialect.upstream.shapes import element_of, shape_of
 
 _MAX_COST = 100
@@ -55,7 +56,7 @@ class Storage:
         """Whether vectors become scalars, and not loops."""
         self.keeps_registers = keeps_registers
         """Whether 1-D vectors stay as they are."""
-        self.indices = Indices()
+        self.indices = TracingIndices()
         self.builder = Builder(function, self.indices)
         self.lifetimes = Lifetimes(function)
         self.effects = Effects()
@@ -136,7 +137,7 @@ class Storage:
         sizes = self.builder.subscripts([size for size in shape if size.constant is None])
         kind = memref.AllocaOp if is_small else memref.AllocOp
         root = self.builder.value(kind.build(operands=[sizes, []], result_types=[type]))
-        return Home(contiguous(root, shape), inf)
+        return Home(replace(self.indices.view(root), sizes=tuple(shape), strides=row_major(shape)), inf)
 
     def copied(self, array: Array, is_small: bool = False) -> Home:
         home = self.allocate(array.shape, array.element, is_small)
@@ -152,7 +153,7 @@ class Storage:
         )
 
     def claim(self, value: SSAValue, keep: bool = True, also_read: Sequence[Array] = ()) -> Home:
-        """Memory that the current op may overwrite, which holds `value` if `keep`. The op reads `also_read` meanwhile."""
+        """Memory for the current op to overwrite while it reads `also_read`. It holds `value` if `keep`."""
         array = self[value]
         if (
             array.home
@@ -232,7 +233,7 @@ class Storage:
             )
             return body(at, values)
 
-        extents = [maximum(0, reduce(minimum, bounds, size)) for size, bounds in zip(shape, limits, strict=True)]
+        extents = [reduce(minimum, bounds, size) for size, bounds in zip(shape, limits, strict=True)]
         return over_shape(self.builder, extents, within, carried)
 
     def when(

@@ -21,6 +21,7 @@ from vyre_dialect.ir.types import FragmentType
 from vyre_dialect.isa.elements import TF32
 from vyre_dialect.isa.forms import FORMS, Family
 from vyre_dialect.isa.layouts import Role
+from vyre_dialect.passes.normalize import views
 from vyre_dialect.passes.normalize.array import as_polys
 from vyre_dialect.passes.normalize.fragments import checked, from_fragments, reshaped, retype, to_fragments
 from vyre_dialect.passes.normalize.rewriting import Rule, functions_of, rewrite
@@ -118,7 +119,7 @@ class _Conversion:
             gpu_mma.ConstantMatrixOp.name: self._constant,
             gpu_mma.ElementwiseOp.name: self._elementwise,
         }
-        rewrite(self.function, rules)
+        rewrite(self.function, views.RULES | rules)
 
     def _carried_type(self, value: SSAValue) -> Attribute | None:
         if not isinstance(value.type, MatrixType) or value.owner in self.types:

@@ -13,9 +13,9 @@ from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.array import Array, Home, splat, static_shape
 from vyre_dialect.passes.normalize.effects import is_written
 from vyre_dialect.passes.normalize.rewriting import copy_body, polys, terminator
+from vyre_dialect.passes.normalize.root_subscripts import Position
 from vyre_dialect.passes.normalize.storage import ArrayRule, Storage
 from vyre_dialect.passes.normalize.windows import (
-    Position,
     Regrouping,
     Slice,
     contiguous,

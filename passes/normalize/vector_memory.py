@@ -12,8 +12,9 @@ from vyre_dialect.passes.normalize.array import Array, Home, as_polys, derived, 
 from vyre_dialect.passes.normalize.maps import plain_axes
 from vyre_dialect.passes.normalize.rewriting import move_body
 from vyre_dialect.passes.normalize.rewriting import replace as replace_op
+from vyre_dialect.passes.normalize.root_subscripts import Position, traced
 from vyre_dialect.passes.normalize.storage import ArrayRule, Limits, Storage
-from vyre_dialect.passes.normalize.windows import Position, delinearize, linearize, same_place, store
+from vyre_dialect.passes.normalize.windows import delinearize, linearize, same_place, store
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.indices import View
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
@@ -125,7 +126,7 @@ class _Transfer:
         if home is None or None in self.axes:
             return None
         strides = tuple(home.view.strides[axis] for axis in self.axes if axis is not None)
-        return View(home.view.root, home.view.address(self.start), self.shape, strides)
+        return traced(View(home.view.root, home.view.address(self.start), self.shape, strides), home.view, self.locate)
 
 
 def written_window(storage: Storage, op: Operation) -> View | None:

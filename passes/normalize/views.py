@@ -4,74 +4,45 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from xdsl.dialects import func, memref
-from xdsl.dialects.builtin import AffineMapAttr, MemRefType, ModuleOp, NoneAttr, StridedLayoutAttr
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import MemRefType, ModuleOp, NoneAttr, StridedLayoutAttr
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import Rewriter
 
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.effects import root_of
-from vyre_dialect.passes.normalize.maps import evaluate, plain_axes
+from vyre_dialect.passes.normalize.maps import plain_axes
 from vyre_dialect.passes.normalize.nests import for_each
-from vyre_dialect.passes.normalize.rewriting import Rule, drop, functions_of, rewrite, update_signature
+from vyre_dialect.passes.normalize.rewriting import Rule, drop, rewrite
+from vyre_dialect.passes.normalize.root_subscripts import TracedView
 from vyre_dialect.passes.normalize.windows import (
     Regrouping,
     Slice,
     contiguous,
+    element_at,
     load,
     memref_of,
     permuted,
     refined,
+    row_major,
     same_place,
     store,
 )
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import View
-from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol
+from vyre_dialect.passes.symbolic.poly import ZERO, Poly
 from vyre_dialect.upstream.memref import ReshapeOp, TransposeOp
 from vyre_dialect.upstream.shapes import shape_of
 
 
 def normalize(module: ModuleOp) -> None:
-    for function in functions_of(module):
-        if isinstance(function, func.FuncOp):
-            _use_strided_layouts(function)
     rewrite(module, RULES)
-
-
-def _use_strided_layouts(function: func.FuncOp) -> None:
-    for argument in function.body.block.args:
-        if isinstance(argument.type, MemRefType) and isinstance(layout := memref_type(argument).layout, AffineMapAttr):
-            type = memref_type(argument)
-            strided = MemRefType(type.element_type, type.shape, _strided(function, type, layout), type.memory_space)
-            Rewriter.replace_value_with_new_type(argument, strided)
-    update_signature(function)
-
-
-def _strided(function: Operation, type: MemRefType, layout: AffineMapAttr) -> StridedLayoutAttr | NoneAttr:
-    map = layout.data
-    if plain_axes(map) == list(range(map.num_dims)):
-        return NoneAttr()
-    unknowns = [Symbol(None, 0, 2**62) for _ in range(map.num_dims + map.num_symbols)]
-    addresses = evaluate(function, map, [Poly.of(unknown) for unknown in unknowns])
-    strides = [stride for unknown in unknowns[: map.num_dims] if (stride := addresses[0].stride(unknown)) is not None]
-    if len(addresses) != 1 or len(strides) != map.num_dims:
-        raise error_at(function, f"the layout of {type} has no strides; write it as strided<[...]>")
-    offset = addresses[0].substitute(dict.fromkeys(unknowns[: map.num_dims], 0))
-    return StridedLayoutAttr([stride.constant for stride in strides], offset.constant)
-
-
-def _awaits_buffer(op: Operation) -> bool:
-    """Whether the op's root is a tensor's buffer, which is known only once tensors are placed."""
-    roots = (root_of(operand).owner for operand in op.operands)
-    return any(isinstance(root, Operation) and root.name == "bufferization.to_buffer" for root in roots)
 
 
 def _view(find: Callable[[Builder, Any, View], View]) -> Rule:
     def rule(builder: Builder, op: Operation) -> Sequence[SSAValue] | None:
         source, result = op.operands[0], op.results[0]
-        if _awaits_buffer(op) or not (isinstance(source.type, MemRefType) and isinstance(result.type, MemRefType)):
+        if not (isinstance(source.type, MemRefType) and isinstance(result.type, MemRefType)):
             return None
         view = find(builder, op, builder.indices.view(source))
         view = replace(view, sizes=refined(view.sizes, result.type))
@@ -82,17 +53,15 @@ def _view(find: Callable[[Builder, Any, View], View]) -> Rule:
 
 
 def _cast(_builder: Builder, op: Operation, source: View) -> View:
-    """Takes over the strides that the result's type promises."""
-    type = memref_type(op.results[0])
+    """Takes over the offset and strides that the result's type promises."""
+    type, known = memref_type(op.results[0]), (source.offset, *source.strides)
+    promised = known
     if isinstance(layout := type.layout, StridedLayoutAttr):
-        offset, *strides = (
-            known if promised is None else Poly.of(promised)
-            for known, promised in zip(
-                (source.offset, *source.strides), (layout.get_offset(), *layout.get_strides()), strict=True
-            )
-        )
-        return View(source.root, offset, source.sizes, tuple(strides))
-    return contiguous(source.root, refined(source.sizes, type)) if isinstance(layout, NoneAttr) else source
+        stated = zip(known, (layout.get_offset(), *layout.get_strides()), strict=True)
+        promised = tuple(poly if number is None else Poly.of(number) for poly, number in stated)
+    elif isinstance(layout, NoneAttr):
+        promised = (ZERO, *row_major(refined(source.sizes, type)))
+    return source if promised == known else View(source.root, promised[0], source.sizes, promised[1:])
 
 
 def _regroup(builder: Builder, op: Operation, source: View) -> View:
@@ -128,15 +97,13 @@ def _reinterpret_cast(builder: Builder, op: memref.ReinterpretCastOp) -> Sequenc
 
 
 def _metadata(builder: Builder, op: memref.ExtractStridedMetaDataOp) -> Sequence[SSAValue] | None:
-    if _awaits_buffer(op):
-        return None
     view = builder.indices.view(op.source)
     base = memref_of(builder, View(view.root, ZERO, (), ()), memref_type(op.base_buffer))
     return [base, *builder.subscripts([view.offset, *view.sizes, *view.strides])]
 
 
 def _dim(builder: Builder, op: memref.DimOp) -> Sequence[SSAValue] | None:
-    if _awaits_buffer(op) or not isinstance(op.source.type, MemRefType):
+    if not isinstance(op.source.type, MemRefType):
         return None
     axis, sizes = builder.indices.of(op.index).constant, builder.indices.view(op.source).sizes
     if axis is None or not 0 <= axis < len(sizes):
@@ -146,11 +113,11 @@ def _dim(builder: Builder, op: memref.DimOp) -> Sequence[SSAValue] | None:
 
 def _dealloc(builder: Builder, op: memref.DeallocOp) -> Sequence[SSAValue] | None:
     root = root_of(op.memref)
-    return None if root is op.memref or _awaits_buffer(op) else builder.emit(memref.DeallocOp.get(root))
+    return None if root is op.memref else builder.emit(memref.DeallocOp.get(root))
 
 
 def _copy(builder: Builder, op: memref.CopyOp) -> Sequence[SSAValue] | None:
-    if _awaits_buffer(op) or not all(isinstance(type, MemRefType) for type in op.operand_types):
+    if not all(isinstance(type, MemRefType) for type in op.operand_types):
         return None
     source, target = builder.indices.view(op.source), builder.indices.view(op.destination)
     if not same_place(source, target):
@@ -158,6 +125,12 @@ def _copy(builder: Builder, op: memref.CopyOp) -> Sequence[SSAValue] | None:
         parallel = () if source.root is target.root else range(len(shape))
         for_each(builder, shape, lambda at: store(builder, load(builder, source, at), target, at), parallel)
     return ()
+
+
+def _access(builder: Builder, op: memref.LoadOp | memref.StoreOp) -> None:
+    if isinstance(view := builder.indices.view(op.memref), TracedView) and view.root is not op.memref:
+        root, subscripts = element_at(builder, view, [builder.indices.of(index) for index in op.indices])
+        op.operands = [*op.operands[: isinstance(op, memref.StoreOp)], root, *subscripts]
 
 
 def _rank(builder: Builder, op: memref.RankOp) -> Sequence[SSAValue]:
@@ -175,6 +148,8 @@ RULES: dict[str, Rule] = {
     "memref.reshape": _view(_reshape),
     "memref.reinterpret_cast": _reinterpret_cast,
     "memref.extract_strided_metadata": _metadata,
+    "memref.load": _access,
+    "memref.store": _access,
     "memref.dim": _dim,
     "memref.rank": _rank,
     "memref.dealloc": _dealloc,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -12,13 +13,12 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.rewriting import polys
+from vyre_dialect.passes.normalize.root_subscripts import Position, TracedView, TracingIndices, traced
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices, View
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly
 from vyre_dialect.upstream.shapes import integers, shape_of
 from vyre_dialect.upstream.views import groups_of, kept_axes
-
-Position = Sequence[Poly]
 
 
 def volume(sizes: Sequence[Poly]) -> Poly:
@@ -53,8 +53,12 @@ def same_place(first: View | None, second: View | None) -> bool:
     return len(first.sizes) == len(second.sizes) and all(a == b or size == 1 for size, a, b in steps)
 
 
+def _along(view: View, axes: Sequence[int]) -> View:
+    return View(view.root, view.offset, tuple(view.sizes[a] for a in axes), tuple(view.strides[a] for a in axes))
+
+
 def permuted(view: View, order: Sequence[int]) -> View:
-    return View(view.root, view.offset, tuple(view.sizes[a] for a in order), tuple(view.strides[a] for a in order))
+    return traced(_along(view, order), view, lambda at: [at[order.index(axis)] for axis in range(len(order))])
 
 
 def refined(sizes: Sequence[Poly], type: Attribute) -> tuple[Poly, ...]:
@@ -65,9 +69,7 @@ def refined(sizes: Sequence[Poly], type: Attribute) -> tuple[Poly, ...]:
 def reshaped(view: View, sizes: Sequence[Poly], is_promised: bool = False) -> View | None:
     """The same elements in row-major order under other sizes, if they are known or promised to be evenly spaced."""
     moving = [(size, stride) for size, stride in zip(view.sizes, view.strides, strict=True) if size != 1]
-    if not is_promised and any(
-        outer != size * inner for (_, outer), (size, inner) in zip(moving, moving[1:], strict=False)
-    ):
+    if not is_promised and any(outer != size * inner for (_, outer), (size, inner) in pairwise(moving)):
         return None
     step = moving[-1][1] if moving else ONE
     return View(view.root, view.offset, tuple(sizes), tuple(stride * step for stride in row_major(sizes)))
@@ -97,7 +99,7 @@ class Regrouping:
     def view(self, source: View, is_promised: bool = False) -> View | None:
         strides: list[Poly] = []
         for axes, sizes in self.runs:
-            if (run := reshaped(permuted(source, axes), sizes, is_promised)) is None:
+            if (run := reshaped(_along(source, axes), sizes, is_promised)) is None:
                 return None
             strides += run.strides
         return View(source.root, source.offset, self.sizes, tuple(strides))
@@ -136,7 +138,7 @@ class Slice:
 
     def view(self, whole: View) -> View:
         strides = tuple(whole.strides[axis] * self.steps[axis] for axis in self.kept)
-        return View(whole.root, whole.address(self.offsets), self.sizes, strides)
+        return traced(View(whole.root, whole.address(self.offsets), self.sizes, strides), whole, self.whole_position)
 
     def whole_position(self, position: Position) -> list[Poly]:
         moved = dict(zip(self.kept, position, strict=True))
@@ -153,7 +155,8 @@ def _static(numbers: Sequence[Poly]) -> list[int | None]:
 def memref_of(builder: Builder, view: View, type: MemRefType | None = None) -> SSAValue:
     """The root itself, or a `memref.reinterpret_cast` of it; of the given type, or else of the most static one."""
     root = memref_type(view.root)
-    if view == builder.indices.view(view.root) and type in (None, root):
+    whole = builder.indices.view(view.root)
+    if same_place(view, whole) and view.sizes == whole.sizes and type in (None, root):
         return view.root
     if not isinstance(root.layout, NoneAttr | StridedLayoutAttr):
         raise error_at(builder.anchor, f"{builder.anchor.name} cannot take a view of {root}; index the buffer itself")
@@ -168,16 +171,26 @@ def memref_of(builder: Builder, view: View, type: MemRefType | None = None) -> S
     offsets, sizes, strides = entries([view.offset]), entries(view.sizes), entries(view.strides)
     operands = [view.root, *(entry for entry in offsets + sizes + strides if not isinstance(entry, int))]
     result_type = type
-    return builder.shared(
+    cast = builder.shared(
         (view, type),
         operands,
         lambda: memref.ReinterpretCastOp.from_dynamic(view.root, offsets, sizes, strides, result_type),
     )
+    if isinstance(builder.indices, TracingIndices):
+        builder.indices.traced[cast] = view
+    return cast
+
+
+def element_at(builder: Builder, view: View, position: Position) -> tuple[SSAValue, list[SSAValue]]:
+    """A memref and subscripts for one element: the root's own, where they are known."""
+    if isinstance(view, TracedView):
+        return view.root, builder.subscripts(view.in_root(position))
+    return memref_of(builder, view), builder.subscripts(position)
 
 
 def load(builder: Builder, view: View, position: Position) -> SSAValue:
-    return builder.value(memref.LoadOp.get(memref_of(builder, view), builder.subscripts(position)))
+    return builder.value(memref.LoadOp.get(*element_at(builder, view, position)))
 
 
 def store(builder: Builder, value: SSAValue, view: View, position: Position) -> None:
-    builder.emit(memref.StoreOp.get(value, memref_of(builder, view), builder.subscripts(position)))
+    builder.emit(memref.StoreOp.get(value, *element_at(builder, view, position)))

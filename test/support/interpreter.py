@@ -149,7 +149,8 @@ def _control(op, name, operands, known) -> list:
 def _memory(op, name, operands, known) -> list:
     match name, operands:
         case "load", [buffer, *position]:
-            assert (value := buffer.cells[buffer.address(position)]) is not None, "a read of undefined memory"
+            value = buffer.cells[buffer.address(position)]
+            assert value is not None, "a read of undefined memory"
             return [_fit(value, op.res.type)]
         case "store", [value, buffer, *position]:
             buffer.cells[buffer.address(position)] = value

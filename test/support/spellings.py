@@ -22,13 +22,14 @@ func.func @main(%A: tensor<{a}xf16>, %B: tensor<{b}xf16>, %C: tensor<{c}xf32>) -
 _LAYER = """
 // args: A:f16:{m}x{k} B:f16:{k}x{n} bias:f32:{n}
 // numpy: result = A @ B + bias
+#column = affine_map<(i, j) -> (j)>
 #id = affine_map<(i, j) -> (i, j)>
 func.func @main(%A: tensor<{a}xf16>, %B: tensor<{b}xf16>, %bias: tensor<{n}xf32>) -> tensor<{c}xf32> {{
   %zero = arith.constant 0.0 : f32
   %empty = tensor.empty() : tensor<{c}xf32>
   %C = linalg.fill ins(%zero : f32) outs(%empty : tensor<{c}xf32>) -> tensor<{c}xf32>
   %D = linalg.matmul ins(%A, %B : tensor<{a}xf16>, tensor<{b}xf16>) outs(%C : tensor<{c}xf32>) -> tensor<{c}xf32>
-  %E = linalg.generic {{indexing_maps = [#id, affine_map<(i, j) -> (j)>, #id], iterator_types = ["parallel", "parallel"]}}
+  %E = linalg.generic {{indexing_maps = [#id, #column, #id], iterator_types = ["parallel", "parallel"]}}
       ins(%D, %bias : tensor<{c}xf32>, tensor<{n}xf32>) outs(%empty : tensor<{c}xf32>) {{
   ^bb0(%x: f32, %b: f32, %out: f32):
     %sum = arith.addf %x, %b : f32
@@ -53,24 +54,24 @@ _SOURCES = {
     "layer": _sized(_LAYER, 16, 16, 16),
 }
 
-# Steps of the transform dialect; `!op` stands for !transform.any_op.
-_TILE = "%tile, %loops:3 = transform.structured.tile_using_for %product tile_sizes [8, 8, 4] : (!op) -> (!op, !op, !op, !op)"
-_FORALL = "%tile, %loop = transform.structured.tile_using_forall %product tile_sizes [8, 8] : (!op) -> (!op, !op)"
-_VECTORIZE = "%new = transform.structured.vectorize_children_and_apply_patterns %function : (!op) -> !op"
-_MASKED = "transform.structured.vectorize %tile vector_sizes [8, 8, 4] : !op"
-_HOIST = "%hoisted = transform.structured.hoist_redundant_vector_transfers %new : (!op) -> !op"
+# Steps of the transform dialect; `!op` stands for `!transform.any_op`, and `~` for `transform.structured.`.
+_TILE = "%tile, %loops:3 = ~tile_using_for %product tile_sizes [8, 8, 4] : (!op) -> (!op, !op, !op, !op)"
+_FORALL = "%tile, %loop = ~tile_using_forall %product tile_sizes [8, 8] : (!op) -> (!op, !op)"
+_VECTORIZE = "%new = ~vectorize_children_and_apply_patterns %function : (!op) -> !op"
+_MASKED = "~vectorize %tile vector_sizes [8, 8, 4] : !op"
+_HOIST = "%hoisted = ~hoist_redundant_vector_transfers %new : (!op) -> !op"
 _PAD = (
-    "%padded, %pads, %copy = transform.structured.pad %tile pad_to_multiple_of [8, 8, 4] {padding_dimensions = [0, 1, 2],"
+    "%padded, %pads, %copy = ~pad %tile pad_to_multiple_of [8, 8, 4] {padding_dimensions = [0, 1, 2],"
     " padding_values = [0.0 : f16, 0.0 : f16, 0.0 : f32]} : (!op) -> (!op, !op, !op)"
 )
-_FUSE = """%last = transform.structured.match ops{["linalg.generic"]} in %function : (!op) -> !op
-    %tile, %loops:2 = transform.structured.fuse %last [8, 8] : (!op) -> (!op, !op, !op)"""
-_PROMOTE = "%promoted = transform.structured.promote %tile {operands_to_promote = [0, 1]} : (!op) -> !op"
+_FUSE = """%last = ~match ops{["linalg.generic"]} in %function : (!op) -> !op
+    %tile, %loops:2 = ~fuse %last [8, 8] : (!op) -> (!op, !op, !op)"""
+_PROMOTE = "%promoted = ~promote %tile {operands_to_promote = [0, 1]} : (!op) -> !op"
 _SPLIT_K = (
-    "%fill, %split, %sum, %loop = transform.structured.tile_reduction_using_for %product by tile_sizes = [0, 0, 4]"
+    "%fill, %split, %sum, %loop = ~tile_reduction_using_for %product by tile_sizes = [0, 0, 4]"
     " : (!op) -> (!op, !op, !op, !op)"
 )
-_PACK = "%packed = transform.structured.pack %product packed_sizes = [8, 8, 4] : (!op) -> !op"
+_PACK = "%packed = ~pack %product packed_sizes = [8, 8, 4] : (!op) -> !op"
 
 
 def _patterns(*names: str) -> str:
@@ -82,6 +83,7 @@ def _patterns(*names: str) -> str:
 _OUTER = _patterns('vector.lower_contraction lowering_strategy = "outerproduct"')
 _FMA = _patterns('vector.lower_contraction lowering_strategy = "outerproduct"', "vector.lower_outerproduct")
 _AFFINE, _PARALLEL = "--convert-linalg-to-affine-loops", "--convert-linalg-to-parallel-loops"
+_JAM = "convert-linalg-to-affine-loops,affine-loop-unroll-jam,affine-scalrep"
 _BUFFERIZE = "--one-shot-bufferize"
 _TO_GPU = f"{_PARALLEL} --gpu-map-parallel-loops --convert-parallel-loops-to-gpu"
 
@@ -90,9 +92,10 @@ _RECIPES: dict[str, tuple[str, list[str], str]] = {
     "generic_form": ("memref layer", [], "--mlir-print-op-generic"),
     "debug_info": ("memref_ragged", [], f"{_AFFINE} --mlir-print-debuginfo"),
     "generalized": ("memref_dynamic layer", [], "--linalg-generalize-named-ops --linalg-fuse-elementwise-ops"),
-    "affine_tiled": ("memref_ragged memref_dynamic", [], f"{_AFFINE} --affine-loop-tile=tile-size=8 --affine-parallelize"),
+    "affine_tiled": ("memref_ragged memref_dynamic", [], f"{_AFFINE} --affine-loop-tile=tile-size=8"),
+    "affine_parallel": ("memref_ragged", [], f"{_AFFINE} --affine-loop-tile=tile-size=8 --affine-parallelize"),
     "affine_separated": ("memref_ragged", [], f"{_AFFINE} --affine-loop-tile=separate=true --lower-affine"),
-    "affine_jammed": ("memref_ragged", [], "--pass-pipeline=builtin.module(func.func(convert-linalg-to-affine-loops,affine-loop-unroll-jam,affine-scalrep))"),
+    "affine_jammed": ("memref_ragged", [], f"--pass-pipeline=builtin.module(func.func({_JAM}))"),
     "affine_coalesced": ("memref", [], f"{_AFFINE} --affine-loop-coalescing"),
     "affine_copies": ("memref", [], f"{_AFFINE} --affine-data-copy-generate=generate-dma=false"),
     "affine_vectors": ("memref memref_ragged", [], f"{_AFFINE} --affine-super-vectorize=virtual-vector-size=8"),
@@ -132,12 +135,13 @@ class Spelling:
         text, (_, steps, flags) = _SOURCES[self.source], _RECIPES[self.recipe]
         script = f"""module attributes {{transform.with_named_sequence}} {{
           transform.named_sequence @__transform_main(%root: !op) {{
-            %function = transform.structured.match ops{{["func.func"]}} in %root : (!op) -> !op
-            %product = transform.structured.match ops{{["linalg.matmul"]}} in %root : (!op) -> !op
+            %function = ~match ops{{["func.func"]}} in %root : (!op) -> !op
+            %product = ~match ops{{["linalg.matmul"]}} in %root : (!op) -> !op
             {" ".join(steps)}
             transform.yield
           }}
-        }}""".replace("!op", "!transform.any_op")
+        }}"""
+        script = script.replace("!op", "!transform.any_op").replace("~", "transform.structured.")
         printed = mlir_opt(text + script, "--transform-interpreter")
         without_script = printed[: printed.index("  module attributes {transform")] + "}"
         return Case(str(self), mlir_opt(without_script, *flags.split()), Case.of(text).header | {"expect": "mma"})

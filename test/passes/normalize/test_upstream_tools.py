@@ -4,11 +4,9 @@ import re
 
 import numpy as np
 import pytest
-from xdsl.dialects import linalg
 
-from support.cases import Case
 from support.interpreter import interpret
-from support.normal_form import check_normal_form, mlir_opt, needs_mlir_opt, normalized, programs
+from support.normal_form import check_normal_form, mlir_opt, needs_mlir_opt, normalized
 from support.spellings import spellings
 from vyre_dialect.upstream.linalg_named import NAMED
 
