@@ -45,11 +45,11 @@ class Matrix:
     row_stride: Poly
     batch: tuple[tuple[Dimension, Poly], ...]
 
-    def is_aligned(self, alignment: int, stride_alignment: int) -> bool:
+    def is_aligned(self, alignment: int) -> bool:
+        """Whether every row starts a multiple of so many bytes past the root's base pointer."""
         bits = storage_bits(memref_type(self.root).element_type)
-        starts = (self.offset, *(stride for _, stride in self.batch))
-        is_start_aligned = all(start.divisor * bits % (8 * alignment) == 0 for start in starts)
-        return is_start_aligned and self.row_stride.divisor * bits % (8 * stride_alignment) == 0
+        steps = (self.offset, self.row_stride, *(stride for _, stride in self.batch))
+        return all(step.divisor * bits % (8 * alignment) == 0 for step in steps)
 
 
 @dataclass(frozen=True)

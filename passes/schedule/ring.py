@@ -107,7 +107,7 @@ class Ring:
             for part in range(multiplier.parts):
                 sums = multiplier.multiply(multiplier.read(reading.index, part), sums)
             if self.slots == 1:
-                b.branch(is_wanted, lambda: b.emit(gpu.BarrierOp()))
+                b.emit(gpu.BarrierOp())
                 self._issue(self._copies(ahead, 0), is_wanted)
             deposit(writing.index)
             self._commit()

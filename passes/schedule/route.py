@@ -11,6 +11,7 @@ from vyre_dialect.passes.schedule.body import Axis
 from vyre_dialect.passes.schedule.problem import Problem
 from vyre_dialect.passes.schedule.product import Feed, Product, cooperative_product, forms_of, tensor_product
 from vyre_dialect.passes.schedule.schedule import Fill, Path, Refusal, Transport, Wishes
+from vyre_dialect.passes.schedule.transport import opaque_matrix
 from vyre_dialect.passes.schedule.warpgroup_kernel import mapped_input
 from vyre_dialect.passes.schedule.workspace import Repacked
 
@@ -120,8 +121,8 @@ def _by_warps(problem: Problem, request: Request, notes: list[str]) -> Route:
         return Route(Path.MMA, product, _transport(product, wishes, fill, notes), fill, repacked)
     if wishes.transport not in (None, Transport.WMMA):
         notes.append(f"transport={wishes.transport} falls back to wmma, the only MMA of {request.target}")
-    if fill is Fill.NONE:
-        notes.append("fill=none falls back to a stage: wmma's opaque fragments cannot be masked at an edge")
+    if fill is Fill.NONE and not all(map(opaque_matrix, product.feeds)):
+        notes.append("fill=none falls back to a stage: wmma reads only whole, aligned fragments from global memory")
         fill = Fill.REGISTERS
     return Route(Path.MMA, product, Transport.WMMA, fill, repacked)
 

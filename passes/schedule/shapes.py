@@ -205,7 +205,7 @@ class Model:
         waiting = _MEMORY_LATENCY / (max(0.5, stages - 1) * resident)
         # What overlaps does not overlap perfectly, and a lone warp on a scheduler hides less.
         slack = 0.15 * (reading + loading) + filling + (60 if warps * resident >= 8 else 120) / resident
-        step = max(multiplying, reading, loading, waiting) + slack
+        step = max(multiplying, reading, loading, waiting) + slack + (reading / resident if stages == 1 else 0)
         total = turns * (self.steps(shape) * step + (m * n / 8 + 2 * _MEMORY_LATENCY) / resident)
         if shape.split_k == 1:
             return total

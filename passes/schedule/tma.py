@@ -32,7 +32,7 @@ class Mapped:
         if matrix is None or len(matrix.batch) + 2 > TMA_MAX_RANK:
             return "is no strided matrix"
         mapped = Mapped(body, matrix, axes)
-        if mapped.bits < 8 or not matrix.is_aligned(TMA_ALIGNMENT, TMA_ALIGNMENT):
+        if mapped.bits < 8 or not matrix.is_aligned(TMA_ALIGNMENT):
             return f"has a start or a stride that is no multiple of {TMA_ALIGNMENT} bytes"
         if any(value.high < 1 or value.low > most for value, most in mapped.limits()):
             return "has a size or a stride out of TMA's range"

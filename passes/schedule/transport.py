@@ -12,17 +12,32 @@ from vyre_dialect.ir.memory_ops import LdmatrixOp
 from vyre_dialect.ir.types import FragmentType
 from vyre_dialect.isa.forms import MmaForm
 from vyre_dialect.isa.layouts import Role
-from vyre_dialect.passes.schedule.body import Axis
+from vyre_dialect.isa.targets import WMMA_ALIGNMENT
+from vyre_dialect.passes.schedule.body import Axis, Matrix, strided_view
 from vyre_dialect.passes.schedule.fill import fetch
 from vyre_dialect.passes.schedule.grid import Tile
+from vyre_dialect.passes.schedule.product import Feed
 from vyre_dialect.passes.schedule.schedule import Transport
 from vyre_dialect.passes.schedule.stage import Stage
 from vyre_dialect.passes.schedule.values import load, pack
 from vyre_dialect.passes.symbolic.builder import Builder
-from vyre_dialect.passes.symbolic.poly import Index, Poly
+from vyre_dialect.passes.symbolic.poly import Index, Poly, minimum
 
 # A register of an operand holds a part of a block of 8 cells of m or n by 16 bytes of k; this is the block's corner.
 Corner = tuple[int, int]
+
+
+def opaque_matrix(feed: Feed) -> Matrix | None:
+    """The operand in global memory, if it is made of whole fragments that are aligned as `wmma` demands."""
+    operand = feed.operand
+    if (
+        operand.load is None
+        or not feed.is_verbatim
+        or any(operand.body.extent(axis).divisor % 16 for axis in feed.axes)
+    ):
+        return None
+    matrix = operand.body.matrix(operand.load, *feed.axes)
+    return matrix if matrix and matrix.is_aligned(WMMA_ALIGNMENT) else None
 
 
 @dataclass(frozen=True)
@@ -43,8 +58,11 @@ class Reader:
 
     @cached_property
     def type(self) -> FragmentType:
-        is_row_major = self.stage.feed.is_k_major == (self.role is Role.A)
-        return FragmentType.of(self.form, self.role, transposed=not is_row_major)
+        return FragmentType.of(self.form, self.role, self._is_transposed)
+
+    @property
+    def _is_transposed(self) -> bool:
+        return self.stage.feed.is_k_major != (self.role is Role.A)
 
     @property
     def origins(self) -> range:
@@ -75,13 +93,26 @@ class Reader:
         return pack(b, [load(b, self.buffer, [slot, k + place, across], 1) for place in range(length)])
 
     def opaque_fragments(self, slot: Index, k: int) -> list[SSAValue]:
-        assert self.buffer is not None
-        feed, transposed = self.stage.feed, self.stage.feed.is_k_major != (self.role is Role.A)
-        places = [(self.start + origin, k)[:: 1 if feed.is_k_major else -1] for origin in self.origins]
-        return [
-            self.b.value(LoadOp(self.buffer, self.b.subscripts([slot, *place]), self.type, transposed))
-            for place in places
-        ]
+        b, feed = self.b, self.stage.feed
+        fragments: list[SSAValue] = []
+        for origin in self.origins:
+            offsets: dict[Axis, Index] = {feed.operand.axis: self.start + origin, Axis.K: k}
+            if self.buffer is None:
+                buffer, place = self._global_fragment(slot, offsets), [0, 0]
+            else:
+                buffer, place = self.buffer, [slot, *(offsets[axis] for axis in feed.axes)]
+            fragments.append(b.value(LoadOp(buffer, b.subscripts(place), self.type, self._is_transposed)))
+        return fragments
+
+    def _global_fragment(self, step: Index, offsets: dict[Axis, Index]) -> SSAValue:
+        """A fragment past the edge of m or n repeats the last one; its sums are never stored."""
+        feed, operand, side = self.stage.feed, self.stage.feed.operand, self.form.m
+        matrix = opaque_matrix(feed)
+        assert matrix is not None and operand.load is not None
+        cell = self.tile.cell({**offsets, Axis.K: offsets[Axis.K] + step * self.stage.schedule.tile[2]})
+        cell[operand.axis] = minimum(cell[operand.axis], operand.body.extent(operand.axis) - side)
+        start = operand.body.address(operand.load, cell)
+        return strided_view(self.b, matrix.root, start, [side, side], [matrix.row_stride, 1])
 
     def registers(self, slot: Index, k: int) -> dict[Corner, SSAValue]:
         """The registers of all the warp's fragments that start at `k`."""

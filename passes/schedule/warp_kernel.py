@@ -72,10 +72,7 @@ def build(b: Builder, product: Product, schedule: Schedule) -> gpu.LaunchOp:
             for buffer in buffers:
                 b.emit(memref.DeallocOp.get(buffer))
         else:
-            with b.loop(0, tile.steps, sums) as loop:
-                for part in range(multiplier.parts):
-                    loop.carried = multiplier.multiply(multiplier.read(loop.index, part), loop.carried)
-            sums = list(loop.results)
+            sums = _run_unstaged(b, multiplier, tile, sums)
         run = 0 if form.family is Family.WMMA else 4 if readers[1].is_interleaved else 2
         slab = Slab(b, product.problem.result, b.value(StageOp(slab_type(product, schedule))), warp, lane, run)
         _finish(slab, tile, readers[0], readers[1], sums)
@@ -136,6 +133,20 @@ class _WarpMultiplier:
                 registers[across, deep] = _with_sign_of(b, _word(b, register), words[across], run)
         held = lane // 4 + lane % 2 * 8 if reader.role is Role.A else lane // 4
         return [scales_of(held + origin) for origin in reader.origins]
+
+
+def _run_unstaged(b: Builder, multiplier: _WarpMultiplier, tile: Tile, sums: Values) -> Values:
+    """Parts wholly past the edge of k are skipped, since opaque fragments cannot be zeroed there."""
+    k = multiplier.readers[0].form.k
+
+    def run(step: Poly, part: int, sums: Values) -> Values:
+        is_inside = tile.holds(b, tile.cell({Axis.K: (step * multiplier.parts + part) * k}), Axis.K)
+        return list(b.branch(is_inside, lambda: multiplier.multiply(multiplier.read(step, part), sums), lambda: sums))
+
+    with b.loop(0, tile.steps, sums) as loop:
+        for part in range(multiplier.parts):
+            loop.carried = run(loop.index, part, loop.carried)
+    return list(loop.results)
 
 
 def _word(b: Builder, packed: SSAValue) -> SSAValue:

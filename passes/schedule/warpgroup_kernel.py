@@ -305,5 +305,7 @@ class _Block:
     def _release(self, slot: Slot, is_read: Condition) -> None:
         """Each warp tells each block of the cluster, from a lane of that block's rank."""
         b, lane, cluster = self.b, self.thread % WARP_SIZE, self.schedule.cluster
-        arrival = MbarrierArriveOp(self.empty, [b.index(slot.index)], block_rank=b.index(lane % cluster) if cluster > 1 else None)
+        arrival = MbarrierArriveOp(
+            self.empty, [b.index(slot.index)], block_rank=b.index(lane % cluster) if cluster > 1 else None
+        )
         b.branch(b.all_of(is_read, b.less(lane, cluster)), lambda: b.emit(arrival))

@@ -1,7 +1,7 @@
 """Upstream's `#gpu.address_space`, which xDSL lacks and the vyre ops need."""
 
 from xdsl.dialects.builtin import IntegerAttr, MemRefType
-from xdsl.ir import EnumAttribute
+from xdsl.dialects.utils import EnumAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer

@@ -23,6 +23,7 @@ MAX_LOCAL_BYTES = 512 * 1024  # of one thread
 MAX_PARAMETER_BYTES = 4096  # of one kernel
 ASYNC_COPY_BYTES = (4, 8, 16)
 TMA_ALIGNMENT = 16  # of the base address and of every stride but the innermost
+WMMA_ALIGNMENT = 32  # of the pointer to a fragment
 TMA_MAX_BOX = 256
 TMA_MAX_RANK = 5
 TENSOR_MAP_BYTES = 128
