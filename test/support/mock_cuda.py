@@ -55,7 +55,7 @@ class MockDriver:
             try:
                 result = getattr(self, f"_{name}")(*arguments)
             except Refusal as refusal:
-                return real.CUresult[f"CUDA_ERROR_{refusal}"], None
+                return getattr(real.CUresult, f"CUDA_ERROR_{refusal}"), None
             return (real.CUresult.CUDA_SUCCESS, *([] if result is None else [result]))
 
         return function
@@ -257,6 +257,9 @@ def mock_torch(driver):
 
         def stride(self):
             return row_major(self.shape)
+
+        def get_device(self):
+            return 0
 
         def is_neg(self):
             return False

@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     FloatAttr,
     IntegerAttr,
+    IntegerType,
     MemRefType,
     ModuleOp,
     StridedLayoutAttr,
@@ -102,9 +103,9 @@ def _roots(values: Iterable[SSAValue]) -> set[SSAValue]:
 
 def _per_operand(op: gpu.LaunchFuncOp, name: str) -> Sequence[int]:
     values = op.attributes.get(name)
-    if not isa(values, DenseArrayBase):
+    if not isa(values, DenseArrayBase[IntegerType]):
         raise error_at(op, f"this launch lacks {name}; run vyre-pipeline before printing the launch description")
-    return [int(value) for value in values.iter_values()]
+    return values.get_values()
 
 
 class _Host:

@@ -1,6 +1,6 @@
 """Checks a call's arguments against the function's signature."""
 
-import operator
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -15,7 +15,7 @@ from vyre_dialect.runtime.arrays import Array, reach, row_major
 from vyre_dialect.runtime.scalars import Number, ScalarType, scalar_type
 
 _PACKED_DTYPES = ("uint8", "int8", "float4_e2m1fn_x2")
-_OVERLAP_EFFORT = 100_000
+_OVERLAP_EFFORT: Any = 100_000  # past it, numpy answers that the arrays may overlap
 
 
 @dataclass(frozen=True)
@@ -50,22 +50,18 @@ def _marks(numbers: Sequence[int | None]) -> list[str]:
     return ["?" if number is None else str(number) for number in numbers]
 
 
-def fit_scalar(argument: Argument, value: Any, limits: Limits) -> Number:
-    type = scalar_type(argument["type"])
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = cast(Any, value)[()]
-    given = value.__class__.__name__
-    if not isinstance(value, int | float | np.generic) or isinstance(value, str | bytes | np.complexfloating):
+def fit_scalar(argument: Argument, value: object, limits: Limits) -> Number:
+    type, given = scalar_type(argument["type"]), value.__class__.__name__
+    number: object = cast(Any, value).item() if getattr(value, "shape", None) == () else value
+    if not isinstance(number, int | float):
         raise LaunchError(f"it is of type {given}; pass a Python or numpy number")
-    number = cast(Any, value)
     if type.is_float:
-        try:
-            return type.wrap(float(number))
-        except (OverflowError, TypeError, ValueError):
-            raise LaunchError(f"this {given} does not convert to a float") from None
-    if not (hasattr(number, "__index__") or "int4" in given or isinstance(number, np.bool_)):
+        if isinstance(number, int) and abs(number) > sys.float_info.max:
+            raise LaunchError("it is out of range; pass a float")
+        return type.wrap(float(number))
+    if isinstance(number, float):
         raise LaunchError(f"it is of type {given}; pass an integer")
-    integer = operator.index(int(number))
+    integer = int(number)
     low, high = -(1 << (type.bits - 1)), (1 << type.bits) - 1
     if type.name == "index":
         low, high = 1 - limits["index"], limits["index"] - 1

@@ -66,8 +66,8 @@ def _round_away(value: float) -> float:
 
 _ON_SIGNED: dict[str, _Function] = {
     **{"addi": operator.add, "subi": operator.sub, "muli": operator.mul, "absi": abs, "ipowi": _power},
-    **{"divsi": _divide, "remsi": _remainder, "floordivsi": operator.floordiv, "ceildivsi": _divide_up},
-    **{"andi": operator.and_, "ori": operator.or_, "xori": operator.xor, "shrsi": _shift_right},
+    **{"divsi": _divide, "remsi": _remainder, "floordivsi": int.__floordiv__, "ceildivsi": _divide_up},
+    **{"andi": int.__and__, "ori": int.__or__, "xori": int.__xor__, "shrsi": _shift_right},
     **{"minsi": min, "maxsi": max, "select": _select, "cmpi.eq": operator.eq, "cmpi.ne": operator.ne},
     **{f"cmpi.s{order}": getattr(operator, order) for order in _ORDERS},
     **dict.fromkeys(("index_cast", "trunci", "extsi", "sitofp", "extf", "truncf"), _same),
@@ -85,7 +85,7 @@ _ON_SIGNED: dict[str, _Function] = {
     },
 }
 _ON_UNSIGNED: dict[str, _Function] = {
-    **{"divui": operator.floordiv, "remui": operator.mod, "ceildivui": _divide_up, "minui": min, "maxui": max},
+    **{"divui": int.__floordiv__, "remui": operator.mod, "ceildivui": _divide_up, "minui": min, "maxui": max},
     **{"shli": _shift_left, "shrui": _shift_right, "ctpop": int.bit_count},
     **{f"cmpi.u{order}": getattr(operator, order) for order in _ORDERS},
     **dict.fromkeys(("extui", "uitofp"), _same),

@@ -86,12 +86,11 @@ class Assembly:
 def assemble(ptx: str, arch: str | None = None) -> Assembly:
     """For `arch`, or else for the PTX's own target."""
     target = re.search(r"^\s*\.target\s+(sm_\w+)", ptx, re.M)
-    arch = arch or (target[1] if target else "")
-    if not (number := re.fullmatch(r"sm_(\d+)[af]?", arch)):
+    if not (number := re.fullmatch(r"sm_(\d+)[af]?", arch or (str(target[1]) if target else ""))):
         raise VyreError("the PTX names no sm_ target; add a .target directive")
     with tempfile.TemporaryDirectory() as folder:
         source, cubin = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
         source.write_text(ptx, encoding="utf-8")
-        gpu_name = arch if int(number[1]) >= _OLDEST_SM else f"sm_{_OLDEST_SM}"
+        gpu_name = number[0] if int(number[1]) >= _OLDEST_SM else f"sm_{_OLDEST_SM}"
         log = _run("ptxas", "--verbose", f"--gpu-name={gpu_name}", source, "-o", cubin)
         return Assembly(cubin.read_bytes(), log)

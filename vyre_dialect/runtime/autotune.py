@@ -17,7 +17,7 @@ from vyre_dialect.runtime.compiler import function_named, promoted
 from vyre_dialect.runtime.cuda_device import CudaDevice, Prepared, prepare
 from vyre_dialect.runtime.device import Launch
 from vyre_dialect.runtime.frameworks import gpu_of
-from vyre_dialect.runtime.gpu import Gpu, call, current_gpu, gpu_number
+from vyre_dialect.runtime.gpu import Gpu, call, chosen_gpu, current_gpu
 from vyre_dialect.runtime.program import Program, cache_key, compile, resolve_options
 from vyre_dialect.runtime.scalars import HostArray, Number, numpy_dtype
 from vyre_dialect.runtime.source import Source
@@ -58,8 +58,7 @@ def autotune(
     default = compile(given, **fixed)
     name = default.choose_function(function)
     bound = default.bind(name, arguments)
-    ordinal = gpu_of([each for each in bound if isinstance(each, Memref)])
-    gpu = current_gpu() if ordinal is None else gpu_number(ordinal)
+    gpu = chosen_gpu(gpu_of(bound))
     gpu.require_runs(capabilities(default.arch))
     sizes = [each.shape if isinstance(each, Memref) else each if isinstance(each, int) else 0 for each in bound]
     key = cache_key(given, settings, "fastest", gpu.name, name, sizes)

@@ -112,7 +112,7 @@ class Call:
     def _allocate_result(self, size: int, name: str) -> int:
         assert self.framework is not None
         storage = self.framework.allocate(size, self.gpu)
-        address = self.framework.address(storage)
+        address = self.framework.identify(storage)[0]
         self._storage[address] = storage
         return address
 

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from math import sqrt
 
-import ml_dtypes
 import numpy as np
 
-from vyre_dialect.runtime.scalars import HostArray
+from vyre_dialect.runtime.scalars import HostArray, float_limits
 
 DEVIATIONS = 4  # rounding errors grow as the root of a sum's length; this many times that is allowed
 _MAP_ROWS, _MAP_COLUMNS = 16, 64
@@ -82,8 +81,8 @@ def compare(name: str, got: HostArray, wanted: HostArray, tolerance: Tolerance, 
         error = np.where(is_same, 0, np.nan_to_num(np.abs(mine - theirs), nan=np.inf))
         allowed = tolerance.relative * max(least_scale, float(np.abs(_finite(theirs)).max(initial=0)))
         if is_float(got):
-            info = ml_dtypes.finfo(got.dtype)
-            is_wrong = error > allowed + float(info.eps) * np.maximum(np.abs(_finite(theirs)), float(info.tiny))
+            gap, smallest = float_limits(got.dtype)
+            is_wrong = error > allowed + gap * np.maximum(np.abs(_finite(theirs)), smallest)
         else:  # a float sum that is rounded to an integer may fall on either side
             is_wrong = error > 1 + allowed if tolerance.relative else ~is_same
     return Comparison(name, got, wanted, np.asarray(is_wrong), float(error.max(initial=0)), allowed)

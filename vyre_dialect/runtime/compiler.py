@@ -8,7 +8,7 @@ from io import StringIO
 from itertools import takewhile
 from typing import cast
 
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i1
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i1
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 from xdsl.utils.arg_spec import ArgSpec
@@ -55,7 +55,9 @@ def load_module(source: Source) -> ModuleOp:
     if isinstance(source.content, bytes):
         return parse_module(decode_source(source.content, source.filename), source.filename)
     if not isinstance(source.content, ModuleOp):
-        raise CompileError(f"cannot compile a {type(source.content).__name__}; pass MLIR text, a Path or a ModuleOp")
+        raise CompileError(
+            f"cannot compile a value of type {type(source.content).__name__}; pass text, a Path or a ModuleOp"
+        )
     verify_module(source.content)
     return source.content.clone()
 
@@ -127,8 +129,6 @@ def _schedules(module: ModuleOp) -> list[Options]:
 def _option(value: Attribute) -> Option:
     if isa(value, IntegerAttr):
         return bool(value.value.data) if value.type == i1 else value.value.data
-    if isa(value, DenseArrayBase):
-        return tuple(map(int, value.iter_values()))
     if isa(value, ArrayAttr[IntegerAttr]):
         return tuple(number.value.data for number in value)
     return cast(StringAttr, value).data

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre_dialect.errors import LaunchError
-from vyre_dialect.isa.targets import MAX_BLOCK_THREADS, MAX_GRID
-from vyre_dialect.runtime.device import TENSOR_MAP_BYTES, Buffer, Device, Launch, TensorMap
+from vyre_dialect.isa.targets import MAX_BLOCK_THREADS, MAX_GRID, TENSOR_MAP_BYTES
+from vyre_dialect.runtime.device import Buffer, Device, Launch, TensorMap
 from vyre_dialect.runtime.gpu import Gpu, call
 from vyre_dialect.runtime.scalars import Bytes
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from vyre_dialect.errors import LaunchError
-from vyre_dialect.isa.targets import TMA_ALIGNMENT
+from vyre_dialect.isa.targets import TENSOR_MAP_BYTES, TMA_ALIGNMENT
 from vyre_dialect.runtime.scalars import Bytes
 
 Dim3 = tuple[int, int, int]
-TENSOR_MAP_BYTES = 128
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,21 +14,18 @@ from vyre_dialect.runtime import dlpack
 from vyre_dialect.runtime.arguments import Memref
 from vyre_dialect.runtime.arrays import Array, row_major
 from vyre_dialect.runtime.host import View
-from vyre_dialect.runtime.scalars import HostArray, numpy_dtype
+from vyre_dialect.runtime.scalars import HostArray, Number, numpy_dtype
 
 
 class Framework(ABC):
-    """`address` and `layout` run on every call, so they read attributes: a DLPack export costs several times more."""
+    """`identify` runs on every call, so it reads attributes: a DLPack export costs several times more."""
 
     def __init__(self, module: Any) -> None:
         self.module = module
 
     @abstractmethod
-    def address(self, array: Any) -> int: ...
-
-    @abstractmethod
-    def layout(self, array: Any) -> Hashable:
-        """Equal for two arrays that differ only in address and values."""
+    def identify(self, array: Any) -> tuple[int, Hashable]:
+        """The address, and a value that is equal for two arrays which differ in nothing else."""
 
     @abstractmethod
     def describe(self, array: Any) -> Array: ...
@@ -51,11 +48,16 @@ class Framework(ABC):
 
 
 class _Torch(Framework):
-    def address(self, array: Any) -> int:
-        return array.data_ptr()
+    def __init__(self, module: Any) -> None:
+        super().__init__(module)
+        # The public way builds a Stream object, which takes longer than the launch.
+        self._raw_stream = getattr(module._C, "_cuda_getCurrentRawStream", None)
 
-    def layout(self, array: Any) -> Hashable:
-        return array.dtype, array.shape, array.stride(), array.device
+    def identify(self, array: Any) -> tuple[int, Hashable]:
+        try:
+            return array.data_ptr(), (array.dtype, array.shape, array.stride(), array.get_device())
+        except RuntimeError:  # it has no storage, which `describe` reports
+            return 0, None
 
     def describe(self, array: Any) -> Array:
         if array.device.type not in ("cpu", "cuda") or array.layout != self.module.strided or array.is_neg():
@@ -64,9 +66,7 @@ class _Torch(Framework):
         return Array(array.data_ptr(), dtype, array.element_size(), (*array.shape,), array.stride(), gpu, True, array)
 
     def current_stream(self, gpu: int) -> int:
-        # The public way builds a Stream object, which takes longer than the launch.
-        raw = getattr(self.module._C, "_cuda_getCurrentRawStream", None)
-        return raw(gpu) if raw else self.module.cuda.current_stream(gpu).cuda_stream
+        return self._raw_stream(gpu) if self._raw_stream else self.module.cuda.current_stream(gpu).cuda_stream
 
     def allocate(self, size: int, gpu: int) -> Any:
         return self.module.empty(size, dtype=self.module.uint8, device=self.module.device("cuda", gpu))
@@ -78,11 +78,8 @@ class _Torch(Framework):
 
 
 class _Cupy(Framework):
-    def address(self, array: Any) -> int:
-        return array.data.ptr
-
-    def layout(self, array: Any) -> Hashable:
-        return array.dtype, array.shape, array.strides, array.data.device_id
+    def identify(self, array: Any) -> tuple[int, Hashable]:
+        return array.data.ptr, (array.dtype, array.shape, array.strides, array.data.device_id)
 
     def describe(self, array: Any) -> Array:
         return dlpack.describe(array, dlpack.NO_SYNCHRONISATION)
@@ -123,8 +120,9 @@ def describe_array(value: object, stream: int) -> Array:
     raise LaunchError(f"it is of type {type(value).__name__}; pass a numpy array, or any array with __dlpack__")
 
 
-def gpu_of(memrefs: Sequence[Memref]) -> int | None:
+def gpu_of(bound: Sequence[Memref | Number]) -> int | None:
     """The card that holds the arrays which are not on the host."""
+    memrefs = [each for each in bound if isinstance(each, Memref)]
     cards = {memref.array.gpu: f"%{memref.name}" for memref in memrefs if memref.array.gpu is not None}
     if len(cards) > 1:
         places = " and ".join(f"{name} is on GPU {card}" for card, name in cards.items())

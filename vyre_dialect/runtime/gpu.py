@@ -195,3 +195,7 @@ def current_gpu() -> Gpu:
     """The card of the thread's context, or else the first."""
     status, handle = driver().cuCtxGetDevice()
     return gpu_number(0 if status else int(handle))
+
+
+def chosen_gpu(ordinal: int | None) -> Gpu:
+    return current_gpu() if ordinal is None else gpu_number(ordinal)

@@ -18,7 +18,7 @@ from vyre_dialect.runtime.compiled import Compiled, Option, Options, SizeRule
 from vyre_dialect.runtime.cuda_device import CudaDevice
 from vyre_dialect.runtime.device import Device
 from vyre_dialect.runtime.frameworks import Framework, framework_of, gpu_of, stream_handle
-from vyre_dialect.runtime.gpu import current_gpu, gpu_number, why_no_gpu
+from vyre_dialect.runtime.gpu import chosen_gpu, current_gpu, why_no_gpu
 from vyre_dialect.runtime.replay import Replay
 from vyre_dialect.runtime.scalars import Number
 from vyre_dialect.runtime.source import Source
@@ -26,10 +26,12 @@ from vyre_dialect.runtime.source import Source
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
+    from vyre_dialect.runtime.sim_device import SimDevice
     from vyre_dialect.sim import Profile
 
 DEVICES = ("auto", "sim", "cuda", "wgpu")
 _MOST_REPLAYS = 256
+_NUMBERS = (int, float, np.generic)
 
 
 def compile(
@@ -82,6 +84,7 @@ class Program:
         self._code_file = code_file
         self._compiled = compiled
         self._target = capabilities(compiled["launch"]["target"])
+        self._alignment = compiled["launch"]["limits"]["base_alignment"]
         self._replays: dict[Hashable, Replay] = {}
 
     @property
@@ -137,52 +140,34 @@ class Program:
         `sim_options` are `rounding`, `step_limit`, `progress` and `blocks`, as in `sim.run_ptx`.
         """
         handle = None if stream is None else stream_handle(stream)
-        key: list[Hashable] = [function, device, *sim_options]
+        layouts: list[Hashable] = []
         addresses: list[int] = []
         for argument in arguments:
-            if framework := framework_of(type(argument)):
-                addresses.append(address := framework.address(argument))
-                key += framework.layout(argument), address % 16
-            else:
-                key.append(repr(argument) if isinstance(argument, int | float | np.generic) else None)
-        if replay := self._replays.get(layout := tuple(key)):
+            if framework := framework_of(argument.__class__):
+                address, layout = framework.identify(argument)
+                addresses.append(address)
+                layouts += layout, address % self._alignment
+            else:  # as text, since 0.0 == -0.0 and 1 == 1.0
+                layouts.append(repr(argument) if issubclass(argument.__class__, _NUMBERS) else None)
+        key = (function, device, *layouts)
+        if (replay := self._replays.get(key)) and not sim_options:
             return replay(tuple(addresses), handle)
 
         name = self.choose_function(function)
         bound = self.bind(name, arguments, handle or 0)
-        memrefs = [each for each in bound if isinstance(each, Memref)]
-        ordinal = gpu_of(memrefs)
-        kind = self.choose_device(device, has_gpu_arrays=ordinal is not None)
-        if sim_options and kind != "sim":
+        device = self.choose_device(device, has_gpu_arrays=gpu_of(bound) is not None)
+        if sim_options and device != "sim":
             raise LaunchError(f'only the simulator takes {", ".join(sim_options)}; pass device="sim"')
-        if kind != "cuda":
-            return self._call(name, self._open(kind, sim_options)).run(bound)
-
-        gpu = current_gpu() if ordinal is None else gpu_number(ordinal)
-        gpu.require_runs(self._target)
-        owners = [framework_of(type(a)) for a, b in zip(arguments, bound, strict=True) if isinstance(b, Memref)]
-        framework = next((o for o, m in zip(owners, memrefs, strict=True) if o and m.array.gpu is not None), None)
-        if handle is None and framework and (handle := framework.current_stream(gpu.ordinal)) and None in owners:
-            bound = self.bind(name, arguments, handle)  # so that the other libraries order their work before it
-        call = self._call(name, CudaDevice(gpu, self.ptx, handle or 0), framework, gpu.ordinal)
-        result = call.run(bound)
-        is_keyed = None not in key[2:] and all(memref.array.gpu is not None for memref in memrefs)
-        if framework and is_keyed and Replay.can_repeat(call):
-            if len(self._replays) >= _MOST_REPLAYS:
-                self._replays.clear()
-            self._replays[layout] = Replay(call, memrefs, gpu, self.ptx, framework)
-        return result
+        if device == "cuda":
+            return self._run_on_gpu(name, arguments, bound, handle, None if None in layouts else key)
+        return self._call(name, self._simulator(sim_options) if device == "sim" else self._wgpu()).run(bound)
 
     def profile(self, *arguments: Any, function: str | None = None, **sim_options: Any) -> "tuple[Any, Profile]":
         """Runs on the simulator. Gives what the function returns, and the counts of all its launches."""
-        from vyre_dialect.runtime.sim_device import SimDevice
-
         name = self.choose_function(function)
         bound = self.bind(name, arguments)
-        self.choose_device(
-            "sim", has_gpu_arrays=gpu_of([each for each in bound if isinstance(each, Memref)]) is not None
-        )
-        device = SimDevice(self.ptx, self._code_file, **(sim_options | {"profile": True}))
+        self.choose_device("sim", has_gpu_arrays=gpu_of(bound) is not None)
+        device = self._simulator({**sim_options, "profile": True})
         return self._call(name, device).run(bound), device.profile
 
     def choose_function(self, name: str | None = None) -> str:
@@ -227,9 +212,35 @@ class Program:
     def _call(self, name: str, device: Device, framework: Framework | None = None, gpu: int = 0) -> Call:
         return Call(self.launch, self.launch["functions"][name], device, framework, gpu)
 
-    def _open(self, kind: str, sim_options: dict[str, Any]) -> Device:
-        if kind == "wgpu":
-            return import_module("vyre_dialect.runtime.wgpu_device").WgpuDevice(self.wgsl, self._target)
+    def _simulator(self, options: dict[str, Any]) -> "SimDevice":
         from vyre_dialect.runtime.sim_device import SimDevice
 
-        return SimDevice(self.ptx, self._code_file, **sim_options)
+        return SimDevice(self.ptx, self._code_file, **options)
+
+    def _wgpu(self) -> Device:
+        return import_module("vyre_dialect.runtime.wgpu_device").WgpuDevice(self.wgsl, self._target)
+
+    def _run_on_gpu(
+        self, name: str, arguments: Sequence[object], bound: list[Memref | Number], stream: int | None, key: Hashable
+    ) -> Any:
+        """`key`, unless it is None, identifies the calls that may repeat this one."""
+        gpu = chosen_gpu(gpu_of(bound))
+        gpu.require_runs(self._target)
+        memrefs = [each for each in bound if isinstance(each, Memref)]
+        owners = [
+            framework_of(type(argument))
+            for argument, each in zip(arguments, bound, strict=True)
+            if isinstance(each, Memref) and each.array.gpu is not None
+        ]
+        framework = next(filter(None, owners), None)
+        if stream is None and framework and (stream := framework.current_stream(gpu.ordinal)) and None in owners:
+            bound = self.bind(name, arguments, stream)  # so that the other libraries order their work before it
+        call = self._call(name, CudaDevice(gpu, self.ptx, stream or 0), framework, gpu.ordinal)
+        result = call.run(bound)
+        # A scalar in a tensor of rank 0 has a value that the key does not show.
+        has_only_arrays = sum(framework_of(type(argument)) is not None for argument in arguments) == len(memrefs)
+        if key and framework and has_only_arrays and len(owners) == len(memrefs) and Replay.can_repeat(call):
+            if len(self._replays) >= _MOST_REPLAYS:
+                self._replays.clear()
+            self._replays[key] = Replay(call, memrefs, gpu, self.ptx, framework)
+        return result

@@ -57,7 +57,7 @@ class Replay:
             for buffer, size in self.allocations:
                 if buffer in self.returned:
                     storage[buffer] = self.framework.allocate(size, self.gpu.ordinal)
-                    addresses += (self.framework.address(storage[buffer]),)
+                    addresses += (self.framework.identify(storage[buffer])[0],)
                 else:
                     temporaries.append(self.gpu.allocate(size, stream))
                     addresses += (temporaries[-1],)

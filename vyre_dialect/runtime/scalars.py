@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import ml_dtypes
 import numpy as np
@@ -22,6 +22,12 @@ _INTEGER = re.compile(r"([su]?)i(\d\d?)")
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(getattr(ml_dtypes, name, name))
+
+
+def float_limits(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """The gap between 1 and the next value, and the smallest normal value."""
+    info = cast(Any, ml_dtypes).finfo(dtype)
+    return float(info.eps), float(info.tiny)
 
 
 @dataclass(frozen=True)
@@ -80,8 +86,8 @@ def scalar_type(name: str) -> ScalarType:
 def pack_nibbles(values: Bytes) -> Bytes:
     """One value to a byte becomes two, the first in the low bits."""
     padded = np.pad(values & 15, (0, len(values) % 2))
-    return padded[0::2] | padded[1::2] << 4
+    return (padded[0::2] | padded[1::2] << 4).astype(np.uint8)
 
 
 def unpack_nibbles(data: Bytes) -> Bytes:
-    return np.stack([data & 15, data >> 4], axis=-1).reshape(-1)
+    return np.stack([data & 15, data >> 4], axis=-1).astype(np.uint8).reshape(-1)

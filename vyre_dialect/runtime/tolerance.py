@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from math import prod, sqrt
 
-import ml_dtypes
 import numpy as np
 from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import AnyFloat
@@ -12,7 +11,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from vyre_dialect.ir.contract import ContractOp, yielded
 from vyre_dialect.isa.elements import FP8
 from vyre_dialect.runtime.compare import DEVIATIONS, Tolerance
-from vyre_dialect.runtime.scalars import scalar_type
+from vyre_dialect.runtime.scalars import float_limits, scalar_type
 from vyre_dialect.runtime.size_rules import extent_of
 
 _TF32_ROUNDOFF = 2.0**-11
@@ -41,7 +40,7 @@ def tolerance_of(function: Operation, sizes: Sequence[int | Sequence[int]], tf32
 
 
 def _roundoff(type: Attribute) -> float:
-    return float(ml_dtypes.finfo(scalar_type(str(type)).dtype).eps) / 2
+    return float_limits(scalar_type(str(type)).dtype)[0] / 2
 
 
 def _depth(op: ContractOp, sizes: Sequence[int | Sequence[int]]) -> int:

@@ -169,4 +169,4 @@ def _sizes(value: object, what: str) -> list[int]:
 def _three(value: object, what: str) -> list[launch.Operand]:
     if not 1 <= len(sizes := _sizes(value, what)) <= 3 or 0 in sizes:
         raise LaunchError(f"{what} is {sizes}; give one to three positive sizes")
-    return [*sizes, 1, 1][:3]
+    return [*sizes, *[1] * (3 - len(sizes))]

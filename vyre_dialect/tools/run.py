@@ -164,7 +164,7 @@ class _MlirRun(_Run):
         sizes = [value if isinstance(value, int) else np.shape(value) or 0 for value in self.arguments]
         truncates = self.device == "cuda" or self.flags.rounding is not None
         tolerance = tolerance_of(function, sizes, bool(self.flags.tf32), truncates)
-        arrays = [value for value in self.arguments if isinstance(value, np.ndarray)]
+        arrays = [np.asarray(value) for value in self.arguments if np.ndim(value)]
         scale = typical_sum(arrays, tolerance.depth)
         return [compare(name, got, wanted[name], tolerance, scale) for name, got in outcome.arrays.items()]
 

@@ -1,0 +1,36 @@
+"""The kernels that a large problem gets have no bank conflicts and waste no sectors, epilogue included."""
+
+import numpy as np
+import pytest
+
+import vyre_dialect
+from benchmarks.programs import Matmul
+from vyre_dialect.runtime.scalars import scalar_type
+
+KINDS = [
+    *(("sm_80", element, None, False) for element in ("f16", "bf16", "i8", "f32", "f64")),
+    ("sm_80", "f16", "f16", False),
+    ("sm_80", "f32", None, True),
+    ("sm_75", "f16", None, False),
+    ("sm_89", "f8E4M3FN", None, False),
+    *(("sm_90a", element, output, False) for element, output in (("f16", "f16"), ("bf16", None), ("i8", None))),
+    ("sm_90a", "f8E4M3FN", "bf16", False),
+    ("sm_90a", "f32", None, True),
+]
+
+
+@pytest.mark.parametrize("layout", ["nn", "nt", "tn", "tt"])
+@pytest.mark.parametrize(("arch", "element", "output", "tf32"), KINDS)
+def test_no_conflicts_and_no_waste(arch, element, output, tf32, layout):
+    problem = Matmul(256, 256, 256, element, layout, output)
+    program = vyre_dialect.compile(problem.mlir(), arch, tf32=tf32, sm_count=1)  # one SM: the largest tiles pay
+    types = (element, element, output or problem.sum_type)
+    a, b, c = (np.ones(shape, scalar_type(type).dtype) for shape, type in zip(problem.shapes, types, strict=True))
+    profile = program.profile(a, b, c)[1]
+    assert (c == problem.k).all()
+    wasteful = [
+        f"{line.text}: {line.counts}"
+        for line in profile.lines
+        if line.counts.bank_conflicts or line.counts.sectors_used < line.counts.sectors_fetched
+    ]
+    assert not wasteful, program.remarks
