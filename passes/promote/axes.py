@@ -47,6 +47,19 @@ def _limit(guard: Poly, axis: Axis) -> Poly | None:
     return (guard - stride * axis.index) // -stride + 1
 
 
+def _reverse_axis(domain: Domain, body: Expr) -> Piece | None:
+    """Turns an axis round that walks backwards through every buffer."""
+    loads = (expr for expr in walk([body]) if isinstance(expr.head, Load))
+    subscripts = [poly for load in loads for poly in load.subscripts or ()]
+    for axis in domain.axes:
+        strides = [poly.stride(axis.symbol) for poly in subscripts if axis.symbol in poly.symbols]
+        is_free = not domain.follows(frozenset([axis.symbol])) and axis.extent.symbols.isdisjoint(domain.symbols)
+        if strides and is_free and all(stride and max(stride.terms.values()) < 0 for stride in strides):
+            forwards = Axis.of(axis.extent)
+            return _change(domain, body, [forwards], {axis.symbol: axis.extent - 1 - forwards.index})
+    return None
+
+
 def _square_off(domain: Domain, body: Expr) -> Piece | None:
     """Turns an extent that follows other axes, as a tile's does, into one that does not, and guards."""
     symbols = domain.symbols
@@ -169,6 +182,7 @@ _STEPS: tuple[Callable[[Domain, Expr], Piece | None], ...] = (
     _absorb_guard,
     _merge_axes,
     _split_axis,
+    _reverse_axis,
 )
 
 

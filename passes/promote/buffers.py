@@ -1,11 +1,11 @@
 """The buffers of a function, and how accesses to them are compared."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import NoneAttr, StridedLayoutAttr
-from xdsl.ir import Attribute, BlockArgument, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.memory_space import is_shared
@@ -31,12 +31,41 @@ class Buffer:
     serial: int = 0
     is_flat: bool = False
     is_temporary: bool = False  # allocated here, and only ever loaded from and stored to
-    access_count: int = 0
+    accesses: list[Access] = field(default_factory=list[Access])
 
     @cached_property
     def has_rows(self) -> bool:
         """Whether it is flat, but its own subscripts would tell its cells apart too."""
         return self.is_flat and self.whole is not None and not _may_repeat_cells(self.whole)
+
+    def is_scratch_in(self, block: Block) -> bool:
+        """Whether it is a scalar variable whose values from within `block` no load outside can see."""
+        return self._shared_blocks is not None and not any(
+            home is not block and home.is_ancestor(block) for home in self._shared_blocks
+        )
+
+    @cached_property
+    def _shared_blocks(self) -> set[Block] | None:
+        """For each load, the nearest block around it that surely stores first; None if one has none."""
+        if not self.is_temporary or self.whole is None or any(size != 1 for size in self.whole.sizes):
+            return None
+        first_stores: dict[Block | None, int] = {}
+        places: dict[Operation, int] = {}
+        for block in {op.parent for op in self.accesses if isinstance(op, memref.StoreOp) and op.parent}:
+            places.update((op, place) for place, op in enumerate(block.ops))
+        for op in self.accesses:
+            if isinstance(op, memref.StoreOp) and op in places:
+                first_stores[op.parent] = min(places[op], first_stores.get(op.parent, len(places)))
+        homes = set[Block]()
+        for load in self.accesses:
+            op: Operation | None = load
+            while op is not None and not (op in places and first_stores[op.parent] <= places[op]):
+                op = op.parent_op()
+            if op is None or op.parent is None:
+                return None
+            if not isinstance(load, memref.StoreOp):
+                homes.add(op.parent)
+        return homes
 
 
 class Buffers:
@@ -66,7 +95,7 @@ class Buffers:
         for view in views:
             for use in view.uses:
                 if isinstance(user := use.operation, Access):
-                    buffer.access_count += 1
+                    buffer.accesses.append(user)
                     buffer.is_flat |= view is not root
                 elif isinstance(user, _VIEWS):
                     views.append(user.results[0])

@@ -12,7 +12,7 @@ from vyre_dialect.passes.promote.expressions import Expr, Refusal, unbind
 from vyre_dialect.passes.promote.reroll import concatenate, roll, shape_of
 from vyre_dialect.passes.promote.statements import Cells, Statement, loads_in
 from vyre_dialect.passes.promote.sums import accumulate, gather_sums, increments
-from vyre_dialect.passes.symbolic.domains import Axis, Domain, split
+from vyre_dialect.passes.symbolic.domains import Axis, Domain, one_to_one, split
 from vyre_dialect.passes.symbolic.poly import Poly
 
 MOST_STATEMENTS = 32  # in one loop body, since each is checked against each
@@ -129,8 +129,10 @@ def in_sequence(
     after a store to their buffer.
     """
     singles = [Statement(Domain((), guards), {cell: value}, origin) for cell, (guards, value) in stores.items()]
-    statements = _rolled(singles)
-    require_few(statements)
+    require_few(rolled := _rolled(singles))
+    statements = [
+        Statement.of(*tidy(each.domain, each.body), origin) if each.domain.guards else each for each in rolled
+    ]
     writes = [write for statement in statements for write in statement.writes]
     late = [Cells(Domain(), load) for load in late_loads if load not in stores]
     for ours, theirs in (*combinations(writes, 2), *((write, load) for write in writes for load in late)):
@@ -179,4 +181,5 @@ def joined(first: Statement, second: Statement) -> Statement | None:
         return None
     domain, body = unbind(loop)
     statement = Statement.of(domain, gather_sums(body), first.origin)
-    return statement if not statement.tangled_buffer and all(w.is_one_to_one for w in statement.writes) else None
+    may_be_distinct = all(one_to_one(cell.subscripts or (), domain) is not None for cell in statement.stores)
+    return statement if may_be_distinct and not statement.tangled_buffer else None

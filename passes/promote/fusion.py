@@ -97,7 +97,7 @@ def _merged(first: Statement, second: Statement, private: Collection[Buffer]) ->
         stores = {**ours.stores, **{cell: replace(value, ours.stores) for cell, value in theirs.stores.items()}}
         origin = ours.origin if ours.sums or not theirs.sums else theirs.origin
         merged = Statement.of(ours.domain, gather_sums(Statement(ours.domain, stores, origin).body), origin)
-        is_needed = not ours.written.isdisjoint(private)
+        is_needed = any(buffer in private for buffer in ours.written & theirs.read)
         if len(stores) <= _MOST_STORES and (is_needed or len(merged.sums) <= max(len(ours.sums), len(theirs.sums))):
             return merged
     return None
@@ -110,16 +110,16 @@ def _clashes(write: Cells, other: Statement) -> bool:
 
 
 def _alignments(first: Statement, second: Statement) -> Iterator[tuple[Statement, Statement]]:
-    """Both on one domain, such that `second` touches a cell at the point where `first` writes it."""
+    """Both on one domain, such that `second` reads a cell at the point where `first` writes it."""
     for write in first.writes:
-        for access in dict.fromkeys((*second.reads(write.load.buffer), *second.writes)):
+        for access in second.reads(write.load.buffer):
             if access.domain != second.domain:
                 continue
-            if (point := access.covering_point(write)) is not None and _fills(point, second.domain, first.domain):
+            if (point := access.covering_point(write)) is not None and _may_move(second, point, first.domain):
                 yield first, second.moved_to(first.domain, point)
                 continue
             point = write.covering_point(access)
-            if point is not None and access.is_one_to_one and _fills(point, first.domain, second.domain):
+            if point is not None and access.is_one_to_one and _may_move(first, point, second.domain):
                 yield first.moved_to(second.domain, point), second
     if first.sums and second.sums and len(first.domain.axes) == len(second.domain.axes):
         point = {theirs.symbol: ours.index for ours, theirs in zip(first.domain.axes, second.domain.axes, strict=True)}
@@ -136,10 +136,13 @@ def _renames(point: Mapping[Symbol, Poly], domain: Domain, source: Domain) -> bo
     return same_axes and set(image.guards) == set(source.guards)
 
 
-def _fills(point: Mapping[Symbol, Poly], domain: Domain, source: Domain) -> bool:
-    """Whether a one-to-one map of `source` into `domain` reaches all of it."""
+def _may_move(statement: Statement, point: Mapping[Symbol, Poly], source: Domain) -> bool:
+    """Whether a one-to-one map of `source` into the statement's domain reaches all of it. A product keeps its axes."""
+    domain = statement.domain
     if _renames(point, domain, source):
         return True
+    if statement.sums and any(poly.depth for poly in point.values()):
+        return False
     if any(each.guards or each.follows(each.symbols) for each in (domain, source)):
         return False
     sizes = [prod(each.bounds, start=ONE) for each in (domain, source)]

@@ -44,6 +44,7 @@ class _Body:
 
     statements: list[Statement] = field(default_factory=list[Statement])
     guards: _Guards = ()
+    sum_guards: _Guards = ()  # of the ifs that hand a value out, since a sum may be computed away from its if
     pending: dict[Expr, tuple[_Guards, Expr]] = field(default_factory=dict[Expr, tuple[_Guards, Expr]])
     pending_buffers: set[Buffer] = field(default_factory=set[Buffer])
     late_loads: list[Expr] = field(default_factory=list[Expr])
@@ -57,15 +58,15 @@ def access_counts(ops: Iterable[Operation], buffers: Buffers) -> Counter[Buffer]
 
 def local_buffers(counts: Counter[Buffer]) -> set[Buffer]:
     """The temporaries that have no other accesses than those counted."""
-    return {buffer for buffer, count in counts.items() if buffer.is_temporary and count == buffer.access_count}
+    return {buffer for buffer, count in counts.items() if buffer.is_temporary and count == len(buffer.accesses)}
 
 
-def lift(ops: Sequence[Operation], indices: Indices, buffers: Buffers) -> tuple[list[Statement], list[Poly]]:
-    """Statements that store what `ops` do, as long as none of the polynomials is negative. Raises `Refusal`."""
+def lift(ops: Sequence[Operation], indices: Indices, buffers: Buffers) -> list[Statement]:
+    """Statements that store what `ops` do. Raises `Refusal`."""
     values = Values(ops[-1], indices, buffers)
     origin = next((op for op in ops if op.regions), None) or next(op for op in ops if isinstance(op, Access))
     try:
-        return _Lifter(values, buffers, origin).run(ops), values.assumptions
+        return _Lifter(values, buffers, origin).run(ops)
     finally:
         values.forget()
 
@@ -177,19 +178,18 @@ class _Lifter:
     # Regions
 
     def _if(self, op: scf.IfOp, body: _Body) -> None:
-        condition, outer = self.values[op.cond], body.guards
+        condition, outer = self.values[op.cond], (body.guards, body.sum_guards)
         inside = [inner for inner in op.walk() if inner is not op]
-        if op.results and any(isinstance(inner, scf.ForOp) for inner in inside):
-            raise Refusal("a loop's result is handed out of an scf.if; store it inside")
         sides: list[Sequence[Expr]] = []
         for region, holds in ((op.true_region, True), (op.false_region, False)):
-            if any(map(writes, region.walk())):
+            if any(writes(inner) or isinstance(inner, scf.ForOp) for inner in region.walk()):
                 if (guards := self.values.guards(condition, holds)) is None:
-                    raise Refusal("a store depends on a condition that is no bound; store an arith.select instead")
-                body.guards = tuple(dict.fromkeys(outer + guards))
+                    raise Refusal("a store or a loop depends on a condition that is no bound; use arith.select instead")
+                body.guards = tuple(dict.fromkeys(body.guards + guards))
+                body.sum_guards += guards if op.results else ()
             sides.append(self._ops(region.ops if region.blocks else (), body))
-            body.guards = outer
-        is_lazy = any(isinstance(inner, (memref.LoadOp, *DIVISIONS)) for inner in inside)
+            body.guards, body.sum_guards = outer
+        is_lazy = any(isinstance(inner, (memref.LoadOp, scf.ForOp, *DIVISIONS)) for inner in inside)
         for result, then, otherwise in zip(op.results, *sides, strict=True):
             operands = (condition, then, otherwise)
             self.values[result] = make(Choice(), then.type, operands) if is_lazy else apply(arith.SelectOp, *operands)
@@ -208,7 +208,8 @@ class _Lifter:
                 values[argument] = first
             statements, nexts = self._loop_body(op.body.block, body)
             self._append(map(as_single_turn, statements), body)
-            totals = [accumulate(new, old, old, Domain()) or new for new, old in zip(nexts, starts, strict=True)]
+            once = Domain((), body.sum_guards)
+            totals = [accumulate(new, old, old, once) or new for new, old in zip(nexts, starts, strict=True)]
         else:
             values[counter] = number(start + step * axis.index, counter.type)
             totals = self._turns(op, axis, starts, body)
@@ -226,9 +227,9 @@ class _Lifter:
                 unknowns.add(symbol := Symbol(Carried, 0, 1))
                 values[argument] = make(Carried(symbol), argument.type)
         statements, nexts = self._loop_body(block, body)
-        totals: list[Expr] = []
+        totals, turns = list[Expr](), Domain((axis,), body.sum_guards)
         for argument, first, following, result in zip(block.args[1:], starts, nexts, op.results, strict=True):
-            total = self._total(following, values[argument], first, Domain((axis,))) if result.first_use else first
+            total = self._total(following, values[argument], first, turns) if result.first_use else first
             if total is None or not total.symbols.isdisjoint(unknowns):
                 raise Refusal("a loop carries something other than a sum; only sums of products run on tensor cores")
             totals.append(total)
@@ -279,12 +280,13 @@ class _Lifter:
         if written or not outer.pending_buffers.isdisjoint(counts):
             self._flush(outer)
         self.versions.update(written)
-        body = _Body()
+        body = _Body(sum_guards=outer.sum_guards)
         yielded = self._ops(block.ops, body)
         self._flush(body)
         self.versions.update(written)
         require_few(body.statements)
-        local = local_buffers(counts).difference(*(value.buffers for value in yielded))
+        local = {buffer for buffer in counts if buffer.is_scratch_in(block)} | local_buffers(counts)
+        local = local.difference(*(value.buffers for value in yielded))
         statements = fuse(body.statements, local, local - body.allocated, in_loop=True)
         for buffer in body.allocated:
             if any(buffer in each.buffers for each in (*yielded, *(statement.body for statement in statements))):

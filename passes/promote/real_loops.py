@@ -1,13 +1,14 @@
 """Replaces runs of nests that hold products by `vyre.contract`s, and says why the other nests stay."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.dialects import func, gpu, memref, scf
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from vyre_dialect.ir.diagnostics import remark
+from vyre_dialect.passes.promote.arguments import SizeIndices, assumed_limits
 from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers
 from vyre_dialect.passes.promote.emit import Emitter, all_natural
 from vyre_dialect.passes.promote.expressions import Refusal
@@ -31,10 +32,12 @@ _Notes = list[tuple[Operation, str]]
 class PromoteLoops(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter, /) -> None:
-        indices = Indices()
+        indices, limits = SizeIndices(), assumed_limits(op)
+        for argument, limit in limits.items():
+            indices.bound(argument, 0, limit)
         buffers, changed = Buffers(indices), False
         for block in op.body.blocks:
-            promoter = _Promoter(rewriter, indices, buffers, in_loop=len(op.body.blocks) > 1)
+            promoter = _Promoter(rewriter, indices, buffers, limits, in_loop=len(op.body.blocks) > 1)
             changed |= promoter.promote(block)
             for nest, note in promoter.notes:
                 remark(nest, note)
@@ -70,6 +73,7 @@ class _Promoter:
     rewriter: PatternRewriter
     indices: Indices
     buffers: Buffers
+    limits: Mapping[SSAValue, int]
     in_loop: bool
     notes: _Notes = field(default_factory=_Notes)
     changed: bool = False
@@ -119,8 +123,8 @@ class _Promoter:
 
     def _add(self, ops: Sequence[Operation]) -> None:
         try:
-            statements, conditions = lift(ops, self.indices, self.buffers)
-            conditions += conditions_for(statements)
+            statements = lift(ops, self.indices, self.buffers)
+            conditions = conditions_for(statements)
         except Refusal as refusal:
             self._end_run()
             for op in ops:
@@ -135,7 +139,8 @@ class _Promoter:
             return
         if any(each.dialect_name() == "vyre" for each in op.walk()):
             return
-        inner = _Promoter(self.rewriter, self.indices, self.buffers, self.in_loop or not isinstance(op, scf.IfOp))
+        in_loop = self.in_loop or not isinstance(op, scf.IfOp)
+        inner = _Promoter(self.rewriter, self.indices, self.buffers, self.limits, in_loop)
         if isinstance(op, scf.ForOp | scf.IfOp | scf.WhileOp):
             for block in (block for region in op.regions for block in region.blocks):
                 self.changed |= inner.promote(block)
@@ -148,10 +153,14 @@ class _Promoter:
         run, self._run, self._written = self._run, [], set()
         statements = [statement for nest in run for statement in nest.statements]
         ops = [op for nest in run for op in nest.ops]
-        steps: list[Step] = []
+        steps, conditions = list[Step](), [poly for nest in run for poly in nest.conditions]
         if any(statement.sums for statement in statements):
             local = local_buffers(access_counts(ops, self.buffers))
             fused = fuse(statements, local, local if self.in_loop else set(), in_loop=False)
+            try:
+                conditions += conditions_for(fused)
+            except Refusal:
+                fused = statements
             steps = [step for statement in fused for step in plan_steps(statement, matrices_only=self.in_loop)]
         promoted = {step.statement.origin for step in steps if step.product}
         reasons = {step.statement.origin: step.reason for step in steps if step.reason != NO_SUM}
@@ -167,7 +176,7 @@ class _Promoter:
             else:
                 self.notes.append((origin, f"not promoted: {reasons.get(origin, NO_SUM)}"))
         if promoted:
-            self._replace(ops, steps, list(dict.fromkeys(poly for nest in run for poly in nest.conditions)))
+            self._replace(ops, steps, list(dict.fromkeys(conditions)))
 
     def _replace(self, ops: Sequence[Operation], steps: Sequence[Step], conditions: Sequence[Poly]) -> None:
         """Where `conditions` are not known to hold, the host checks them, and runs the old code if they do not."""
@@ -183,7 +192,9 @@ class _Promoter:
                 builder.location = op.location
                 builder.emit(op)
 
-        holds = all_natural(builder, conditions)
+        # A fresh reading of the arguments, since ours takes their limits for granted.
+        sizes = [(Indices().of(argument), limit) for argument, limit in self.limits.items()]
+        holds = all_natural(builder, [*conditions, *(room for size, limit in sizes for room in (size, limit - size))])
         builder.branch(holds, lambda: Emitter(builder).emit(steps), lambda: move(ops))
         if holds is True:
             for op in reversed(ops):

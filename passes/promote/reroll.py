@@ -6,7 +6,17 @@ from itertools import combinations
 from xdsl.ir import Attribute
 
 from vyre_dialect.passes.promote.axes import tidy
-from vyre_dialect.passes.promote.expressions import Expr, Head, Over, bind, make, number, substitute, unbind
+from vyre_dialect.passes.promote.expressions import (
+    Expr,
+    Head,
+    Over,
+    bind,
+    bound_domain,
+    make,
+    number,
+    substitute,
+    unbind,
+)
 from vyre_dialect.passes.symbolic.domains import Axis, Domain, is_natural
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Monomial, Poly, Symbol
 
@@ -70,7 +80,8 @@ def _families(copies: Sequence[Expr], numbers: Sequence[Sequence[Poly]]) -> list
             frozenset(term for term in poly.terms.items() if any(is_counter(s) for a in term[0] for s in a.symbols))
             for poly in polys
         )
-        extents = copy.operands[1 : 1 + len(copy.head.counters)] if isinstance(copy.head, Over) else ()
+        loops = (node for node in _nodes(copy) if isinstance(node.head, Over)) if copy.height else ()
+        extents = tuple(bound_domain(loop).axes for loop in loops)
         families.setdefault((moving, extents), []).append(at)
     return [family for family in families.values() if len(family) > 1]
 

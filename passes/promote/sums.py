@@ -33,7 +33,7 @@ _MOST_FACTORS = 32
 
 _ADDITIONS = (arith.AddfOp, arith.AddiOp)
 _SUBTRACTIONS = (arith.SubfOp, arith.SubiOp)
-_MULTIPLICATIONS = (arith.MulfOp, arith.MuliOp)
+MULTIPLICATIONS = (arith.MulfOp, arith.MuliOp)
 _WIDENINGS: dict[type[Operation] | None, tuple[type[Operation], ...]] = {
     arith.TruncFOp: (arith.ExtFOp,),
     arith.TruncIOp: (arith.ExtSIOp, arith.ExtUIOp),
@@ -62,7 +62,7 @@ def multiply(lhs: Expr, rhs: Expr) -> Expr:
     def rank(expr: Expr) -> list[int]:
         return sorted(buffer.serial for buffer in expr.buffers)
 
-    return _arithmetic(_MULTIPLICATIONS, *sorted((lhs, rhs), key=rank))
+    return _arithmetic(MULTIPLICATIONS, *sorted((lhs, rhs), key=rank))
 
 
 def _is_additive(expr: Expr) -> bool:
@@ -74,7 +74,7 @@ def terms_of(root: Expr, whole: Container[Expr] = ()) -> list[Term]:
     terms, seen, pending = list[Term](), set[Expr](), [Term(root)]
     while pending:
         expr, is_negative = pending.pop()
-        if expr.kind in _MULTIPLICATIONS:
+        if expr.kind in MULTIPLICATIONS:
             terms.append(Term(multiply(*expr.operands), is_negative))
         elif not _is_additive(expr) or expr in seen or (expr in whole and expr is not root):
             terms.append(Term(expr, is_negative))
@@ -100,7 +100,7 @@ def factors_of(root: Expr) -> tuple[list[Expr], bool]:
     factors, is_negative, pending = list[Expr](), False, [root]
     while pending:
         expr = pending.pop()
-        if expr.kind in _MULTIPLICATIONS and len(factors) + len(pending) < _MOST_FACTORS:
+        if expr.kind in MULTIPLICATIONS and len(factors) + len(pending) < _MOST_FACTORS:
             pending += reversed(expr.operands)
         elif expr.kind is arith.NegfOp:
             is_negative, pending = not is_negative, [*pending, expr.operands[0]]

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerAttr, IntegerType
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from vyre_dialect.passes.promote.buffers import Buffer, Buffers
 from vyre_dialect.passes.promote.expressions import (
@@ -18,6 +19,7 @@ from vyre_dialect.passes.promote.expressions import (
     make,
     number,
 )
+from vyre_dialect.passes.promote.sums import MULTIPLICATIONS, multiply
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.domains import Axis
 from vyre_dialect.passes.symbolic.indices import Indices, integer_bits, is_index_arithmetic
@@ -30,7 +32,6 @@ DIVISIONS = (
 # Regrouping a sum voids its promises about overflow.
 _DROPPED_PROPERTIES = ("overflowFlags",)
 _REGROUPED = ("arith.addf", "arith.subf", "arith.mulf", "math.fma")
-_LARGEST_FACTOR = 1 << 32  # a guard with a larger one probably counts on wrapping
 
 # Each comparison as what must not be negative, given `lhs - rhs`.
 _GUARDS = {
@@ -48,6 +49,11 @@ def is_scalar_arithmetic(op: Operation) -> bool:
     return op.dialect_name() in ("arith", "math") and len(op.results) == 1 and is_scalar
 
 
+def predicate_of(number: Attribute) -> str:
+    assert isa(number, IntegerAttr)
+    return arith.CMPI_COMPARISON_OPERATIONS[number.value.data]
+
+
 def _is_integer(value: SSAValue) -> bool:
     return 1 < (integer_bits(value) or 0) <= 64
 
@@ -57,7 +63,6 @@ class Values:
 
     def __init__(self, anchor: Operation, indices: Indices, buffers: Buffers) -> None:
         self.indices = indices
-        self.assumptions: list[Poly] = []  # what must not be negative for the expressions to be right
         self._buffers = buffers
         self._builder = Builder(anchor, indices)
         self._inner: dict[SSAValue, Expr | None] = {}
@@ -110,7 +115,7 @@ class Values:
         (result,), operands = op.results, [self[operand] for operand in op.operands]
         kept = () if op.name in _REGROUPED else op.properties.items()
         head = Apply(type(op), tuple((name, value) for name, value in kept if name not in _DROPPED_PROPERTIES))
-        expr = make(head, result.type, operands)
+        expr = multiply(*operands) if isinstance(op, MULTIPLICATIONS) else make(head, result.type, operands)
         if not _is_integer(result):
             return expr
         self._inner[result] = None
@@ -162,18 +167,10 @@ class Values:
         if not isinstance(condition.head, Apply) or condition.kind is not arith.CmpiOp:
             return None
         lhs, rhs = (operand.poly for operand in condition.operands)
-        if lhs is None or rhs is None or not all(map(_is_exact, (lhs, rhs))):
+        if lhs is None or rhs is None or not all(map(self.indices.is_exact, (lhs, rhs))):
             return None
-        predicate = dict(condition.head.properties)["predicate"]
-        name = arith.CMPI_COMPARISON_OPERATIONS[predicate.value.data]
+        name = predicate_of(dict(condition.head.properties)["predicate"])
         relation = name[-2:] if holds else _OPPOSITES[name[-2:]]
-        signed = [side for side in (lhs, rhs) if name[0] == "u" and side.low < 0]
-        if relation not in _GUARDS or any(symbol.source is Axis for side in signed for symbol in side.symbols):
+        if relation not in _GUARDS or (name.startswith("u") and min(lhs.low, rhs.low) < 0):
             return None
-        self.assumptions += signed
         return tuple(_GUARDS[relation](lhs - rhs))
-
-
-def _is_exact(poly: Poly) -> bool:
-    """A product of sizes is, since it counts elements that exist."""
-    return poly.fits(64) or all(abs(factor) < _LARGEST_FACTOR for factor in poly.terms.values())

@@ -136,6 +136,10 @@ class Indices:
         """Declares `value` an unknown in `low..high`."""
         return self.define(value, Poly.of(Symbol(value, low, high)))
 
+    def is_exact(self, poly: Poly) -> bool:
+        """Whether a 64-bit value equals its polynomial, and has not wrapped."""
+        return poly.fits(64)
+
     def forget(self, values: Iterable[SSAValue]) -> None:
         """Drops what was declared or read about `values`, which must include all that were read through them."""
         for value in values:
@@ -236,7 +240,7 @@ class Indices:
             is_kept = poly is not None and (poly.fits(bits) or never_wraps or (bits == 64 and poly.constant is None))
             return poly if is_kept and poly is not None and poly.fits(512) else None
         # A narrower value is only ever kept when it is exact.
-        if operand_bits == 64 and not all(operand.fits(64) for operand in operands):
+        if operand_bits == 64 and not all(map(self.is_exact, operands)):
             return None
         if rule := _EXACT.get(type(op)):
             return rule(*operands)

@@ -1,0 +1,111 @@
+"""Compiles random nests, half of them near misses, and compares the simulator's results with direct evaluation.
+
+python test/support/fuzz.py --count 10000          # seeds 0 to 9999
+python test/support/fuzz.py --seed 1234 --show     # one program's text
+"""
+
+import argparse
+import os
+import random
+import sys
+import time
+import traceback
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).parents[1])
+
+import vyre_dialect
+from support.nest_language import DTYPES, Buffer, Evaluation, Printer, Undefined, root_shape
+from support.random_nests import Generator, spoil
+
+_ARCHS = ("sm_80", "sm_80", "sm_80", "sm_75", "sm_90a")
+_LONGEST_TEXT = 30_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    text: str
+    arch: str
+    is_near_miss: bool
+    arguments: list
+    roots: list[np.ndarray]  # the arrays that the arguments are, or are windows on
+    expected: list[np.ndarray]
+
+
+def make_sample(seed: int) -> Sample:
+    """Odd seeds give near misses."""
+    rng = random.Random(seed)
+
+    def first_value(buffer: Buffer) -> int:
+        bound = {"i8": 127, "i32": 2**31 - 1}.get(buffer.type, 2)
+        return rng.randint(-bound, bound)
+
+    while True:
+        program = Generator(rng).program
+        if seed % 2:
+            spoil(program, rng)
+        try:
+            run = Evaluation(program, first_value)
+        except Undefined:
+            continue
+        for name, buffer in program.buffers.items():
+            ends = [max((cell[axis] + 1 for cell in run.cells[name]), default=1) for axis in range(buffer.rank)]
+            buffer.shape = [end + (rng.random() < 0.2) for end in ends]
+        if len(text := Printer(program).text) <= _LONGEST_TEXT:
+            break
+    arguments, roots, expected = list(program.sizes.values()), [], []
+    for name, buffer in program.buffers.items():
+        if buffer.is_temporary:
+            continue
+        # What the program never reads must not reach a result, and what it never writes must stay.
+        before = np.full(root_shape(buffer), 77 if buffer.type[0] == "i" else np.nan, DTYPES[buffer.type])
+        window = (*[slice(1, -1) if before.shape != tuple(buffer.shape) else slice(None)] * buffer.rank, ...)
+        after = before.copy()
+        for array, cells in ((before, run.first[name]), (after, run.cells[name])):
+            for cell, value in cells.items():
+                array[window][cell] = value
+        arguments.append(before[window] if buffer.layout == "strided" else before)
+        roots.append(before)
+        expected.append(after)
+    return Sample(text, rng.choice(_ARCHS), bool(seed % 2), arguments, roots, expected)
+
+
+def check(sample: Sample, **options: object) -> vyre_dialect.Program:
+    program = vyre_dialect.compile(sample.text, arch=sample.arch, **options)
+    program(*sample.arguments, device="sim")
+    for got, expected in zip(sample.roots, sample.expected, strict=True):
+        np.testing.assert_array_equal(got.astype(np.float64), expected.astype(np.float64))
+    return program
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--count", type=int, default=1, help="how many programs")
+    parser.add_argument("--seed", type=int, default=0, help="of the first program")
+    parser.add_argument("--show", action="store_true", help="print each program")
+    options = parser.parse_args()
+    os.environ["VYRE_CACHE_DIR"] = ""
+    outcomes, start = Counter[str](), time.process_time()
+    for done, seed in enumerate(range(options.seed, options.seed + options.count), start=1):
+        sample = make_sample(seed)
+        if options.show:
+            print(f"// seed {seed}, {sample.arch}\n{sample.text}")
+        try:
+            promoted = "promoted" if check(sample).schedules else "not promoted"
+            outcomes[f"{'near misses' if sample.is_near_miss else 'products'} {promoted}"] += 1
+        except Exception:
+            outcomes["FAILED"] += 1
+            print(f"seed {seed} failed:\n{traceback.format_exc(limit=-3)}", flush=True)
+        if done % 100 == 0 or done == options.count:
+            counts = ", ".join(f"{count} {what}" for what, count in sorted(outcomes.items()))
+            print(f"{done} programs, {time.process_time() - start:.0f} s of CPU: {counts}", flush=True)
+    return 1 if outcomes["FAILED"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
