@@ -27,7 +27,7 @@ lit: $(VENV)/.test
 	$(BIN)/lit -sv test/
 
 bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
 
 scaling: $(VENV)/.core
 	$(BIN)/python benchmarks/scaling.py
@@ -39,7 +39,8 @@ staging: $(VENV)/.test
 	$(BIN)/python test/support/staging.py
 
 docs: $(VENV)/.core
-	$(BIN)/python docs/make_reference.py > docs/reference.md
+	$(BIN)/python docs/make_reference.py > $(VENV)/reference.md
+	mv $(VENV)/reference.md docs/
 	$(BIN)/vyre-info layout f16-m16n8k16 --svg docs/layout.svg
 
 clean:

@@ -1,11 +1,16 @@
-"""The kernels that a large problem gets have no bank conflicts and waste no sectors, epilogue included."""
+"""The schedules that 4096^3 gets, run on one tile, have no bank conflicts and waste no sectors, epilogue included."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import vyre_dialect
 from benchmarks.programs import Matmul
+from vyre_dialect.passes.schedule.plan import candidate_schedules
+from vyre_dialect.runtime.compiler import promoted
 from vyre_dialect.runtime.scalars import scalar_type
+from vyre_dialect.runtime.source import Source
 
 KINDS = [
     *(("sm_80", element, None, False) for element in ("f16", "bf16", "i8", "f32", "f64")),
@@ -22,8 +27,11 @@ KINDS = [
 @pytest.mark.parametrize("layout", ["nn", "nt", "tn", "tt"])
 @pytest.mark.parametrize(("arch", "element", "output", "tf32"), KINDS)
 def test_no_conflicts_and_no_waste(arch, element, output, tf32, layout):
-    problem = Matmul(256, 256, 256, element, layout, output)
-    program = vyre_dialect.compile(problem.mlir(), arch, tf32=tf32, sm_count=1)  # one SM: the largest tiles pay
+    large = Matmul(4096, 4096, 4096, element, layout, output)
+    schedule = candidate_schedules(promoted(Source.of(large.mlir()), {"arch": arch}), arch, tf32=tf32)[0]
+    m, n, k = schedule["tile"]
+    problem = replace(large, m=m, n=n, k=max(2 * k, 64))
+    program = vyre_dialect.compile(problem.mlir(), arch, tf32=tf32, **schedule)
     types = (element, element, output or problem.sum_type)
     a, b, c = (np.ones(shape, scalar_type(type).dtype) for shape, type in zip(problem.shapes, types, strict=True))
     profile = program.profile(a, b, c)[1]

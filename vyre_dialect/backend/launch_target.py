@@ -278,10 +278,13 @@ class _Host:
         elif not isinstance(value.type, MemRefType):
             yield {"kind": "scalar", "value": self.operands[value], "type": _element(value)}
         else:
-            name = self.name(value)
+            name, alignment = (
+                self.name(value),
+                max(alignment, 1, abi.storage_bits(memref_type(value).element_type) // 8),
+            )
             for part in abi.memref_parameters(memref_type(value)):
                 if part.kind == "pointer":
-                    yield {"kind": "pointer", "memref": name, "alignment": max(alignment, 1), "written": bool(written)}
+                    yield {"kind": "pointer", "memref": name, "alignment": alignment, "written": bool(written)}
                 else:
                     yield {"kind": part.kind, "memref": name, "axis": part.axis}
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -22,6 +21,7 @@ from vyre_dialect.runtime.gpu import chosen_gpu, current_gpu, why_no_gpu
 from vyre_dialect.runtime.replay import Replay
 from vyre_dialect.runtime.scalars import Number
 from vyre_dialect.runtime.source import Source
+from vyre_dialect.runtime.wgpu_device import WgpuDevice
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -160,7 +160,8 @@ class Program:
             raise LaunchError(f'only the simulator takes {", ".join(sim_options)}; pass device="sim"')
         if device == "cuda":
             return self._run_on_gpu(name, arguments, bound, handle, None if None in layouts else key)
-        return self._call(name, self._simulator(sim_options) if device == "sim" else self._wgpu()).run(bound)
+        opened = self._simulator(sim_options) if device == "sim" else WgpuDevice(self.wgsl, self._target)
+        return self._call(name, opened).run(bound)
 
     def profile(self, *arguments: Any, function: str | None = None, **sim_options: Any) -> "tuple[Any, Profile]":
         """Runs on the simulator. Gives what the function returns, and the counts of all its launches."""
@@ -216,9 +217,6 @@ class Program:
         from vyre_dialect.runtime.sim_device import SimDevice
 
         return SimDevice(self.ptx, self._code_file, **options)
-
-    def _wgpu(self) -> Device:
-        return import_module("vyre_dialect.runtime.wgpu_device").WgpuDevice(self.wgsl, self._target)
 
     def _run_on_gpu(
         self, name: str, arguments: Sequence[object], bound: list[Memref | Number], stream: int | None, key: Hashable

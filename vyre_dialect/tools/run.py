@@ -7,7 +7,6 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from vyre_dialect.runtime.program import Program, compile, resolve_options
 from vyre_dialect.runtime.scalars import HostArray
 from vyre_dialect.runtime.source import Source
 from vyre_dialect.runtime.tolerance import tolerance_of
+from vyre_dialect.runtime.wgpu_device import describe_adapter
 from vyre_dialect.sim import DEFAULT_STEP_LIMIT, Profile
 from vyre_dialect.tools import expectation, inputs, profile_summary, ptx_launch
 from vyre_dialect.tools.console import Progress, run_tool, write_file
@@ -74,7 +74,7 @@ class _Run(ABC):
             sys.stderr.writelines(f"{remark}\n" for remark in program.remarks)
         outcome = self.execute(program, "simulating", flags.rounding, self.wants_profile)
         say = print if not flags.json else _ignore
-        facts = {"ran": f"@{self.name} for {program.arch} on {_describe_device(self.device)}"}
+        facts = {"ran": f"@{self.name} for {program.arch} on {_describe_device(self.device, program.arch)}"}
         facts |= {name: _describe_array(array) for name, array in outcome.arrays.items()}
         say(f"ran {facts['ran']}", *(f"{name}: {facts[name]}" for name in outcome.arrays), sep="\n", flush=True)
         if flags.save:
@@ -217,9 +217,9 @@ def _ignore(*values: object, **options: object) -> None:
     pass
 
 
-def _describe_device(device: str) -> str:
+def _describe_device(device: str, arch: str) -> str:
     if device == "wgpu":
-        return f"wgpu ({import_module('vyre_dialect.runtime.wgpu_device').describe_adapter()})"
+        return f"wgpu ({describe_adapter(arch)})"
     return f"cuda: {current_gpu()}" if device == "cuda" else "the simulator"
 
 

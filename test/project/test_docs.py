@@ -1,0 +1,45 @@
+"""The manual is true: its `sh` and `python` blocks run, its links lead somewhere, and generated files are current."""
+
+import os
+import re
+import runpy
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from vyre_dialect.tools import info
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_snippets_run(page, tmp_path, monkeypatch):
+    """In order, in a scratch folder that looks like the repository's root. `make` is what runs this test."""
+    for name in ("examples", "test", "benchmarks"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    names = {"__name__": "__main__"}
+    for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+            continue
+        script = re.sub(r"^(make|pip|git|source|\.) .*", ":", code, flags=re.M)
+        done = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
+        assert done.returncode == 0, f"{code}\n{done.stdout[-2000:]}{done.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
+    assert [link for link in re.findall(r"\]\((?!https?:)([^)#]+)", prose) if not (page.parent / link).exists()] == []
+
+
+def test_generated_files_are_current(capsys, tmp_path):
+    runpy.run_path(str(ROOT / "docs" / "make_reference.py"), run_name="__main__")
+    assert capsys.readouterr().out == (ROOT / "docs" / "reference.md").read_text(encoding="utf-8"), "run `make docs`"
+    info.main(["layout", "f16-m16n8k16", "--svg", str(tmp_path / "layout.svg")])
+    assert (tmp_path / "layout.svg").read_text() == (ROOT / "docs" / "layout.svg").read_text(), "run `make docs`"

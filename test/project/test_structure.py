@@ -1,0 +1,58 @@
+import ast
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+# A package imports only itself and those on later rows.
+LAYERS = (
+    ("tools",),
+    ("runtime",),
+    ("passes", "backend", "sim"),
+    ("universe", "upstream"),
+    ("ir",),
+    ("isa",),
+    ("errors",),
+)
+RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
+
+
+def modules():
+    """The parts of each module's name after `vyre_dialect`, and its file."""
+    for folder, base in (("vyre_dialect", ROOT / "vyre_dialect"), ("passes", ROOT)):
+        for path in (ROOT / folder).rglob("*.py"):
+            yield path.relative_to(base).with_suffix("").parts, path
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_the_package_list_is_whole():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    assert set(listed) == {".".join(("vyre_dialect", *parts[:-1])) for parts, _ in modules()}
+
+
+def test_imports_run_one_way():
+    crooked = set()
+    for (home, *_), path in modules():
+        for name in imports(path) if home != "__init__" else ():
+            package, other, *_ = (*name.split("."), "")
+            is_ours = package == "vyre_dialect" and other in RANK and other != home
+            if is_ours and (RANK[other] <= RANK[home] or (home == "sim" and RANK[other] < RANK["isa"])):
+                crooked.add(f"{path.relative_to(ROOT)} imports {other}")
+            if package == "xdsl" and home in ("sim", "isa"):
+                crooked.add(f"{path.relative_to(ROOT)} imports xdsl")
+    assert not crooked
+
+
+def test_compiling_to_ptx_imports_no_numpy():
+    script = "import sys; from vyre_dialect.tools.opt import main; sys.exit(main() or 'numpy' in sys.modules)"
+    command = [sys.executable, "-c", script, ROOT / "examples" / "matmul.mlir", "-p", "vyre-pipeline", "-t", "ptx"]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
