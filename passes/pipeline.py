@@ -13,6 +13,7 @@ from vyre_dialect.passes.promote.promote_fma import PromoteFma
 from vyre_dialect.passes.schedule.map_loops import MapLoops
 from vyre_dialect.passes.schedule.plan import Plan, PlanOptions
 from vyre_dialect.passes.schedule.tile import Tile
+from vyre_dialect.upstream.verify import verify_module
 
 
 @dataclass(frozen=True)
@@ -42,5 +43,6 @@ class Pipeline(PlanOptions):
         ]
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        verify_module(op)  # a user's own tools may not have checked dominance
         for step in self.passes():
             step.apply(ctx, op)

@@ -1,13 +1,17 @@
 """What sizes known only at launch would have to be for a problem to get its widest accesses."""
 
 from dataclasses import dataclass
+from math import gcd
 
 from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
 from vyre_dialect.passes.schedule.problem import Problem
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.indices import Field
-from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol
+from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol, minimum
+
+# Checked along with the multiples, since it keeps loop counters and edge checks in 32 bits.
+_LARGEST = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -36,19 +40,23 @@ class Alignment:
             multiples[symbol] = next(
                 n for n in trials if Alignment({**multiples, symbol: n}, units)._widths(problem) == best
             )
-        return Alignment({symbol: multiple for symbol, multiple in multiples.items() if multiple > 1}, units)
+        return Alignment(multiples if units or max(multiples.values(), default=1) > 1 else {}, units)
 
     def applied(self, problem: Problem) -> Problem:
-        assumed = {symbol: Poly.of(symbol) // multiple * multiple for symbol, multiple in self.multiples.items()}
+        assumed = {symbol: minimum(Poly.of(symbol) // n, _LARGEST // n) * n for symbol, n in self.multiples.items()}
         return problem.assuming(assumed | dict.fromkeys(self.units, ONE))
 
     def conditions(self, b: Builder) -> list[Condition]:
         divisible = [b.equal(Poly.of(symbol) % multiple, 0) for symbol, multiple in self.multiples.items()]
-        return divisible + [b.equal(Poly.of(symbol), 1) for symbol in self.units]
+        small = [b.less(Poly.of(symbol), _LARGEST) for symbol in self.multiples]
+        return divisible + small + [b.equal(Poly.of(symbol), 1) for symbol in self.units]
 
-    def _widths(self, problem: Problem) -> tuple[int, int, int]:
+    def _widths(self, problem: Problem) -> list[int]:
+        """Of each access, and of the part of it that no edge runs through."""
         aligned = self.applied(problem)
-        return aligned.a.width, aligned.b.width, aligned.result.width
+        operands = aligned.a, aligned.b
+        unbroken = [gcd(operand.width, operand.body.extent(operand.contiguous_axis).divisor) for operand in operands]
+        return [aligned.a.width, aligned.b.width, aligned.result.width, *unbroken]
 
 
 def _is_innermost_stride(symbol: Symbol) -> bool:

@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
 from vyre_dialect.passes.symbolic.builder import Builder
-from vyre_dialect.passes.symbolic.indices import Field, Indices
+from vyre_dialect.passes.symbolic.indices import Field, Indices, integer_bits
 from vyre_dialect.passes.symbolic.poly import ZERO, Index, Poly, Symbol
 
 
@@ -98,9 +98,9 @@ class Body:
     def address(self, access: Access, cell: Cell) -> Poly:
         return self.indices.address(access.memref, access.indices).substitute(self.bindings(cell)).recombined()
 
-    def step(self, access: Access, axis: Axis) -> Poly:
-        """How far apart the first two cells along `axis` lie."""
-        return self.address(access, {axis: Poly.of(1)}) - self.address(access, {axis: ZERO})
+    def step(self, access: Access, axis: Axis, cells: int = 1) -> Poly:
+        """How far the first so many cells along `axis` lead in memory."""
+        return self.address(access, {axis: Poly.of(cells)}) - self.address(access, {axis: ZERO})
 
     def varies(self, poly: Poly) -> bool:
         """Whether `poly` depends on something that the region loads or computes, rather than on the cell alone."""
@@ -117,6 +117,23 @@ class Body:
                 break
             length //= 2
         return length
+
+    def is_constant(self, value: SSAValue, axis: Axis, run: int) -> bool:
+        """Whether `value` is the same within each aligned run of so many cells along `axis`."""
+        place = Symbol(None, 0, run - 1)
+        bindings = self.bindings({axis: Poly.of(Symbol(None, 0, MAX_EXTENT)) * run + Poly.of(place)})
+        seen, pending = set[SSAValue](), [value]
+        while pending:
+            value = pending.pop()
+            if value in seen or not self.defines(value):
+                continue
+            seen.add(value)
+            if integer_bits(value) and not self.varies(poly := self.indices.of(value)):
+                if place in poly.substitute(bindings).symbols:
+                    return False
+            elif isinstance(op := value.owner, Operation):
+                pending += [operand for inner in op.walk() for operand in inner.operands]
+        return True
 
     def matrix(self, access: Access, rows: Axis, cols: Axis) -> Matrix | None:
         """The access as a strided matrix whose `cols` are contiguous, if it is one."""

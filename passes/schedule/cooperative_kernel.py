@@ -38,7 +38,7 @@ def build(b: Builder, product: Product, schedule: Schedule) -> gpu.LaunchOp:
         width = multiplier.width
         sums = [pack(b, [zero(b, product.sum_type)] * width)] * (a.count * other.count // width)
         fillers = [Filler(b, stage, buffer, tile, thread) for stage, buffer in zip(stages, buffers, strict=True)]
-        sums = Ring(b, fillers, schedule.stages, tile.steps).run(multiplier, sums)
+        sums = Ring(b, fillers, schedule.stages, tile.steps).run(multiplier, sums, reads_ahead=False)
         cells = [item for vector in sums for item in items(vector)]
         for row in range(a.count):
             lines = [

@@ -67,14 +67,11 @@ class Filler:
     tile: Tile
     thread: Poly
 
-    def copies(self, step: Index, slot: Index) -> list[Callable[[], None]]:
-        """Each builds one of this thread's asynchronous copies for `step` of k."""
-        length = self.stage.copy_length
-        return [
-            partial(self._copy, step, [slot, row, col + start], is_mine)
-            for row, col, is_mine in self._lines()
-            for start in range(0, self.stage.line, length)
-        ]
+    def copy(self, step: Index, slot: Index) -> None:
+        """Starts this thread's asynchronous copies for `step` of k."""
+        for row, col, is_mine in self._lines():
+            for start in range(0, self.stage.line, self.stage.copy_length):
+                self._copy(step, [slot, row, col + start], is_mine)
 
     def fetch(self, step: Index, wanted: Condition) -> Callable[[Index], None]:
         """Loads this thread's lines for `step` into registers. Calling the result stores them in a slot."""
@@ -123,13 +120,21 @@ class Filler:
         b, tile, operand, length = self.b, self.tile, self.stage.feed.operand, self.stage.copy_length
         across, along = self.stage.feed.axes
         first, last = (self._cell(step, place[1], place[2] + offset) for offset in (0, length - 1))
-        assert operand.load is not None
-        source, subscripts = Line.over(b, operand.body, [first, last]).place(operand.load, 0, 1)
+        checked = [across]
+        if across is not Axis.K and across in tile.edges:
+            # Repeating the last row costs nothing in the loop, and the sums of rows past the edge are never stored.
+            row, checked = {across: minimum(first[across], tile.edges[across] - 1)}, []
+            first, last = {**first, **row}, {**last, **row}
         if tile.unbroken(along, length, operand.k_unit) == length:
-            count, is_inside = Poly.of(length), tile.holds(b, first, across, along)
+            count, is_inside = Poly.of(length), tile.holds(b, first, *checked, along)
         else:
             left = (tile.edges[along] - first[along]).ceildiv(operand.k_unit)
-            count, is_inside = maximum(0, minimum(left, length)), tile.holds(b, first, across)
+            count, is_inside = maximum(0, minimum(left, length)), tile.holds(b, first, *checked)
+        assert operand.load is not None
+        line = Line.over(b, operand.body, [first, last])
+        source, subscripts = line.place(operand.load)
+        if operand.mask:
+            is_inside = b.all_of(is_inside, scalar(b, line.values(operand.mask)[0]))
         valid = None if count == length and is_inside is True else b.select(is_inside, b.index(count), b.index(0))
         copy = AsyncCopyOp(length, source, b.subscripts(subscripts), self.buffer, b.subscripts(place), valid)
         b.branch(is_mine, lambda: b.emit(copy))

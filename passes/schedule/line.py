@@ -1,6 +1,6 @@
 """Runs a region of a contraction for a line of neighbouring cells at once, merging their loads and stores."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.dialects import memref, scf
@@ -15,6 +15,8 @@ from vyre_dialect.passes.schedule.values import Item, Part, items, load, pack, s
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder, Condition
 from vyre_dialect.passes.symbolic.indices import integer_bits
 from vyre_dialect.passes.symbolic.poly import Index, Poly, Symbol
+
+Place = tuple[SSAValue, list[Index]]  # a memref and its subscripts
 
 _DESCRIBE_MEMORY = (memref.DimOp, memref.ReinterpretCastOp, memref.ExtractStridedMetaDataOp)
 
@@ -69,7 +71,9 @@ class Line:
             if current in self.known:
                 pending.pop()
             elif self._is_index_arithmetic(current):
-                self.known[current] = [self.b.integer(poly, current.type) for poly in self.polys(current)]
+                self.known[current] = [
+                    self.b.integer(poly, current.type) for poly in self._each(self.body.indices.of(current))
+                ]
             else:
                 op = current.owner
                 assert isinstance(op, Operation) and not has_effects(op), f"{op} has not run"
@@ -81,21 +85,19 @@ class Line:
                     self._compute(op)
         return self.known[value]
 
-    def polys(self, value: SSAValue) -> list[Poly]:
-        return self._bound(self.body.indices.of(value))
+    def place(self, access: Access) -> Place:
+        """A memref and subscripts that start a contiguous run from the line's first cell to its last."""
+        return self._place(access, self._addresses(access), 0, -1)
 
-    def place(self, access: Access, first: int, last: int) -> tuple[SSAValue, list[Index]]:
-        """A memref and subscripts that start a contiguous run from cell `first` to cell `last`."""
-        view = self.body.indices.view(access.memref)
-        subscripts = [self.polys(subscript) for subscript in access.indices]
-        addresses = self._addresses(access)
-        span = addresses[last] - addresses[first]
-        is_one_row = span == 0 or (view.strides[-1] == 1 and subscripts[-1][last] - subscripts[-1][first] == span)
+    def _place(self, access: Access, addresses: Sequence[Poly], first: int, last: int) -> Place:
+        view, span = self.body.indices.view(access.memref), addresses[last] - addresses[first]
+        subscripts = [self.body.indices.of(subscript) for subscript in access.indices]
+        start: list[Index] = [self._at(subscript, first) for subscript in subscripts]
+        is_one_row = span == 0 or (view.strides[-1] == 1 and self._at(subscripts[-1], last) - start[-1] == span)
         if is_one_row and not self.body.defines(access.memref):
-            return access.memref, [subscript[first] for subscript in subscripts]
-        return strided_view(self.b, scalar(self.b, self.values(view.root)[first]), addresses[first], [span + 1], [1]), [
-            0
-        ]
+            return access.memref, start
+        root = scalar(self.b, self.values(view.root)[first])
+        return strided_view(self.b, root, addresses[first], [span + 1], [1]), [0]
 
     def _is_index_arithmetic(self, value: SSAValue) -> bool:
         if (integer_bits(value) or 0) <= 1:
@@ -110,18 +112,16 @@ class Line:
         """The symbols of `poly` that stand for what the region loads or is given, rather than for the cell."""
         return [s for s in poly.symbols if self.body.defines(s.source) and s not in self.bindings[0]]
 
-    def _bound(self, poly: Poly) -> list[Poly]:
-        data: dict[Symbol, list[Poly]] = {}
-        for symbol in sorted(self._data_symbols(poly), key=lambda symbol: symbol.serial):
-            source = self.body.values[symbol.source]
-            data[symbol] = [self.b.indices.of(scalar(self.b, item)) for item in self.values(source)]
-        return [
-            poly.substitute({**bindings, **{symbol: values[cell] for symbol, values in data.items()}})
-            for cell, bindings in enumerate(self.bindings)
-        ]
+    def _at(self, poly: Poly, cell: int) -> Poly:
+        symbols = sorted(self._data_symbols(poly), key=lambda symbol: symbol.serial)
+        data = {s: self.b.indices.of(scalar(self.b, self.values(self.body.values[s.source])[cell])) for s in symbols}
+        return poly.substitute({**self.bindings[cell], **data})
+
+    def _each(self, poly: Poly) -> list[Poly]:
+        return [self._at(poly, cell) for cell in range(len(self.bindings))]
 
     def _addresses(self, access: Access) -> list[Poly]:
-        return [poly.recombined() for poly in self._bound(self.body.indices.address(access.memref, access.indices))]
+        return [poly.recombined() for poly in self._each(self.body.indices.address(access.memref, access.indices))]
 
     def _scalars(self, value: SSAValue) -> list[SSAValue]:
         return [scalar(self.b, item) for item in self.values(value)]
@@ -137,35 +137,32 @@ class Line:
 
     def _run(self, op: Operation) -> None:
         if isinstance(op, memref.LoadOp):
-            loaded: dict[Poly, Item] = {}
-            for addresses, first, last in self._runs(op):
-                loaded.update(
-                    zip(addresses, items(load(self.b, *self.place(op, first, last), len(addresses))), strict=True)
-                )
-            self.known[op.res] = [loaded[address] for address in self._addresses(op)]
+            addresses, loaded = self._addresses(op), dict[Poly, Item]()
+            for run, place in self._runs(op, addresses):
+                loaded.update(zip(run, items(load(self.b, *place, len(run))), strict=True))
+            self.known[op.res] = [loaded[address] for address in addresses]
         elif isinstance(op, memref.StoreOp):
-            stored = dict(zip(self._addresses(op), self.values(op.value), strict=True))
-            for addresses, first, last in self._runs(op):
-                store(self.b, pack(self.b, [stored[address] for address in addresses]), *self.place(op, first, last))
+            addresses = self._addresses(op)
+            stored = dict(zip(addresses, self.values(op.value), strict=True))
+            for run, place in self._runs(op, addresses):
+                store(self.b, pack(self.b, [stored[address] for address in run]), *place)
         elif isinstance(op, scf.IfOp) and len(conditions := set(self._scalars(op.cond))) == 1:
             self._branch(op, conditions.pop())
         else:
             self._clone(op)
 
-    def _runs(self, access: Access) -> list[tuple[list[Poly], int, int]]:
-        """The distinct addresses cut into the longest aligned runs, each with the cells at its two ends."""
-        cells = {address: cell for cell, address in enumerate(self._addresses(access))}
+    def _runs(self, access: Access, addresses: Sequence[Poly]) -> Iterator[tuple[list[Poly], Place]]:
+        """The distinct addresses, cut into the longest aligned runs."""
+        cells = {address: cell for cell, address in enumerate(addresses)}
         element = memref_type(access.memref).element_type
         longest = 1 if element == i1 else 8 * MAX_ACCESS_BYTES // storage_bits(element)
-        runs: list[tuple[list[Poly], int, int]] = []
         left = list(cells)
         while left:
             length = longest
             while length > 1 and (left[0].divisor % length or left[:length] != [left[0] + i for i in range(length)]):
                 length //= 2
             run, left = left[:length], left[length:]
-            runs.append((run, cells[run[0]], cells[run[-1]]))
-        return runs
+            yield run, self._place(access, addresses, cells[run[0]], cells[run[-1]])
 
     def _branch(self, op: scf.IfOp, condition: SSAValue) -> None:
         """An `scf.if` that all cells take alike keeps its accesses merged."""

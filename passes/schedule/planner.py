@@ -116,8 +116,8 @@ def _check_threads(schedule: Schedule, model: Model, shape: Shape) -> None:
     room = warpgroup_kernel.consumer_registers(schedule) - 32 if is_wgmma else MAX_THREAD_REGISTERS + 1
     if (registers := model.sum_registers(shape)) > room:
         raise Refusal(
-            f"{spelled('tile', schedule.tile)} on {spelled('warps', schedule.warps)} takes {registers} registers a thread "
-            f"for its sums, and there is room for {room}; use more warps or a smaller tile"
+            f"{spelled('tile', schedule.tile)} on {spelled('warps', schedule.warps)} takes {registers} registers "
+            f"a thread for its sums, and there is room for {room}; use more warps or a smaller tile"
         )
     if is_wgmma and schedule.cluster > 1 and Stage(model.product.feeds[1], schedule).shape[0] % (8 * schedule.cluster):
         raise Refusal("a cluster cannot halve this tile's right operand; make its n and k multiples of 16")

@@ -3,18 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import gcd
+from math import copysign, gcd
 
-from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import f32
+from xdsl.dialects import arith, memref, scf
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, f32
 from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.utils.hints import isa
 
-from vyre_dialect.ir.abi import MAX_EXTENT
+from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
 from vyre_dialect.ir.contract import ContractOp, yielded
 from vyre_dialect.passes.schedule.body import Access, Axis, Body, Dimension
 from vyre_dialect.passes.schedule.line import has_effects, writes
-from vyre_dialect.passes.symbolic.indices import Indices, integer_bits
-from vyre_dialect.passes.symbolic.poly import Poly, Symbol, maximum, minimum
+from vyre_dialect.passes.symbolic.indices import Indices
+from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol, maximum, minimum
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,21 @@ class Operand:
 
     @cached_property
     def load(self) -> memref.LoadOp | None:
-        """The load that gives the value, if it is used as it lies in memory."""
+        """The load that gives the value, if it is used as it lies in memory, or else is zero by `mask`."""
         op = self.value.owner
-        is_alone = [other for other in self.ops if has_effects(other)] == [op]
-        return op if isinstance(op, memref.LoadOp) and is_alone else None
+        if isinstance(op, scf.IfOp) and len(op.results) == 1 and _is_zero(yielded(op.false_region)):
+            op = yielded(op.true_region).owner
+        effects = [inner for top in self.ops for inner in top.walk() if has_effects(inner)]
+        return op if isinstance(op, memref.LoadOp) and set(effects) == {op, self.value.owner} else None
+
+    @property
+    def mask(self) -> SSAValue | None:
+        """Where `load` runs, as in a padded convolution."""
+        return op.cond if self.load and isinstance(op := self.value.owner, scf.IfOp) else None
+
+    @property
+    def plain_load(self) -> memref.LoadOp | None:
+        return self.load if self.mask is None else None
 
     @cached_property
     def main_access(self) -> Access | None:
@@ -53,8 +65,7 @@ class Operand:
 
     @cached_property
     def is_k_major(self) -> bool:
-        access = self.main_access
-        return access is None or self.body.step(access, Axis.K) == 1 or self.body.step(access, self.axis) != 1
+        return self._cells_per_element(Axis.K) is not None or self._cells_per_element(self.axis) is None
 
     @property
     def contiguous_axis(self) -> Axis:
@@ -64,7 +75,27 @@ class Operand:
     def width(self) -> int:
         """How many values one aligned instruction can load."""
         access, unit = self.main_access, self.k_unit if self.is_k_major else 1
-        return self.body.width(access, self.contiguous_axis, unit) if access else 1
+        width = self.body.width(access, self.contiguous_axis, unit) if access else 1
+        while self.mask and width > 1 and not self.body.is_constant(self.mask, self.contiguous_axis, width * unit):
+            width //= 2
+        return width
+
+    def _cells_per_element(self, axis: Axis) -> int | None:
+        """How many cells along `axis` share an element in memory, as nibbles do a byte; None if they lie apart."""
+        if (access := self.main_access) is None:
+            return None
+        return next((cells for cells in (1, 2, 4, 8) if self.body.step(access, axis, cells) == 1), None)
+
+    @cached_property
+    def cell_bytes(self) -> float:
+        """What a cell takes in global memory; 0 if it is computed from nothing."""
+        bits = storage_bits(memref_type(self.main_access.memref).element_type) if self.main_access else 0
+        return bits / 8 / (self._cells_per_element(self.contiguous_axis) or 1)
+
+    @cached_property
+    def cells_per_load(self) -> int:
+        access, unit = self.main_access, self._cells_per_element(self.contiguous_axis) or 1
+        return self.body.width(access, self.contiguous_axis, unit) * unit if access and unit > 1 else self.width
 
     def factors(self) -> "tuple[Operand, Operand] | None":
         """The two narrow floats that the value is the widened product of, if it is."""
@@ -73,23 +104,6 @@ class Operand:
             return None
         first, second = (replace(self, value=_narrowest(value)) for value in op.operands)
         return first, second
-
-    def is_constant_over(self, run: int) -> bool:
-        """Whether the value is the same within each aligned run of so many steps of k."""
-        place = Symbol(None, 0, run - 1)
-        bindings = self.body.bindings({Axis.K: Poly.of(Symbol(None, 0, MAX_EXTENT)) * run + Poly.of(place)})
-        seen, pending = set[SSAValue](), [self.value]
-        while pending:
-            value = pending.pop()
-            if value in seen or not self.body.defines(value):
-                continue
-            seen.add(value)
-            if integer_bits(value) and not self.body.varies(poly := self.body.indices.of(value)):
-                if place in poly.substitute(bindings).symbols:
-                    return False
-            elif isinstance(op := value.owner, Operation):
-                pending += [operand for inner in op.walk() for operand in inner.operands]
-        return True
 
 
 @dataclass(frozen=True)
@@ -243,3 +257,10 @@ def _narrowest(value: SSAValue) -> SSAValue:
     while isinstance(op := value.owner, arith.ExtFOp):
         value = op.input
     return value
+
+
+def _is_zero(value: SSAValue) -> bool:
+    """Whether all its bits are clear, which those of -0.0 are not."""
+    op = value.owner
+    number = op.value.value.data if isinstance(op, arith.ConstantOp) and isa(op.value, FloatAttr | IntegerAttr) else 1
+    return number == 0 and copysign(1, number) > 0

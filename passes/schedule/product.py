@@ -81,9 +81,8 @@ def cooperative_product(problem: Problem, decision: Decision) -> Product:
 
 def tensor_product(problem: Problem, target: Capabilities, forms: list[MmaForm], tf32: bool) -> Product:
     """The product by the best of `forms` that the types and the target allow, or else the cooperative one."""
-    if scaled := _block_scaled(problem, target, forms):
-        if scaled.decision.form or not tf32:
-            return scaled
+    if (scaled := _block_scaled(problem, target, forms)) and (scaled.decision.form or not tf32):
+        return scaled
     a, b = (
         _element(operand, tf32 and storage_bits(problem.result.sum.type) <= 32) for operand in (problem.a, problem.b)
     )
@@ -148,7 +147,7 @@ def _block_scaled(problem: Problem, target: Capabilities, forms: list[MmaForm]) 
             for form in forms
             if (scaling := form.scaling) and (type_of(form.a), type_of(form.b)) == (a.type, b.type)
             if a_scale.type == b_scale.type == type_of(scaling.element)
-            if all(scale.is_constant_over(form.k // scaling.runs) for scale in (a_scale, b_scale))
+            if all(scale.body.is_constant(scale.value, Axis.K, form.k // scaling.runs) for scale in (a_scale, b_scale))
         ]
         if not fitting:
             continue

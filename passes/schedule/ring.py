@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 from xdsl.dialects import arith, gpu
@@ -14,8 +15,6 @@ from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.poly import Index, Poly
 
 Values = list[SSAValue]
-
-_BURSTS = 2  # of copies in a step. More would spread them better, but ptxas pads each with three instructions.
 
 
 class Multiplier(Protocol):
@@ -59,93 +58,68 @@ class Slot:
 
 @dataclass(frozen=True)
 class Ring:
+    """One barrier a step says both that the next slot is full and that this one is free, and copies refill it at once.
+
+    What goes through registers is loaded one step ahead, across the product, and stored just before the barrier.
+    """
+
     b: Builder
     fillers: Sequence[Filler]
     slots: int
     steps: Poly
 
-    def run_reading_ahead(self, multiplier: Multiplier, sums: Values) -> Values:
-        """Reads each part's operands while the part before it multiplies, across steps too. One barrier a step."""
-        if self.slots == 1:
-            return self.run(multiplier, sums)
-        b, count, last = self.b, len(sums), multiplier.parts - 1
+    def run(self, multiplier: Multiplier, sums: Values, reads_ahead: bool) -> Values:
+        """With `reads_ahead`, each part's operands are read while the part before it multiplies, across steps too."""
+        b, count = self.b, len(sums)
         self._start()
-        reading, writing = Slot.at(b, 0, self.slots), Slot.at(b, -1, self.slots)
-        with b.loop(0, self.steps, [reading.value, writing.value, *sums, *multiplier.read(0, 0)]) as loop:
-            reading, writing = reading.carried(loop.carried[0]), writing.carried(loop.carried[1])
-            sums, operands = loop.carried[2 : 2 + count], loop.carried[2 + count :]
-            ahead, following = loop.index + self._lead, reading.next()
-            is_wanted = b.less(ahead, self.steps)
-            deposit, copies = self._fetch(ahead, is_wanted), self._copies(ahead, writing.index)
-            bursts = min(_BURSTS, max(1, last))
-            share = -(-len(copies) // bursts)
+        slot = Slot.at(b, 0, self.slots)
+        with b.loop(0, self.steps, [slot.value, *sums, *(multiplier.read(0, 0) if reads_ahead else ())]) as loop:
+            slot, sums, ahead = slot.carried(loop.carried[0]), loop.carried[1 : 1 + count], loop.carried[1 + count :]
+            following, deposit = slot.next(), self._fetch(loop.index + 1)
             for part in range(multiplier.parts):
-                self._issue(copies[part * share : (part + 1) * share], is_wanted)
-                if part == last:
-                    deposit(writing.index)
-                    self._commit()
-                    self._wait()
-                upcoming = (
-                    multiplier.read(following.index, 0) if part == last else multiplier.read(reading.index, part + 1)
-                )
-                sums, operands = multiplier.multiply(operands, sums), upcoming
-            loop.carried = [following.value, reading.value, *sums, *operands]
-        return list(loop.results[2 : 2 + count])
-
-    def run(self, multiplier: Multiplier, sums: Values) -> Values:
-        """Reads operands as they are needed. With a single slot, a second barrier guards its refill."""
-        b = self.b
-        self._start()
-        reading, writing = Slot.at(b, 0, self.slots), Slot.at(b, -1, self.slots)
-        with b.loop(0, self.steps, [reading.value, writing.value, *sums]) as loop:
-            reading, writing = reading.carried(loop.carried[0]), writing.carried(loop.carried[1])
-            sums, ahead = loop.carried[2:], loop.index + self._lead
-            is_wanted = b.less(ahead, self.steps)
-            deposit = self._fetch(ahead, is_wanted)
-            if self.slots > 1:
-                self._issue(self._copies(ahead, writing.index), is_wanted)
-            for part in range(multiplier.parts):
-                sums = multiplier.multiply(multiplier.read(reading.index, part), sums)
+                operands = ahead if reads_ahead else multiplier.read(slot.index, part)
+                if reads_ahead and part + 1 < multiplier.parts:
+                    ahead = multiplier.read(slot.index, part + 1)
+                elif reads_ahead:
+                    self._turn(partial(deposit, following.index))
+                    ahead = multiplier.read(following.index, 0)
+                    self._copy(loop.index + self.slots, slot.index)
+                sums = multiplier.multiply(operands, sums)
             if self.slots == 1:
                 b.emit(gpu.BarrierOp())
-                self._issue(self._copies(ahead, 0), is_wanted)
-            deposit(writing.index)
-            self._commit()
-            self._wait()
-            loop.carried = [reading.next().value, reading.value, *sums]
-        return list(loop.results[2:])
+                self._copy(loop.index + 1, 0)
+            if not reads_ahead:
+                self._turn(partial(deposit, following.index))
+            if not reads_ahead and self.slots > 1:
+                self._copy(loop.index + self.slots, slot.index)
+            loop.carried = [following.value, *sums, *ahead]
+        return list(loop.results[1 : 1 + count])
 
     @property
-    def _lead(self) -> int:
-        """How many steps filling runs ahead of multiplying."""
-        return max(1, self.slots - 1)
-
-    @property
-    def _is_async(self) -> bool:
-        return any(filler.stage.is_async for filler in self.fillers)
+    def _copiers(self) -> list[Filler]:
+        return [filler for filler in self.fillers if filler.stage.is_async]
 
     def _start(self) -> None:
-        with self.b.loop(0, self._lead) as loop:
-            is_wanted = self.b.less(loop.index, self.steps)
-            self._issue(self._copies(loop.index, loop.index), is_wanted)
-            self._fetch(loop.index, is_wanted)(loop.index)
-            self._commit()
-        self._wait()
+        if self._copiers:
+            with self.b.loop(0, self.slots) as loop:
+                self._copy(loop.index, loop.index)
+        self._turn(partial(self._fetch(0), 0), pending=self.slots - 1)
 
-    def _copies(self, step: Index, slot: Index) -> list[Callable[[], None]]:
-        return [copy for filler in self.fillers if filler.stage.is_async for copy in filler.copies(step, slot)]
+    def _copy(self, step: Index, slot: Index) -> None:
+        """Past the last step the group is empty, so that waits keep their count."""
 
-    def _issue(self, copies: Sequence[Callable[[], None]], is_wanted: Condition) -> None:
-        def build() -> None:
-            for copy in copies:
-                copy()
+        def start() -> None:
+            for filler in self._copiers:
+                filler.copy(step, slot)
 
-        if copies:
-            self.b.branch(is_wanted, build)
+        if self._copiers:
+            self.b.branch(self.b.less(step, self.steps), start)
+            self.b.emit(AsyncCommitOp())
 
-    def _fetch(self, step: Index, is_wanted: Condition) -> Callable[[Index], None]:
-        fillers = [] if is_wanted is False else [filler for filler in self.fillers if not filler.stage.is_async]
-        deposits = [filler.fetch(step, is_wanted) for filler in fillers]
+    def _fetch(self, step: Index) -> Callable[[Index], None]:
+        loaders = [filler for filler in self.fillers if not filler.stage.is_async]
+        is_wanted = self.b.less(step, self.steps) if loaders else False
+        deposits = [] if is_wanted is False else [filler.fetch(step, is_wanted) for filler in loaders]
 
         def deposit(slot: Index) -> None:
             for each in deposits:
@@ -153,12 +127,9 @@ class Ring:
 
         return deposit
 
-    def _commit(self) -> None:
-        if self._is_async:
-            self.b.emit(AsyncCommitOp())
-
-    def _wait(self) -> None:
-        """Makes the oldest unread slot visible to the block."""
-        if self._is_async:
-            self.b.emit(AsyncWaitOp(self._lead - 1))
+    def _turn(self, deposit: Callable[[], None], pending: int | None = None) -> None:
+        """Makes the next slot visible to the block."""
+        deposit()
+        if self._copiers:
+            self.b.emit(AsyncWaitOp(max(0, self.slots - 2) if pending is None else pending))
         self.b.emit(gpu.BarrierOp())

@@ -183,4 +183,8 @@ def _repacking(product: Product, wishes: Wishes, gains: Callable[[Feed], bool]) 
 
 def _is_plain_matrix(feed: Feed) -> bool:
     operand = feed.operand
-    return feed.is_verbatim and operand.load is not None and operand.body.matrix(operand.load, *feed.axes) is not None
+    return (
+        feed.is_verbatim
+        and operand.plain_load is not None
+        and operand.body.matrix(operand.plain_load, *feed.axes) is not None
+    )

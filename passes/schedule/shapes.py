@@ -13,6 +13,7 @@ from vyre_dialect.isa.forms import Family
 from vyre_dialect.isa.targets import MAX_THREAD_REGISTERS, SECTOR_BYTES, SM_REGISTERS, WARP_SIZE, Capabilities
 from vyre_dialect.passes.schedule.body import Axis
 from vyre_dialect.passes.schedule.cooperative_kernel import LANES
+from vyre_dialect.passes.schedule.problem import Operand
 from vyre_dialect.passes.schedule.product import Feed, Product
 from vyre_dialect.passes.schedule.schedule import Fill, Path, Wishes
 
@@ -27,6 +28,7 @@ _FP8_FLUSH = 128  # of k
 _L2_BYTES_PER_CYCLE = 32  # for one SM
 _MEMORY_LATENCY = 700
 _LAUNCH_CYCLES = 4000
+_MOST_FILL_REGISTERS = 32
 _SPARE_REGISTERS = 40  # addresses and counters
 
 
@@ -88,7 +90,7 @@ class Model:
         if self.fill is Fill.NONE:
             return 0
         is_light = self._stage_bytes(shape) <= 12 * 1024
-        return min(self.steps(shape) + 1, (6 if is_light else 4) if self._has_async_copies else 2)
+        return min(max(2, self.steps(shape)), (6 if is_light else 4) if self._has_async_copies else 2)
 
     def sum_registers(self, shape: Shape) -> int:
         cells = shape.tile[0] * shape.tile[1] // (prod(shape.warps) * WARP_SIZE)
@@ -110,11 +112,11 @@ class Model:
         """Registers and instructions for each element of a, then of b."""
 
         def cost(feed: Feed) -> tuple[float, float]:
-            operand, width = feed.operand, min(feed.operand.width, 128 // feed.bits)
+            operand, width = feed.operand, min(feed.operand.cells_per_load, 128 // feed.bits)
             if self.fill is Fill.TMA or self._is_async(feed):
                 return 0, 0 if self.fill is Fill.TMA else 1 / width
             work = 0 if feed.is_verbatim else len(operand.ops) / 2
-            return max(1 / width, min(feed.bits, storage_bits(operand.type)) / 32), 3 / width + work
+            return max(1 / width, (operand.cell_bytes or self._bytes) / 4), 3 / width + work
 
         return [cost(feed) for feed in self.product.feeds[:2]]
 
@@ -123,6 +125,8 @@ class Model:
             yield tile[0], tile[1], tile[2]
             return
         row_bytes = {Path.WGMMA: (128,), Path.MMA: (128, 64, 32), Path.COOPERATIVE: (64, 32)}[self.path]
+        if any(size < self._bytes for _, size in self._sources):
+            row_bytes += (2 * row_bytes[0],)  # a narrow source needs a deeper stage for rows as long
         depths = [depth for size in row_bytes if (depth := int(size / self._bytes)) % self.unit[2] == 0]
         # Wide before tall, which wins the ties: the result's rows are contiguous.
         for n, m, k in combinations(_SIDES, _SIDES, depths):
@@ -153,8 +157,12 @@ class Model:
     def _stage_bytes(self, shape: Shape) -> float:
         return (shape.tile[0] + shape.tile[1]) * shape.tile[2] * self._bytes
 
+    def _fill_registers(self, shape: Shape) -> float:
+        m, n, k = shape.tile
+        return (m * self._fill_costs[0][0] + n * self._fill_costs[1][0]) * k / (prod(shape.warps) * WARP_SIZE)
+
     def _registers(self, shape: Shape) -> float:
-        (m, n, k), threads = shape.tile, prod(shape.warps) * WARP_SIZE
+        m, n, _ = shape.tile
         across = m // shape.warps[0], n // shape.warps[1]
         if self.path is Path.COOPERATIVE:
             operands = 4 * sum(side / lanes for side, lanes in zip(across, LANES, strict=True)) + self.sum_registers(
@@ -163,21 +171,34 @@ class Model:
         else:
             copies = {Path.WGMMA: 0}.get(self.path, 4 if self.product.form.family is Family.WMMA else 2)
             operands = copies * sum(across) * self.unit[2] * self._bytes / (4 * WARP_SIZE)
-        filling = (m * self._fill_costs[0][0] + n * self._fill_costs[1][0]) * k / threads
         is_scaled = len(self.product.feeds) > 2
-        return self.sum_registers(shape) + operands * (1.5 if is_scaled else 1) + filling + _SPARE_REGISTERS
+        return (
+            self.sum_registers(shape)
+            + operands * (1.5 if is_scaled else 1)
+            + self._fill_registers(shape)
+            + _SPARE_REGISTERS
+        )
 
     def _excess(self, shape: Shape) -> float:
-        """How many registers a thread would spill."""
+        """By how many registers a thread would spill, or its fill would outgrow what ptxas can keep in flight."""
         threads = prod(shape.warps) * WARP_SIZE
         most = 200 if self.path is Path.WGMMA else MAX_THREAD_REGISTERS
-        return max(0, self._registers(shape) - min(most, SM_REGISTERS // threads))
+        spilled = self._registers(shape) - min(most, SM_REGISTERS // threads)
+        return max(0, spilled, self._fill_registers(shape) - _MOST_FILL_REGISTERS)
 
     def _splits_sectors(self, shape: Shape) -> bool:
         """Whether a tile's rows or a warp's stores may be too short to fill a sector of global memory."""
-        m, stored = shape.tile[0], shape.tile[1] // shape.warps[1]
-        reads_short_rows = not self.product.feeds[0].is_k_major and m * self._bytes < SECTOR_BYTES
-        return reads_short_rows or stored < min(SECTOR_BYTES, self.sizes[Axis.N])
+        stored = shape.tile[1] // shape.warps[1]
+        return min(self._row_bytes(shape)) < SECTOR_BYTES or stored < min(SECTOR_BYTES, self.sizes[Axis.N])
+
+    def _row_bytes(self, shape: Shape) -> list[float]:
+        """How long the contiguous pieces are that a stage of a, then of b, reads from global memory."""
+        return [shape.tile[2 if each.is_k_major else side] * size for side, (each, size) in enumerate(self._sources)]
+
+    @cached_property
+    def _sources(self) -> list[tuple[Operand, float]]:
+        """a and b, each with the bytes that one of its cells takes in global memory."""
+        return [(feed.operand, feed.operand.cell_bytes or self._bytes) for feed in self.product.feeds[:2]]
 
     @cached_property
     def _multiply_adds_per_cycle(self) -> float:
@@ -198,11 +219,16 @@ class Model:
             read = warps * (m / shape.warps[0] + n / shape.warps[1])
         multiplying = m * n * k / self._multiply_adds_per_cycle / min(1, warps * resident / 4)
         reading = read * k * self._bytes / BANK_ROW_BYTES
-        loading = (min(m, sizes[Axis.M]) + min(n, sizes[Axis.N])) * k * self._bytes / _L2_BYTES_PER_CYCLE
+        fetched = sum(
+            min(cells, sizes[operand.axis]) * size * max(1, BANK_ROW_BYTES / row) ** 0.5  # part lines come slower
+            for cells, (operand, size), row in zip((m, n), self._sources, self._row_bytes(shape), strict=True)
+        )
+        loading = fetched * k / _L2_BYTES_PER_CYCLE
         filling = (m * self._fill_costs[0][1] + n * self._fill_costs[1][1]) * k / WARP_SIZE / min(4, warps * resident)
         if self.path is Path.WGMMA:
             loading /= 2  # TMA keeps more of L2's bandwidth busy
-        waiting = _MEMORY_LATENCY / (max(0.5, stages - 1) * resident)
+        lead = min(stages - 1, 1) if self._fill_registers(shape) else stages - 1
+        waiting = _MEMORY_LATENCY / (max(0.5, lead) * resident)
         # What overlaps does not overlap perfectly, and a lone warp on a scheduler hides less.
         slack = 0.15 * (reading + loading) + filling + (60 if warps * resident >= 8 else 120) / resident
         step = max(multiplying, reading, loading, waiting) + slack + (reading / resident if stages == 1 else 0)

@@ -31,12 +31,12 @@ def opaque_matrix(feed: Feed) -> Matrix | None:
     """The operand in global memory, if it is made of whole fragments that are aligned as `wmma` demands."""
     operand = feed.operand
     if (
-        operand.load is None
+        operand.plain_load is None
         or not feed.is_verbatim
         or any(operand.body.extent(axis).divisor % 16 for axis in feed.axes)
     ):
         return None
-    matrix = operand.body.matrix(operand.load, *feed.axes)
+    matrix = operand.body.matrix(operand.plain_load, *feed.axes)
     return matrix if matrix and matrix.is_aligned(WMMA_ALIGNMENT) else None
 
 
@@ -108,10 +108,10 @@ class Reader:
         """A fragment past the edge of m or n repeats the last one; its sums are never stored."""
         feed, operand, side = self.stage.feed, self.stage.feed.operand, self.form.m
         matrix = opaque_matrix(feed)
-        assert matrix is not None and operand.load is not None
+        assert matrix is not None and operand.plain_load is not None
         cell = self.tile.cell({**offsets, Axis.K: offsets[Axis.K] + step * self.stage.schedule.tile[2]})
         cell[operand.axis] = minimum(cell[operand.axis], operand.body.extent(operand.axis) - side)
-        start = operand.body.address(operand.load, cell)
+        start = operand.body.address(operand.plain_load, cell)
         return strided_view(self.b, matrix.root, start, [side, side], [matrix.row_stride, 1])
 
     def registers(self, slot: Index, k: int) -> dict[Corner, SSAValue]:

@@ -66,8 +66,9 @@ def build(b: Builder, product: Product, schedule: Schedule) -> gpu.LaunchOp:
         sums = [zeros] * (len(readers[0].origins) * len(readers[1].origins))
         if buffers:
             fillers = [Filler(b, stage, buffer, tile, thread) for stage, buffer in zip(stages, buffers, strict=True)]
-            sums = Ring(b, fillers, schedule.stages, tile.steps).run_reading_ahead(multiplier, sums)
-            if schedule.stages > 1:
+            reads_ahead = schedule.stages > 1
+            sums = Ring(b, fillers, schedule.stages, tile.steps).run(multiplier, sums, reads_ahead)
+            if reads_ahead:
                 b.emit(gpu.BarrierOp())  # the last step read ahead, and the slabs take the ring's place
             for buffer in buffers:
                 b.emit(memref.DeallocOp.get(buffer))

@@ -1,4 +1,4 @@
-"""Finishes a warpgroup's sums. Each warp passes its 16 rows through its own patch of shared memory, a panel at a time."""
+"""Finishes a warpgroup's sums. Each warp passes its 16 rows through its own shared memory, a panel at a time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ def patch_type(product: Product, schedule: Schedule) -> MemRefType:
 
 @dataclass(frozen=True)
 class BandWriter:
-    """`registers` of a band are as `wgmma` leaves them: for each 8 columns, a pair in row `lane // 4`, then 8 rows down."""
+    """A band's registers are as `wgmma` leaves them: for each 8 columns, a pair in row `lane // 4`, then 8 down."""
 
     b: Builder
     result: Result
@@ -130,7 +130,7 @@ class BandWriter:
         self._as_leader(TmaStoreOp(operands=operands), TmaCommitOp())
 
     def _store_pairs(self, pairs: Sequence[SSAValue], panel: int, is_wide: bool) -> None:
-        """Quads of 32 bytes in neighbouring rows would share banks, so odd rows store the other half of a panel first."""
+        """Quads of 32 bytes in neighbouring rows would share banks, so odd rows start with a panel's other half."""
         b, row = self.b, self.lane // 4
         half = len(pairs) // 2 if is_wide and tile_layout(memref_type(self.patch)).row_bytes == BANK_ROW_BYTES else 0
         is_odd = b.equal(row % 2, 1) if half else False

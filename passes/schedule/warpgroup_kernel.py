@@ -49,13 +49,13 @@ _PRODUCER_REGISTERS = 40
 def mapped_input(feed: Feed, form: MmaForm) -> Mapped | str:
     """The operand as TMA would load it for `form`, or what stands in the way."""
     operand = feed.operand
-    if operand.load is None or not feed.is_verbatim:
+    if operand.plain_load is None or not feed.is_verbatim:
         return "is computed on its way in"
     if feed.needs_rounding:
         return "must be rounded to tf32, which wgmma would do by truncation"
     if not feed.is_k_major and not form.takes_mn_major:
         return f"is {feed.element} without k contiguous"
-    return Mapped.of(operand.body, operand.load, feed.axes)
+    return Mapped.of(operand.body, operand.plain_load, feed.axes)
 
 
 def tensor_map_limits(product: Product, schedule: Schedule) -> list[tuple[Poly, int]]:
