@@ -12,34 +12,41 @@ from vyre_dialect.upstream.verify import verify_module
 
 
 def normalize(module: ModuleOp) -> None:
-    inliner = _Inliner(module)
+    plan = _Plan(module)
     for function in functions_of(module):
-        inliner.flatten(function, [])
-    for callee in inliner.called:
+        plan.measure(function, [])
+    for call, callee in plan.calls:
+        replace(call, copy_body(Builder(call), callee.regions[0].block, call.operands))
+    for callee in dict.fromkeys(callee for _, callee in plan.calls):
         if callee.get_attr_or_prop("sym_visibility") == StringAttr("private") or callee.parent_op() is not module:
             erase(callee)
     verify_module(module)  # for the limit on nesting
 
 
-class _Inliner:
+class _Plan:
+    """Orders the calls so that a function has none left when it is copied, and checks the limits before any work."""
+
     def __init__(self, module: ModuleOp) -> None:
-        self.called: dict[Operation, None] = {}
+        self.calls: list[tuple[func.CallOp, Operation]] = []
         self._named = {(op.parent_op(), op.get_attr_or_prop("sym_name")): op for op in functions_of(module)}
         self._sizes: dict[Operation, int] = {}
         self._budget = MAX_INLINED_OPS
 
-    def flatten(self, function: Operation, callers: list[Operation]) -> None:
-        if function in self._sizes:
-            return
-        for call in [op for op in function.walk() if isinstance(op, func.CallOp)]:
-            callee = self._callee(call, [*callers, function])
-            self.flatten(callee, [*callers, function])
-            self._budget -= self._sizes[callee]
-            if self._budget < 0:
-                raise error_at(call, f"inlining the calls makes more than the limit of {MAX_INLINED_OPS} ops")
-            replace(call, copy_body(Builder(call), callee.regions[0].block, call.operands))
-            self.called[callee] = None
-        self._sizes[function] = sum(1 for _ in function.walk())
+    def measure(self, function: Operation, callers: list[Operation]) -> int:
+        if function not in self._sizes:
+            self._sizes[function] = sum(self._size(op, [*callers, function]) for op in function.walk())
+        return self._sizes[function]
+
+    def _size(self, op: Operation, callers: list[Operation]) -> int:
+        if not isinstance(op, func.CallOp):
+            return 1
+        callee = self._callee(op, callers)
+        size = self.measure(callee, callers)
+        self._budget -= size
+        if self._budget < 0:
+            raise error_at(op, f"inlining the calls makes more than the limit of {MAX_INLINED_OPS} ops")
+        self.calls.append((op, callee))
+        return size
 
     def _callee(self, call: func.CallOp, callers: list[Operation]) -> Operation:
         keys = ((scope, call.callee.root_reference) for scope in ancestors(call))

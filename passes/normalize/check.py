@@ -1,9 +1,14 @@
 """Refuses, by name and place, whatever has no normal form."""
 
+from collections.abc import Callable
+
 from xdsl.dialects.builtin import (
     AffineMapAttr,
+    AnyFloat,
     ComplexType,
+    IndexType,
     IntegerAttr,
+    IntegerType,
     MemRefType,
     ModuleOp,
     NoneAttr,
@@ -13,7 +18,7 @@ from xdsl.dialects.builtin import (
     UnregisteredOp,
     VectorType,
 )
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from vyre_dialect.errors import CompileError
 from vyre_dialect.ir.diagnostics import error_at
@@ -43,14 +48,35 @@ _ADVICE = {
 _UNSTRUCTURED = "branches between blocks cannot be compiled; use scf, or run mlir-opt --lift-cf-to-scf"
 
 
+def values_of(op: Operation) -> list[SSAValue]:
+    """Those that the op defines: its results, and the arguments of its regions."""
+    return [*op.results, *(argument for block in blocks_of(op) for argument in block.args)]
+
+
 def check_input(op: Operation) -> None:
     """What the steps themselves could not work on."""
     if op.successors or any(len(region.blocks) > 1 for region in op.regions):
         branch = next((inner for inner in op.walk() if inner.successors), op)
         raise error_at(branch, f"{branch.name}: {_UNSTRUCTURED}")
-    for result in op.result_types:
-        if isinstance(result, VectorType) and result.get_num_scalable_dims():
-            raise error_at(op, f"{op.name}: scalable vectors cannot be compiled; give {result} a fixed length")
+    _check_types(op, _input_problem)
+
+
+def _check_types(op: Operation, problem_with: Callable[[Attribute], str | None]) -> None:
+    for value in values_of(op):
+        if problem := problem_with(value.type):
+            raise error_at(op, f"{op.name}: {value.type} cannot be compiled; {problem}")
+
+
+def _input_problem(type: Attribute) -> str | None:
+    if isinstance(type, UnrankedTensorType):
+        return "give it a rank"
+    if isinstance(element := element_of(type), ComplexType):
+        return "keep the real and imaginary parts apart"
+    if element is not type and not isinstance(element, AnyFloat | IntegerType | IndexType):
+        return "its elements must be numbers"
+    if isinstance(type, TensorType) and not isinstance(type.encoding, NoneAttr):
+        return "only dense tensors without an encoding can"
+    return "give it a fixed length" if isinstance(type, VectorType) and type.get_num_scalable_dims() else None
 
 
 def refusal(op: Operation) -> CompileError:
@@ -65,26 +91,18 @@ def check_normal_form(module: ModuleOp) -> None:
         if op.name not in _NORMAL_OPS and not op.name.startswith(_WHOLE_DIALECTS):
             raise refusal(op)
     for op in module.walk():
-        for value in (*op.results, *(argument for block in blocks_of(op) for argument in block.args)):
-            if problem := _problem_with(value.type):
-                raise error_at(op, f"{op.name}: {value.type} cannot be compiled; {problem}")
+        _check_types(op, _output_problem)
         if op.name.startswith(("scf.", "arith.")) and any(isinstance(type, MemRefType) for type in op.result_types):
             raise error_at(op, f"{op.name} picks a memref at run time; pick an index into one buffer instead")
         if isinstance(mode := op.attributes.get("roundingmode"), IntegerAttr) and mode.value.data:
             raise error_at(op, f"{op.name} can only round to nearest even")
 
 
-def _problem_with(type: Attribute) -> str | None:
-    if isinstance(type, UnrankedMemRefType | UnrankedTensorType):
+def _output_problem(type: Attribute) -> str | None:
+    if isinstance(type, UnrankedMemRefType):
         return "give it a rank"
-    if isinstance(element_of(type), ComplexType):
-        return "keep the real and imaginary parts apart"
-    if isinstance(type, TensorType):
-        return "this op takes no tensors"
     if not isinstance(type, MemRefType):
-        return None
-    if isinstance(element_of(type), VectorType | MemRefType):
-        return "make it a memref of numbers"
+        return "this op takes no tensors" if isinstance(type, TensorType) else None
     if not isinstance(type.memory_space, NoneAttr | IntegerAttr | AddressSpaceAttr):
         return "its memory space must be a number or a #gpu.address_space"
     return "write its layout as strided<[...]>" if isinstance(type.layout, AffineMapAttr) else None

@@ -15,7 +15,7 @@ from vyre_dialect.ir.fragment_ops import PackOp, UnpackOp
 from vyre_dialect.ir.types import FragmentType
 from vyre_dialect.isa.elements import TF32
 from vyre_dialect.isa.forms import Family, MmaForm, find_forms
-from vyre_dialect.passes.normalize.rewriting import blocks_of
+from vyre_dialect.passes.normalize.check import values_of
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.upstream.shapes import element_of, shape_of
 from vyre_dialect.upstream.syntax import split_mixed
@@ -88,6 +88,6 @@ def from_fragments(builder: Builder, fragments: Sequence[SSAValue], type: Attrib
 def retype(root: Operation, new_type: Callable[[SSAValue], Attribute | None]) -> None:
     """Changes the types of the values that pass through control flow."""
     for op in root.walk():
-        for value in (*op.results, *(argument for block in blocks_of(op) for argument in block.args)):
+        for value in values_of(op):
             if (type := new_type(value)) is not None:
                 Rewriter.replace_value_with_new_type(value, type)

@@ -10,10 +10,10 @@ from xdsl.dialects.builtin import AffineMapAttr, MemRefType, ModuleOp, TensorTyp
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 
-from vyre_dialect.passes.normalize.check import check_input, check_normal_form
+from vyre_dialect.passes.normalize.check import check_input, check_normal_form, values_of
 from vyre_dialect.passes.normalize.cleanup import clean_up
 from vyre_dialect.passes.normalize.effects import VIEW_OPS
-from vyre_dialect.passes.normalize.rewriting import blocks_of, erase, functions_of
+from vyre_dialect.passes.normalize.rewriting import erase, functions_of
 
 _ARRAYS, _AFFINE_LAYOUT, _CARRIED_BUFFER = "<arrays>", "<affine layout>", "<carried buffer>"
 
@@ -64,8 +64,7 @@ def _features(module: ModuleOp) -> set[str]:
     for op in module.walk():
         check_input(op)
         features.add(op.name)
-        for value in (*op.results, *(argument for block in blocks_of(op) for argument in block.args)):
-            features.add(_feature_of(op, value.type))
+        features.update(_feature_of(op, value.type) for value in values_of(op))
     return features
 
 

@@ -1,17 +1,19 @@
 """vyre-opt: reads MLIR, runs passes on it and prints the result, with the flags of xdsl-opt."""
 
 import argparse
+import atexit
 import dataclasses
 import difflib
 import gc
 import os
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib.metadata import version
 from io import StringIO
 from pathlib import Path
-from typing import TypeVar
+from types import NoneType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -33,6 +35,7 @@ Configurable = TypeVar("Configurable", bound=ArgSpecConvertible)
 
 _SEPARATOR = "// -----"
 _LONGEST_QUOTED_LINE = 200
+_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "a word or quoted text"}
 _FLAGS = {
     "--remarks": "say on stderr what became of each loop nest, and why",
     "--split-input-file": f"treat the pieces between `{_SEPARATOR}` lines as separate inputs",
@@ -70,13 +73,12 @@ def _argument_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = _argument_parser().parse_args(argv)
-    # Imports and IR are long-lived, so frequent collections would only rescan them.
-    gc.set_threshold(200_000, 50, 100)
+    if argv is None:  # The process is ours. Its imports and IR live to the end, so collecting would only rescan them.
+        gc.set_threshold(200_000, 50, 100)
+        atexit.register(gc.freeze)
     filename, text = "<stdin>" if options.input_file == "-" else str(Path(options.input_file)), ""
     try:
         if options.version:
-            from importlib.metadata import version
-
             print(f"vyre-opt {version('vyre-dialect')}, on xdsl {version('xdsl')}")
             return 0
         driver = _Driver(options)
@@ -202,10 +204,16 @@ def _configure(spec: ArgSpec, known: Mapping[str, Callable[[], type[Configurable
     except ValueError as error:
         for option, values in spec.parameters.items():
             if f"given {values}," in str(error) or not values:
-                wanted = re.sub(r"<class '(\w+)'>| \| None|typing\.", r"\1", str(fields[option.replace("_", "-")].type))
-                given = ArgSpec("", {option: values})
-                raise CompileError(f"{spec.name}{given}: {option} takes a value of type {wanted}") from None
+                wanted = _describe_type(get_type_hints(kind)[option.replace("-", "_")])
+                raise CompileError(f"{ArgSpec(spec.name, {option: values})}: {option} takes {wanted}") from None
         raise CompileError(f"{spec.name}: {error}") from None
+
+
+def _describe_type(type: Any) -> str:
+    parts = [part for part in get_args(type) if part not in (NoneType, ...)]
+    if get_origin(type) is tuple:
+        return f"values with commas between, each {_describe_type(parts[0])}"
+    return " or ".join(map(_describe_type, parts)) or _TYPE_NAMES.get(type, str(type))
 
 
 def _suggest(name: str, candidates: list[str], listed: list[str]) -> str:

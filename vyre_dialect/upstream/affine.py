@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     IndexType,
     IntegerAttr,
+    IntegerType,
     MemRefType,
     TensorType,
     UnitAttr,
@@ -290,6 +291,13 @@ def _parse_parallel(parser: Parser, op_type: type[Operation]) -> Operation:
 
 
 def _verify_parallel(op: affine.ParallelOp) -> None:
+    require(
+        all(
+            isinstance(groups.get_element_type(), IntegerType)
+            for groups in (op.lowerBoundsGroups, op.upperBoundsGroups)
+        ),
+        "the groups must be integers",
+    )
     lower, upper, rank = op.lowerBoundsMap.data, op.upperBoundsMap.data, len(op.body.block.args)
     _require_operands(upper, len(op.operands) - lower.num_dims - lower.num_symbols)
     for map, groups in ((lower, integers(op.lowerBoundsGroups)), (upper, integers(op.upperBoundsGroups))):

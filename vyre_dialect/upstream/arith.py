@@ -107,6 +107,7 @@ def _comparison(predicates: Sequence[str], kind: Any, what: str) -> Amendment:
         return op
 
     def verify(op: arith.CmpiOp | arith.CmpfOp) -> None:
+        require(len(op.operands) == 2, "expected two operands")
         lhs, rhs = op.operand_types
         require(
             lhs == rhs and isinstance(element_of(lhs), kind), lambda: f"it compares two {what}, not {lhs} and {rhs}"

@@ -156,6 +156,7 @@ def _print_launch(printer: Printer, op: gpu.LaunchOp) -> None:
 
 
 def _verify_launch(op: gpu.LaunchOp) -> None:
+    op.get_irdl_definition().verify(op)
     require(op.body.blocks, "the body is empty")
     ids = op.body.blocks[0].arg_types[:LAUNCH_INDEX_COUNT]
     require(ids == (INDEX,) * LAUNCH_INDEX_COUNT, f"the body must start with {LAUNCH_INDEX_COUNT} index arguments")
@@ -281,7 +282,7 @@ def _print_func(printer: Printer, op: gpu.FuncOp) -> None:
 
 
 def _verify_func(op: gpu.FuncOp) -> None:
-    require(isinstance(op.parent_op(), gpu.ModuleOp), "it must sit in a gpu.module")
+    op.get_irdl_definition().verify(op)
     require(op.body.blocks, "the body is empty")
     inputs = op.function_type.inputs.data
     require(op.body.blocks[0].arg_types[: len(inputs)] == inputs, "the body's arguments differ from the signature")

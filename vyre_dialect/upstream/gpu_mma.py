@@ -52,7 +52,7 @@ class MatrixType(ParametrizedAttribute, TypeAttribute):
             start, (shape, element) = parser.pos, parser.parse_ranked_shape()
             parser.parse_punctuation(",")
             role = parser.parse_str_literal()
-        if len(shape) != 2 or role not in ROLES:
+        if len(shape) != 2 or min(shape) <= 0 or role not in ROLES:
             parser.raise_error(f"expected two sizes, an element type and one of {', '.join(ROLES)}", start)
         return [*map(IntAttr, shape), element, StringAttr(role)]
 

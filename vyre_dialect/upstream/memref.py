@@ -4,6 +4,7 @@ from typing import Any
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
     AffineMapAttr,
     BoolAttr,
     IndexType,
@@ -18,7 +19,7 @@ from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, 
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from vyre_dialect.upstream.shapes import element_of, shape_of
+from vyre_dialect.upstream.shapes import element_of, integers, shape_of
 from vyre_dialect.upstream.supplement import Amendment, Supplement, always, declarative
 from vyre_dialect.upstream.syntax import (
     Delimiter,
@@ -145,6 +146,18 @@ def _verify_copy(op: Operation) -> None:
     require_same_shape(*op.operand_types)
 
 
+def _verify_reinterpret_cast(op: memref.ReinterpretCastOp) -> None:
+    op.verify_()
+    sizes, shape = integers(op.static_sizes), shape_of(op.result.type)
+    is_whole = len(integers(op.static_offsets)) == 1 and len(sizes) == len(integers(op.static_strides)) == len(shape)
+    require(is_whole, "expected one offset, and a size and a stride for each axis")
+    require(
+        all(DYNAMIC_INDEX in pair or pair[0] == pair[1] for pair in zip(sizes, shape, strict=True)),
+        "the sizes differ from the result's",
+    )
+    require(element_of(op.source.type) == element_of(op.result.type), "the element types differ")
+
+
 def _verify_cast(op: memref.CastOp) -> None:
     op.verify_()
     require_same_shape(op.source.type, op.dest.type)
@@ -164,6 +177,7 @@ SUPPLEMENT = Supplement(
         ),
         "memref.collapse_shape": Amendment(verify=verify_regrouping),
         "memref.expand_shape": Amendment(verify=verify_regrouping),
+        "memref.reinterpret_cast": Amendment(verify=_verify_reinterpret_cast),
         "memref.subview": Amendment(verify=verify_slice),
         "memref.atomic_rmw": Amendment(_parse_atomic, _print_atomic, _verify_atomic),
         "memref.global": Amendment(_parse_global, verify=_verify_global, prints_generically=always),

@@ -66,6 +66,7 @@ class _Parser(AttributeParser):
         self._input = Input(text, filename)
         self._filename = StringAttr(filename)
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self._op_start = 0
         self._first_uses: dict[str, int] = {}
 
     def parse_file(self) -> ModuleOp:
@@ -132,6 +133,13 @@ class _Parser(AttributeParser):
             self.raise_error(f"unknown op {name!r}: it is misspelled, or not one that vyre reads", self._op_start)
         return op_type
 
+    def _parse_custom_form(self, op_type: type[Operation]) -> Operation:
+        if parse := amendment_of(op_type.name).parse:
+            return parse(self, op_type)
+        if all("parse" not in vars(base) for base in op_type.__mro__ if base is not Operation):
+            self.raise_error(f"{op_type.name} is not an op that vyre reads in this form", self._op_start)
+        return op_type.parse(self)
+
     def parse_operation(self) -> Operation:
         start = self.pos
         bound = self._parse_op_result_list()
@@ -142,8 +150,7 @@ class _Parser(AttributeParser):
         if custom_name is None:
             op = self._parse_generic_operation(op_type)
         else:
-            parse = amendment_of(op_type.name).parse
-            op = parse(self, op_type) if parse else op_type.parse(self)
+            op = self._parse_custom_form(op_type)
             op.location = self.parse_optional_location() or UnknownLoc()
         self._parser_state.dialect_stack.pop()
         if not _can_be_opened(op.location):

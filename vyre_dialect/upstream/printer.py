@@ -55,6 +55,19 @@ class _Printer(Printer):
                 print_values(dense.get_values(), dense.get_shape())
         self.print_attribute(dense.type)
 
+    def print_operation_type(self, op: Operation) -> None:
+        """Without the location, which xDSL would put in the middle of `scf.while`."""
+        self.print_function_type(op.operand_types, op.result_types)
+
+    def print_op_with_default_format(self, op: Operation) -> None:
+        super().print_op_with_default_format(op)
+        self._print_location(op)
+
+    def _print_location(self, op: Operation) -> None:
+        if self.print_debuginfo:
+            self.print_string(" ")
+            self.print_attribute(op.location)
+
     def print_op(self, op: Operation) -> None:
         amendment = amendment_of(op.name)
         lossy = amendment.prints_generically is not None and amendment.prints_generically(op)
@@ -70,8 +83,6 @@ class _Printer(Printer):
         else:
             self.print_string(op.name)
             amendment.print(self, op)
-            if self.print_debuginfo:
-                self.print_string(" ")
-                self.print_attribute(op.location)
+            self._print_location(op)
         if isolated:
             self.exit_scope()

@@ -42,7 +42,9 @@ def enums_from_strings(items: Attribute | None, kind: Any) -> Attribute:
     """Custom forms write a list of enumeration cases as strings."""
     require(isinstance(items, ArrayAttr), "expected a list of iterator_types")
     cases = cast(ArrayAttr[Attribute], items)
-    return ArrayAttr(kind(kind.enum_type(case.data)) if isinstance(case, StringAttr) else case for case in cases)
+    known: dict[Attribute, Attribute] = {StringAttr(name.value): kind(name) for name in kind.enum_type}
+    require(all(case in known or isinstance(case, kind) for case in cases), "an iterator is parallel or reduction")
+    return ArrayAttr(known.get(case, case) for case in cases)
 
 
 def require(condition: object, message: str | Callable[[], str]) -> None:

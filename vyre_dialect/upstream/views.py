@@ -20,7 +20,7 @@ def groups_of(op: Operation) -> list[tuple[int, ...]]:
 def verify_regrouping(op: IRDLOperation) -> None:
     op.get_irdl_definition().verify(op)
     source, result = op.operands[0].type, op.results[0].type
-    few, many = sorted((shape_of(source), shape_of(result)), key=len)
+    few, many = map(shape_of, (source, result) if op.name.endswith("expand_shape") else (result, source))
     groups = groups_of(op)
     covered = [axis for group in groups for axis in group]
     require(
@@ -30,6 +30,10 @@ def verify_regrouping(op: IRDLOperation) -> None:
     for size, group in zip(few or [1], groups or [range(len(many))], strict=True):
         sizes = [many[axis] for axis in group]
         require(DYNAMIC_INDEX in (size, *sizes) or size == prod(sizes), f"an axis of {size} cannot hold sizes {sizes}")
+    if op.name.endswith("expand_shape"):
+        sizes = integers(op.properties["static_output_shape"])
+        is_whole = len(sizes) == len(shape_of(result)) and sizes.count(DYNAMIC_INDEX) == len(op.operands) - 1
+        require(is_whole, "output_shape must give each size of the result")
     require(element_of(source) == element_of(result), "the element types differ")
 
 

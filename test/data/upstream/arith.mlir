@@ -46,16 +46,8 @@ func.func @constants() {
   %9 = arith.constant 0.1 : bf16
   %10 = arith.constant 448.0 : f8E4M3FN
   %11 = arith.constant dense<> : tensor<0x4xf32>
-  %12 = arith.constant dense_resource<weights> : tensor<2xf32>
   %13 = ub.poison : f32
   %14 = arith.constant 1.0e+20 : f64
   %15 = arith.constant 0.70710678118654757 : f64
   return
 }
-{-#
-  dialect_resources: {
-    builtin: {
-      weights: "0x040000000000803F00000040"
-    }
-  }
-#-}

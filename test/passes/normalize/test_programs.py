@@ -10,3 +10,8 @@ ON_THE_HOST = programs("loops", "memrefs", "tensors", "vectors")
 @pytest.mark.parametrize("case", ON_THE_HOST, ids=str)
 def test_normal_form(case):
     check_normal_form(case)
+
+
+@pytest.mark.parametrize("case", ON_THE_HOST + programs("kernels"), ids=str)
+def test_compiled(case):
+    case.check()
