@@ -33,14 +33,14 @@ def _cube(element, layout, output=None):
 
 
 def _configs(depth):
-    return [((128, 256, depth), 8, 3), ((128, 128, depth), 4, 3)]
+    return [((128, 256, depth), 8, 3), ((256, 128, depth), 8, 3), ((128, 128, depth), 4, 3)]
 
 
 KERNELS = (
-    Kernel("f16", _cube("f16", "nn"), "sm_80", _configs(64)),
-    Kernel("bf16", _cube("bf16", "nn"), "sm_80", _configs(64)),
+    Kernel("f16", _cube("f16", "nn", "f16"), "sm_80", _configs(64)),
+    Kernel("bf16", _cube("bf16", "nn", "bf16"), "sm_80", _configs(64)),
     Kernel("i8", _cube("i8", "nt"), "sm_80", _configs(128)),
-    Kernel("fp8", _cube("f8E4M3FN", "nt"), "sm_89", [((128, 256, 64), 8, 3), ((128, 128, 128), 4, 3)]),
+    Kernel("fp8", _cube("f8E4M3FN", "nt", "bf16"), "sm_89", [((128, 256, 64), 8, 3), ((128, 128, 128), 4, 3)]),
     Kernel("tf32", _cube("f32", "nn"), "sm_80", _configs(32), tf32=True),
     Kernel("f32", _cube("f32", "nn"), "sm_80", [((128, 128, 16), 8, 3), ((64, 128, 16), 4, 3)]),
     Kernel("f16", _cube("f16", "nt", "f16"), "sm_90a", _configs(64)),

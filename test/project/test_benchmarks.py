@@ -1,4 +1,3 @@
-
 import pytest
 
 from benchmarks import without_gpu

@@ -10,8 +10,9 @@ LAYERS = (
     ("tools",),
     ("runtime",),
     ("passes", "backend", "sim"),
-    ("universe", "upstream"),
+    ("upstream",),
     ("ir",),
+    ("universe",),  # names everything, but imports it only on demand
     ("isa",),
     ("errors",),
 )
