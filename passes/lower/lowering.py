@@ -19,7 +19,7 @@ from vyre_dialect.passes.lower.code import Emitter, Operand, Parts, Register
 from vyre_dialect.passes.lower.index_code import IndexCode, width_of
 from vyre_dialect.passes.lower.packing import scalar_bits, widths
 from vyre_dialect.passes.lower.ranges import KernelIndices, Special
-from vyre_dialect.passes.symbolic.indices import integer_bits, is_index_arithmetic
+from vyre_dialect.passes.symbolic.indices import is_index_arithmetic
 from vyre_dialect.passes.symbolic.poly import Atom, Derived, Operator, Poly, Symbol
 
 # Lowers an op, and returns the registers of each result that has any.
@@ -93,11 +93,7 @@ class Lowering:
             return (self.index(value, 64),)
         if (known := self._parts.get(value)) is not None:
             return known
-        if integer_bits(value) is None:
-            assert self.emit.source
-            raise error_at(
-                self.emit.source, f"a {value.type} cannot be chosen at run time; choose among its subscripts"
-            )
+        # What is left is the index of a loop over integers.
         counter = self.index(value, max(32, scalar_bits(value.type)))
         return (integers.narrowed(self.emit, counter, value.type),)
 
@@ -108,21 +104,23 @@ class Lowering:
         return self.index_code.value(self.indices.of(value), bits)
 
     def registers(self, value: SSAValue) -> list[Register]:
-        return [
-            self.emit.register(part, bits) for part, bits in zip(self.parts(value), widths(value.type), strict=True)
-        ]
+        parts = self.parts(value)
+        if len(registers := [part for part in parts if isinstance(part, Register)]) == len(parts):
+            return registers
+        return [self.emit.register(part, bits) for part, bits in zip(parts, widths(value.type), strict=True)]
 
     def variables(self, values: Sequence[SSAValue]) -> list[list[Register]]:
         """Fresh registers for values that control flow sets."""
-        for value in values:
-            if not isinstance(value.type, IntegerType | IndexType | AnyFloat | VectorType | MatrixType):
-                assert self.emit.source
-                raise error_at(
-                    self.emit.source, f"a {value.type} cannot be chosen at run time; choose among its subscripts"
-                )
         return [[self.emit.fresh(bits) for bits in self.widths(value)] for value in values]
 
     def widths(self, value: SSAValue) -> list[int]:
+        """Of the registers that hold a value which is chosen at run time."""
+        if not isinstance(value.type, IntegerType | IndexType | AnyFloat | VectorType | MatrixType):
+            assert self.emit.source
+            raise error_at(
+                self.emit.source,
+                f"a {value.type} cannot be chosen at run time; choose among the subscripts of one buffer",
+            )
         return [width_of(self.indices.of(value))] if isinstance(value.type, IndexType) else widths(value.type)
 
     def parts_as(self, value: SSAValue, bits: int) -> Parts:

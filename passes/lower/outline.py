@@ -57,6 +57,9 @@ def outline_kernels(module: ModuleOp) -> list[Kernel]:
     for kernel in found:
         if len(kernel.op.body.blocks) != 1:
             raise error_at(kernel.op, "a kernel has one block; write its control flow with scf")
+        for name in ("known_block_size", "known_grid_size"):  # as upstream spells them
+            if name in kernel.op.attributes:
+                kernel.op.attributes[f"gpu.{name}"] = kernel.op.attributes.pop(name)
         if not has_host:
             _add_host_function(module, kernel, symbols)
         _note_sizes(kernel, indices)

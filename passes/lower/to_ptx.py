@@ -34,6 +34,7 @@ from vyre_dialect.passes.lower.lowering import Lowering
 from vyre_dialect.passes.lower.outline import outline_kernels
 from vyre_dialect.passes.lower.uniformity import check_uniformity
 from vyre_dialect.passes.symbolic.indices import Indices
+from vyre_dialect.passes.symbolic.poly import Poly
 
 RULES = {
     name: rule
@@ -88,13 +89,13 @@ class _Module:
         self._shared_alignment = 0
 
     def add(self, kernel: Kernel) -> None:
-        op, name, block_sizes = kernel.op, self._entry_name(kernel.op), self._block_sizes(kernel)
+        op, name, thread_counts = kernel.op, self._entry_name(kernel.op), self._thread_counts(kernel)
         lowering = Lowering(op, self._target, RULES)
         emit, buffers = lowering.emit, lowering.buffers
         emit.source = op
         parameters = signature.Parameters(lowering, kernel, name)
         lowering.lower_block(op.body.block)
-        check_uniformity(op, lowering.indices, block_sizes)
+        check_uniformity(op, lowering.indices, thread_counts)
         emit.effect("ret")
         code, registers = assemble(emit, self._files)
         properties = {
@@ -121,19 +122,25 @@ class _Module:
         self._names.add(name)
         return name
 
-    def _block_sizes(self, kernel: Kernel) -> list[list[int]]:
-        """The sizes that are known, of the blocks that the kernel runs in."""
-        asked = [[self._host.of(size).constant for size in kernels.block_of(launch)] for launch in kernel.launches]
-        known = [[size for size in sizes if size is not None] for sizes in asked if None not in sizes]
-        known += [list(kernel.op.known_block_size.get_values())] if kernel.op.known_block_size else []
-        for sizes in known:
-            if len(sizes) != 3 or min(sizes) < 1 or prod(sizes) > MAX_BLOCK_THREADS or sizes[2] > MAX_BLOCK_Z:
+    def _thread_counts(self, kernel: Kernel) -> list[Poly]:
+        """Of the blocks that the kernel runs in."""
+        shapes = [[self._host.of(size) for size in kernels.block_of(launch)] for launch in kernel.launches]
+        if known := kernel.op.known_block_size:
+            shapes.append([Poly.of(size) for size in known.get_values()])
+        for sizes in shapes:
+            least = [max(1, size.low) for size in sizes]
+            if (
+                len(sizes) != 3
+                or min(size.high for size in sizes) < 1
+                or prod(least) > MAX_BLOCK_THREADS
+                or least[2] > MAX_BLOCK_Z
+            ):
                 raise error_at(
                     kernel.op,
                     f"a block cannot be {tuple(sizes)}; give three positive sizes, with at most {MAX_BLOCK_THREADS} "
                     f"threads in all and {MAX_BLOCK_Z} along z",
                 )
-        return known
+        return [x * y * z for x, y, z in shapes]
 
     def finish(self) -> ptx.ModuleOp:
         properties: dict[str, Attribute] = {

@@ -19,8 +19,8 @@ from vyre_dialect.passes.symbolic.poly import Index, Poly, Symbol
 _VARYING = frozenset(["memref.atomic_rmw", "vyre.unpack", "vyre.ldmatrix"])
 
 
-def check_uniformity(kernel: gpu.FuncOp, indices: KernelIndices, block_sizes: Sequence[Sequence[int]]) -> None:
-    """`block_sizes` are the known ones among those that the kernel is launched with."""
+def check_uniformity(kernel: gpu.FuncOp, indices: KernelIndices, thread_counts: Sequence[Poly]) -> None:
+    """`thread_counts` are those of the blocks that the kernel is launched with."""
     analyses: dict[int, _Uniformity] = {}
     checked: set[tuple[Block | None, int]] = set()
     for op in kernel.walk():
@@ -28,7 +28,7 @@ def check_uniformity(kernel: gpu.FuncOp, indices: KernelIndices, block_sizes: Se
             continue
         checked.add((op.parent, op.lanes))
         group = "warp" if op.lanes == WARP_SIZE else "warpgroup"
-        if partial := [prod(sizes) for sizes in block_sizes if prod(sizes) % op.lanes]:
+        if partial := [count.constant or "an unknown number of" for count in thread_counts if count.divisor % op.lanes]:
             raise error_at(
                 op,
                 f"{op.name} needs whole {group}s, and the block has {partial[0]} threads; use a multiple of {op.lanes}",
@@ -108,7 +108,7 @@ class _Uniformity:
         elif isinstance(op, arith.CmpiOp) and (inputs := self._comparison_inputs(op)) is not None:
             yield from inputs
         elif op is not None and op.name == "gpu.shuffle":
-            is_broadcast = value.index == 0 and str(op.properties["mode"]).endswith("idx>")
+            is_broadcast = value.index == 0 and self._lane.high < WARP_SIZE and "idx" in str(op.properties["mode"])
             yield from op.operands[1:] if is_broadcast else op.operands if value.index == 0 else [self]
         elif op is not None and isinstance(value, OpResult):
             yield from [self] if op.name in _VARYING or _is_private(op) else op.operands

@@ -1,16 +1,24 @@
 """How a WGSL kernel is called. The printer and the device both follow this.
 
-Binding 0 is a uniform of 4-byte words: `GRID_FIELDS`, then each parameter that is no pointer, as an i32 or an f32.
-The buffers follow from binding 1, in order.
+Binding 0 is a uniform of 4-byte words: `LAUNCH_FIELDS`, then each parameter that is no pointer, as an i32 or an f32.
+The buffers follow from binding 1, in order, and after them comes one word that is set if a loop was cut short.
 """
 
 import re
 
 # A grid that one dispatch cannot cover takes several, each of which is told where it starts.
-GRID_FIELDS = tuple(f"{name}_{axis}" for name in ("first_block", "grid") for axis in "xyz")
+LAUNCH_FIELDS = (*(f"{name}_{axis}" for name in ("first_block", "grid") for axis in "xyz"), "probe_turns")
+# Mesa's CPU driver silently ends every loop once a thread has made 65,535 turns in all. So a kernel with loops
+# ends with one more, of this many turns, and checks that it made them.
+PROBE_TURNS = 2
 INDEX_LIMIT = 1 << 31  # an index is an i32
 
 
 def entry_name(symbol: str) -> str:
     """Different symbols get different names, none of them a word of WGSL."""
     return "run_" + re.sub(r"[^A-Za-z0-9_]|U", lambda match: f"U{ord(match[0]):x}_", symbol)
+
+
+def shared_bytes_note(symbol: str) -> str:
+    """The start of the comment that gives a kernel's shared memory, which `wgpu` does not hold to the limit itself."""
+    return f"// Shared bytes of {entry_name(symbol)}: "

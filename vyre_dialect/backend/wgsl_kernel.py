@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import count
-from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from xdsl.dialects import arith, gpu, memref, scf
@@ -14,51 +12,24 @@ from xdsl.dialects.builtin import (
     FloatAttr,
     IntegerAttr,
     MemRefType,
-    NoneAttr,
-    StridedLayoutAttr,
     VectorType,
 )
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 from xdsl.utils.type import get_element_type_or_self
 
 from vyre_dialect.backend import wgsl_scalars
-from vyre_dialect.backend.wgsl_abi import GRID_FIELDS, entry_name
-from vyre_dialect.ir.abi import memref_parameters, memref_type, storage_bits
+from vyre_dialect.backend.wgsl_abi import entry_name, shared_bytes_note
+from vyre_dialect.backend.wgsl_memory import Memory, Number, View, times
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.effects import is_read, is_written
-from vyre_dialect.ir.memory_space import is_shared
-from vyre_dialect.ir.types import ArrangementAttr, tile_layout
-from vyre_dialect.isa.arrangements import Arrangement
 
 if TYPE_CHECKING:
     from xdsl.dialects import vector
 
 Elements = Sequence[str]  # the names that hold a value
-Number = int | str
 
 _MAX_VECTOR_ELEMENTS = 4096
-
-
-@dataclass(frozen=True)
-class _View:
-    array: str
-    offset: Number
-    sizes: Sequence[Number]
-    strides: Sequence[Number]
-
-
-def _times(lhs: Number, rhs: Number) -> Number:
-    if isinstance(lhs, int) and isinstance(rhs, int):
-        return lhs * rhs
-    return lhs if rhs == 1 else rhs if lhs == 1 else f"{lhs} * {rhs}"
-
-
-def _row_major(sizes: Sequence[Number]) -> list[Number]:
-    strides: list[Number] = [1] * len(sizes)
-    for axis in reversed(range(len(sizes) - 1)):
-        strides[axis] = _times(strides[axis + 1], sizes[axis + 1])
-    return strides
 
 
 def _passed(block: Block) -> Sequence[SSAValue]:
@@ -66,8 +37,6 @@ def _passed(block: Block) -> Sequence[SSAValue]:
 
 
 class KernelPrinter:
-    """`prefix` sets this kernel's variables apart from those of the others in the shader."""
-
     def __init__(self, kernel: gpu.FuncOp, prefix: str) -> None:
         if not kernel.known_block_size:
             raise error_at(kernel, "WGSL fixes a block's size when compiling; launch with constant sizes")
@@ -78,22 +47,21 @@ class KernelPrinter:
             for value in kernel.body.block.args
             if isinstance(value.type, MemRefType)
         )
-        self._globals: list[str] = []
-        self._fields = [f"{name}: i32" for name in GRID_FIELDS]
+        self._memory = Memory(prefix)
         self._body: list[str] = []
         self._indent = "    "
         self._numbers = count()
         self._values: dict[SSAValue, Elements] = {}
-        self._views: dict[SSAValue, _View] = {}
 
     def lines(self) -> list[str]:
         for argument in self._kernel.body.block.args:
             self._receive(argument)
         self._block(self._kernel.body.block)
+        if any(isinstance(op, scf.ForOp | scf.WhileOp) for op in self._kernel.walk()):
+            self._probe_loops()
         return [
-            f"struct {self._prefix}_Arguments {{ {', '.join(self._fields)} }}",
-            f"@group(0) @binding(0) var<uniform> {self._prefix}: {self._prefix}_Arguments;",
-            *self._globals,
+            f"{shared_bytes_note(self._kernel.sym_name.data)}{self._memory.shared_bytes}",
+            *self._memory.declarations(),
             f"@compute @workgroup_size({', '.join(map(str, self._block_size))})",
             f"fn {entry_name(self._kernel.sym_name.data)}("
             "@builtin(workgroup_id) block: vec3<u32>, @builtin(local_invocation_id) thread: vec3<u32>) {",
@@ -244,6 +212,12 @@ class KernelPrinter:
                     self._assign(results, _passed(block))
         return results
 
+    def _probe_loops(self) -> None:
+        flag, turns = self._memory.add_binding("cut_short", "i32", is_writable=True), f"{self._prefix}.probe_turns"
+        self._line("var turns = 0;")
+        self._line(f"loop {{ turns += 1; if (turns >= {turns}) {{ break; }} }}")
+        self._line(f"if (turns != {turns}) {{ {flag} = 1; }}")
+
     def _barrier(self, op: Operation) -> None:
         """A block's threads may also hand each other data through a buffer that they write."""
         self._line("workgroupBarrier();")
@@ -252,60 +226,18 @@ class KernelPrinter:
 
     # Memory
 
-    def _field(self, type: str) -> str:
-        self._fields.append(f"{(name := f'p{len(self._fields) - len(GRID_FIELDS)}')}: {type}")
-        return f"{self._prefix}.{name}"
-
-    def _receive(self, argument: BlockArgument) -> None:
-        if not isinstance(argument.type, MemRefType):
-            type = wgsl_scalars.type_name(self._op, argument.type)
-            self._values[argument] = [self._let(f"{type}({self._field('f32' if type[0] == 'f' else 'i32')})")]
-            return
-        type, array = memref_type(argument), f"{self._prefix}_buffer{len(self._globals)}"
-        if type.element_type.name == "index" or storage_bits(type.element_type) < 16:
-            raise error_at(self._op, f"WGSL has no buffers of {type.element_type}; use f32, f16 or i32")
-        access = "read_write" if is_written(argument) else "read"
-        self._globals.append(
-            f"@group(0) @binding({len(self._globals) + 1}) var<storage, {access}> {array}: "
-            f"array<{wgsl_scalars.type_name(self._op, type.element_type)}>;"
-        )
-        given = {(field.kind, field.axis): self._field("i32") for field in memref_parameters(type)[1:]}
-        self._views[argument] = self._root_view(array, type, given)
-
-    def _root_view(self, array: str, type: MemRefType, given: dict[tuple[str, int], str]) -> _View:
-        sizes = [given.get(("size", axis), size) for axis, size in enumerate(type.get_shape())]
-        layout = type.layout
-        if isinstance(layout, StridedLayoutAttr):
-            strides = [given.get(("stride", axis), step or 0) for axis, step in enumerate(layout.get_strides())]
-            return _View(array, given.get(("offset", 0), layout.get_offset() or 0), sizes, strides)
-        if not isinstance(layout, NoneAttr | ArrangementAttr):
-            raise error_at(self._op, f"the layout {layout} is not supported; use strided<...>")
-        # A swizzle serves tensor cores, so such a stage lies in order here.
-        is_padded = isinstance(layout, ArrangementAttr) and layout.arrangement is Arrangement.PADDED
-        pitch = [tile_layout(type).pitch * 8 // storage_bits(type.element_type)] if is_padded else sizes[-1:]
-        return _View(array, 0, sizes, _row_major([*sizes[:-1], *pitch]))
+    def _receive(self, argument: SSAValue) -> None:
+        if isinstance(argument.type, MemRefType):
+            self._memory.receive(self._kernel, argument)
+        else:
+            type = wgsl_scalars.type_name(self._kernel, argument.type)
+            self._values[argument] = [
+                self._let(f"{type}({self._memory.add_field('f32' if type[0] == 'f' else 'i32')})")
+            ]
 
     def _allocate(self, op: Operation) -> None:
-        type, array = memref_type(op.results[0]), f"{self._prefix}_memory{next(self._numbers)}"
-        if DYNAMIC_INDEX in type.get_shape() or op.operands:
-            raise error_at(op, "WGSL sizes a kernel's own buffers when compiling; replace each ?")
-        view = self._views[op.results[0]] = self._root_view(array, type, {})
-        last = int(view.offset) + sum(
-            (int(n) - 1) * int(step) for n, step in zip(view.sizes, view.strides, strict=True)
-        )
-        element = wgsl_scalars.type_name(op, type.element_type)
-        declared = f"{array}: array<{element}, {last + 1 if prod(type.get_shape()) else 1}>;"
-        if is_shared(type):
-            self._globals.append(f"var<workgroup> {declared}")
-        else:
-            self._line(f"var {declared}")
-
-    def _view(self, buffer: SSAValue) -> _View:
-        if buffer not in self._views:
-            raise error_at(
-                self._op, "this buffer is chosen at run time; index one buffer, or branch around each access"
-            )
-        return self._views[buffer]
+        if declaration := self._memory.allocate(op):
+            self._line(declaration)
 
     def _reinterpret(self, op: memref.ReinterpretCastOp) -> None:
         given = map(self._scalar, op.operands[1:])
@@ -313,29 +245,26 @@ class KernelPrinter:
             [next(given) if number == DYNAMIC_INDEX else number for number in numbers.get_values()]
             for numbers in (op.static_offsets, op.static_sizes, op.static_strides)
         )
-        self._views[op.result] = _View(self._view(op.source).array, offsets[0], sizes, strides)
+        self._memory.views[op.result] = View(self._memory.view(self._op, op.source).array, offsets[0], sizes, strides)
 
     def _metadata(self, op: memref.ExtractStridedMetaDataOp) -> Sequence[Elements]:
-        view = self._view(op.source)
-        self._views[op.base_buffer] = _View(view.array, 0, (), ())
+        view = self._memory.view(self._op, op.source)
+        self._memory.views[op.base_buffer] = View(view.array, 0, (), ())
         return [(), *([self._let(self._number(number))] for number in (view.offset, *view.sizes, *view.strides))]
 
     def _dim(self, op: memref.DimOp) -> Sequence[Elements]:
-        size, *others = map(self._number, self._view(op.source).sizes)
+        size, *others = map(self._number, self._memory.view(self._op, op.source).sizes)
         for axis, other in enumerate(others, 1):
             size = f"select({size}, {other}, {self._scalar(op.index)} == {axis})"
         return [[self._let(size)]]
 
     def _cells(self, buffer: SSAValue, subscripts: Sequence[SSAValue], length: int) -> list[str]:
-        view = self._view(buffer)
-        steps = (
-            _times(self._scalar(subscript), step) for subscript, step in zip(subscripts, view.strides, strict=True)
-        )
-        first = " + ".join(str(term) for term in (view.offset, *steps) if term != 0) or "0"
+        view = self._memory.view(self._op, buffer)
+        first = view.place([self._scalar(subscript) for subscript in subscripts])
         if length == 1:
             return [f"{view.array}[{first}]"]
         first = self._let(first)
-        return [f"{view.array}[{first} + {_times(place, view.strides[-1])}]" for place in range(length)]
+        return [f"{view.array}[{first} + {times(place, view.strides[-1])}]" for place in range(length)]
 
     def _load(self, op: Operation) -> Sequence[Elements]:
         return [[self._let(cell) for cell in self._cells(op.operands[0], op.operands[1:], self._length(op.results[0]))]]

@@ -117,14 +117,13 @@ _FLOAT = {
     "arith.minnumf": "or_number({0}, {1}, min({0}, {1}))",
     **dict.fromkeys(("math.fma", "vector.fma"), "fma({0}, {1}, {2})"),
     **{f"math.{name}": f"{name}({{0}})" for name in ("floor", "ceil", "trunc", "sqrt", "exp", "exp2", "log", "log2")},
-    **{
-        f"math.{a}{name}{h}": f"{a}{name}{h}({{0}})"
-        for name in ("sin", "cos", "tan")
-        for a in ("", "a")
-        for h in ("", "h")
-    },
+    **{f"math.{name}": f"{name}({{0}})" for name in ("sin", "cos", "tan", "asin", "acos", "atan", "cosh")},
     **{f"math.{name}": f"{name}_of({{0}})" for name in ("tanh", "erf", "expm1", "log1p")},
     "math.atan2": "atan2({0}, {1})",
+    "math.sinh": "0.5 * (expm1_of({0}) - expm1_of(-{0}))",
+    "math.asinh": "with_sign(log1p_of(abs({0}) + {0} * {0} / (1.0 + sqrt({0} * {0} + 1.0))), {0})",
+    "math.acosh": "log1p_of({0} - 1.0 + sqrt({0} - 1.0) * sqrt({0} + 1.0))",
+    "math.atanh": "0.5 * (log1p_of({0}) - log1p_of(-{0}))",
     "math.cbrt": "with_sign(pow(abs({0}), 1.0 / 3.0), {0})",
     "math.copysign": "with_sign({0}, {1})",
     "math.log10": f"log2({{0}}) * {math.log10(2)}",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cache
 from itertools import product
 
 from vyre_dialect.isa.elements import (
@@ -210,6 +211,7 @@ def _wgmma_forms() -> Iterator[MmaForm]:
 FORMS = (*_float_forms(), *_integer_forms(), *_minifloat_forms(), *_scaled_forms(), *_wmma_forms(), *_wgmma_forms())
 
 
+@cache
 def find_forms(family: Family, shape: tuple[int, int, int], a: Element, b: Element, acc: Element) -> list[MmaForm]:
     """The rows with this shape and these types. They differ in saturation, kind or scaling."""
     m, n, k = shape

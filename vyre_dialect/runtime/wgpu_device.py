@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from vyre_dialect.backend.wgsl_abi import INDEX_LIMIT, entry_name
+from vyre_dialect.backend.wgsl_abi import INDEX_LIMIT, PROBE_TURNS, entry_name, shared_bytes_note
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.targets import Capabilities
 from vyre_dialect.runtime.device import Device, Dim3, Launch, Pointer, Scalar
@@ -72,7 +72,7 @@ def _shader(device: Any, wgsl: str) -> Any:
 @lru_cache(maxsize=256)
 def _pipeline(device: Any, shader: Any, entry: str, written: tuple[bool, ...]) -> tuple[Any, Any]:
     """A kernel's pipeline and the layout of its bindings."""
-    kinds = ["uniform", *("storage" if is_written else "read-only-storage" for is_written in written)]
+    kinds = ["uniform", *("storage" if is_written else "read-only-storage" for is_written in written), "storage"]
     entries = [
         {"binding": binding, "visibility": _wgpu().ShaderStage.COMPUTE, "buffer": {"type": kind}}
         for binding, kind in enumerate(kinds)
@@ -101,12 +101,14 @@ def dispatches(grid: Dim3, most: int) -> Iterator[tuple[tuple[int, ...], tuple[i
 
 class WgpuDevice(Device):
     def __init__(self, wgsl: str, target: Capabilities) -> None:
+        self._wgsl = wgsl
         self._device = open_device(target.arch)
         self._limits: dict[str, int] = self._device.limits
         self._buffers: dict[int, Any] = {}
         self._addresses = count(_ADDRESS_STEP, _ADDRESS_STEP)
         with _reported():
             self._shader = _shader(self._device, wgsl)
+        self._cut_short = self._buffers[self.allocate(_WORD, "a flag")]
 
     def allocate(self, size: int, name: str) -> int:
         most = min(self._limits["max-storage-buffer-binding-size"], self._limits["max-buffer-size"], INDEX_LIMIT)
@@ -129,6 +131,11 @@ class WgpuDevice(Device):
         return address
 
     def read(self, address: int, start: int, size: int) -> Bytes:
+        if any(self._device.queue.read_buffer(self._cut_short)):
+            raise LaunchError(
+                "this WebGPU adapter ended a thread's loops early, as Mesa's CPU driver does after 65,535 turns; "
+                "use smaller sizes or another adapter"
+            )
         if not size:
             return np.empty(0, np.uint8)
         before = start % _WORD
@@ -143,7 +150,9 @@ class WgpuDevice(Device):
     def launch(self, launch: Launch) -> None:
         device, pointers = self._device, [each for each in launch.parameters if isinstance(each, Pointer)]
         self._require_within("compute-invocations-per-workgroup", prod(launch.block), "threads in a block")
-        self._require_within("storage-buffers-per-shader-stage", len(pointers), "buffers")
+        self._require_within("storage-buffers-per-shader-stage", len(pointers) + 1, "buffers")
+        shared_bytes = self._wgsl.partition(shared_bytes_note(launch.entry))[2].partition("\n")[0]
+        self._require_within("compute-workgroup-storage-size", int(shared_bytes or 0), "bytes of shared memory")
         words = b"".join(_word(each) for each in launch.parameters if isinstance(each, Scalar))
         with _reported():
             written = tuple(pointer.written for pointer in pointers)
@@ -152,9 +161,9 @@ class WgpuDevice(Device):
             compute = encoder.begin_compute_pass()
             compute.set_pipeline(pipeline)
             for first, size in dispatches(launch.grid, self._limits["max-compute-workgroups-per-dimension"]):
-                arguments = struct.pack("<6i", *first, *launch.grid) + words
+                arguments = struct.pack("<7i", *first, *launch.grid, PROBE_TURNS) + words
                 uniform = device.create_buffer_with_data(data=arguments, usage=_wgpu().BufferUsage.UNIFORM)
-                buffers = [uniform, *(self._buffers[pointer.buffer.address] for pointer in pointers)]
+                buffers = [uniform, *(self._buffers[pointer.buffer.address] for pointer in pointers), self._cut_short]
                 entries = [{"binding": n, "resource": {"buffer": buffer}} for n, buffer in enumerate(buffers)]
                 compute.set_bind_group(0, device.create_bind_group(layout=layout, entries=entries))
                 compute.dispatch_workgroups(*size)

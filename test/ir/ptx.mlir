@@ -1,0 +1,132 @@
+// RUN: vyre-opt %s --split-input-file --verify-diagnostics | filecheck %s
+
+// CHECK: ptx.module "sm_80" version "7.0" shared_alignment 16 files ["a.mlir"] {
+// CHECK-NEXT: ptx.entry "spin" [".u64 p"] directives [".reqntid 32"] declares [".reg .pred %p<1>"] notes ["a note"] {
+// CHECK-NEXT: ptx.label "$top"
+// CHECK-NEXT: ptx.loc 1, 2, 3
+// CHECK-NEXT: ptx.inst "bra" "$top" if "!%p0"
+// CHECK-NEXT: ptx.inst "ret"
+ptx.module "sm_80" version "7.0" shared_alignment 16 files ["a.mlir"] {
+  ptx.entry "spin" [".u64 p"] directives [".reqntid 32"] declares [".reg .pred %p<1>"] notes ["a note"] {
+    ptx.label "$top"
+    ptx.loc 1, 2, 3
+    ptx.inst "bra" "$top" if "!%p0"
+    ptx.inst "ret"
+  }
+}
+
+// -----
+
+// CHECK: error: {{.*}}'wgpu' is no PTX target
+ptx.module "wgpu" version "7.0" {
+  ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
+    ptx.inst "ret"
+  }
+}
+
+// -----
+
+// CHECK: error: {{.*}}'new' is not a version
+ptx.module "sm_80" version "new" {
+  ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
+    ptx.inst "ret"
+  }
+}
+
+// -----
+
+// CHECK: error: {{.*}}it holds only kernels
+ptx.module "sm_80" version "7.0" {
+  ptx.inst "ret"
+}
+
+// -----
+
+// CHECK: error: {{.*}}'two words' is not a PTX name
+ptx.module "sm_80" version "7.0" {
+  ptx.entry "two words" [] directives [] declares [] notes [] {
+    ptx.inst "ret"
+  }
+}
+
+// -----
+
+// CHECK: error: {{.*}}is not one phrase of PTX
+ptx.module "sm_80" version "7.0" {
+  ptx.entry "main" [] directives [] declares [".reg .b32 %r; exit"] notes [] {
+    ptx.inst "ret"
+  }
+}
+
+// -----
+
+// CHECK: error: {{.*}}it holds only ptx.inst, ptx.label and ptx.loc
+ptx.module "sm_80" version "7.0" {
+  ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
+    gpu.barrier
+  }
+}
+
+// -----
+
+// CHECK: error: {{.*}}%r1 is not declared
+ptx.module "sm_80" version "7.0" {
+  ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
+    ptx.inst "mov.b32" "%r0, %r1"
+  }
+}
+
+// -----
+
+// CHECK: error: {{.*}}two labels share a name
+ptx.module "sm_80" version "7.0" {
+  ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
+    ptx.label "$top"
+    ptx.label "$top"
+  }
+}
+
+// -----
+
+// CHECK: error: {{.*}}there is no label '$top' to branch to
+ptx.module "sm_80" version "7.0" {
+  ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
+    ptx.inst "bra" "$top"
+  }
+}
+
+// -----
+
+// CHECK: error: {{.*}}'1st' is not a PTX name
+ptx.module "sm_80" version "7.0" {
+  ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
+    ptx.label "1st"
+  }
+}
+
+// -----
+
+// CHECK: error: {{.*}}is not an opcode
+ptx.module "sm_80" version "7.0" {
+  ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
+    ptx.inst "mov.b32 %r0, 1"
+  }
+}
+
+// -----
+
+// CHECK: error: {{.*}}is not a list of operands
+ptx.module "sm_80" version "7.0" {
+  ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
+    ptx.inst "mov.b32" "%r0, 1 // one"
+  }
+}
+
+// -----
+
+// CHECK: error: {{.*}}'true' is not a guard
+ptx.module "sm_80" version "7.0" {
+  ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
+    ptx.inst "ret" if "true"
+  }
+}
