@@ -4,22 +4,17 @@ from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation, SSAValue
 
-from vyre_dialect.ir.abi import MAX_EXTENT
-from vyre_dialect.passes.promote.values import DIVISIONS, predicate_of
+from vyre_dialect.passes.promote.conditions import never_wraps, predicate_of
+from vyre_dialect.passes.promote.values import DIVISIONS
 from vyre_dialect.passes.symbolic.indices import Indices, integer_bits, is_index_arithmetic
 from vyre_dialect.passes.symbolic.poly import Poly
 
-_LARGEST_FACTOR, _MOST_SIZES = 1 << 16, 3  # beyond these, a product probably counts on wrapping
 _LONGEST_TRAIL = 64  # of values computed from one argument
 
 
 class SizeIndices(Indices):
-    """Takes a product of sizes not to wrap: it counts elements that exist, or turns that end."""
-
     def is_exact(self, poly: Poly) -> bool:
-        is_small = all(abs(factor) < _LARGEST_FACTOR for factor in poly.terms.values())
-        sizes = (max(-symbol.low, symbol.high) <= MAX_EXTENT for symbol in poly.symbols)
-        return poly.fits(64) or (is_small and max(map(len, poly.terms)) <= _MOST_SIZES and all(sizes))
+        return never_wraps(poly)
 
 
 def assumed_limits(function: func.FuncOp) -> dict[SSAValue, int]:

@@ -5,9 +5,31 @@ from functools import reduce
 from itertools import permutations
 from math import prod
 
-from vyre_dialect.passes.promote.expressions import Expr, Load, Stores, number, polys_in, substitute, transform, walk
-from vyre_dialect.passes.symbolic.domains import Axis, Domain, is_natural, plain_guards, smaller, split, strides_of
-from vyre_dialect.passes.symbolic.poly import ZERO, Derived, Operator, Poly, Symbol
+from vyre_dialect.passes.promote.conditions import guards_of, is_choice
+from vyre_dialect.passes.promote.expressions import (
+    Expr,
+    Load,
+    Over,
+    Stores,
+    bound_domain,
+    number,
+    polys_in,
+    substitute,
+    sums_in,
+    transform,
+    walk,
+)
+from vyre_dialect.passes.symbolic.domains import (
+    Axis,
+    Domain,
+    digits_of,
+    is_natural,
+    plain_guards,
+    smaller,
+    split,
+    strides_of,
+)
+from vyre_dialect.passes.symbolic.poly import ZERO, Atom, Derived, Poly, Symbol, apply
 
 Piece = tuple[Domain, Expr]
 
@@ -49,8 +71,7 @@ def _limit(guard: Poly, axis: Axis) -> Poly | None:
 
 def _reverse_axis(domain: Domain, body: Expr) -> Piece | None:
     """Turns an axis round that walks backwards through every buffer."""
-    loads = (expr for expr in walk([body]) if isinstance(expr.head, Load))
-    subscripts = [poly for load in loads for poly in load.subscripts or ()]
+    subscripts = _subscripts([body])
     for axis in domain.axes:
         strides = [poly.stride(axis.symbol) for poly in subscripts if axis.symbol in poly.symbols]
         is_free = not domain.follows(frozenset([axis.symbol])) and axis.extent.symbols.isdisjoint(domain.symbols)
@@ -109,13 +130,13 @@ def _coarsened(guard: Poly, symbols: frozenset[Symbol]) -> Poly:
 
 
 def _merge_axes(domain: Domain, body: Expr) -> Piece | None:
-    """Joins two axes that only appear as `outer * extent + inner`.
+    """Joins two axes that subscripts and bounds only hold as `outer * extent + inner`.
 
     In a sum, and where a guard needs it, the outer one may also appear alone: it picks a block's scale.
     """
     if len(domain.axes) < 2:
         return None
-    polys = [*polys_in(body), *domain.bounds]
+    polys = [*_subscripts([body]), *domain.bounds, *(b for over in sums_in([body]) for b in bound_domain(over).bounds)]
     for outer, inner in permutations(domain.axes, 2):
         pair = {outer.symbol, inner.symbol}
         following = [poly for poly in polys if inner.symbol in poly.symbols]
@@ -140,40 +161,63 @@ def _merge_axes(domain: Domain, body: Expr) -> Piece | None:
 def _split_axis(domain: Domain, body: Expr) -> Piece | None:
     """Parts an axis whose remainder is a subscript, as a thread's id gives a row and a column."""
     deciding = body.operands[::2] if isinstance(body.head, Stores) else [body]
-    loads = (expr for expr in walk(deciding) if isinstance(expr.head, Load))
-    for atom in (atom for load in loads for poly in load.subscripts or () for atom in poly.atoms()):
-        if not isinstance(atom, Derived) or atom.operator is not Operator.MOD:
-            continue
-        divisor = atom.rhs
-        # (x // 4) % 8 is cut at 4 first.
-        while isinstance(inner := atom.lhs.atom, Derived) and inner.operator is Operator.FLOORDIV:
-            atom, divisor = inner, inner.rhs
-        axis = next((axis for axis in domain.axes if axis.index == atom.lhs), None)
-        if axis is None or not divisor.symbols.isdisjoint(domain.symbols):
-            continue
-        whole, rest = axis.extent.divide(divisor)
-        if rest == 0 and (is_natural(whole) or is_natural(divisor)):
-            outer, inner = Axis.of(whole), Axis.of(divisor)
-            domain, body = _change(domain, body, [outer, inner], {axis.symbol: outer.index * divisor + inner.index})
-            return domain, _with_known_digit(body, inner)
+    subscripts = _subscripts(deciding)
+    for axis in domain.axes:
+        if digits := digits_of(axis, subscripts):
+            place = domain.axes.index(axis)
+            axes = (*domain.axes[:place], *digits, *domain.axes[place + 1 :])
+            outer, inner = digits
+            values = {axis.symbol: outer.index * inner.extent + inner.index}
+            return Domain(axes, domain.guards).substitute(values), in_digits(body, axis, digits)
     return None
 
 
-def _with_known_digit(body: Expr, digit: Axis) -> Expr:
-    """Folds `digit // extent` and `digit % extent`, which ranges alone cannot where the extent is no constant."""
-    quotient, remainder = (digit.index // digit.extent).atom, (digit.index % digit.extent).atom
+def _subscripts(roots: Sequence[Expr]) -> list[Poly]:
+    loads = (expr for expr in walk(roots) if isinstance(expr.head, Load))
+    return [poly for load in loads for operand in load.operands for poly in polys_in(operand)]
+
+
+def in_digits(body: Expr, axis: Axis, digits: tuple[Axis, Axis]) -> Expr:
+    """Also folds the inner digit's quotient and remainder, which ranges alone cannot where its extent varies."""
+    outer, inner = digits
+    quotient, remainder = (inner.index // inner.extent).atom, (inner.index % inner.extent).atom
+
+    def folded(poly: Poly) -> Poly:
+        return sum((prod(map(folded_atom, term), start=Poly.of(f)) for term, f in poly.terms.items()), ZERO)
+
+    def folded_atom(atom: Atom) -> Poly:
+        if atom in (quotient, remainder):
+            return inner.index if atom is remainder else ZERO
+        if not isinstance(atom, Derived) or inner.symbol not in atom.symbols:
+            return Poly.of(atom)
+        return apply(atom.operator, folded(atom.lhs), folded(atom.rhs))
 
     def fold(expr: Expr) -> Expr:
-        if expr.poly is None:
-            return expr
-        terms = (
-            prod((digit.index if atom is remainder else Poly.of(atom) for atom in monomial), start=Poly.of(factor))
-            for monomial, factor in expr.poly.terms.items()
-            if quotient not in monomial
-        )
-        return number(sum(terms, ZERO), expr.type)
+        return expr if expr.poly is None else number(folded(expr.poly), expr.type)
 
-    return transform(body, fold, lambda expr: digit.symbol in expr.symbols)
+    body = substitute(body, {axis.symbol: outer.index * inner.extent + inner.index})
+    return transform(body, fold, lambda expr: inner.symbol in expr.symbols)
+
+
+def _resolve_conditions(domain: Domain, body: Expr) -> Piece | None:
+    resolved = decided(domain, body)
+    return None if resolved is body else (domain, resolved)
+
+
+def decided(domain: Domain, body: Expr) -> Expr:
+    """`body` without the choices, and the guards of sums, that `domain` decides."""
+
+    def resolve(expr: Expr) -> Expr:
+        if isinstance(expr.head, Over):
+            inner = bound_domain(expr)
+            kept = Domain(inner.axes, tuple(guard for guard in inner.guards if not domain.proves(guard)))
+            return expr.with_operands([expr.operands[0], *map(number, kept.bounds)])
+        for holds, side in ((True, 1), (False, 2)) if is_choice(expr) else ():
+            if (guards := guards_of(expr.operands[0], holds)) is not None and all(map(domain.proves, guards)):
+                return expr.operands[side]
+        return expr
+
+    return transform(body, resolve)
 
 
 _STEPS: tuple[Callable[[Domain, Expr], Piece | None], ...] = (
@@ -183,6 +227,7 @@ _STEPS: tuple[Callable[[Domain, Expr], Piece | None], ...] = (
     _merge_axes,
     _split_axis,
     _reverse_axis,
+    _resolve_conditions,
 )
 
 

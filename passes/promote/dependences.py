@@ -6,14 +6,15 @@ from itertools import combinations, permutations
 
 from xdsl.ir import Operation
 
-from vyre_dialect.passes.promote.axes import tidy
+from vyre_dialect.passes.promote.axes import decided, in_digits, tidy
 from vyre_dialect.passes.promote.buffers import Buffer
-from vyre_dialect.passes.promote.expressions import Expr, Refusal, unbind
-from vyre_dialect.passes.promote.reroll import concatenate, roll, shape_of
+from vyre_dialect.passes.promote.conditions import Guards, guards_of, is_choice
+from vyre_dialect.passes.promote.expressions import Expr, Refusal, substitute, unbind, walk
+from vyre_dialect.passes.promote.reroll import concatenate, numbers_of, roll, shape_of
 from vyre_dialect.passes.promote.statements import Cells, Statement, loads_in
 from vyre_dialect.passes.promote.sums import accumulate, gather_sums, increments
-from vyre_dialect.passes.symbolic.domains import Axis, Domain, one_to_one, split
-from vyre_dialect.passes.symbolic.poly import Poly
+from vyre_dialect.passes.symbolic.domains import Axis, Domain, digits_of, one_to_one, split
+from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol
 
 MOST_STATEMENTS = 32  # in one loop body, since each is checked against each
 
@@ -22,6 +23,13 @@ def _dependence(buffer: Buffer) -> Refusal:
     return Refusal(
         f"{buffer.name} may be read or written at a place that another iteration writes; "
         "write the result to a buffer of its own"
+    )
+
+
+def _not_a_sum(buffer: Buffer) -> Refusal:
+    return Refusal(
+        f"a loop updates one place in {buffer.name} by something other than adding to it, or uses its partial sums; "
+        "only sums of products run on tensor cores"
     )
 
 
@@ -71,23 +79,60 @@ def _check_distribution(statements: Sequence[Statement], axis: Axis) -> None:
                 for other in (*statement.writes, *statement.reads(buffer)):
                     is_own = statement is writer and other.load is write.load
                     if is_own and not is_spread and not adds:
-                        raise Refusal(
-                            f"a loop updates one place in {buffer.name} by something other than adding to it, "
-                            "or uses its partial sums; only sums of products run on tensor cores"
-                        )
+                        raise _not_a_sum(buffer)
                     if is_own or (adds and (statement, other.load) in adding):
                         continue
                     if Cells(loop + write.domain, write.load).is_apart_from(Cells(loop + other.domain, other.load)):
                         continue
                     if statement is writer or not _same_turn(write, other, axis):
-                        raise _dependence(buffer)
+                        raise _dependence(buffer) if is_spread else _not_a_sum(buffer)
 
 
-def around(axis: Axis, statements: Sequence[Statement]) -> list[Statement]:
-    """The statements that do what a loop over `axis` around `statements` does."""
+def around(axis: Axis, statements: Sequence[Statement], ends: tuple[bool, ...] = (True, False)) -> list[Statement]:
+    """The statements that do what a loop over `axis` around `statements` does.
+
+    A first or last turn that does something more, such as clearing the sum, is taken out of the loop.
+    """
     require_few(statements)
-    _check_distribution(statements, axis)
-    return [_extended(statement, axis) for statement in statements]
+    targets = (poly for statement in statements for cell in statement.stores for poly in cell.subscripts or ())
+    if not any(each.domain.follows(frozenset([axis.symbol])) for each in statements) and (
+        digits := digits_of(axis, targets)
+    ):
+        parted = [Statement.of(each.domain, in_digits(each.body, axis, digits), each.origin) for each in statements]
+        return around(digits[0], around(digits[1], parted))
+    try:
+        _check_distribution(statements, axis)
+        return [_extended(statement, axis) for statement in statements]
+    except Refusal:
+        rest = Axis.of(axis.extent - 1)
+        for is_first in ends:
+            if _is_skipped(statements, {axis.symbol: rest.index + is_first}, Domain((rest,))):
+                index, exists = ZERO if is_first else rest.extent, Domain((), (rest.extent,))
+                end = _at(statements, axis, index, exists, Domain())
+                others = _at(statements, axis, rest.index + is_first, Domain(), Domain((rest,)))
+                others = around(rest, others, tuple(other for other in ends if other != is_first))
+                return [*end, *others] if is_first else [*others, *end]
+        raise
+
+
+def _is_skipped(statements: Sequence[Statement], turn: Mapping[Symbol, Poly], turns: Domain) -> bool:
+    """Whether a guard or a choice that follows the counter fails on all these turns."""
+    choices = (expr.operands[0] for expr in walk(each.body for each in statements) if is_choice(expr))
+    guards = [guard for choice in choices for holds in (True, False) for guard in guards_of(choice, holds) or ()]
+    guards += [guard for each in statements for guard in each.domain.guards]
+    return any(turns.proves(-guard.substitute(turn) - 1) for guard in guards if not guard.symbols.isdisjoint(turn))
+
+
+def _at(statements: Sequence[Statement], axis: Axis, index: Poly, guards: Domain, turns: Domain) -> list[Statement]:
+    """`statements` at turn `index`, under `guards`, less what cannot happen during `turns`."""
+    result: list[Statement] = []
+    for each in statements:
+        domain = each.domain.substitute({axis.symbol: index}) + guards
+        if not any(turns.proves(-guard - 1) for guard in domain.guards):
+            domain = Domain(domain.axes, tuple(guard for guard in domain.guards if not turns.proves(guard)))
+            body = decided(turns, substitute(each.body, {axis.symbol: index}))
+            result.append(Statement.of(*tidy(domain, gather_sums(body)), each.origin))
+    return result
 
 
 def _extended(statement: Statement, axis: Axis) -> Statement:
@@ -121,7 +166,7 @@ def as_single_turn(statement: Statement) -> Statement:
 
 
 def in_sequence(
-    stores: Mapping[Expr, tuple[tuple[Poly, ...], Expr]], late_loads: Sequence[Expr], origin: Operation
+    stores: Mapping[Expr, tuple[Guards, Expr]], late_loads: Sequence[Expr], origin: Operation
 ) -> list[Statement]:
     """Statements for guarded `stores` whose values all read the memory from before the first.
 
@@ -168,6 +213,15 @@ def _families(statements: Sequence[Statement]) -> Iterator[list[int]]:
         for place, statement in enumerate(statements):
             families.setdefault(shape_of(statement.closed), []).append(place)
     return iter(families.values())
+
+
+def agree_under(guards: Guards, ours: Sequence[Statement], theirs: Sequence[Statement]) -> bool:
+    """Whether the two do the same wherever `guards` hold."""
+    if [shape_of(each.closed) for each in ours] != [shape_of(each.closed) for each in theirs]:
+        return False
+    pairs = [(a.closed, b.closed) for a, b in zip(ours, theirs, strict=True) if a.closed is not b.closed]
+    gaps = (x - y for a, b in pairs for x, y in zip(numbers_of(a), numbers_of(b), strict=True))
+    return all(Domain((), guards).proves(gap) and Domain((), guards).proves(-gap) for gap in gaps)
 
 
 def joined(first: Statement, second: Statement) -> Statement | None:

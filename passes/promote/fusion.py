@@ -1,31 +1,21 @@
 """Fuses statements, so that a product takes in the work before and after it and temporaries vanish."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
-from functools import reduce
 from math import prod
 
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerAttr, i1, i64
-
+from vyre_dialect.passes.promote.axes import tidy
 from vyre_dialect.passes.promote.buffers import Buffer
+from vyre_dialect.passes.promote.conditions import all_natural
 from vyre_dialect.passes.promote.dependences import joined
-from vyre_dialect.passes.promote.expressions import Apply, Choice, Expr, apply, make, number, replace, substitute
+from vyre_dialect.passes.promote.expressions import Choice, Expr, make, polys_in, replace, substitute
 from vyre_dialect.passes.promote.statements import Cells, Statement, replace_loads
 from vyre_dialect.passes.promote.sums import gather_sums
 from vyre_dialect.passes.symbolic.domains import Domain, is_natural
-from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly, Symbol
+from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol
 
 _REACH = 12  # how many statements apart two may be and still fuse, which keeps the work linear
 _MOST_STORES = 8  # of one statement
 _LARGEST_PRODUCER = 256  # nodes; it is computed anew for every read
-
-_AT_LEAST = Apply(arith.CmpiOp, (("predicate", IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index("sge"), i64)),))
-
-
-def all_natural(polys: Sequence[Poly]) -> Expr:
-    """The condition that none of `polys` is negative."""
-    tests = (make(_AT_LEAST, i1, (number(poly), number(ZERO))) for poly in polys)
-    return reduce(lambda lhs, rhs: apply(arith.AndIOp, lhs, rhs), tests)
 
 
 def fuse(statements: Sequence[Statement], local: Set[Buffer], lasting: Set[Buffer], in_loop: bool) -> list[Statement]:
@@ -181,24 +171,42 @@ def _inlined(write: Cells, window: Sequence[Statement], dies: bool, may_inline: 
     ]
     if not (dies or any(buffer in other.written for other in window[1:])) or not write.is_one_to_one:
         return None
+    was_read = False
     for reader in window[1:]:
         if reads := [read for read in reader.reads(buffer) if not write.is_apart_from(read)]:
-            if not may_inline or any(_value_at(write, value, read) is None for read in reads):
+            # A sum may move into its one reader, if that needs each of its cells once.
+            is_handed_over = bool(value.height) and not was_read and len(reads) == 1 and reads[0].is_one_to_one
+            if not (may_inline or is_handed_over) or any(_value_at(write, value, read) is None for read in reads):
                 return None
             if any(other.overwrites_reads_of(source) or other.overwrites(source) for other in result):
                 return None
-            body = {
-                cell: replace_loads(old, buffer, reader.domain, lambda read: _value_at(write, value, read) or read.load)
-                for cell, old in reader.stores.items()
-            }
-            origin = producer.origin if value.height and not reader.sums else reader.origin
-            reader = Statement.of(reader.domain, gather_sums(Statement(reader.domain, body, origin).body), origin)
-            if reader.tangled_buffer:
+            reader, was_read = _with_value(reader, write, source), True
+            if reader.tangled_buffer or not (may_inline or _is_as_plain(reader, source)):
                 return None
         result.append(reader)
         if any(later.covering_point(write) is not None for later in reader.writes):
             return [*result, *window[len(result) :]]
     return result if dies else None
+
+
+def _with_value(reader: Statement, write: Cells, source: Statement) -> Statement:
+    def value_at(read: Cells) -> Expr:
+        return _value_at(write, source.stores[write.load], read) or read.load
+
+    stores = {
+        cell: replace_loads(old, write.load.buffer, reader.domain, value_at) for cell, old in reader.stores.items()
+    }
+    body = gather_sums(Statement(reader.domain, stores, reader.origin).body)
+    return Statement.of(*tidy(reader.domain, body), source.origin if source.sums else reader.origin)
+
+
+def _is_as_plain(reader: Statement, source: Statement) -> bool:
+    """Whether the reader holds just one flat sum, whose subscripts have gained no divisions."""
+
+    def divisions(statement: Statement) -> int:
+        return sum(poly.depth for over in statement.sums for poly in polys_in(over))
+
+    return len(reader.sums) == reader.body.height == 1 and divisions(reader) <= divisions(source)
 
 
 def _value_at(write: Cells, value: Expr, read: Cells) -> Expr | None:

@@ -10,7 +10,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.passes.promote.axes import tidy
 from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers
-from vyre_dialect.passes.promote.dependences import around, as_single_turn, in_sequence, require_few
+from vyre_dialect.passes.promote.conditions import Guards, guards_of, is_choice
+from vyre_dialect.passes.promote.dependences import agree_under, around, as_single_turn, in_sequence, require_few
 from vyre_dialect.passes.promote.expressions import (
     INDEX,
     Carried,
@@ -35,17 +36,15 @@ from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 _DEEPEST_NEST = 32
 _ATOMIC_ADDITIONS = (0, 1)  # addf and addi, as upstream numbers the kinds
 
-_Guards = tuple[Poly, ...]
-
 
 @dataclass
 class _Body:
     """A block being lifted. Its latest single stores wait in `pending`, where they can be overwritten and read back."""
 
     statements: list[Statement] = field(default_factory=list[Statement])
-    guards: _Guards = ()
-    sum_guards: _Guards = ()  # of the ifs that hand a value out, since a sum may be computed away from its if
-    pending: dict[Expr, tuple[_Guards, Expr]] = field(default_factory=dict[Expr, tuple[_Guards, Expr]])
+    guards: Guards = ()
+    sum_guards: Guards = ()  # of the ifs that hand a value out, since a sum may be computed away from its if
+    pending: dict[Expr, tuple[Guards, Expr]] = field(default_factory=dict[Expr, tuple[Guards, Expr]])
     pending_buffers: set[Buffer] = field(default_factory=set[Buffer])
     late_loads: list[Expr] = field(default_factory=list[Expr])
     allocated: set[Buffer] = field(default_factory=set[Buffer])
@@ -180,11 +179,12 @@ class _Lifter:
     def _if(self, op: scf.IfOp, body: _Body) -> None:
         condition, outer = self.values[op.cond], (body.guards, body.sum_guards)
         inside = [inner for inner in op.walk() if inner is not op]
+        if self._without_choice(op, guards_of(condition), body):
+            return
         sides: list[Sequence[Expr]] = []
         for region, holds in ((op.true_region, True), (op.false_region, False)):
             if any(writes(inner) or isinstance(inner, scf.ForOp) for inner in region.walk()):
-                if (guards := self.values.guards(condition, holds)) is None:
-                    raise Refusal("a store or a loop depends on a condition that is no bound; use arith.select instead")
+                guards = self._guards_of(op, holds)
                 body.guards = tuple(dict.fromkeys(body.guards + guards))
                 body.sum_guards += guards if op.results else ()
             sides.append(self._ops(region.ops if region.blocks else (), body))
@@ -193,6 +193,30 @@ class _Lifter:
         for result, then, otherwise in zip(op.results, *sides, strict=True):
             operands = (condition, then, otherwise)
             self.values[result] = make(Choice(), then.type, operands) if is_lazy else apply(arith.SelectOp, *operands)
+
+    def _without_choice(self, op: scf.IfOp, guards: Guards | None, body: _Body) -> bool:
+        """Lifts an if whose condition is known, or that has loops on both sides: often a version for whole tiles."""
+        if guards is None:
+            return False
+        if all(guard.low >= 0 for guard in guards) or any(guard.high < 0 for guard in guards):
+            region = op.false_region if any(guard.high < 0 for guard in guards) else op.true_region
+            for result, value in zip(op.results, self._ops(region.ops if region.blocks else (), body), strict=True):
+                self.values[result] = value
+            return True
+        if op.results or not all(any(isinstance(each, scf.ForOp) for each in side.walk()) for side in op.regions):
+            return False
+        whole, partial = (self._loop_body(side.block, body)[0] for side in op.regions)
+        if agree_under(guards, whole, partial):
+            self._append(partial, body)
+            return True
+        self._append(whole, body, guards)
+        self._append(partial, body, self._guards_of(op, holds=False))
+        return True
+
+    def _guards_of(self, op: scf.IfOp, holds: bool) -> Guards:
+        if (guards := guards_of(self.values[op.cond], holds)) is None:
+            raise Refusal("a store or a loop depends on a condition that is no bound; use arith.select instead")
+        return guards
 
     def _for(self, op: scf.ForOp, body: _Body) -> None:
         values, (counter, *carried) = self.values, op.body.block.args
@@ -251,9 +275,9 @@ class _Lifter:
     def _total(self, following: Expr, accumulator: Expr, start: Expr, turns: Domain) -> Expr | None:
         if not isinstance(accumulator.head, Carried):
             return None
-        while isinstance(following.head, Choice) or following.kind is arith.SelectOp:
+        while is_choice(following):
             condition, then, otherwise = following.operands
-            guards = self.values.guards(condition, otherwise is accumulator)
+            guards = guards_of(condition, otherwise is accumulator)
             if guards is None or accumulator not in (then, otherwise):
                 return None
             following, turns = then if otherwise is accumulator else otherwise, turns + Domain((), guards)
@@ -293,10 +317,12 @@ class _Lifter:
                 raise Refusal(f"{buffer.name} is allocated in a loop and cannot be fused away; allocate it before")
         return statements, yielded
 
-    def _append(self, statements: Iterable[Statement], body: _Body) -> None:
+    def _append(self, statements: Iterable[Statement], body: _Body, guards: Guards = ()) -> None:
+        where = Domain((), body.guards + guards)
         for each in statements:
-            guarded = tidy(each.domain + Domain((), body.guards), each.body) if body.guards else None
-            body.statements.append(Statement.of(*guarded, each.origin) if guarded else each)
+            body.statements.append(
+                Statement.of(*tidy(each.domain + where, each.body), each.origin) if where.guards else each
+            )
 
 
 def writes(op: Operation) -> bool:

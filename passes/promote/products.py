@@ -9,8 +9,8 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import AnyFloat, IntegerType, bf16, f16
 from xdsl.ir import Attribute
 
+from vyre_dialect.passes.promote.conditions import all_natural, is_choice
 from vyre_dialect.passes.promote.expressions import Choice, Expr, Refusal, apply, make, unbind
-from vyre_dialect.passes.promote.fusion import all_natural
 from vyre_dialect.passes.promote.sums import factors_of, multiply, without_conversion, zero
 from vyre_dialect.passes.symbolic.domains import Axis, Domain
 from vyre_dialect.passes.symbolic.poly import ONE, Symbol
@@ -128,7 +128,7 @@ def _narrow(element: Expr, other: Expr) -> Operand:
     """`element` in the narrowest type that holds it exactly."""
     operand = _unwidened(element)
     element = operand.element
-    if isinstance(element.head, Choice) or element.kind is arith.SelectOp:
+    if is_choice(element):
         return _narrow_choice(element, other) or operand if not operand.is_unsigned else operand
     is_wide_integer = element.kind in (arith.SIToFPOp, arith.UIToFPOp) and _bits(element.type) > _bits(f16)
     if is_wide_integer and _magnitude_bits(element.operands[0], element.kind is arith.UIToFPOp) <= _EXACT_IN_HALVES:

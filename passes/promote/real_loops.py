@@ -7,7 +7,7 @@ from xdsl.dialects import func, gpu, memref, scf
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from vyre_dialect.ir.diagnostics import remark
+from vyre_dialect.ir.diagnostics import location_of, remark
 from vyre_dialect.passes.promote.arguments import SizeIndices, assumed_limits
 from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers
 from vyre_dialect.passes.promote.emit import Emitter, all_natural
@@ -26,7 +26,9 @@ _ALLOCATIONS = (memref.AllocOp, memref.AllocaOp)
 _STRUCTURE = (scf.ForOp, scf.IfOp, scf.YieldOp)
 _SOURCE_NESTS = ("affine.for", "affine.parallel", "scf.parallel", "scf.forall", "linalg.", "vector.contract")
 
-_Notes = list[tuple[Operation, str]]
+_FUSED = "fused into the nest that it feeds or follows"
+
+_Notes = list[tuple[Operation, str | None]]  # None for a promoted nest: the planner remarks on those
 
 
 class PromoteLoops(RewritePattern):
@@ -39,10 +41,21 @@ class PromoteLoops(RewritePattern):
         for block in op.body.blocks:
             promoter = _Promoter(rewriter, indices, buffers, limits, in_loop=len(op.body.blocks) > 1)
             changed |= promoter.promote(block)
-            for nest, note in promoter.notes:
-                remark(nest, note)
+            _report(promoter.notes)
         if changed:
             _erase_unused(op, rewriter)
+
+
+def _report(notes: _Notes) -> None:
+    """One source op may have become several nests, such as a copy and a sum. Its most telling note stands for all."""
+    best: dict[object, tuple[Operation, str | None]] = {}
+    for nest, note in notes:
+        place = location_of(nest) or nest
+        if place not in best or best[place][1] in (_FUSED, f"not promoted: {NO_SUM}"):
+            best[place] = nest, note
+    for nest, note in best.values():
+        if note:
+            remark(nest, note)
 
 
 @dataclass(frozen=True)
@@ -168,11 +181,11 @@ class _Promoter:
         for nest in run:
             origin = nest.statements[0].origin if nest.statements else nest.ops[0]
             if origin in promoted or not origin.regions:
-                continue
-            if not nest.statements:
+                self.notes.append((origin, None))
+            elif not nest.statements:
                 self.notes.append((origin, "not promoted: it never stores anything"))
             elif promoted and origin not in left:
-                self.notes.append((origin, "fused into the nest that it feeds or follows"))
+                self.notes.append((origin, _FUSED))
             else:
                 self.notes.append((origin, f"not promoted: {reasons.get(origin, NO_SUM)}"))
         if promoted:

@@ -1,15 +1,19 @@
 """Undoes unrolling: finds the loops in copies of one expression, and joins a loop with its remainder."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 
+from xdsl.dialects import arith
 from xdsl.ir import Attribute
 
 from vyre_dialect.passes.promote.axes import tidy
+from vyre_dialect.passes.promote.conditions import all_natural
 from vyre_dialect.passes.promote.expressions import (
     Expr,
     Head,
+    Load,
     Over,
+    apply,
     bind,
     bound_domain,
     make,
@@ -20,7 +24,8 @@ from vyre_dialect.passes.promote.expressions import (
 from vyre_dialect.passes.symbolic.domains import Axis, Domain, is_natural
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Monomial, Poly, Symbol
 
-_LARGEST_COPY = 4096  # nodes, counted as if none were shared
+_LARGEST_COPY, _LARGEST_PART = 4096, 128  # nodes, counted as if none were shared
+_MOST_PARTS = 16
 
 Shape = tuple[tuple[Head | None, Attribute, int], ...]
 _Point = tuple[int, ...]
@@ -41,6 +46,10 @@ def shape_of(expr: Expr) -> Shape | Expr:
     return tuple((node.head if node.poly is None else None, node.type, len(node.operands)) for node in _nodes(expr))
 
 
+def numbers_of(expr: Expr) -> list[Poly]:
+    return [poly for node in _nodes(expr) if (poly := node.poly) is not None]
+
+
 def _with_numbers(expr: Expr, polys: Sequence[Poly]) -> Expr:
     left, built = list(polys), list[Expr]()
     for node in reversed(list(_nodes(expr))):
@@ -53,7 +62,7 @@ def roll(copies: Sequence[Expr]) -> list[tuple[list[int], Expr]]:
     """Gathers expressions of one shape into loops. Gives each loop with the places of the copies that it replaces."""
     if len(copies) < 2 or copies[0].size > _LARGEST_COPY:
         return []
-    numbers = [[poly for node in _nodes(copy) if (poly := node.poly) is not None] for copy in copies]
+    numbers = list(map(numbers_of, copies))
     loops: list[tuple[list[int], Expr]] = []
     for family in _families(copies, numbers):
         slots = list(
@@ -118,6 +127,35 @@ def _loop(
             polys[n] += Poly({term: factor}) * axis.index
     domain, body = _opened(_with_numbers(first, polys))
     return bind(*tidy(Domain(tuple(axes)) + domain, body))
+
+
+def interleave(copies: Sequence[Expr]) -> Expr | None:
+    """A loop for copies that take the same loads apart in different ways, such as the low and high halves of a byte."""
+    axis = Axis.of(Poly.of(len(copies)))
+
+    def loads(expr: Expr) -> set[Expr]:
+        return {node for node in _nodes(expr) if isinstance(node.head, Load)}
+
+    def common(parts: Sequence[Expr]) -> Expr | None:
+        first, polys = parts[0], [poly for part in parts if (poly := part.poly) is not None]
+        if len(set(parts)) == 1 or len({part.type for part in parts}) > 1:
+            return first if len(set(parts)) == 1 else None
+        if len(polys) == len(parts) and len(steps := {b - a for a, b in pairwise(polys)}) == 1:
+            return number(polys[0] + steps.pop() * axis.index, first.type)
+        if first.operands and len({(part.head, len(part.operands)) for part in parts}) == 1:
+            operands = [common(column) for column in zip(*(part.operands for part in parts), strict=True)]
+            if None not in operands:
+                return first.with_operands(filter(None, operands))
+        if not first.buffers or any(loads(part) != loads(first) for part in parts):
+            return None
+        chosen = parts[-1]
+        for place, part in reversed(list(enumerate(parts[:-1]))):
+            chosen = apply(arith.SelectOp, all_natural([place - axis.index]), part, chosen)
+        return chosen
+
+    is_small = len(copies) <= _MOST_PARTS and all(copy.size <= _LARGEST_PART and not copy.height for copy in copies)
+    body = common(copies) if is_small else None
+    return body and bind(Domain((axis,)), body)
 
 
 def _opened(expr: Expr) -> tuple[Domain, Expr]:

@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Operation
 from vyre_dialect.ir.elements import type_of
 from vyre_dialect.isa.elements import UE4M3, UE8M0
 from vyre_dialect.passes.promote.axes import tidy
+from vyre_dialect.passes.promote.conditions import guards_of, is_choice
 from vyre_dialect.passes.promote.expressions import (
     Choice,
     Constant,
@@ -24,9 +25,9 @@ from vyre_dialect.passes.promote.expressions import (
     unbind,
     walk,
 )
-from vyre_dialect.passes.promote.reroll import body_of, concatenate, roll, shape_of
+from vyre_dialect.passes.promote.reroll import body_of, concatenate, interleave, roll, shape_of
 from vyre_dialect.passes.symbolic.domains import Domain
-from vyre_dialect.passes.symbolic.poly import ZERO
+from vyre_dialect.passes.symbolic.poly import ZERO, Poly
 
 _MOST_PIECES = 16  # of one sum, that are tried against each other
 _MOST_FACTORS = 32
@@ -124,8 +125,19 @@ def sum_over(domain: Domain, body: Expr) -> list[Term]:
     for expr, is_negative in _gathered(terms_of(body)):
         if not expr.is_zero:
             inner, expr = _flattened(expr)
-            sums.append(Term(bind(*tidy(domain + inner, expr)), is_negative))
+            sums.append(Term(bind(*tidy(domain + inner + _unpadded(expr), expr)), is_negative))
     return sums
+
+
+def _unpadded(product: Expr) -> Domain:
+    """The guards outside which every factor is a padding of zero."""
+    common: list[Poly] | None = None
+    for factor in factors_of(product)[0]:
+        factor = without_conversion(factor)
+        is_padded = is_choice(factor) and factor.operands[2].is_zero
+        guards = (guards_of(factor.operands[0]) if is_padded else None) or ()
+        common = [guard for guard in guards if common is None or guard in common]
+    return Domain((), tuple(common or ())) if product.kind in MULTIPLICATIONS else Domain()
 
 
 def _flattened(expr: Expr) -> tuple[Domain, Expr]:
@@ -164,6 +176,10 @@ def accumulate(value: Expr, accumulator: Expr, start: Expr, domain: Domain) -> E
         raise Refusal("a loop adds the same value on every turn; multiply by its count instead")
     if not domain.axes and not all(isinstance(e.head, Over) or _multiplies_loads(e) for e, _ in terms):
         return None
+    if len({(shape_of(e), sign) for e, sign in terms}) > 1 and all(
+        _multiplies_loads(e) and not sign for e, sign in terms
+    ):
+        terms = [Term(loop)] if (loop := interleave([expr for expr, _ in terms])) else terms
     start = start if own is accumulator else own.with_operands([start])
     total = add_up([Term(start), *sum_over(domain, add_up(_gathered(terms), own.type))], own.type)
     return total if own is accumulator else value.with_operands([total])

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerAttr, IntegerType
-from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.utils.hints import isa
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
+from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.passes.promote.buffers import Buffer, Buffers
 from vyre_dialect.passes.promote.expressions import (
@@ -33,25 +32,10 @@ DIVISIONS = (
 _DROPPED_PROPERTIES = ("overflowFlags",)
 _REGROUPED = ("arith.addf", "arith.subf", "arith.mulf", "math.fma")
 
-# Each comparison as what must not be negative, given `lhs - rhs`.
-_GUARDS = {
-    "lt": lambda gap: [-gap - 1],
-    "le": lambda gap: [-gap],
-    "gt": lambda gap: [gap - 1],
-    "ge": lambda gap: [gap],
-    "eq": lambda gap: [gap, -gap],
-}
-_OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "ne": "eq", "eq": "ne"}
-
 
 def is_scalar_arithmetic(op: Operation) -> bool:
     is_scalar = all(isinstance(type, AnyFloat | IntegerType | IndexType) for type in op.result_types)
     return op.dialect_name() in ("arith", "math") and len(op.results) == 1 and is_scalar
-
-
-def predicate_of(number: Attribute) -> str:
-    assert isa(number, IntegerAttr)
-    return arith.CMPI_COMPARISON_OPERATIONS[number.value.data]
 
 
 def _is_integer(value: SSAValue) -> bool:
@@ -158,19 +142,3 @@ class Values:
                     address = apply(arith.AddiOp, address, apply(arith.MuliOp, operand, number(stride)))
             operands = [address]
         return make(Load(buffer), buffer.element, operands)
-
-    def guards(self, condition: Expr, holds: bool = True) -> tuple[Poly, ...] | None:
-        """What is not negative exactly when `condition` is as `holds` says, if counters and sizes decide that."""
-        if condition.kind is (arith.AndIOp if holds else arith.OrIOp) and condition.size < 256:
-            lhs, rhs = (self.guards(operand, holds) for operand in condition.operands)
-            return None if lhs is None or rhs is None else lhs + rhs
-        if not isinstance(condition.head, Apply) or condition.kind is not arith.CmpiOp:
-            return None
-        lhs, rhs = (operand.poly for operand in condition.operands)
-        if lhs is None or rhs is None or not all(map(self.indices.is_exact, (lhs, rhs))):
-            return None
-        name = predicate_of(dict(condition.head.properties)["predicate"])
-        relation = name[-2:] if holds else _OPPOSITES[name[-2:]]
-        if relation not in _GUARDS or (name.startswith("u") and min(lhs.low, rhs.low) < 0):
-            return None
-        return tuple(_GUARDS[relation](lhs - rhs))

@@ -1,6 +1,6 @@
 """Sets of loop iterations, and what can be proven about polynomials over them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import gcd
 
@@ -84,6 +84,8 @@ class Domain:
         """Whether `poly` is never negative here."""
         if poly.low >= 0 or any(is_natural(poly - guard) for guard in self.guards):
             return True
+        if self.guards and (parts := plain_guards(poly, poly.symbols)) != [poly] and all(map(self.proves, parts)):
+            return True
         least = self.least(poly)
         return least is not None and (is_natural(least) or any(is_natural(least - a.extent + 1) for a in self.axes))
 
@@ -157,10 +159,11 @@ def plain_guards(guard: Poly, symbols: frozenset[Symbol]) -> list[Poly]:
             continue
         if atom.operator is (Operator.MIN if factor > 0 else Operator.MAX):
             return [plain for side in (atom.lhs, atom.rhs) for plain in plain_guards(rest + side * factor, symbols)]
-        if atom.operator is Operator.FLOORDIV and atom.rhs.low > 0 and _depth_in(rest, symbols) < atom.depth:
+        # Multiplying out divides `rest` in turn, which must not give as deep a division back.
+        depth = _depth_in(rest, symbols) + (abs(factor) > 1 and not rest.symbols.isdisjoint(symbols))
+        if atom.operator is Operator.FLOORDIV and atom.rhs.low > 0 and depth < atom.depth:
             whole = rest // abs(factor) * atom.rhs
-            plain = atom.lhs + whole if factor > 0 else whole + atom.rhs - 1 - atom.lhs
-            return plain_guards(plain, symbols) if abs(factor) == 1 or rest.symbols.isdisjoint(symbols) else [plain]
+            return plain_guards(atom.lhs + whole if factor > 0 else whole + atom.rhs - 1 - atom.lhs, symbols)
     return [guard]
 
 
@@ -198,6 +201,7 @@ def determined_axes(subscripts: Sequence[Poly], domain: Domain) -> set[Axis]:
 
 def _read_off(subscripts: Sequence[Poly], domain: Domain, may_assume: bool) -> tuple[list[Axis], list[Poly]]:
     unknown, needs = [axis for axis in domain.axes if axis.extent != 1], list[Poly]()
+    subscripts = _with_dividends(subscripts)
     while unknown:
         found = (_digits(poly, unknown, domain) for poly in subscripts)
         if not (options := [option for option in found if option and option[0] and (may_assume or not option[1])]):
@@ -205,6 +209,30 @@ def _read_off(subscripts: Sequence[Poly], domain: Domain, may_assume: bool) -> t
         told, more = min(options, key=lambda option: len(option[1]))
         unknown, needs = [axis for axis in unknown if axis not in told], needs + more
     return unknown, needs
+
+
+def _with_dividends(subscripts: Sequence[Poly]) -> list[Poly]:
+    """Adds `x` to `subscripts` where they hold `x // d` and `x % d`."""
+    known = list(subscripts)
+    remainders = [atom for poly in known if isinstance(atom := poly.atom, Derived) and atom.operator is Operator.MOD]
+    for atom in sorted(remainders, key=lambda atom: -atom.depth):
+        known += [atom.lhs] * (atom.lhs // atom.rhs in known)
+    return known
+
+
+def digits_of(axis: Axis, polys: Iterable[Poly]) -> tuple[Axis, Axis] | None:
+    """An outer and an inner axis to stand for `axis`, if one of `polys` takes a remainder that cuts it evenly."""
+    for atom in (atom for poly in polys for atom in poly.atoms()):
+        if not isinstance(atom, Derived) or atom.operator is not Operator.MOD:
+            continue
+        # (x // 4) % 8 is cut at 4 first.
+        while isinstance(inner := atom.lhs.atom, Derived) and inner.operator is Operator.FLOORDIV:
+            atom = inner
+        whole, rest = axis.extent.divide(atom.rhs)
+        is_fixed = all(symbol.source is not Axis for symbol in atom.rhs.symbols)
+        if atom.lhs == axis.index and rest == 0 and is_fixed and (is_natural(whole) or is_natural(atom.rhs)):
+            return Axis.of(whole), Axis.of(atom.rhs)
+    return None
 
 
 def _digits(poly: Poly, axes: Sequence[Axis], domain: Domain) -> tuple[list[Axis], list[Poly]] | None:

@@ -1,0 +1,214 @@
+// Later cells read what earlier ones wrote.
+// name: output_is_an_operand
+// args: A:f32:4x4 C:f32:4x4
+// numpy: for i, j, k in np.ndindex(4, 4, 4): C[i, j] += A[i, k] * C[k, j]
+// contracts: none
+// remark: another iteration writes
+// setup: A[:] = np.sign(A)
+func.func @main(%A: memref<4x4xf32>, %C: memref<4x4xf32>) {
+  affine.for %i = 0 to 4 {
+    affine.for %j = 0 to 4 {
+      affine.for %k = 0 to 4 {
+        %a = affine.load %A[%i, %k] : memref<4x4xf32>
+        %b = affine.load %C[%k, %j] : memref<4x4xf32>
+        %c = affine.load %C[%i, %j] : memref<4x4xf32>
+        %d = math.fma %a, %b, %c : f32
+        affine.store %d, %C[%i, %j] : memref<4x4xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// A polynomial product: many cells share an output.
+// name: overlapping_outputs
+// args: A:f32:4x4 B:f32:4x4 C:f32:7
+// numpy: for i, j, k in np.ndindex(4, 4, 4): C[i + j] += A[i, k] * B[k, j]
+// contracts: none
+// remark: may write the same place in %C
+func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<7xf32>) {
+  affine.for %i = 0 to 4 {
+    affine.for %j = 0 to 4 {
+      affine.for %k = 0 to 4 {
+        %a = affine.load %A[%i, %k] : memref<4x4xf32>
+        %b = affine.load %B[%k, %j] : memref<4x4xf32>
+        %c = affine.load %C[%i + %j] : memref<7xf32>
+        %d = math.fma %a, %b, %c : f32
+        affine.store %d, %C[%i + %j] : memref<7xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// Rows of four, three apart.
+// name: rows_overlap
+// args: A:f32:4x4 B:f32:4x4 C:f32:13
+// numpy: for i, j, k in np.ndindex(4, 4, 4): C[i * 3 + j] += A[i, k] * B[k, j]
+// contracts: none
+// remark: may write the same place in %C
+func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<13xf32>) {
+  affine.for %i = 0 to 4 {
+    affine.for %j = 0 to 4 {
+      affine.for %k = 0 to 4 {
+        %a = affine.load %A[%i, %k] : memref<4x4xf32>
+        %b = affine.load %B[%k, %j] : memref<4x4xf32>
+        %c = affine.load %C[%i * 3 + %j] : memref<13xf32>
+        %d = math.fma %a, %b, %c : f32
+        affine.store %d, %C[%i * 3 + %j] : memref<13xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// The same with a stride that only the host can check.
+// name: rows_overlap_at_run_time
+// args: A:f32:4x4 B:f32:4x4 C:f32:16 S:i32:1
+// numpy: for i, j, k in np.ndindex(4, 4, 4): C[i * 3 + j] += A[i, k] * B[k, j]
+// setup: S[0] = 3
+// contracts: m(4) n(4) k(4) f32 f32
+func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<16xf32>, %S: memref<1xi32>) {
+  %stride = affine.load %S[0] : memref<1xi32>
+  %ld = arith.index_cast %stride : i32 to index
+  affine.for %i = 0 to 4 {
+    affine.for %j = 0 to 4 {
+      affine.for %k = 0 to 4 {
+        %a = affine.load %A[%i, %k] : memref<4x4xf32>
+        %b = affine.load %B[%k, %j] : memref<4x4xf32>
+        %c = affine.load %C[%i * symbol(%ld) + %j] : memref<16xf32>
+        %d = math.fma %a, %b, %c : f32
+        affine.store %d, %C[%i * symbol(%ld) + %j] : memref<16xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// Every partial sum is stored.
+// name: partial_sums_escape
+// args: A:f32:4x4 B:f32:4x4 C:f32:4x4 P:f32:4x4x4
+// numpy: P[:] = C[..., None] + (A[:, None] * B.T).cumsum(2); C += A @ B
+// contracts: none
+// remark: partial sums
+func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<4x4xf32>, %P: memref<4x4x4xf32>) {
+  affine.for %i = 0 to 4 {
+    affine.for %j = 0 to 4 {
+      affine.for %k = 0 to 4 {
+        %a = affine.load %A[%i, %k] : memref<4x4xf32>
+        %b = affine.load %B[%k, %j] : memref<4x4xf32>
+        %c = affine.load %C[%i, %j] : memref<4x4xf32>
+        %d = math.fma %a, %b, %c : f32
+        affine.store %d, %C[%i, %j] : memref<4x4xf32>
+        affine.store %d, %P[%i, %j, %k] : memref<4x4x4xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// Only half of the outputs.
+// name: lower_triangle
+// args: A:f32:4x4 B:f32:4x4 C:f32:4x4
+// numpy: C += np.tril(A @ B, -1)
+// contracts: none
+// remark: triangular
+func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<4x4xf32>) {
+  affine.for %i = 0 to 4 {
+    affine.for %j = 0 to affine_map<(i)->(i)>(%i) {
+      affine.for %k = 0 to 4 {
+        %a = affine.load %A[%i, %k] : memref<4x4xf32>
+        %b = affine.load %B[%k, %j] : memref<4x4xf32>
+        %c = affine.load %C[%i, %j] : memref<4x4xf32>
+        %d = math.fma %a, %b, %c : f32
+        affine.store %d, %C[%i, %j] : memref<4x4xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// The start is read before the k loop, so only the last product stays.
+// name: stale_start
+// args: A:f32:4x4 B:f32:4x4 C:f32:4x4
+// numpy: C += A[:, 3:] @ B[3:]
+// contracts: none
+// remark: used after that is written
+func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<4x4xf32>) {
+  affine.for %i = 0 to 4 {
+    affine.for %j = 0 to 4 {
+      %c = affine.load %C[%i, %j] : memref<4x4xf32>
+      affine.for %k = 0 to 4 {
+        %a = affine.load %A[%i, %k] : memref<4x4xf32>
+        %b = affine.load %B[%k, %j] : memref<4x4xf32>
+        %d = math.fma %a, %b, %c : f32
+        affine.store %d, %C[%i, %j] : memref<4x4xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// Bytes multiplied in i8 wrap before they are widened.
+// name: product_wraps
+// args: A:i8:4x4 B:i8:4x4 C:i32:4x4
+// numpy: C += ((A[:, :, None] * B + 128) % 256 - 128).sum(1)
+// contracts: none
+// remark: not of products
+// data: full
+func.func @main(%A: memref<4x4xi8>, %B: memref<4x4xi8>, %C: memref<4x4xi32>) {
+  affine.for %i = 0 to 4 {
+    affine.for %j = 0 to 4 {
+      affine.for %k = 0 to 4 {
+        %a = affine.load %A[%i, %k] : memref<4x4xi8>
+        %b = affine.load %B[%k, %j] : memref<4x4xi8>
+        %p = arith.muli %a, %b : i8
+        %pw = arith.extsi %p : i8 to i32
+        %c = affine.load %C[%i, %j] : memref<4x4xi32>
+        %d = arith.addi %c, %pw : i32
+        affine.store %d, %C[%i, %j] : memref<4x4xi32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// A term that is skipped is not a zero times infinity.
+// name: skipped_terms
+// args: X:f32:4 F:f32:2x3 Y:f32:4x3
+// numpy: Y += X[:, None] * F[0]; Y[:3] += X[1:, None] * F[1]
+// contracts: none
+// remark: select zero
+// setup: X[:] = 1; F[1, 0] = np.inf
+func.func @main(%X: memref<4xf32>, %F: memref<2x3xf32>, %Y: memref<4x3xf32>) {
+  affine.for %x = 0 to 4 {
+    affine.for %f = 0 to 3 {
+      affine.for %r = 0 to 2 {
+        affine.if affine_set<(x, r) : (3 - x - r >= 0)>(%x, %r) {
+          %a = affine.load %X[%x + %r] : memref<4xf32>
+          %b = affine.load %F[%r, %f] : memref<2x3xf32>
+          %c = affine.load %Y[%x, %f] : memref<4x3xf32>
+          %d = math.fma %a, %b, %c : f32
+          affine.store %d, %Y[%x, %f] : memref<4x3xf32>
+        }
+      }
+    }
+  }
+  return
+}

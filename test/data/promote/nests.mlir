@@ -1,0 +1,300 @@
+// Flat column-major buffers, as BLAS takes them. The host checks that columns do not overlap.
+// name: leading_dimensions
+// args: A:f32:120 B:f32:60 C:f32:96 sizes:i32:4
+// numpy: C.reshape(8, 12)[:, :10] += B.reshape(-1, 6)[:8] @ A.reshape(10, 12)[:6, :10]
+// contracts: m(8) n(?) k(6) f32 f32
+// setup: sizes[:2] = 10, 12
+func.func @main(%A: memref<120xf32>, %B: memref<60xf32>, %C: memref<96xf32>, %sizes: memref<4xi32>) {
+  %m32 = affine.load %sizes[0] : memref<4xi32>
+  %ld32 = affine.load %sizes[1] : memref<4xi32>
+  %m = arith.index_cast %m32 : i32 to index
+  %ld = arith.index_cast %ld32 : i32 to index
+  affine.for %j = 0 to 8 {
+    affine.for %k = 0 to 6 {
+      affine.for %i = 0 to %m {
+        %at = affine.apply affine_map<(i, k)[ld] -> (i + k * ld)>(%i, %k)[%ld]
+        %to = affine.apply affine_map<(i, j)[ld] -> (i + j * ld)>(%i, %j)[%ld]
+        %a = memref.load %A[%at] : memref<120xf32>
+        %b = affine.load %B[%j * 6 + %k] : memref<60xf32>
+        %c = memref.load %C[%to] : memref<96xf32>
+        %d = math.fma %a, %b, %c : f32
+        memref.store %d, %C[%to] : memref<96xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// One flat thread id for a matrix of any size.
+// name: threads_by_division
+// args: A:f16:9x16 B:f16:16x7 C:f32:9x7
+// numpy: C[:] = A @ B
+// contracts: m(?) n(?) k(?) f16 f16
+func.func @main(%A: memref<?x?xf16>, %B: memref<?x?xf16>, %C: memref<?x?xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c31 = arith.constant 31 : index
+  %c32 = arith.constant 32 : index
+  %zero = arith.constant 0.0 : f32
+  %M = memref.dim %C, %c0 : memref<?x?xf32>
+  %N = memref.dim %C, %c1 : memref<?x?xf32>
+  %K = memref.dim %A, %c1 : memref<?x?xf16>
+  %cells = arith.muli %M, %N : index
+  %padded = arith.addi %cells, %c31 : index
+  %blocks = arith.divui %padded, %c32 : index
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %blocks, %gy = %c1, %gz = %c1) threads(%tx, %ty, %tz) in (%sx = %c32, %sy = %c1, %sz = %c1) {
+    %first = arith.muli %bx, %sx : index
+    %id = arith.addi %first, %tx : index
+    %inside = arith.cmpi ult, %id, %cells : index
+    %i = arith.divui %id, %N : index
+    %j = arith.remui %id, %N : index
+    %total = scf.if %inside -> f32 {
+      %sum = scf.for %k = %c0 to %K step %c1 iter_args(%acc = %zero) -> f32 {
+        %a = memref.load %A[%i, %k] : memref<?x?xf16>
+        %b = memref.load %B[%k, %j] : memref<?x?xf16>
+        %aw = arith.extf %a : f16 to f32
+        %bw = arith.extf %b : f16 to f32
+        %next = math.fma %aw, %bw, %acc : f32
+        scf.yield %next : f32
+      }
+      scf.yield %sum : f32
+    } else {
+      scf.yield %zero : f32
+    }
+    scf.if %inside {
+      memref.store %total, %C[%i, %j] : memref<?x?xf32>
+    }
+    gpu.terminator
+  }
+  return
+}
+
+// -----
+
+// Threads stride over the rows, and blocks along k add their parts atomically.
+// name: grid_stride_and_atomics
+// args: A:f32:50x16 B:f32:16x4 C:f32:50x4
+// numpy: C += A @ B
+// contracts: m(50) n(4) k(16) f32 f32
+func.func @main(%A: memref<50x16xf32>, %B: memref<16x4xf32>, %C: memref<50x4xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %c4 = arith.constant 4 : index
+  %c8 = arith.constant 8 : index
+  %c32 = arith.constant 32 : index
+  %c50 = arith.constant 50 : index
+  %zero = arith.constant 0.0 : f32
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %c2, %gy = %c1, %gz = %c1) threads(%tx, %ty, %tz) in (%sx = %c32, %sy = %c1, %sz = %c1) {
+    %first = arith.muli %bx, %c8 : index
+    %end = arith.addi %first, %c8 : index
+    scf.for %i = %tx to %c50 step %sx {
+      scf.for %j = %c0 to %c4 step %c1 {
+        %sum = scf.for %k = %first to %end step %c1 iter_args(%acc = %zero) -> f32 {
+          %a = memref.load %A[%i, %k] : memref<50x16xf32>
+          %b = memref.load %B[%k, %j] : memref<16x4xf32>
+          %next = math.fma %a, %b, %acc : f32
+          scf.yield %next : f32
+        }
+        %old = memref.atomic_rmw addf %sum, %C[%i, %j] : (f32, memref<50x4xf32>) -> f32
+      }
+    }
+    gpu.terminator
+  }
+  return
+}
+
+// -----
+
+// Counters in i32 that may wrap, and an index that walks down a column.
+// name: walking_indices_in_i32
+// args: N:i32 A:f32:8x4 B:f32:16 C:f32:32
+// numpy: n = int(N); C[:8 * n] += (A @ B[:4 * n].reshape(4, n)).ravel()
+// contracts: m(8) n(?) k(4) f32 f32
+func.func @main(%N: i32, %A: memref<8x4xf32>, %B: memref<16xf32>, %C: memref<32xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %eight = arith.constant 8 : i32
+  %width = arith.index_cast %N : i32 to index
+  scf.for %i = %zero to %eight step %one : i32 {
+    scf.for %j = %zero to %N step %one : i32 {
+      %row = arith.muli %i, %N : i32
+      %cell = arith.addi %row, %j : i32
+      %at = arith.index_cast %cell : i32 to index
+      %ii = arith.index_cast %i : i32 to index
+      %top = arith.index_cast %j : i32 to index
+      %c = memref.load %C[%at] : memref<32xf32>
+      %sum:2 = scf.for %k = %c0 to %c4 step %c1 iter_args(%acc = %c, %p = %top) -> (f32, index) {
+        %a = memref.load %A[%ii, %k] : memref<8x4xf32>
+        %b = memref.load %B[%p] : memref<16xf32>
+        %next = math.fma %a, %b, %acc : f32
+        %below = arith.addi %p, %width : index
+        scf.yield %next, %below : f32, index
+      }
+      memref.store %sum#0, %C[%at] : memref<32xf32>
+    }
+  }
+  return
+}
+
+// -----
+
+// A tile of sums in a small array, as C code keeps it.
+// name: register_array
+// args: A:f32:8x6 B:f32:6x12 C:f32:8x12
+// numpy: C[:] = A @ B
+// contracts: m(8) n(12) k(6) f32 f32
+func.func @main(%A: memref<8x6xf32>, %B: memref<6x12xf32>, %C: memref<8x12xf32>) {
+  %zero = arith.constant 0.0 : f32
+  %tile = memref.alloca() : memref<2x4xf32>
+  affine.for %i = 0 to 4 {
+    affine.for %j = 0 to 3 {
+      linalg.fill ins(%zero : f32) outs(%tile : memref<2x4xf32>)
+      affine.for %k = 0 to 6 {
+        affine.for %u = 0 to 2 {
+          affine.for %v = 0 to 4 {
+            %a = affine.load %A[%i * 2 + %u, %k] : memref<8x6xf32>
+            %b = affine.load %B[%k, %j * 4 + %v] : memref<6x12xf32>
+            %c = affine.load %tile[%u, %v] : memref<2x4xf32>
+            %d = math.fma %a, %b, %c : f32
+            affine.store %d, %tile[%u, %v] : memref<2x4xf32>
+          }
+        }
+      }
+      affine.for %u = 0 to 2 {
+        affine.for %v = 0 to 4 {
+          %sum = affine.load %tile[%u, %v] : memref<2x4xf32>
+          affine.store %sum, %C[%i * 2 + %u, %j * 4 + %v] : memref<8x12xf32>
+        }
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// The sum starts from its first product, and two accumulators take turns.
+// name: first_term_peeled
+// args: A:f32:4x9 B:f32:9x5 C:f32:4x5
+// numpy: C[:] = A @ B
+// contracts: m(4) n(5) k(9) f32 f32
+func.func @main(%A: memref<4x9xf32>, %B: memref<9x5xf32>, %C: memref<4x5xf32>) {
+  %zero = arith.constant 0.0 : f32
+  affine.for %i = 0 to 4 {
+    affine.for %j = 0 to 5 {
+      %a = affine.load %A[%i, 0] : memref<4x9xf32>
+      %b = affine.load %B[0, %j] : memref<9x5xf32>
+      %first = arith.mulf %b, %a : f32
+      %sums:2 = affine.for %k = 1 to 9 step 2 iter_args(%odd = %first, %even = %zero) -> (f32, f32) {
+        %a0 = affine.load %A[%i, %k] : memref<4x9xf32>
+        %b0 = affine.load %B[%k, %j] : memref<9x5xf32>
+        %a1 = affine.load %A[%i, %k + 1] : memref<4x9xf32>
+        %b1 = affine.load %B[%k + 1, %j] : memref<9x5xf32>
+        %x = math.fma %a0, %b0, %odd : f32
+        %y = math.fma %a1, %b1, %even : f32
+        affine.yield %x, %y : f32, f32
+      }
+      %sum = arith.addf %sums#0, %sums#1 : f32
+      affine.store %sum, %C[%i, %j] : memref<4x5xf32>
+    }
+  }
+  return
+}
+
+// -----
+
+// The k loop is outermost, and clears the output as it goes.
+// name: cleared_on_the_first_turn
+// args: A:f32:4x6 B:f32:6x5 C:f32:4x5
+// numpy: C[:] = A @ B
+// contracts: m(4) n(5) k(6) f32 f32
+func.func @main(%A: memref<4x6xf32>, %B: memref<6x5xf32>, %C: memref<4x5xf32>) {
+  %c0 = arith.constant 0 : index
+  %zero = arith.constant 0.0 : f32
+  affine.for %k = 0 to 6 {
+    affine.for %i = 0 to 4 {
+      affine.for %j = 0 to 5 {
+        %is_first = arith.cmpi eq, %k, %c0 : index
+        %old = affine.load %C[%i, %j] : memref<4x5xf32>
+        %c = arith.select %is_first, %zero, %old : f32
+        %a = affine.load %A[%i, %k] : memref<4x6xf32>
+        %b = affine.load %B[%k, %j] : memref<6x5xf32>
+        %d = math.fma %a, %b, %c : f32
+        affine.store %d, %C[%i, %j] : memref<4x5xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// The update of a blocked factorisation: three windows of one matrix.
+// name: trailing_update
+// args: M:f32:10x10
+// numpy: M[4:, 4:] += M[4:, :4] @ M[:4, 4:]
+// contracts: m(6) n(6) k(4) f32 f32
+func.func @main(%M: memref<10x10xf32>) {
+  affine.for %i = 0 to 6 {
+    affine.for %j = 0 to 6 {
+      affine.for %k = 0 to 4 {
+        %a = affine.load %M[%i + 4, %k] : memref<10x10xf32>
+        %b = affine.load %M[%k, %j + 4] : memref<10x10xf32>
+        %c = affine.load %M[%i + 4, %j + 4] : memref<10x10xf32>
+        %d = math.fma %a, %b, %c : f32
+        affine.store %d, %M[%i + 4, %j + 4] : memref<10x10xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// Two axes in every group.
+// name: einsum
+// args: A:f32:2x3x4x2x3 B:f32:2x3x2x5x2 C:f32:3x2x5x4x2
+// numpy: C += np.einsum("bipkl,blkjq->ibjpq", A, B)
+// contracts: batch(2) m(3, 4) n(5, 2) k(2, 3) f32 f32
+func.func @main(%A: memref<2x3x4x2x3xf32>, %B: memref<2x3x2x5x2xf32>, %C: memref<3x2x5x4x2xf32>) {
+  affine.parallel (%i, %bt, %j, %p, %q) = (0, 0, 0, 0, 0) to (3, 2, 5, 4, 2) {
+    affine.for %l = 0 to 3 {
+      affine.for %k = 0 to 2 {
+        %a = affine.load %A[%bt, %i, %p, %k, %l] : memref<2x3x4x2x3xf32>
+        %b = affine.load %B[%bt, %l, %k, %j, %q] : memref<2x3x2x5x2xf32>
+        %c = affine.load %C[%i, %bt, %j, %p, %q] : memref<3x2x5x4x2xf32>
+        %d = math.fma %a, %b, %c : f32
+        affine.store %d, %C[%i, %bt, %j, %p, %q] : memref<3x2x5x4x2xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// Sizes of one still make a product.
+// name: one_of_everything
+// args: A:f32:1x1 B:f32:1x1 C:f32:1x1
+// numpy: C += A @ B
+// contracts: k(1) f32 f32
+func.func @main(%A: memref<1x1xf32>, %B: memref<1x1xf32>, %C: memref<1x1xf32>) {
+  affine.for %i = 0 to 1 {
+    affine.for %j = 0 to 1 {
+      affine.for %k = 0 to 1 {
+        %a = affine.load %A[%i, %k] : memref<1x1xf32>
+        %b = affine.load %B[%k, %j] : memref<1x1xf32>
+        %c = affine.load %C[%i, %j] : memref<1x1xf32>
+        %d = math.fma %a, %b, %c : f32
+        affine.store %d, %C[%i, %j] : memref<1x1xf32>
+      }
+    }
+  }
+  return
+}
