@@ -180,7 +180,7 @@ class Line:
         self.known.update({old: items(new) for old, new in zip(op.results, results, strict=True)})
 
     def _clone(self, op: Operation) -> None:
-        inside = {value for inner in op.walk() for value in inner.results}
+        inside: set[SSAValue] = {value for inner in op.walk() for value in inner.results}
         inside.update(
             arg for inner in op.walk() for region in inner.regions for block in region.blocks for arg in block.args
         )

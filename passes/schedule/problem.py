@@ -15,7 +15,7 @@ from vyre_dialect.ir.contract import ContractOp, yielded
 from vyre_dialect.passes.schedule.body import Access, Axis, Body, Dimension
 from vyre_dialect.passes.schedule.line import has_effects, writes
 from vyre_dialect.passes.symbolic.indices import Indices
-from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol, maximum, minimum
+from vyre_dialect.passes.symbolic.poly import Poly, Symbol, maximum, minimum
 
 
 @dataclass(frozen=True)

@@ -121,7 +121,7 @@ _NUMBERS: dict[str, range | tuple[int, ...]] = {
 _LISTS = {"tile": ((3,), 512, "m,n,k, as in tile=128,256,64"), "warps": ((1, 2), 32, "m,n or a total, as in warps=2,4")}
 
 
-def _checked(name: str, value: Any) -> object:
+def _checked(name: str, value: object) -> Any:
     if name in _CHOICES:
         choices = [choice.value for choice in _CHOICES[name]]
         if value in choices:
@@ -136,7 +136,7 @@ def _checked(name: str, value: Any) -> object:
         )
     elif name in _LISTS:
         lengths, most, shape = _LISTS[name]
-        sizes: tuple[Any, ...] = tuple(value) if isinstance(value, Iterable) else (value,)  # pyright: ignore[reportUnknownArgumentType]
+        sizes = value if isa(value, tuple[int, ...]) else (value,)
         if len(sizes) in lengths and all(type(size) is int and 0 < size <= most for size in sizes):
             return sizes
         wanted = f"{shape}, each from 1 to {most}"

@@ -67,7 +67,7 @@ def convert(b: Builder, item: Item, type: Attribute, unsigned: bool = False) -> 
     if source == type:
         return item
     value = scalar(b, item)
-    assert isinstance(source, IntegerType | AnyFloat) and isinstance(type, IntegerType | AnyFloat)
+    assert isa(source, IntegerType | AnyFloat) and isa(type, IntegerType | AnyFloat)
     widens = source.bitwidth < type.bitwidth
     if not isinstance(source, IntegerType):
         return b.pure(arith.ExtFOp if widens else arith.TruncFOp, [value], type)

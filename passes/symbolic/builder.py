@@ -8,6 +8,7 @@ from functools import reduce
 from xdsl.dialects import arith, gpu, memref, scf
 from xdsl.dialects.builtin import AnyFloat, FloatAttr, IndexType, IntegerAttr, IntegerType, LocationAttr, UnitAttr, i1
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.utils.hints import isa
 
 from vyre_dialect.passes.symbolic.indices import Field, Indices
 from vyre_dialect.passes.symbolic.poly import Atom, Derived, Index, Operator, Poly, Symbol
@@ -87,7 +88,7 @@ class Builder:
         def create() -> Operation:
             if isinstance(type, AnyFloat):
                 return arith.ConstantOp(FloatAttr(float(number), type))
-            assert isinstance(type, IntegerType | IndexType)
+            assert isa(type, IntegerType | IndexType)
             return arith.ConstantOp(IntegerAttr(int(number), type))
 
         return self.shared((repr(number), type), (), create)
@@ -118,7 +119,7 @@ class Builder:
 
     def integer(self, value: Index, type: Attribute) -> SSAValue:
         """`value` as an index or as an integer of another width."""
-        if (number := Poly.of(value).constant) is not None and isinstance(type, IntegerType):
+        if (number := Poly.of(value).constant) is not None and isa(type, IntegerType):
             half = 1 << type.bitwidth - 1
             return self.constant((number + half) % (2 * half) - half, type)
         return self.index(value) if type == INDEX else self.pure(arith.IndexCastOp, [self.index(value)], type)
@@ -206,7 +207,7 @@ class Builder:
                 with self.inside(region.block):
                     results = list(build() or ())
                     self.emit(scf.YieldOp(*results))
-        return self.emit(scf.IfOp(condition, [result.type for result in results], *regions))
+        return self.emit(scf.IfOp(condition, [result.type for result in results], regions[0], regions[1]))
 
     @contextmanager
     def loop(

@@ -266,7 +266,7 @@ class Indices:
         return None
 
     def _launch_number(self, kernel: Operation | None, kind: type[Operation], axis: int, value: SSAValue) -> Poly:
-        """A thread's or block's id or count. All spellings of it share one symbol, whose source is the first one read."""
+        """A thread's or block's id or count. All its spellings share one symbol, whose source is the first read."""
         if (kernel, kind, axis) not in self._ids:
             of_threads = kind in (gpu.ThreadIdOp, gpu.BlockDimOp)
             count = self._launch_size(kernel, of_threads, axis)

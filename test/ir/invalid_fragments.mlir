@@ -56,7 +56,7 @@ func.func @main(%m: memref<64x64xf16>, %i: index) {
 
 // -----
 
-// CHECK: error: {{.*}}it cannot follow a swizzle; arrange the stage in order or padded
+// CHECK: error: {{.*}}it cannot follow a swizzle; make the stage in order or padded
 func.func @main(%m: memref<64x64xf16, #vyre.arrangement<swizzled>, 3>, %i: index) {
   %a = vyre.load %m[%i, %i] : memref<64x64xf16, #vyre.arrangement<swizzled>, 3> -> !vyre.fragment<a, 16x16xf16, wmma>
   return

@@ -27,7 +27,7 @@ class ContractOp(IRDLOperation):
 
     The operands are the extents of each group's axes, outermost first; one below zero counts as zero. `lhs` takes the
     batch, m and k indices and `rhs` the batch, n and k indices; each yields one element, which is widened to the sum's
-    type (as signed, unless `unsigned`). `result` takes the batch, m and n indices and the sum, and stores what it likes.
+    type (as signed, unless `unsigned`). `result` takes the batch, m and n indices and the sum, and does the stores.
     Cells may run in any order, and nothing that `result` writes may be read for another cell.
 
     ```mlir

@@ -3,6 +3,7 @@
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import IntegerType, Signedness
 from xdsl.ir import Attribute
+from xdsl.utils.hints import isa
 
 from vyre_dialect.isa import elements
 from vyre_dialect.isa.elements import Element
@@ -43,7 +44,7 @@ def value_type(element: Element) -> Attribute:
 
 def element_of(type: Attribute, unsigned: bool = False) -> Element | None:
     """The element for `type`, if tensor cores know it. A signless integer is signed unless `unsigned`."""
-    if isinstance(type, IntegerType):
+    if isa(type, IntegerType):
         is_unsigned = unsigned or type.signedness.data is Signedness.UNSIGNED
         type = IntegerType(type.bitwidth, Signedness.UNSIGNED if is_unsigned else Signedness.SIGNLESS)
     return _ELEMENTS.get(type)

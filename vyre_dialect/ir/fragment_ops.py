@@ -133,7 +133,7 @@ class FragmentAccess(KernelOp):
         if fragment.is_opaque:
             self.require(
                 tile_layout(buffer).arrangement is not Arrangement.SWIZZLED,
-                "wmma takes a pointer and a stride, so it cannot follow a swizzle; arrange the stage in order or padded",
+                "wmma takes a pointer and a stride, so it cannot follow a swizzle; make the stage in order or padded",
             )
             self.require(
                 fragment.role is Role.ACC or (fragment.variant.data == WMMA_COL) == bool(self.transposed),
@@ -213,6 +213,8 @@ class RoundTf32Op(KernelOp):
 @irdl_op_definition
 class PermuteBytesOp(KernelOp):
     """Picks four of the eight bytes of `low` (0 to 3) and `high` (4 to 7), by the selector's four lowest hex digits.
+
+    A digit with 8 added gives that byte's sign bit eight times over.
 
     ```mlir
     %even = vyre.permute_bytes %low, %high, %x6420

@@ -79,7 +79,7 @@ class TensorMapOp(KernelOp):
         for stride in outer:
             self.require(
                 stride is None or stride * bits // 8 % TMA_ALIGNMENT == 0,
-                f"a stride of {stride} elements is no multiple of {TMA_ALIGNMENT} bytes; pad the rows, or use vyre.async_copy",
+                f"a stride of {stride} elements is no multiple of {TMA_ALIGNMENT} bytes; pad the rows",
             )
 
 
@@ -93,7 +93,8 @@ def _require_transfer(
     op.require(
         (box.element_type, box_tile.arrangement, box_tile.pitch, box_tile.chunk_bytes)
         == (type.element_type, tile.arrangement, tile.pitch, tile.chunk_bytes),
-        f"{box} does not lie as a part of {type} does; give the box the stage's element type, arrangement and panel width",
+        f"{box} does not lie as a part of {type} does; "
+        "give the box the stage's element type, arrangement and panel width",
     )
 
 
@@ -177,7 +178,9 @@ class TmaCommitOp(KernelOp):
 
 @irdl_op_definition
 class TmaWaitOp(GroupWait):
-    """Waits until at most so many groups of TMA stores are unfinished; with `read`, only until the rest have read their stages.
+    """Waits until at most so many groups of TMA stores are unfinished.
+
+    With `read`, a store counts as finished once it has read its stage.
 
     ```mlir
     vyre.tma_wait 0 read

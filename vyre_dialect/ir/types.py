@@ -113,7 +113,7 @@ class FragmentType(MatrixType):
         variant = "" if form.family is not Family.WMMA else WMMA_COL if transposed else WMMA_ROW
         rows, cols = form.matrix(role)
         element = type_of(form.element(role))
-        return FragmentType(StringAttr(role.value), IntAttr(rows), IntAttr(cols), element, StringAttr(variant))
+        return FragmentType.new([StringAttr(role.value), IntAttr(rows), IntAttr(cols), element, StringAttr(variant)])
 
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
@@ -172,7 +172,7 @@ class DescriptorType(MatrixType):
     def of(form: MmaForm, role: Role, mn_major: bool) -> "DescriptorType":
         rows, cols = form.matrix(role)
         element, variant = type_of(form.element(role)), StringAttr(MN_MAJOR if mn_major else "")
-        return DescriptorType(StringAttr(role.value), IntAttr(rows), IntAttr(cols), element, variant)
+        return DescriptorType.new([StringAttr(role.value), IntAttr(rows), IntAttr(cols), element, variant])
 
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:

@@ -192,3 +192,29 @@ func.func @main(%A: memref<20x24xf16>, %B: memref<24x16xf16>, %C: memref<20x16xf
   return
 }
 """).check()
+
+
+@pytest.mark.parametrize(("channels", "is_async"), [(16, True), (3, False)])
+def test_padded_convolution(channels, is_async):
+    window = "np.pad(A, [(0, 0), (1, 1), (1, 1), (0, 0)])[:, r:r + 6, s:s + 6]"
+    image, padded, weights = (
+        f"tensor<{shape}xf16>" for shape in (f"2x6x6x{channels}", f"2x8x8x{channels}", f"3x3x{channels}x8")
+    )
+    program = Case.of(f"""
+// args: A:f16:2x6x6x{channels} B:f16:3x3x{channels}x8
+// numpy: result = sum({window} @ B[r, s] for r, s in np.ndindex(3, 3))
+// expect: mma
+// kernels: 1
+func.func @main(%A: {image}, %B: {weights}) -> tensor<2x6x6x8xf32> {{
+  %half = arith.constant 0.0 : f16
+  %P = tensor.pad %A low[0, 1, 1, 0] high[0, 1, 1, 0] {{
+  ^bb0(%n: index, %y: index, %x: index, %c: index):
+    tensor.yield %half : f16
+  }} : {image} to {padded}
+  %zeros = arith.constant dense<0.0> : tensor<2x6x6x8xf32>
+  %out = linalg.conv_2d_nhwc_hwcf ins(%P, %B : {padded}, {weights})
+      outs(%zeros : tensor<2x6x6x8xf32>) -> tensor<2x6x6x8xf32>
+  return %out : tensor<2x6x6x8xf32>
+}}
+""").check()
+    assert ("ld.global" not in program.ptx) == is_async

@@ -1,6 +1,6 @@
 import pytest
 
-from support import staging
+from support import random_schedules, staging
 from support.products import product
 from vyre_dialect import CompileError
 
@@ -50,3 +50,7 @@ def test_fallbacks_are_stated(case, options, note):
 def test_refusals_are_named(options, message):
     with pytest.raises(CompileError, match=message):
         product(256, 256, 256).compile(**options)
+
+
+def test_random_schedules():
+    assert sum(random_schedules.check(seed) for seed in range(40)) >= 30

@@ -80,6 +80,7 @@ def test_narrow_and_wide_sums():
 
 
 def block_scaled(m, n, k, a, b, scale, run, b_order="nk"):
+    weights = "B" if b_order == "nk" else "B.T"
     b_shape, b_cell = (f"{n}x{k}", "%j, %k") if b_order == "nk" else (f"{k}x{n}", "%k, %j")
     runs = -(-k // run)
     types = {
@@ -92,7 +93,7 @@ def block_scaled(m, n, k, a, b, scale, run, b_order="nk"):
     scales = "[0.5, 1, 2, 4]" if scale == "f8E8M0FNU" else "[0.5, -1, 1.5, -3]"
     return Case.of(f"""
 // args: {" ".join(f"{name}:{type.rpartition('x')[2]}:{type.rpartition('x')[0]}" for name, type in types.items())}
-// numpy: C += (A * sa.repeat({run}, 1)[:, :{k}]) @ (B{"" if b_order == "nk" else ".T"} * sb.repeat({run}, 1)[:, :{k}]).T
+// numpy: C += (A * sa.repeat({run}, 1)[:, :{k}]) @ ({weights} * sb.repeat({run}, 1)[:, :{k}]).T
 // expect: block_scale
 // arch: sm_120a
 // setup: r = np.random.default_rng(1); sa[:] = r.choice({scales}, sa.shape); sb[:] = r.choice({scales}, sb.shape)
