@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import IntegerType, i8
 from xdsl.ir import SSAValue
 
 from vyre_dialect.ir.memory_ops import AsyncCopyOp
-from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
+from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, Arrangement
 from vyre_dialect.isa.elements import BYTE_CONTAINER_SHIFT
 from vyre_dialect.passes.schedule.body import Axis, Cell
 from vyre_dialect.passes.schedule.grid import Tile
@@ -105,10 +105,15 @@ class Filler:
         stage, (rows, cols) = self.stage, self.stage.shape
         panel = max(stage.line, gcd(cols, 8 * BANK_ROW_BYTES // stage.feed.bits))
         across = panel // stage.line
+        # Eight threads store at once, and of short padded rows it is not neighbours that lie in different banks.
+        is_spread = stage.schedule.arrangement is Arrangement.PADDED and across in (2, 4) and rows % 8 == 0
         for first in range(0, stage.lines, stage.schedule.threads):
             number = self.thread + first
             col = number // (across * rows) * panel + number % across * stage.line
-            yield number // across % rows, col, self.b.less(number, stage.lines)
+            row = number // across % rows
+            if is_spread:
+                row = row // 8 * 8 + row % (8 // across) * across + row % 8 // (8 // across)
+            yield row, col, self.b.less(number, stage.lines)
 
     def _cell(self, step: Index, row: Index, col: Index) -> Cell:
         feed = self.stage.feed
@@ -137,4 +142,5 @@ class Filler:
             is_inside = b.all_of(is_inside, scalar(b, line.values(operand.mask)[0]))
         valid = None if count == length and is_inside is True else b.select(is_inside, b.index(count), b.index(0))
         copy = AsyncCopyOp(length, source, b.subscripts(subscripts), self.buffer, b.subscripts(place), valid)
-        b.branch(is_mine, lambda: b.emit(copy))
+        with b.citing(operand.load):
+            b.branch(is_mine, lambda: b.emit(copy))

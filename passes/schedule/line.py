@@ -47,7 +47,8 @@ class Line:
         ops = [op for op in ops if has_effects(op) and not op.has_trait(IsTerminator)]
         if guard is True:
             for op in ops:
-                self._run(op)
+                with self.b.citing(op):
+                    self._run(op)
             return
         results = [result for op in ops for result in op.results] if keep else []
         inner = replace(self, known=dict(self.known))
@@ -82,7 +83,8 @@ class Line:
                 ]
                 pending += missing
                 if not missing:
-                    self._compute(op)
+                    with self.b.citing(op):
+                        self._compute(op)
         return self.known[value]
 
     def place(self, access: Access) -> Place:

@@ -17,6 +17,7 @@ from vyre_dialect.passes.schedule.workspace import Repacked
 
 # From this m and n on, one more pass over an operand is small beside the product.
 _WORTH_REPACKING = 2048
+_WORTH_TURNING = 256  # for nibbles whose k is not contiguous, which a stage would gather one by one
 
 
 @dataclass(frozen=True)
@@ -170,8 +171,8 @@ def _repacking(product: Product, wishes: Wishes, gains: Callable[[Feed], bool]) 
     if not problem.is_static or wishes.repack is False:
         return product, ()
     gaining = {side: feed for side, feed in enumerate(product.feeds[:2]) if gains(feed)}
-    is_large = min(problem.extent(Axis.M).offset, problem.extent(Axis.N).offset) >= _WORTH_REPACKING
-    if not (wishes.repack or (is_large and all(map(_is_plain_matrix, gaining.values())))):
+    shorter = min(problem.extent(Axis.M).offset, problem.extent(Axis.N).offset)
+    if not (wishes.repack or all(_pays_to_copy(feed, shorter) for feed in gaining.values())):
         return product, ()
     copies = {side: Repacked.of(feed) for side, feed in gaining.items()}
     feeds = (
@@ -181,10 +182,11 @@ def _repacking(product: Product, wishes: Wishes, gains: Callable[[Feed], bool]) 
     return replace(product, feeds=tuple(feeds)), tuple(copies.values())
 
 
-def _is_plain_matrix(feed: Feed) -> bool:
+def _pays_to_copy(feed: Feed, side: int) -> bool:
+    """Whether it is a plain matrix, and the product's shorter `side` long enough to make up for a pass over it."""
     operand = feed.operand
-    return (
-        feed.is_verbatim
-        and operand.plain_load is not None
-        and operand.body.matrix(operand.plain_load, *feed.axes) is not None
-    )
+    if operand.plain_load is None or operand.type != feed.type:
+        return False
+    axes = (operand.axis, Axis.K) if operand.is_k_major else (Axis.K, operand.axis)
+    least = _WORTH_REPACKING if operand.is_k_major == feed.is_k_major else _WORTH_TURNING
+    return side >= least and operand.body.matrix(operand.plain_load, *axes) is not None

@@ -1,6 +1,6 @@
 """A schedule: every choice about how a contraction runs, and none about what it computes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from math import prod

@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from math import gcd, prod
 
 from xdsl.dialects import arith, memref
@@ -10,7 +11,7 @@ from xdsl.dialects.builtin import AnyFloat, MemRefType, f32
 from xdsl.ir import Attribute, Block, SSAValue
 
 from vyre_dialect.ir.fragment_ops import RoundTf32Op
-from vyre_dialect.isa.targets import SECTOR_BYTES
+from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, SECTOR_BYTES
 from vyre_dialect.passes.schedule.body import Axis, Body, Dimension
 from vyre_dialect.passes.schedule.epilogue import finish_lines
 from vyre_dialect.passes.schedule.fill import fetch
@@ -67,22 +68,27 @@ class Repacked:
         )
 
     def build(self, b: Builder) -> None:
+        """Each thread writes 16 bytes of one row, or of a few if it has to turn them. Both sides use whole sectors."""
         feed, body, axis = self.source, self.workspace.body, self.operand.axis
-        length = 8 * SECTOR_BYTES // feed.bits
-        counts = {
-            Axis.BATCH: body.extent(Axis.BATCH),
-            axis: body.extent(axis),
-            Axis.K: body.extent(Axis.K).ceildiv(length),
-        }
-        if not feed.operand.is_k_major:
-            counts[axis] = counts.pop(axis)  # neighbouring threads read neighbours
-        with _each_cell(b, counts) as (cell, is_mine):
-            cell[Axis.K] *= length
-            tile = Tile(cell, ZERO, {Axis.K: body.extent(Axis.K)} if body.extent(Axis.K).divisor % length else {})
-            line = fetch(b, feed, tile, cell, Axis.K, length, is_mine)()
-            if feed.needs_rounding:
-                line = pack(b, [b.pure(RoundTf32Op, [scalar(b, item)], f32) for item in items(line)])
-            b.branch(is_mine, lambda: store(b, line, self.workspace.buffer, [cell[axis] for axis in body.groups]))
+        length, is_turned = 8 * MAX_ACCESS_BYTES // feed.bits, not feed.operand.is_k_major
+        rows = gcd(feed.operand.width, body.extent(axis).divisor, 4 if feed.bits <= 8 else 1) if is_turned else 1
+        pairs = body.extent(Axis.K).ceildiv(2 * length)
+        outer = [pairs, body.extent(axis) // rows] if is_turned else [body.extent(axis), pairs]
+        with _each_of(b, [body.extent(Axis.BATCH), *outer, Poly.of(2)]) as ((batch, first, second, half), is_mine):
+            pair, row = (first, second) if is_turned else (second, first)
+            cell = {Axis.BATCH: batch, axis: row * rows, Axis.K: (pair * 2 + half) * length}
+            tile = Tile(cell, ZERO, {Axis.K: body.extent(Axis.K)} if body.extent(Axis.K) % (2 * length) != 0 else {})
+            if is_turned:
+                columns = [fetch(b, feed, tile, tile.cell({Axis.K: k}), axis, rows, is_mine) for k in range(length)]
+                lines = list(zip(*(items(finish()) for finish in columns), strict=True))
+            else:
+                lines = [items(fetch(b, feed, tile, cell, Axis.K, length, is_mine)())]
+            for offset, line in enumerate(lines):
+                rounded = (
+                    [b.pure(RoundTf32Op, [scalar(b, item)], f32) for item in line] if feed.needs_rounding else line
+                )
+                place = [batch, cell[axis] + offset, cell[Axis.K]]
+                b.branch(is_mine, partial(store, b, pack(b, rounded), self.workspace.buffer, place))
 
 
 @dataclass(frozen=True)
@@ -106,15 +112,15 @@ def finish_sums(b: Builder, problem: Problem, parts: PartialSums | None) -> None
     """The kernel that hands `result` the total of the parts, or zero if there are none."""
     result = problem.result
     length, type = gcd(result.width, 4), parts.result.sum.type if parts else result.sum.type
-    counts = {axis: problem.extent(axis) for axis in (Axis.BATCH, Axis.M)} | {Axis.N: problem.extent(Axis.N) // length}
-    with _each_cell(b, counts) as (cell, is_mine):
-        cell[Axis.N] *= length
+    counts = [problem.extent(Axis.BATCH), problem.extent(Axis.M), problem.extent(Axis.N) // length]
+    with _each_of(b, counts) as ((batch, row, line), is_mine):
+        cell = {Axis.BATCH: batch, Axis.M: row, Axis.N: line * length}
 
         def finish() -> None:
             total = pack(b, [zero(b, type)] * length)
             if parts:
                 with b.loop(0, parts.workspace.body.extent(Axis.SPLIT), [total]) as loop:
-                    part = load(b, parts.workspace.buffer, [loop.index, *(cell[axis] for axis in counts)], length)
+                    part = load(b, parts.workspace.buffer, [loop.index, *cell.values()], length)
                     loop.carried = [
                         b.binary(arith.AddfOp if isinstance(type, AnyFloat) else arith.AddiOp, loop.carried[0], part)
                     ]
@@ -125,12 +131,13 @@ def finish_sums(b: Builder, problem: Problem, parts: PartialSums | None) -> None
 
 
 @contextmanager
-def _each_cell(b: Builder, counts: dict[Axis, Poly]) -> Generator[tuple[dict[Axis, Poly], Condition]]:
-    """A kernel with a thread for each cell; the last axis runs fastest."""
-    total = prod(counts.values(), start=Poly.of(1))
+def _each_of(b: Builder, counts: list[Poly]) -> Generator[tuple[list[Poly], Condition]]:
+    """A kernel with a thread for each combination of indices below `counts`; the last runs fastest."""
+    total = prod(counts, start=Poly.of(1))
     with b.launch([total.ceildiv(_THREADS)], [_THREADS]) as kernel:
         rest = number = kernel.block[0] * _THREADS + kernel.thread[0]
-        cell: dict[Axis, Poly] = {}
-        for axis, count in reversed(counts.items()):
-            rest, cell[axis] = rest // count, rest % count
-        yield cell, b.less(number, total)
+        indices: list[Poly] = []
+        for count in reversed(counts):
+            indices.insert(0, rest % count)
+            rest //= count
+        yield indices, b.less(number, total)

@@ -6,7 +6,17 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 from xdsl.dialects import arith, gpu, memref, scf
-from xdsl.dialects.builtin import AnyFloat, FloatAttr, IndexType, IntegerAttr, IntegerType, LocationAttr, UnitAttr, i1
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    LocationAttr,
+    UnitAttr,
+    UnknownLoc,
+    i1,
+)
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
@@ -240,6 +250,13 @@ class Builder:
             yield Kernel(op, tuple(ids[:3]), tuple(ids[3:]))
             self.emit(gpu.TerminatorOp())
         self.emit(op)
+
+    @contextmanager
+    def citing(self, op: Operation) -> Generator[None]:
+        """Gives what is built the source location of `op`, if it has one."""
+        outer, self.location = self.location, self.location if isinstance(op.location, UnknownLoc) else op.location
+        yield
+        self.location = outer
 
     @contextmanager
     def inside(self, block: Block, is_kernel: bool = False) -> Generator[None]:
