@@ -16,13 +16,13 @@ from vyre_dialect.errors import CompileError
 from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.ir.diagnostics import error_at, remark
 from vyre_dialect.isa.targets import DEFAULT_ARCH, capabilities
-from vyre_dialect.passes.schedule.alignment import Alignment
-from vyre_dialect.passes.schedule.body import Axis
-from vyre_dialect.passes.schedule.planner import Design, designs
-from vyre_dialect.passes.schedule.problem import Problem
-from vyre_dialect.passes.schedule.route import Request
+from vyre_dialect.passes.schedule.contraction.alignment import Alignment
+from vyre_dialect.passes.schedule.contraction.body import Axis
+from vyre_dialect.passes.schedule.contraction.problem import Problem
+from vyre_dialect.passes.schedule.kernels.warpgroup import tensor_map_limits
+from vyre_dialect.passes.schedule.planner.designs import Design, designs
+from vyre_dialect.passes.schedule.planner.route import Request
 from vyre_dialect.passes.schedule.schedule import OptionValue, Path, Refusal, Wishes
-from vyre_dialect.passes.schedule.warpgroup_kernel import tensor_map_limits
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.indices import Indices
 

@@ -12,13 +12,13 @@ from xdsl.utils.hints import isa
 from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.isa.targets import DEFAULT_ARCH, capabilities
-from vyre_dialect.passes.schedule import cooperative_kernel, warp_kernel, warpgroup_kernel
-from vyre_dialect.passes.schedule.alignment import Alignment
+from vyre_dialect.passes.schedule.contraction.alignment import Alignment
+from vyre_dialect.passes.schedule.contraction.problem import Problem
+from vyre_dialect.passes.schedule.kernels import cooperative, warp, warpgroup
+from vyre_dialect.passes.schedule.kernels.workspace import finish_sums
 from vyre_dialect.passes.schedule.plan import ALIGNED, DEVICE_NAME, SM_COUNT, TARGET, TF32, best_design
-from vyre_dialect.passes.schedule.problem import Problem
-from vyre_dialect.passes.schedule.route import Request
+from vyre_dialect.passes.schedule.planner.route import Request
 from vyre_dialect.passes.schedule.schedule import Path, Wishes
-from vyre_dialect.passes.schedule.workspace import finish_sums
 from vyre_dialect.passes.symbolic.builder import Builder
 
 
@@ -61,9 +61,9 @@ def _build(b: Builder, problem: Problem, request: Request) -> None:
     for repacked in design.route.repacked:
         repacked.build(b)
     if schedule.path is Path.WGMMA:
-        launch = warpgroup_kernel.build(b, product, schedule, request.sm_count)
+        launch = warpgroup.build(b, product, schedule, request.sm_count)
     else:
-        launch = (warp_kernel if schedule.path is Path.MMA else cooperative_kernel).build(b, product, schedule)
+        launch = (warp if schedule.path is Path.MMA else cooperative).build(b, product, schedule)
     launch.attributes["vyre.schedule"] = schedule.to_attribute()
     if design.parts:
         finish_sums(b, problem, design.parts)

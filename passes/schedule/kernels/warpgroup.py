@@ -31,15 +31,15 @@ from vyre_dialect.ir.warpgroup_ops import (
 from vyre_dialect.isa.forms import MmaForm
 from vyre_dialect.isa.layouts import Role
 from vyre_dialect.isa.targets import SM_REGISTERS, WARP_SIZE, WARPGROUP_SIZE
-from vyre_dialect.passes.schedule.body import Axis
-from vyre_dialect.passes.schedule.grid import Grid, Tile
-from vyre_dialect.passes.schedule.product import Feed, Product
-from vyre_dialect.passes.schedule.ring import Slot, Values
+from vyre_dialect.passes.schedule.contraction.body import Axis
+from vyre_dialect.passes.schedule.contraction.product import Feed, Product
+from vyre_dialect.passes.schedule.kernels.grid import Grid, Tile
+from vyre_dialect.passes.schedule.kernels.ring import Slot, Values
+from vyre_dialect.passes.schedule.kernels.stage import Stage, ring_bytes, shared_bytes
+from vyre_dialect.passes.schedule.kernels.tma import Mapped
+from vyre_dialect.passes.schedule.kernels.values import zero
+from vyre_dialect.passes.schedule.kernels.warpgroup_epilogue import BAND, BandWriter, mapped_output, patch_type
 from vyre_dialect.passes.schedule.schedule import Schedule
-from vyre_dialect.passes.schedule.stage import Stage, ring_bytes, shared_bytes
-from vyre_dialect.passes.schedule.tma import Mapped
-from vyre_dialect.passes.schedule.values import zero
-from vyre_dialect.passes.schedule.warpgroup_epilogue import BAND, BandWriter, mapped_output, patch_type
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.poly import Poly, minimum
 

@@ -11,8 +11,8 @@ from vyre_dialect.isa.elements import EXACT_WIDENINGS, F32, F64, S32, TF32, Elem
 from vyre_dialect.isa.forms import FORMS, Family, MmaForm
 from vyre_dialect.isa.gate import Decision, choose
 from vyre_dialect.isa.targets import Capabilities
-from vyre_dialect.passes.schedule.body import Axis
-from vyre_dialect.passes.schedule.problem import Operand, Problem
+from vyre_dialect.passes.schedule.contraction.body import Axis
+from vyre_dialect.passes.schedule.contraction.problem import Operand, Problem
 
 # So many products of two bytes cannot overflow an s32.
 _EXACT_BYTE_PRODUCTS = 2**31 // 255**2

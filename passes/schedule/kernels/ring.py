@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
 from vyre_dialect.ir.memory_ops import AsyncCommitOp, AsyncWaitOp
-from vyre_dialect.passes.schedule.fill import Filler
+from vyre_dialect.passes.schedule.kernels.fill import Filler
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.poly import Index, Poly
 

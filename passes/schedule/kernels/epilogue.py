@@ -13,11 +13,11 @@ from vyre_dialect.ir.sync_ops import WarpBarrierOp
 from vyre_dialect.ir.types import ArrangementAttr
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, CHUNK_BYTES, Arrangement
 from vyre_dialect.isa.targets import WARP_SIZE
-from vyre_dialect.passes.schedule.body import Axis, Cell
-from vyre_dialect.passes.schedule.grid import Tile
-from vyre_dialect.passes.schedule.line import Line
-from vyre_dialect.passes.schedule.problem import Result
-from vyre_dialect.passes.schedule.values import Item, convert, items, load, pack, store
+from vyre_dialect.passes.schedule.contraction.body import Axis, Cell
+from vyre_dialect.passes.schedule.contraction.problem import Result
+from vyre_dialect.passes.schedule.kernels.grid import Tile
+from vyre_dialect.passes.schedule.kernels.line import Line
+from vyre_dialect.passes.schedule.kernels.values import Item, convert, items, load, pack, store
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.poly import Index, Poly
 

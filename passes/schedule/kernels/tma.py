@@ -11,7 +11,7 @@ from vyre_dialect.ir.tma_ops import TensorMapOp
 from vyre_dialect.ir.types import ArrangementAttr
 from vyre_dialect.isa.arrangements import Arrangement
 from vyre_dialect.isa.targets import MAX_GRID, TMA_ALIGNMENT, TMA_MAX_RANK
-from vyre_dialect.passes.schedule.body import Access, Axis, Body, Cell, Matrix, strided_view
+from vyre_dialect.passes.schedule.contraction.body import Access, Axis, Body, Cell, Matrix, strided_view
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import Poly
 

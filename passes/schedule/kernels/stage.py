@@ -10,8 +10,8 @@ from vyre_dialect.ir.memory_space import SHARED
 from vyre_dialect.ir.types import ArrangementAttr, tile_layout
 from vyre_dialect.isa.arrangements import CHUNK_BYTES, Arrangement
 from vyre_dialect.isa.targets import ASYNC_COPY_BYTES, BANK_BYTES, MAX_ACCESS_BYTES
-from vyre_dialect.passes.schedule.body import Axis
-from vyre_dialect.passes.schedule.product import Feed, Product
+from vyre_dialect.passes.schedule.contraction.body import Axis
+from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.schedule import Fill, Path, Schedule, Transport
 
 

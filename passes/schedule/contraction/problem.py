@@ -12,8 +12,7 @@ from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
 from vyre_dialect.ir.contract import ContractOp, yielded
-from vyre_dialect.passes.schedule.body import Access, Axis, Body, Dimension
-from vyre_dialect.passes.schedule.line import has_effects, writes
+from vyre_dialect.passes.schedule.contraction.body import Access, Axis, Body, Dimension, has_effects, writes
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol, maximum, minimum
 

@@ -15,14 +15,14 @@ from vyre_dialect.ir.tma_ops import TmaCommitOp, TmaStoreOp, TmaWaitOp
 from vyre_dialect.ir.types import ArrangementAttr, tile_layout
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, SWIZZLE_WIDTHS, Arrangement
 from vyre_dialect.isa.targets import TMA_ALIGNMENT, WARP_SIZE
-from vyre_dialect.passes.schedule.body import Axis, Cell
-from vyre_dialect.passes.schedule.epilogue import Slab, Sums
-from vyre_dialect.passes.schedule.grid import Tile
-from vyre_dialect.passes.schedule.problem import Result
-from vyre_dialect.passes.schedule.product import Product
+from vyre_dialect.passes.schedule.contraction.body import Axis, Cell
+from vyre_dialect.passes.schedule.contraction.problem import Result
+from vyre_dialect.passes.schedule.contraction.product import Product
+from vyre_dialect.passes.schedule.kernels.epilogue import Slab, Sums
+from vyre_dialect.passes.schedule.kernels.grid import Tile
+from vyre_dialect.passes.schedule.kernels.tma import Mapped
+from vyre_dialect.passes.schedule.kernels.values import pack, store
 from vyre_dialect.passes.schedule.schedule import Schedule
-from vyre_dialect.passes.schedule.tma import Mapped
-from vyre_dialect.passes.schedule.values import pack, store
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import Index, Poly
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, Arrangement
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, MAX_THREAD_REGISTERS, WARPGROUP_SIZE
-from vyre_dialect.passes.schedule import warp_kernel, warpgroup_kernel
-from vyre_dialect.passes.schedule.problem import Problem
-from vyre_dialect.passes.schedule.product import Product
-from vyre_dialect.passes.schedule.route import Request, Route, choose_route
+from vyre_dialect.passes.schedule.contraction.problem import Problem
+from vyre_dialect.passes.schedule.contraction.product import Product
+from vyre_dialect.passes.schedule.kernels import warp, warpgroup
+from vyre_dialect.passes.schedule.kernels.stage import Stage, ring_bytes
+from vyre_dialect.passes.schedule.kernels.workspace import PartialSums
+from vyre_dialect.passes.schedule.planner.route import Request, Route, choose_route
+from vyre_dialect.passes.schedule.planner.shapes import Model, Shape
 from vyre_dialect.passes.schedule.schedule import Fill, Path, Refusal, Schedule, Transport, spelled
-from vyre_dialect.passes.schedule.shapes import Model, Shape
-from vyre_dialect.passes.schedule.stage import Stage, ring_bytes
-from vyre_dialect.passes.schedule.workspace import PartialSums
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ def _design(route: Route, model: Model, shape: Shape) -> Design:
 
 
 _SHARED_MEMORY = {
-    Path.MMA: warp_kernel.shared_memory,
-    Path.WGMMA: warpgroup_kernel.shared_memory,
+    Path.MMA: warp.shared_memory,
+    Path.WGMMA: warpgroup.shared_memory,
     Path.COOPERATIVE: ring_bytes,
 }
 
@@ -113,7 +113,7 @@ def _check_threads(schedule: Schedule, model: Model, shape: Shape) -> None:
             f"{spelled('warps', schedule.warps)} makes {threads} threads, and a block has at most {most}; use fewer"
         )
     # A warp's sums may spill, slowly. Those of a wgmma cannot, and need room beside them.
-    room = warpgroup_kernel.consumer_registers(schedule) - 32 if is_wgmma else MAX_THREAD_REGISTERS + 1
+    room = warpgroup.consumer_registers(schedule) - 32 if is_wgmma else MAX_THREAD_REGISTERS + 1
     if (registers := model.sum_registers(shape)) > room:
         raise Refusal(
             f"{spelled('tile', schedule.tile)} on {spelled('warps', schedule.warps)} takes {registers} registers "

@@ -28,6 +28,19 @@ Cell = Mapping[Axis, Poly]
 Access = memref.LoadOp | memref.StoreOp
 
 
+_DESCRIBE_MEMORY = (memref.DimOp, memref.ReinterpretCastOp, memref.ExtractStridedMetaDataOp)
+
+
+def has_effects(op: Operation) -> bool:
+    """Such ops run in program order and under the line's guard. The others run when their result is needed."""
+    touches_memory = any(isinstance(value.type, MemRefType) for value in (*op.operands, *op.results))
+    return bool(op.regions) or (touches_memory and not isinstance(op, _DESCRIBE_MEMORY))
+
+
+def writes(op: Operation) -> bool:
+    return any(has_effects(inner) and not inner.regions and not isinstance(inner, memref.LoadOp) for inner in op.walk())
+
+
 @dataclass(frozen=True)
 class Dimension:
     """One of the axes that a flat coordinate runs over. `index` is its block argument."""

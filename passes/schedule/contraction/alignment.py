@@ -5,7 +5,7 @@ from math import gcd
 
 from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
-from vyre_dialect.passes.schedule.problem import Problem
+from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.indices import Field
 from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol, minimum

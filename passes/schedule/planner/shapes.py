@@ -11,10 +11,10 @@ from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.elements import FP8
 from vyre_dialect.isa.forms import Family
 from vyre_dialect.isa.targets import MAX_THREAD_REGISTERS, SECTOR_BYTES, SM_REGISTERS, WARP_SIZE, Capabilities
-from vyre_dialect.passes.schedule.body import Axis
-from vyre_dialect.passes.schedule.cooperative_kernel import LANES
-from vyre_dialect.passes.schedule.problem import Operand
-from vyre_dialect.passes.schedule.product import Feed, Product
+from vyre_dialect.passes.schedule.contraction.body import Axis
+from vyre_dialect.passes.schedule.contraction.problem import Operand
+from vyre_dialect.passes.schedule.contraction.product import Feed, Product
+from vyre_dialect.passes.schedule.kernels.cooperative import LANES
 from vyre_dialect.passes.schedule.schedule import Fill, Path, Wishes
 
 _UNKNOWN_SIZE = 4096  # what a `?` is planned as

@@ -4,31 +4,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.dialects import memref, scf
-from xdsl.dialects.builtin import MemRefType, i1
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
-from vyre_dialect.passes.schedule.body import Access, Body, Cell, strided_view
-from vyre_dialect.passes.schedule.values import Item, Part, items, load, pack, scalar, store, zero
+from vyre_dialect.passes.schedule.contraction.body import Access, Body, Cell, has_effects, strided_view
+from vyre_dialect.passes.schedule.kernels.values import Item, Part, items, load, pack, scalar, store, zero
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder, Condition
 from vyre_dialect.passes.symbolic.indices import integer_bits
 from vyre_dialect.passes.symbolic.poly import Index, Poly, Symbol
 
 Place = tuple[SSAValue, list[Index]]  # a memref and its subscripts
-
-_DESCRIBE_MEMORY = (memref.DimOp, memref.ReinterpretCastOp, memref.ExtractStridedMetaDataOp)
-
-
-def has_effects(op: Operation) -> bool:
-    """Such ops run in program order and under the line's guard. The others run when their result is needed."""
-    touches_memory = any(isinstance(value.type, MemRefType) for value in (*op.operands, *op.results))
-    return bool(op.regions) or (touches_memory and not isinstance(op, _DESCRIBE_MEMORY))
-
-
-def writes(op: Operation) -> bool:
-    return any(has_effects(inner) and not inner.regions and not isinstance(inner, memref.LoadOp) for inner in op.walk())
 
 
 @dataclass(frozen=True)

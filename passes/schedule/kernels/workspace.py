@@ -12,13 +12,13 @@ from xdsl.ir import Attribute, Block, SSAValue
 
 from vyre_dialect.ir.fragment_ops import RoundTf32Op
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, SECTOR_BYTES
-from vyre_dialect.passes.schedule.body import Axis, Body, Dimension
-from vyre_dialect.passes.schedule.epilogue import finish_lines
-from vyre_dialect.passes.schedule.fill import fetch
-from vyre_dialect.passes.schedule.grid import Tile
-from vyre_dialect.passes.schedule.problem import Operand, Problem, Result
-from vyre_dialect.passes.schedule.product import Feed
-from vyre_dialect.passes.schedule.values import items, load, pack, scalar, store, zero
+from vyre_dialect.passes.schedule.contraction.body import Axis, Body, Dimension
+from vyre_dialect.passes.schedule.contraction.problem import Operand, Problem, Result
+from vyre_dialect.passes.schedule.contraction.product import Feed
+from vyre_dialect.passes.schedule.kernels.epilogue import finish_lines
+from vyre_dialect.passes.schedule.kernels.fill import fetch
+from vyre_dialect.passes.schedule.kernels.grid import Tile
+from vyre_dialect.passes.schedule.kernels.values import items, load, pack, scalar, store, zero
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder, Condition
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly

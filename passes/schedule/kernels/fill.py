@@ -12,12 +12,12 @@ from xdsl.ir import SSAValue
 from vyre_dialect.ir.memory_ops import AsyncCopyOp
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, Arrangement
 from vyre_dialect.isa.elements import BYTE_CONTAINER_SHIFT
-from vyre_dialect.passes.schedule.body import Axis, Cell
-from vyre_dialect.passes.schedule.grid import Tile
-from vyre_dialect.passes.schedule.line import Line
-from vyre_dialect.passes.schedule.product import Feed
-from vyre_dialect.passes.schedule.stage import Stage
-from vyre_dialect.passes.schedule.values import Item, convert, items, pack, scalar, store, zero
+from vyre_dialect.passes.schedule.contraction.body import Axis, Cell
+from vyre_dialect.passes.schedule.contraction.product import Feed
+from vyre_dialect.passes.schedule.kernels.grid import Tile
+from vyre_dialect.passes.schedule.kernels.line import Line
+from vyre_dialect.passes.schedule.kernels.stage import Stage
+from vyre_dialect.passes.schedule.kernels.values import Item, convert, items, pack, scalar, store, zero
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.poly import Index, Poly, maximum, minimum
 

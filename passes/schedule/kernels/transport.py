@@ -13,13 +13,13 @@ from vyre_dialect.ir.types import FragmentType
 from vyre_dialect.isa.forms import MmaForm
 from vyre_dialect.isa.layouts import Role
 from vyre_dialect.isa.targets import WMMA_ALIGNMENT
-from vyre_dialect.passes.schedule.body import Axis, Matrix, strided_view
-from vyre_dialect.passes.schedule.fill import fetch
-from vyre_dialect.passes.schedule.grid import Tile
-from vyre_dialect.passes.schedule.product import Feed
+from vyre_dialect.passes.schedule.contraction.body import Axis, Matrix, strided_view
+from vyre_dialect.passes.schedule.contraction.product import Feed
+from vyre_dialect.passes.schedule.kernels.fill import fetch
+from vyre_dialect.passes.schedule.kernels.grid import Tile
+from vyre_dialect.passes.schedule.kernels.stage import Stage
+from vyre_dialect.passes.schedule.kernels.values import load, pack
 from vyre_dialect.passes.schedule.schedule import Transport
-from vyre_dialect.passes.schedule.stage import Stage
-from vyre_dialect.passes.schedule.values import load, pack
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import Index, Poly, minimum
 

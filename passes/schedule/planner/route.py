@@ -7,13 +7,19 @@ from vyre_dialect.isa.arrangements import CHUNK_BYTES, Arrangement
 from vyre_dialect.isa.forms import Family
 from vyre_dialect.isa.gate import COOPERATIVE, gate
 from vyre_dialect.isa.targets import ASYNC_COPY, MAX_ACCESS_BYTES, TMA_MAX_BOX, WGMMA, Capabilities
-from vyre_dialect.passes.schedule.body import Axis
-from vyre_dialect.passes.schedule.problem import Problem
-from vyre_dialect.passes.schedule.product import Feed, Product, cooperative_product, forms_of, tensor_product
+from vyre_dialect.passes.schedule.contraction.body import Axis
+from vyre_dialect.passes.schedule.contraction.problem import Problem
+from vyre_dialect.passes.schedule.contraction.product import (
+    Feed,
+    Product,
+    cooperative_product,
+    forms_of,
+    tensor_product,
+)
+from vyre_dialect.passes.schedule.kernels.transport import opaque_matrix
+from vyre_dialect.passes.schedule.kernels.warpgroup import mapped_input
+from vyre_dialect.passes.schedule.kernels.workspace import Repacked
 from vyre_dialect.passes.schedule.schedule import Fill, Path, Refusal, Transport, Wishes
-from vyre_dialect.passes.schedule.transport import opaque_matrix
-from vyre_dialect.passes.schedule.warpgroup_kernel import mapped_input
-from vyre_dialect.passes.schedule.workspace import Repacked
 
 # From this m and n on, one more pass over an operand is small beside the product.
 _WORTH_REPACKING = 2048

@@ -10,15 +10,15 @@ from xdsl.ir import SSAValue
 
 from vyre_dialect.ir.memory_ops import StageOp
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, WARP_SIZE
-from vyre_dialect.passes.schedule.body import Axis
-from vyre_dialect.passes.schedule.epilogue import finish_lines
-from vyre_dialect.passes.schedule.fill import Filler
-from vyre_dialect.passes.schedule.grid import Grid
-from vyre_dialect.passes.schedule.product import Product
-from vyre_dialect.passes.schedule.ring import Ring, Values
+from vyre_dialect.passes.schedule.contraction.body import Axis
+from vyre_dialect.passes.schedule.contraction.product import Product
+from vyre_dialect.passes.schedule.kernels.epilogue import finish_lines
+from vyre_dialect.passes.schedule.kernels.fill import Filler
+from vyre_dialect.passes.schedule.kernels.grid import Grid
+from vyre_dialect.passes.schedule.kernels.ring import Ring, Values
+from vyre_dialect.passes.schedule.kernels.stage import Stage
+from vyre_dialect.passes.schedule.kernels.values import Item, items, load, pack, zero
 from vyre_dialect.passes.schedule.schedule import Schedule
-from vyre_dialect.passes.schedule.stage import Stage
-from vyre_dialect.passes.schedule.values import Item, items, load, pack, zero
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import Index, Poly
 

@@ -17,16 +17,16 @@ from vyre_dialect.isa.elements import UE4M3
 from vyre_dialect.isa.forms import Family
 from vyre_dialect.isa.layouts import Role
 from vyre_dialect.isa.targets import WARP_SIZE
-from vyre_dialect.passes.schedule.body import Axis, Cell
-from vyre_dialect.passes.schedule.epilogue import Slab
-from vyre_dialect.passes.schedule.fill import Filler
-from vyre_dialect.passes.schedule.grid import Grid, Tile
-from vyre_dialect.passes.schedule.product import Product
-from vyre_dialect.passes.schedule.ring import Ring, Values
+from vyre_dialect.passes.schedule.contraction.body import Axis, Cell
+from vyre_dialect.passes.schedule.contraction.product import Product
+from vyre_dialect.passes.schedule.kernels.epilogue import Slab
+from vyre_dialect.passes.schedule.kernels.fill import Filler
+from vyre_dialect.passes.schedule.kernels.grid import Grid, Tile
+from vyre_dialect.passes.schedule.kernels.ring import Ring, Values
+from vyre_dialect.passes.schedule.kernels.stage import Stage, ring_bytes, shared_bytes
+from vyre_dialect.passes.schedule.kernels.transport import Corner, Reader
+from vyre_dialect.passes.schedule.kernels.values import items, scalar, zero
 from vyre_dialect.passes.schedule.schedule import Fill, Schedule
-from vyre_dialect.passes.schedule.stage import Stage, ring_bytes, shared_bytes
-from vyre_dialect.passes.schedule.transport import Corner, Reader
-from vyre_dialect.passes.schedule.values import items, scalar, zero
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import Index, Poly
 

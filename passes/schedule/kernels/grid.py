@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from math import gcd
 
 from vyre_dialect.isa.targets import MAX_GRID
-from vyre_dialect.passes.schedule.body import Axis, Cell
-from vyre_dialect.passes.schedule.problem import Problem
+from vyre_dialect.passes.schedule.contraction.body import Axis, Cell
+from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.schedule import Schedule
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.poly import ZERO, Index, Poly, maximum, minimum

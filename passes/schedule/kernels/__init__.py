@@ -1,0 +1,1 @@
+"""Builds the kernels that a schedule describes."""

@@ -1,0 +1,1 @@
+"""Chooses a schedule for a contraction."""
