@@ -14,17 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vyre_dialect
+from benchmarks.programs import Matmul
 from vyre_dialect.runtime.device import Buffer, Launch, Pointer
 from vyre_dialect.runtime.wgpu_device import WgpuDevice, describe_adapter
 
 Matrix = NDArray[np.float32]
 
-PRODUCT = """
-func.func @product(%A: memref<{n}x{n}xf32>, %B: memref<{n}x{n}xf32>, %C: memref<{n}x{n}xf32>) {{
-  linalg.matmul ins(%A, %B : memref<{n}x{n}xf32>, memref<{n}x{n}xf32>) outs(%C : memref<{n}x{n}xf32>)
-  return
-}}
-"""
 NAIVE = """
 @group(0) @binding(1) var<storage, read> a: array<f32>;
 @group(0) @binding(2) var<storage, read> b: array<f32>;
@@ -56,7 +51,7 @@ def naive(a: Matrix, b: Matrix, c: Matrix) -> None:
 def best_seconds(
     products: dict[str, Callable[[Matrix, Matrix, Matrix], object]], size: int, repeats: int
 ) -> dict[str, float]:
-    """The products take turns, so that a busy machine slows them alike. The first round compiles, and does not count."""
+    """The products take turns, so a busy machine slows them alike. The first round compiles, and does not count."""
     a, b = np.random.default_rng(0).standard_normal((2, size, size), np.float32)
     expected, times = a.astype(np.float64) @ b, {name: list[float]() for name in products}
     for _ in range(repeats + 1):
@@ -81,7 +76,7 @@ def main() -> None:
     flags = parser.parse_args()
     schedule = {name: value for name in ("tile", "warps") if (value := getattr(flags, name))}
     try:
-        program = vyre_dialect.compile(PRODUCT.format(n=flags.size), "wgpu", **schedule)
+        program = vyre_dialect.compile(Matmul(flags.size, flags.size, flags.size, "f32").mlir(), "wgpu", **schedule)
         print(f"{flags.size}^3 f32 on {describe_adapter()}, with {program.schedules[0]}")
         seconds = best_seconds({"vyre": partial(program, device="wgpu"), "naive": naive}, flags.size, flags.repeats)
     except vyre_dialect.VyreError as error:

@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     VectorType,
-    f16,
     i1,
 )
 from xdsl.ir import Attribute, Operation
@@ -45,11 +44,6 @@ def _each(lowering: Lowering, op: Operation, formula: Callable[..., Operand], re
     return vector_of(emit, [formula(*row) for row in zip(*columns, strict=True)], type.element_type)
 
 
-def _each_word(lowering: Lowering, op: Operation, opcode: str) -> Parts:
-    columns = [lowering.registers(operand) for operand in op.operands]
-    return tuple(lowering.emit.pure(opcode, 32, *row) for row in zip(*columns, strict=True))
-
-
 def _number(value: float, type: Attribute) -> int:
     return conversions.bits_of(value, type) if isinstance(type, AnyFloat) else int(value) & (1 if type == i1 else -1)
 
@@ -67,14 +61,13 @@ def _constant(lowering: Lowering, op: arith.ConstantOp) -> Sequence[Parts]:
 def _integer(lowering: Lowering, op: Operation) -> Sequence[Parts]:
     type = op.results[0].type
     if op.name in _BITWISE and isa(type, VectorType) and is_packed(type.element_type):
-        return [_each_word(lowering, op, _BITWISE[op.name])]
+        pairs = zip(*map(lowering.parts, op.operands), strict=True)
+        return [tuple(lowering.emit.pure(_BITWISE[op.name], 32, *pair) for pair in pairs)]
     return [_each(lowering, op, partial(integers.apply, lowering.emit, op.name, _element(type)))]
 
 
 def _float(lowering: Lowering, op: Operation) -> Sequence[Parts]:
     type, name = op.results[0].type, op.name.replace("vector.", "math.")
-    if name in floats.HALF_MNEMONICS and isa(type, VectorType) and type.element_type == f16:
-        return [_each_word(lowering, op, f"{floats.HALF_MNEMONICS[name]}.f16x2")]
     return [_each(lowering, op, partial(floats.apply, lowering.emit, name, _element(type)))]
 
 
@@ -107,10 +100,10 @@ def _select(lowering: Lowering, op: arith.SelectOp) -> Sequence[Parts]:
     return [tuple(emit.select(condition, *choice) for choice in choices)]
 
 
-def _cast(convert: Callable[..., Operand], *options: object) -> Rule:
+def _cast(convert: Callable[..., Operand], **options: object) -> Rule:
     def rule(lowering: Lowering, op: Operation) -> Sequence[Parts]:
-        types = _element(op.operands[0].type), _element(op.results[0].type)
-        return [_each(lowering, op, lambda value: convert(lowering.emit, value, *types, *options))]
+        source, result = _element(op.operands[0].type), _element(op.results[0].type)
+        return [_each(lowering, op, partial(convert, lowering.emit, source=source, result=result, **options))]
 
     return rule
 
@@ -119,7 +112,7 @@ def _index_cast(lowering: Lowering, op: arith.IndexCastOp) -> Sequence[Parts] | 
     if isinstance(op.input.type, IndexType):
         low_bits = lowering.index(op.input, integers.working_bits(op.result.type))
         return [(integers.narrowed(lowering.emit, low_bits, op.result.type),)]
-    return _cast(integers.cast, True)(lowering, op)
+    return _cast(integers.cast, is_signed=True)(lowering, op)
 
 
 def _truncate_float(lowering: Lowering, op: Operation) -> Sequence[Parts] | None:
@@ -127,19 +120,19 @@ def _truncate_float(lowering: Lowering, op: Operation) -> Sequence[Parts] | None
     number = mode.value.data if isinstance(mode, IntegerAttr) else 0
     if number and (number >= len(_ROUNDINGS) or not conversions.has_roundings(_element(op.results[0].type))):
         raise error_at(op, f"a kernel cannot round to {op.results[0].type} in this mode; use to_nearest_even")
-    return _cast(conversions.convert, _ROUNDINGS[number])(lowering, op)
+    return _cast(conversions.convert, rounding=_ROUNDINGS[number])(lowering, op)
 
 
 def _same_bits(lowering: Lowering, op: Operation) -> Sequence[Parts]:
     return [lowering.parts(op.operands[0])]
 
 
-def _with_overflow(low: str, high: Callable[[Emitter, Operand, Operand, Attribute], Operand]) -> Rule:
+def _with_overflow(low: str, high: Callable[..., Operand]) -> Rule:
     def rule(lowering: Lowering, op: Operation) -> Sequence[Parts]:
         emit, type = lowering.emit, _element(op.operands[0].type)
         return [
             _each(lowering, op, partial(integers.apply, emit, low, type)),
-            _each(lowering, op, lambda lhs, rhs: high(emit, lhs, rhs, type), result=1),
+            _each(lowering, op, partial(high, emit, type=type), result=1),
         ]
 
     return rule
@@ -159,15 +152,15 @@ RULES: dict[str, Rule] = {
     "arith.select": _select,
     "arith.bitcast": _same_bits,
     "arith.index_cast": _index_cast,
-    "arith.extsi": _cast(integers.cast, True),
-    "arith.extui": _cast(integers.cast, False),
-    "arith.trunci": _cast(integers.cast, False),
+    "arith.extsi": _cast(integers.cast, is_signed=True),
+    "arith.extui": _cast(integers.cast, is_signed=False),
+    "arith.trunci": _cast(integers.cast, is_signed=False),
     "arith.extf": _cast(conversions.convert),
     "arith.truncf": _truncate_float,
-    "arith.sitofp": _cast(conversions.from_integer, True),
-    "arith.uitofp": _cast(conversions.from_integer, False),
-    "arith.fptosi": _cast(conversions.to_integer, True),
-    "arith.fptoui": _cast(conversions.to_integer, False),
+    "arith.sitofp": _cast(conversions.from_integer, is_signed=True),
+    "arith.uitofp": _cast(conversions.from_integer, is_signed=False),
+    "arith.fptosi": _cast(conversions.to_integer, is_signed=True),
+    "arith.fptoui": _cast(conversions.to_integer, is_signed=False),
     "arith.addui_extended": _with_overflow("arith.addi", _carry),
     "arith.mulsi_extended": _with_overflow("arith.muli", partial(integers.high_product, is_signed=True)),
     "arith.mului_extended": _with_overflow("arith.muli", partial(integers.high_product, is_signed=False)),

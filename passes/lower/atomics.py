@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute
+from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.abi import storage_bits
 from vyre_dialect.ir.diagnostics import error_at
@@ -36,13 +37,13 @@ _KINDS: Sequence[tuple[str | None, str | None]] = (
 def _combined(emit: Emitter, name: str | None, type: Attribute, old: Operand, value: Operand) -> Operand:
     if name is None:
         return value
-    return (integers.apply if isinstance(type, IntegerType) else floats.apply)(emit, name, type, old, value)
+    return (integers.apply if isa(type, IntegerType) else floats.apply)(emit, name, type, old, value)
 
 
 def _atomic(lowering: Lowering, op: memref.AtomicRMWOp) -> Sequence[Parts]:
     emit, type, kind = lowering.emit, op.value.type, op.kind.value.data
     name, mnemonic = _KINDS[kind] if kind in range(len(_KINDS)) else ("", None)
-    if name is not None and name not in (integers.FORMULAS if isinstance(type, IntegerType) else floats.NAMES):
+    if name is not None and name not in (integers.FORMULAS if isa(type, IntegerType) else floats.NAMES):
         raise error_at(op, f"atomic kind {kind} does not apply to {type}; pick one that does")
     subscripts, value, space = (
         lowering.polys(op.indices),
@@ -53,7 +54,7 @@ def _atomic(lowering: Lowering, op: memref.AtomicRMWOp) -> Sequence[Parts]:
         old = load_scalar(lowering, op.memref, subscripts)
         store_scalar(lowering, op.memref, subscripts, _combined(emit, name, type, old, value))
         return [(old,)]
-    if mnemonic is None or (bits := getattr(type, "bitwidth", 0)) not in (32, 64):
+    if mnemonic is None or (bits := storage_bits(type)) < 32 or (isa(type, IntegerType) and type.bitwidth < bits):
         return [(_swap_until_done(lowering, op, name),)]
     address, old = lowering.buffers.address(op.memref, subscripts), emit.fresh(bits)
     syntax = f"{{}}, {address.syntax}, {{}}"
@@ -71,7 +72,7 @@ def _swap_until_done(lowering: Lowering, op: memref.AtomicRMWOp, name: str | Non
     word, place = (
         word_around(lowering, op.memref, offset) if bits < 32 else (buffers.pointer(op.memref, offset // 8), 0)
     )
-    as_integer = type if isinstance(type, IntegerType) else IntegerType(bits)
+    as_integer = type if isa(type, IntegerType) else IntegerType(bits)
     again, seen, expected = emit.new_label("swap"), emit.fresh(width), emit.fresh(width)
     emit.copy([seen], [0])
     emit.label(again)

@@ -77,6 +77,10 @@ def made_by(value: Operand | str, opcode: str) -> Instruction | None:
     return origin if origin and origin.opcode == opcode else None
 
 
+def operands_of(instruction: Instruction) -> Parts:
+    return tuple(value for value in instruction.inputs if not isinstance(value, str))
+
+
 class Emitter:
     """A scope's code joins its parent's when it closes, so hoisting is appending to an outer scope."""
 
@@ -220,8 +224,11 @@ class Emitter:
         """Sets all the targets at once. Most such moves vanish when registers are merged."""
         moves = [(target, source) for target, source in zip(targets, sources, strict=True) if target is not source]
         overwritten = {target for target, _ in moves}
-        saved = {source: self.fresh(target.bits) for target, source in moves if source in overwritten}
-        for target, source in (*((t, s) for s, t in saved.items()), *((t, saved.get(s, s)) for t, s in moves)):
+        saved: dict[Operand, Register] = {
+            source: self.fresh(target.bits) for target, source in moves if source in overwritten
+        }
+        moves = [(target, saved.get(source, source)) for target, source in moves]
+        for target, source in [(spare, source) for source, spare in saved.items()] + moves:
             value = signed(source, target.bits) if isinstance(source, int) else source
             self.compute(move_opcode(target.bits), (target,), (value,))
             self.prefer(target, value, weight)

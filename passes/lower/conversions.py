@@ -16,9 +16,9 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute
 
-from vyre_dialect.isa.targets import FP8_CONVERSION, PACKED_ROUNDING
+from vyre_dialect.isa.targets import BF16_FMA, FP8_CONVERSION, PACKED_ROUNDING
 from vyre_dialect.passes.lower import integers
-from vyre_dialect.passes.lower.code import PREDICATE, Emitter, Operand
+from vyre_dialect.passes.lower.code import PREDICATE, Emitter, Operand, Register, made_by, operands_of
 from vyre_dialect.passes.lower.packing import halves, joined, scalar_bits, unpack_source
 
 _SIGN, _MAGNITUDE, _INFINITY, _NAN = 1 << 31, (1 << 31) - 1, 0x7F800000, 0x7FC00000
@@ -54,6 +54,8 @@ def has_roundings(type: Attribute) -> bool:
 
 
 def from_integer(emit: Emitter, value: Operand, source: Attribute, result: Attribute, is_signed: bool) -> Operand:
+    if 1 < integers.width(source) <= 8 and isinstance(value, Register) and result != f64:
+        return _from_byte(emit, value, integers.width(source), result, is_signed)
     bits = integers.working_bits(source)
     value = emit.register(integers.extended(emit, value, source, is_signed), bits)
     spelled = f"{'s' if is_signed else 'u'}{bits}"
@@ -63,6 +65,37 @@ def from_integer(emit: Emitter, value: Operand, source: Attribute, result: Attri
     if integers.width(source) <= _MANTISSA_BITS + 1 or result == f16:
         return _from_f32(emit, emit.pure(f"cvt.rn.f32.{spelled}", 32, value), result)
     return _from_f32(emit, _rounded_to_odd(emit, value, spelled), result)
+
+
+def _field(emit: Emitter, value: Operand, width: int) -> tuple[Operand, int]:
+    """A register with the low bits of `value`, taken straight from the word that they were cut out of, and how many
+    of the `width` may be set."""
+    shift = 0
+    while (step := made_by(value, "and.b32") or made_by(value, "shr.u32")) and isinstance(n := step.inputs[1], int):
+        if step.opcode == "shr.u32" and 0 <= n <= 32 - shift - width:
+            shift += n
+        elif step.opcode == "and.b32" and n > 0 and n & (n + 1) == 0 and n.bit_length() > shift:
+            width = min(width, n.bit_length() - shift)
+        else:
+            break
+        value = operands_of(step)[0]
+    # Shifting by whole bytes last lets neighbours share the first shift, and the second becomes a byte's number.
+    for amount in (shift % 8, shift - shift % 8):
+        value = emit.pure("shr.u32", 32, value, amount) if amount else value
+    return value, width
+
+
+def _from_byte(emit: Emitter, value: Operand, bits: int, result: Attribute, is_signed: bool) -> Operand:
+    """The instruction for this is slow. Setting the low bits of a float whose last place is 1 adds them to it."""
+    value, width = _field(emit, value, bits)
+    mask, bias = (1 << width) - 1, 1 << bits - 1 if is_signed and width == bits else 0
+    fits_bf16 = result == bf16 and width <= _BF16.mantissa_bits and emit.uses(BF16_FMA)
+    type, places = (f16, 10) if result == f16 else (bf16, _BF16.mantissa_bits) if fits_bf16 else (f32, _MANTISSA_BITS)
+    size, anchor = type.bitwidth, 2**places + bias
+    low = emit.pure(f"and.b{size}", size, integers.narrowed(emit, value, type), mask)
+    raised = emit.pure(f"xor.b{size}", size, low, bits_of(anchor, type))
+    one, lowered = (emit.register(bits_of(number, type), size) for number in (1, -anchor))
+    return convert(emit, emit.pure(f"fma.rn.{type}", size, raised, one, lowered), type, result)
 
 
 def to_integer(emit: Emitter, value: Operand, source: Attribute, result: Attribute, is_signed: bool) -> Operand:

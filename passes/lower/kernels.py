@@ -5,7 +5,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from xdsl.dialects import gpu
-from xdsl.dialects.builtin import DenseArrayBase, ModuleOp, i64
+from xdsl.dialects.builtin import I64, DenseArrayBase, ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
@@ -56,9 +56,9 @@ def integers_of(op: Operation, name: str) -> tuple[int, ...]:
     """The attribute `name`, which is an `array<i64>` if it is there."""
     if (attribute := op.attributes.get(name)) is None:
         return ()
-    if not isa(attribute, DenseArrayBase) or attribute.elt_type != i64:
+    if not isa(attribute, DenseArrayBase[I64]):
         raise error_at(op, f"{name} is {attribute}; write it as array<i64: ...>")
-    return tuple(int(number) for number in attribute.get_values())
+    return attribute.get_values()
 
 
 def argument_bounds(kernel: gpu.FuncOp) -> dict[SSAValue, tuple[int, int]]:

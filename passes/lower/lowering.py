@@ -17,7 +17,7 @@ from vyre_dialect.passes.lower import integers
 from vyre_dialect.passes.lower.buffers import Buffers
 from vyre_dialect.passes.lower.code import Emitter, Operand, Parts, Register
 from vyre_dialect.passes.lower.index_code import IndexCode, width_of
-from vyre_dialect.passes.lower.packing import scalar_bits, widths
+from vyre_dialect.passes.lower.packing import is_number, scalar_bits, widths
 from vyre_dialect.passes.lower.ranges import KernelIndices, Special
 from vyre_dialect.passes.symbolic.indices import is_index_arithmetic
 from vyre_dialect.passes.symbolic.poly import Atom, Derived, Operator, Poly, Symbol
@@ -115,7 +115,7 @@ class Lowering:
 
     def widths(self, value: SSAValue) -> list[int]:
         """Of the registers that hold a value which is chosen at run time."""
-        if not isinstance(value.type, IntegerType | IndexType | AnyFloat | VectorType | MatrixType):
+        if not (is_number(value.type) or isa(value.type, VectorType | MatrixType)):
             assert self.emit.source
             raise error_at(
                 self.emit.source,
@@ -139,7 +139,7 @@ class Lowering:
             return self.emit.at_entry("mov.u32", 32, source.name_hint)
         (value,) = self._parts[source]
         type = getattr(source, "type", None)
-        return integers.extended(self.emit, value, type, True) if isinstance(type, IntegerType) else value
+        return integers.extended(self.emit, value, type, True) if isa(type, IntegerType) else value
 
     def _warp_number(self, atom: Atom) -> Operand | None:
         """Taking it from lane 0 shows ptxas that it is uniform, which descriptors need and branches gain from."""

@@ -126,7 +126,7 @@ def load_scalar(lowering: Lowering, buffer: SSAValue, subscripts: Sequence[Poly]
 def store_scalar(lowering: Lowering, buffer: SSAValue, subscripts: Sequence[Poly], value: Operand) -> None:
     element = memref_type(buffer).element_type
     bits = storage_bits(element)
-    if isinstance(element, IntegerType) and element.bitwidth < bits:
+    if isa(element, IntegerType) and element.bitwidth < bits:
         value = integers.cast(lowering.emit, value, element, IntegerType(bits), is_signed=False)
     _write(lowering, buffer, subscripts, bits, (value,))
 

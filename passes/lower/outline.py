@@ -90,7 +90,7 @@ def _outline(launch: gpu.LaunchOp, home: str, name: str, indices: Indices) -> gp
     inside = [op for top in body.ops for op in top.walk()]
     if nested := next((op for op in inside if isinstance(op, gpu.LaunchOp | gpu.LaunchFuncOp)), None):
         raise error_at(nested, "a kernel cannot launch another; move this launch into the host function")
-    defined = {value for op in inside for value in op.results}
+    defined: set[SSAValue] = {value for op in inside for value in op.results}
     defined.update(value for op in (launch, *inside) for r in op.regions for b in r.blocks for value in b.args)
     capture = _Capture()
     for op in inside:

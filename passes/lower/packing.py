@@ -6,16 +6,27 @@ Bits above its width are unspecified. Narrow elements of a vector share 32-bit w
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import IndexType, VectorType, i1
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, VectorType, i1
 from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.abi import storage_bits
 from vyre_dialect.ir.types import DescriptorType, FragmentType
 from vyre_dialect.isa.targets import PACKED_ROUNDING
-from vyre_dialect.passes.lower.code import PREDICATE, Emitter, Operand, Parts, Register, made_by
+from vyre_dialect.passes.lower.code import PREDICATE, Emitter, Operand, Parts, Register, made_by, operands_of
 
 _SPLIT, _JOIN = "{{{}, {}}}, {}", "{}, {{{}, {}}}"
+_PAIRED = {
+    **{f"{mnemonic}.rn.f16": f"{mnemonic}.rn.f16x2" for mnemonic in ("add", "sub", "mul", "fma")},
+    "fma.rn.bf16": "fma.rn.bf16x2",
+    "and.b16": "and.b32",
+    "xor.b16": "xor.b32",
+}
+_PAIRED_DEPTH = 12  # how far back from a packed register its halves are paired
+
+
+def is_number(type: Attribute) -> bool:
+    return isinstance(type, IntegerType | IndexType | AnyFloat)
 
 
 def scalar_bits(type: Attribute) -> int:
@@ -67,23 +78,42 @@ def halves(emit: Emitter, value: Operand, bits: int) -> Parts:
     if isinstance(value, int):
         return value % (1 << bits // 2), (value >> bits // 2) % (1 << bits // 2)
     if (join := made_by(value, f"mov.b{bits}")) and join.syntax == _JOIN:
-        return tuple(half for half in join.inputs if not isinstance(half, str))
+        return operands_of(join)
     return tuple(emit.pure_many(f"mov.b{bits}", [bits // 2] * 2, (value,), _SPLIT))
 
 
-def joined(emit: Emitter, low: Operand, high: Operand, bits: int) -> Operand:
-    """The reverse of `halves`."""
-    half = bits // 2
+def joined(emit: Emitter, low: Operand, high: Operand, bits: int, depth: int = _PAIRED_DEPTH) -> Operand:
+    """The reverse of `halves`. Halves that were computed alike are computed together instead."""
+    half, low, high = bits // 2, _unwrapped(low), _unwrapped(high)
     if isinstance(low, int) and isinstance(high, int):
         return low % (1 << half) | high % (1 << half) << half
     split = made_by(low, f"mov.b{bits}")
-    if split and [low, high] == split.outputs and isinstance(whole := split.inputs[0], Register):
-        return whole
-    for type in ("f16", "bf16"):
-        first, second = made_by(low, f"cvt.rn.{type}.f32"), made_by(high, f"cvt.rn.{type}.f32")
-        if first and second and emit.uses(PACKED_ROUNDING):
-            return emit.pure(f"cvt.rn.{type}x2.f32", 32, second.inputs[0], first.inputs[0])
+    if split and [low, high] == split.outputs:
+        return operands_of(split)[0]
+    if bits == 32 and depth and (together := _paired(emit, low, high, depth - 1)):
+        return together
     return emit.pure(f"mov.b{bits}", bits, emit.register(low, half), emit.register(high, half), syntax=_JOIN)
+
+
+def _unwrapped(value: Operand) -> Operand:
+    """The number, if `value` is a 16-bit register that holds one."""
+    return operands_of(move)[0] if (move := made_by(value, "mov.b16")) else value
+
+
+def _paired(emit: Emitter, low: Operand, high: Operand, depth: int) -> Register | None:
+    first = low.origin if isinstance(low, Register) else None
+    if first is None or (second := made_by(high, first.opcode)) is None:
+        return None
+    pairs = list(zip(operands_of(first), operands_of(second), strict=True))
+    if first.opcode in ("cvt.rn.f16.f32", "cvt.rn.bf16.f32") and emit.uses(PACKED_ROUNDING):
+        return emit.pure(first.opcode.replace("16.", "16x2."), 32, *reversed(pairs[0]))
+    if first.opcode not in _PAIRED:
+        return None
+    words = [joined(emit, *pair, 32, depth) for pair in pairs]
+    sources = [operands_of(cut)[0] for half in pairs[0] if (cut := made_by(half, "cvt.u16.u32"))]
+    if first.opcode == "and.b16" and len(sources) == 2 and isinstance(words[1], int) and not words[1] & 0xFF00FF00:
+        words[0] = _gather(emit, [unpack_source(source, 8) for source in sources for _ in range(2)])
+    return emit.pure(_PAIRED[first.opcode], 32, *(emit.register(word, 32) for word in words))
 
 
 def _pieces(emit: Emitter, word: Operand, bits: int) -> Sequence[Operand]:
@@ -97,7 +127,7 @@ def _pieces(emit: Emitter, word: Operand, bits: int) -> Sequence[Operand]:
 def unpack_source(piece: Operand, step: int) -> tuple[Operand, int]:
     """The word that `piece` was shifted out of by a multiple of `step`, and that multiple."""
     if shift := made_by(piece, "shr.u32"):
-        word, amount = shift.inputs
+        word, amount = operands_of(shift)
         if isinstance(word, Register) and isinstance(amount, int) and amount in range(0, 32, step):
             return word, amount
     return piece, 0
@@ -123,7 +153,7 @@ def _nibbles(emit: Emitter, low: Operand, high: Operand) -> Operand:
     return low if unpack_source(high, 4) == (word, shift + 4) else emit.pure("bfi.b32", 32, high, low, 4, 4)
 
 
-def _gather(emit: Emitter, bytes_: Sequence[tuple[Operand, int]]) -> Operand:
+def _gather(emit: Emitter, bytes_: Sequence[tuple[Operand, int]]) -> Register:
     """Bytes of at most two words, each given by its word and its shift."""
     words = list(dict.fromkeys(word for word, _ in bytes_))
     selector = sum(4 * words.index(word) + shift // 8 << 4 * place for place, (word, shift) in enumerate(bytes_))

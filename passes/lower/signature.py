@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import prod
 
 from xdsl.dialects import gpu
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerAttr, IntegerType, MemRefType, i1
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, i1
 from xdsl.ir import BlockArgument, SSAValue
 
 from vyre_dialect.ir.abi import memref_parameters, memref_type, storage_bits
@@ -25,7 +25,7 @@ from vyre_dialect.passes.lower.buffers import Place
 from vyre_dialect.passes.lower.code import PREDICATE, Emitter, Register
 from vyre_dialect.passes.lower.kernels import Kernel
 from vyre_dialect.passes.lower.lowering import Lowering
-from vyre_dialect.passes.lower.packing import scalar_bits
+from vyre_dialect.passes.lower.packing import is_number, scalar_bits
 from vyre_dialect.passes.symbolic.indices import Field, Indices
 from vyre_dialect.passes.symbolic.poly import Atom, Derived, Operator, Poly, Symbol
 
@@ -57,10 +57,8 @@ class Parameters:
             with emit.guarded(lowering.index_code.compare("eq", lowering.indices.thread, Poly.of(0)) or 0):
                 emit.effect("prefetch.tensormap", lowering.scalar(argument), syntax="[{}]")
             return ""
-        element = memref_type(argument).element_type if isinstance(type, MemRefType) else type
-        if not isinstance(element, IntegerType | IndexType | AnyFloat) or (
-            element is not type and is_shared(memref_type(argument))
-        ):
+        element = memref_type(argument).element_type if isinstance(argument.type, MemRefType) else type
+        if not is_number(element) or (element is not type and is_shared(memref_type(argument))):
             raise error_at(self._kernel, f"a kernel cannot take a {type}; pass numbers, or global memrefs of numbers")
         lowering.require_supported(self._kernel, element)
         if element is type:

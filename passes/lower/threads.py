@@ -39,7 +39,7 @@ def _named_barrier(lowering: Lowering, op: NamedBarrierOp) -> None:
 
 
 def _shuffle(lowering: Lowering, op: "ShuffleOp") -> Sequence[Parts]:
-    emit, mode = lowering.emit, _SHUFFLES[op.mode.data.value]
+    emit, mode = lowering.emit, _SHUFFLES[str(op.mode.data)]
     offset, width = lowering.scalar(op.offset), lowering.scalar(op.width)
     if isinstance(width, int):
         members, last = (1 << max(0, min(width, WARP_SIZE))) - 1, width - 1

@@ -84,7 +84,7 @@ class _Module:
         self._target, self._version = target, target.min_ptx
         self._files: dict[str, int] | None = {} if line_info else None
         self._entries = Block()
-        self._names = set(_RESERVED_NAMES)
+        self._names = set[str](_RESERVED_NAMES)
         self._host = Indices()
         self._shared_alignment = 0
 

@@ -99,12 +99,24 @@ def _other_leg(x: Real) -> Real:
     return ((1 - x) * (x + 1)).sqrt()
 
 
+def _atan(x: Real) -> Real:
+    return _atan2(x, x.number(1))
+
+
+def _asin(x: Real) -> Real:
+    return _atan2(x, _other_leg(x))
+
+
+def _acos(x: Real) -> Real:
+    return _atan2(_other_leg(x), x)
+
+
 FUNCTIONS: dict[str, Callable[..., Real]] = {
     "sin": _sin,
     "cos": _cos,
     "tan": _tan,
+    "asin": _asin,
+    "acos": _acos,
+    "atan": _atan,
     "atan2": _atan2,
-    "atan": lambda x: _atan2(x, Real.number(x, 1)),
-    "asin": lambda x: _atan2(x, _other_leg(x)),
-    "acos": lambda x: _atan2(_other_leg(x), x),
 }

@@ -84,7 +84,8 @@ def test_nan_and_infinity():
     ops = [
         "%r = arith.maximumf %x, %y : f16",
         "%r = arith.minnumf %x, %y : f16",
-        "%r.p = arith.cmpf uge, %x, %y : f16\n%r.low = arith.constant 0xFC00 : f16\n%r = arith.select %r.p, %r.low, %y : f16",
+        "%r.p = arith.cmpf uge, %x, %y : f16\n%r.low = arith.constant 0xFC00 : f16\n"
+        "%r = arith.select %r.p, %r.low, %y : f16",
     ]
     np.testing.assert_array_equal(
         elementwise(ops, "f16", x, y), [[np.nan, np.nan, 3], [1, 1, 2], [-np.inf, -np.inf, 3]]

@@ -213,7 +213,8 @@ def test_a_cluster_shares_boxes_by_multicast():
       %other = arith.xori %rank, %c1 : index
       vyre.mbarrier_arrive %full[%c1] expect %c2048 : memref<2xi64, 3>
       vyre.mbarrier_arrive %full[%c1] block %other : memref<2xi64, 3>
-      vyre.tma_load %from[%row, %cm8] to %stage[%row, %c0] barrier %full[%c1] multicast %c3 : {box}, {stage}, memref<2xi64, 3>
+      vyre.tma_load %from[%row, %cm8] to %stage[%row, %c0] barrier %full[%c1] multicast %c3
+          : {box}, {stage}, memref<2xi64, 3>
       vyre.mbarrier_wait %full[%c1] parity %c0 : memref<2xi64, 3>
       scf.for %i = %c0 to %c16 step %c8 {{
         %top = arith.muli %rank, %c16 : index
@@ -231,7 +232,10 @@ def test_a_cluster_shares_boxes_by_multicast():
         blocks=2,
         attributes="{vyre.cluster = array<i64: 2, 1, 1>}",
     )
-    maps = f"%from = vyre.tensor_map %x : memref<16x64xf16> -> {box}\n%to = vyre.tensor_map %y : memref<32x64xf16> -> {box}\n"
+    maps = f"""
+    %from = vyre.tensor_map %x : memref<16x64xf16> -> {box}
+    %to = vyre.tensor_map %y : memref<32x64xf16> -> {box}
+    """
     x = np.arange(16 * 64, dtype=np.float16).reshape(16, 64)
     y = run(checked(text.replace("gpu.launch", f"{maps}gpu.launch"), "sm_90a"), x, np.ones((32, 64), np.float16))[1]
     np.testing.assert_array_equal(y, np.tile(np.pad(x[:, :56], ((0, 0), (8, 0))), (2, 1)))

@@ -89,7 +89,8 @@ LAUNCH = """gpu.launch blocks(%b0, %b1, %b2) in (%g0 = %c1, %g1 = %c1, %g2 = %c1
         (
             launched(
                 "",
-                f"%s = vyre.stage : {SWIZZLED}\n%a = vyre.descriptor %s[%c4, %c0] : {SWIZZLED} -> !vyre.descriptor<a, 64x16xf16>",
+                f"%s = vyre.stage : {SWIZZLED}\n"
+                f"%a = vyre.descriptor %s[%c4, %c0] : {SWIZZLED} -> !vyre.descriptor<a, 64x16xf16>",
             ),
             "make the row a multiple of 8 and the column of 16",
         ),

@@ -266,6 +266,40 @@ def test_directed_rounding(type, step):
     assert [r.astype(np.float64).tolist() for r in results] == [[1, -1 - step, 2], [1 + step, -1, 2], [1, -1, 2]]
 
 
+@pytest.mark.parametrize("type", ["f16", "bf16", "f32"])
+def test_packed_weights_widen_without_the_conversion_instruction(type):
+    def vector(element, length=8):
+        return f"vector<{length}x{element}>"
+
+    widenings = {
+        "sitofp %bytes": lambda x: x.view(np.int8),
+        "uitofp %bytes": lambda x: x,
+        "sitofp %high": lambda x: x >> 4,
+        "sitofp %low": lambda x: x & 15,
+        "sitofp %nibbles": lambda x: (np.stack([x << 4, x], -1).view(np.int8) >> 4).reshape(32, 16)[:, :8],
+    }
+    body = f"""
+    %bytes = vector.load %in[%t, %c0] : memref<32x8xi8>, {vector("i8")}
+    %four = arith.constant dense<4> : {vector("i8")}
+    %fifteen = arith.constant dense<15> : {vector("i8")}
+    %scale = arith.constant dense<0.5> : {vector(type)}
+    %high = arith.shrui %bytes, %four : {vector("i8")}
+    %low = arith.andi %bytes, %fifteen : {vector("i8")}
+    %word = vector.load %in[%t, %c0] : memref<32x8xi8>, {vector("i8", 4)}
+    %nibbles = vector.bitcast %word : {vector("i8", 4)} to {vector("i4")}"""
+    for n, op in enumerate(widenings):
+        body += f"""
+        %wide{n} = arith.{op} : {vector("i4" if "nibbles" in op else "i8")} to {vector(type)}
+        %scaled{n} = arith.mulf %wide{n}, %scale : {vector(type)}
+        vector.store %scaled{n}, %out[%c{n}, %t, %c0] : memref<5x32x8x{type}>, {vector(type)}"""
+    program = lowered(launched(f"%in: memref<32x8xi8>, %out: memref<5x32x8x{type}>", body))
+    assert "I2F" not in assemble(program.ptx).sass
+    x = np.arange(256, dtype=np.uint8).reshape(32, 8)
+    out = run(program, x, np.zeros((5, 32, 8), scalar_type(type).dtype))[1]
+    for (op, widened), got in zip(widenings.items(), out, strict=True):
+        assert_same(got, widened(x) * 0.5, op)
+
+
 @pytest.mark.parametrize("integer", ["i8", "i16", "i32", "i64"])
 def test_integers_and_floats_convert(integer):
     dtype = scalar_type(integer).dtype
