@@ -35,7 +35,7 @@ FOREIGN = Path(__file__).parents[1] / "data" / "foreign-ptx"
         ("ld.global.u32 %r0, [tile];", r"lies in \.shared memory"),
         ("cp.async.cg.shared.global [%s], [%g0], 8;", "constant 8 must be"),
         ("mma.sync.aligned.m16n8k32.row.col.f32.f16.f16.f32 %r0, %r0, %r0, %r0;", "no such form"),
-        ("call vprintf, (%r0);", "has no body"),
+        ("call malloc, (%r0);", "has no body"),
         (".shared .b8 vast[99999999999];", "larger than the limit"),
         ("{" * 99, "nest deeper than 64"),
     ],

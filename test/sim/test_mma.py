@@ -262,6 +262,14 @@ def test_wmma(shape, name, acc, types, counts, order):
         run(body.replace("[%g1]", "[%g1+4]"), *buffers)
 
 
+def test_ldmatrix_transposes_bytes_into_the_layout_of_an_a_fragment():
+    matrix, cells = np.arange(256, dtype=np.uint8).reshape(16, 16), np.array(LAYOUTS["families"]["m16n8k16.8bit"]["A"])
+    body = """mad.wide.u32 %d0, %t, 8, %g0; mad.lo.u32 %r2, %t, 8, %s; mad.lo.u32 %r3, %t, 16, %s;
+        ld.global.u64 %d1, [%d0]; st.shared.u64 [%r2], %d1; bar.warp.sync -1;
+        ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {%r0, %r1}, [%r3]; st.global.v2.u32 [%d0], {%r0, %r1};"""
+    np.testing.assert_array_equal(run(body, matrix.copy()).reshape(32, 8), matrix[cells[..., 1], cells[..., 0]])
+
+
 def test_movmatrix_transposes_and_stmatrix_undoes_ldmatrix():
     matrix = np.arange(64, dtype=np.int16).reshape(8, 8)
     load, store = "ld.global.u32 %r0, [%own]; mad.lo.u32 %r1, %t, 16, %s;", "st.global.u32 [%own], %r0;"

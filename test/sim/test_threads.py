@@ -125,6 +125,7 @@ def test_warps_at_different_barriers_deadlock():
         ("@%p0 ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [%s];", "divergent warp-wide op"),
         ("@%p0 shfl.sync.idx.b32 %r0, %t, 0, 31, -1; bar.sync 0;", "divergent warp-wide op"),
         ("shfl.sync.idx.b32 %r0, %t, 0, 31, 1;", "not in its own member mask"),
+        ("@%p0 call.uni __assertfail, (%r0);", "assertion in the kernel failed"),
         ("@!%p0 trap;", r"trap\n  in block \(0, 0, 0\), thread \(5, 0, 0\)"),
     ],
 )

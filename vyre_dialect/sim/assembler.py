@@ -1,23 +1,24 @@
 """Turns a kernel's statements into one list of ops, with the functions that it calls inlined."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from vyre_dialect.sim.decoder import Decoder
-from vyre_dialect.sim.faults import PtxError, Violation
+from vyre_dialect.sim.faults import PtxError
 from vyre_dialect.sim.flow import Stretch, cut_into_stretches
 from vyre_dialect.sim.instructions import decode
 from vyre_dialect.sim.instructions.wgmma import watch_wgmma_registers
-from vyre_dialect.sim.machine import Machine
 from vyre_dialect.sim.names import Scope, Storage
-from vyre_dialect.sim.ops import Jump, Kind, Op, Target, do_nothing
+from vyre_dialect.sim.ops import Jump, Kind, Op, Target, do_nothing, stop
 from vyre_dialect.sim.parser import MAX_NESTING
 from vyre_dialect.sim.scalars import PRED
 from vyre_dialect.sim.syntax import Block, BranchTargets, Function, Instruction, Label, Module, Name, Variable, Vector
 
 MAX_OPS = 500_000
 _ASYNC_PROXY_OPCODES = ("wgmma", "cp.async.bulk", "cp.reduce.async", "fence.proxy")
+_STOPPING_CALLS = {"__assertfail": "an assertion in the kernel failed", "vprintf": "printf is not modelled"}
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,9 @@ class _Assembler:
         scope = Scope(self.storage, self.globals)
         for parameter in function.parameters:
             scope.meanings[parameter.name] = self.storage.address_of(parameter, "param")
-        self.body(function, scope)
+        self.block(function.body, scope)
         end = Instruction("exit", (), None, function.location, "exit")
         self.ops.append(Op(end, do_nothing, None, jump=Jump(())))
-
-    def body(self, function: Function, scope: Scope) -> None:
-        assert function.body is not None
-        self.block(function.body, scope)
 
     def block(self, block: Block, parent: Scope) -> None:
         scope, labels = Scope(self.storage, parent), dict[str, Target]()
@@ -103,8 +100,9 @@ class _Assembler:
             ops[0].guard, ops[0].guard_register = decoder.source(guard, PRED), decoder.register(guard).slot
         self.ops += ops
         if callee:
-            self.calls.append((callee[0], end))
-            self.body(*callee)
+            function, arguments = callee
+            self.calls.append((function, end))
+            self.block(function.body, arguments)
             self.calls.pop()
         end.position = len(self.ops)
 
@@ -115,9 +113,10 @@ class _Assembler:
         results = operands.pop(0) if isinstance(operands[0], Vector) else Vector(())
         name = operands[0].text if operands and isinstance(operands[0], Name) else ""
         arguments = operands[1] if len(operands) == 2 else Vector(())
-        decoder.emit(_fail_assertion if name == "__assertfail" else do_nothing, Kind.CONTROL)
-        if name == "__assertfail":
+        if name in _STOPPING_CALLS:
+            decoder.emit(partial(stop, _STOPPING_CALLS[name]), Kind.CONTROL)
             return None
+        decoder.emit(do_nothing, Kind.CONTROL)
         function = self.module.functions.get(name)
         if function is None:
             raise decoder.error(f"'{name}' has no body in this module; only such calls are modelled")
@@ -130,7 +129,3 @@ class _Assembler:
                 if formal.space != "param" or register.space != "local":
                     raise decoder.error("only arguments and results in .param variables are modelled")
         return function, scope
-
-
-def _fail_assertion(machine: Machine) -> None:
-    raise Violation("an assertion in the kernel failed", machine.lanes.threads[0])

@@ -182,9 +182,7 @@ class Decoder:
     ) -> None:
         """Adds an op that reads every operand decoded so far, and writes the results decoded since the last op."""
         reads, writes = tuple(dict.fromkeys(self._reads)), tuple(dict.fromkeys(self._writes))
-        self.ops.append(
-            Op(self.instruction, run, kind, reads, writes, None, None, gate, jump, carries_undefined, flops)
-        )
+        self.ops.append(Op(self.instruction, run, kind, reads, writes, gate, jump, carries_undefined, flops))
         self._writes = []
 
     def emit_pure(self, run: Action, kind: Kind, flops: int = 0) -> None:

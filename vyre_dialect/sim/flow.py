@@ -67,7 +67,7 @@ def _find_liveness(stretches: list[Stretch]) -> None:
     while changed:
         changed = False
         for number, stretch in reversed(list(enumerate(stretches))):
-            live = stretch.live | live_after(number) & ~killed[number]
+            live = stretch.live | (live_after(number) & ~killed[number])
             changed, stretch.live = changed or live != stretch.live, live
     for number, stretch in enumerate(stretches):
         live = live_after(number)

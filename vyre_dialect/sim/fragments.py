@@ -15,7 +15,7 @@ from vyre_dialect.sim.scalars import Array, Scalar, bits_type, dtype_of, unsigne
 @cache
 def _table(element: Element, bits: int) -> Array:
     codes = np.arange(1 << bits) >> (BYTE_CONTAINER_SHIFT.get(element, 0) if bits == 8 else 0)
-    codes &= (1 << element.bits - (element == UE4M3)) - 1
+    codes &= 0x7F if element == UE4M3 else (1 << element.bits) - 1
     dtype = dtype_of(element)
     return codes.astype(unsigned(dtype.itemsize)).view(dtype).astype(np.float64)
 

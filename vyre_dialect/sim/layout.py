@@ -5,14 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from vyre_dialect.errors import LaunchError
-from vyre_dialect.isa.targets import KIB
+from vyre_dialect.isa.targets import KIB, MAX_LOCAL_BYTES
 from vyre_dialect.sim.faults import PtxError
 from vyre_dialect.sim.memory import Memory
 from vyre_dialect.sim.names import Storage
 from vyre_dialect.sim.shared import SharedLayout
 from vyre_dialect.sim.syntax import Module, Name, Number, Variable, align_up
-
-MAX_LOCAL_BYTES = 512 * KIB
 
 
 @dataclass(frozen=True)

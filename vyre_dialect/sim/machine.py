@@ -71,6 +71,9 @@ class Machine:
     def tick(self) -> int:
         return self.clocks.tick(self.instruction)
 
+    def undefined_in(self, slot: int | None) -> Array:
+        return self.undefined[slot] if slot in self.undefined else np.zeros(self.batch.size, np.int64)
+
     @property
     def counts(self) -> Counts | None:
         """The current instruction's, while profiling."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from vyre_dialect.sim.faults import Violation
 from vyre_dialect.sim.machine import Machine
 from vyre_dialect.sim.scalars import Array
 from vyre_dialect.sim.syntax import Instruction
@@ -64,15 +65,19 @@ class Op:
     kind: Kind | None  # None for an op that only helps another
     reads: tuple[int, ...] = ()
     writes: tuple[int, ...] = ()
-    guard: Reader | None = None
-    guard_register: int | None = None
     gate: Gate | None = None
     jump: Jump | None = None
     # Which results are undefined, given that some operands are. Without this, reading such an operand is a fault.
     carries_undefined: Reader | None = None
     flops: int = 0  # for each thread
+    guard: Reader | None = None
+    guard_register: int | None = None
     wgmma_registers: frozenset[int] = frozenset()  # those that stay in use after `run`
 
 
 def do_nothing(machine: Machine) -> None:
     pass
+
+
+def stop(cause: str, machine: Machine) -> None:
+    raise Violation(cause, machine.lanes.threads[0])

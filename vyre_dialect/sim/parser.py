@@ -29,7 +29,7 @@ from vyre_dialect.sim.syntax import (
 
 MAX_NESTING = 64
 MAX_VARIABLE_BYTES = 2**32
-MAX_PARAMETER_BYTES = 32764
+MAX_PARAMETER_BYTES = 32764  # what recent drivers take, beyond the 4 KB that all do
 
 _SPACES = (".reg", ".shared", ".local", ".param", ".global", ".const")
 _LINKAGES = (".visible", ".extern", ".weak", ".common")
@@ -67,10 +67,8 @@ class _Parser:
             if tokens.current.text in (".entry", ".func"):
                 table = module.kernels if tokens.advance().text == ".entry" else module.functions
                 function = self.function()
-                if function.body and function.name in table:
+                if function and table.setdefault(function.name, function) is not function:
                     raise PtxError(f"'{function.name}' is defined twice", function.location)
-                if function.body:
-                    table[function.name] = function
             elif tokens.current.text in (".shared", ".global", ".const"):
                 module.variables += self.declarations()
             else:
@@ -146,7 +144,8 @@ class _Parser:
             raise PtxError(f"brackets nest deeper than {MAX_NESTING}, the limit", self.tokens.location)
         self.tokens.expect(opening)
 
-    def function(self) -> Function:
+    def function(self) -> Function | None:
+        """None for a mere declaration."""
         tokens = self.tokens
         results = self.parameters()
         location, name = tokens.location, tokens.take("name", "a function name")
@@ -160,7 +159,7 @@ class _Parser:
             directive = tokens.advance().text[1:]
             directives[directive] = tuple(self.separated(tokens.integer)) if tokens.current.kind == "number" else ()
         self.loc = None
-        return Function(name, location, parameters, results, directives, None if tokens.accept(";") else self.block())
+        return None if tokens.accept(";") else Function(name, location, parameters, results, directives, self.block())
 
     def parameters(self) -> list[Variable]:
         if self.tokens.current.text != "(":

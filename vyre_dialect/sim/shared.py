@@ -148,7 +148,8 @@ class SharedMemory:
         is_pending = earlier & PENDING != 0
         bad = unordered = is_pending | ~self._follows(access, rows, agents, times)
         if access.flags & ASYNC:
-            bad = bad | (earlier & (ASYNC | ASYNC_SAFE) == 0) & ~self._follows(access, rows, agents, times, FENCED)
+            needs_fence = (earlier & (ASYNC | ASYNC_SAFE)) == 0
+            bad = bad | (needs_fence & ~self._follows(access, rows, agents, times, FENCED))
         if access.flags & ATOMIC:
             bad = bad & (earlier & ATOMIC == 0)
         if changes is not None and bad.any():

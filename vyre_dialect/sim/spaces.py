@@ -94,7 +94,7 @@ def locate_shared(machine: Machine, request: Request) -> tuple[Array, Array, tup
         ranks, size = (offsets >> RANK_SHIFT) - 1, batch.geometry.cluster_blocks
         is_mapped = (ranks >= 0) & (ranks < size)
         blocks = np.where(is_mapped, blocks - blocks % size + ranks, blocks)
-        offsets = np.where(is_mapped, offsets & (1 << RANK_SHIFT) - 1, offsets)
+        offsets = np.where(is_mapped, offsets % (1 << RANK_SHIFT), offsets)
     return blocks, offsets, machine.shared.check_bounds(offsets, request.size, threads)
 
 

@@ -39,7 +39,7 @@ def multiply_add(machine: Machine, form: MmaForm, factors: Factors, c: Array) ->
     if result is None:
         cause = f"how sm_{sm} rounds {form.label} is not modelled; run without hardware rounding"
         raise Violation(cause, machine.lanes.threads[0])
-    canonical_nan = np.array([(1 << form.acc.bits - 1) - 1], unsigned(dtype.itemsize)).view(dtype)
+    canonical_nan = np.array([2 ** (form.acc.bits - 1) - 1], unsigned(dtype.itemsize)).view(dtype)
     return np.where(np.isnan(result), canonical_nan, result.astype(dtype))
 
 

@@ -101,7 +101,7 @@ class Function:
     parameters: list[Variable]
     results: list[Variable]
     directives: dict[str, tuple[int, ...]]  # reqntid, maxnreg and the like
-    body: Block | None
+    body: Block
 
     @property
     def parameter_bytes(self) -> int:

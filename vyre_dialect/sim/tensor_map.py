@@ -8,12 +8,10 @@ import numpy as np
 
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.arrangements import SWIZZLE_WIDTHS
-from vyre_dialect.isa.targets import TMA_ALIGNMENT, TMA_MAX_BOX, TMA_MAX_RANK
+from vyre_dialect.isa.targets import TENSOR_MAP_BYTES, TMA_ALIGNMENT, TMA_MAX_BOX, TMA_MAX_RANK
 from vyre_dialect.sim.memory import Memory
 from vyre_dialect.sim.scalars import SCALARS, Array, DType, unsigned
 
-TENSOR_MAP_BYTES = 128
-TENSOR_MAP_ALIGNMENT = 64
 # Each field's offset and size. A field with an entry for each axis is followed by the others, innermost first.
 FIELDS = {
     "global_address": (0, 8),
@@ -24,6 +22,7 @@ FIELDS = {
     "elemtype": (104, 4),
     "swizzle_mode": (108, 4),
 }
+UNTYPED = np.dtype(np.void)
 _SWIZZLE_MODES = (0, *SWIZZLE_WIDTHS)
 _ELEMENT_TYPES = tuple(  # by PTX's codes for them
     SCALARS[name].dtype for name in ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32", "f64", "bf16")
@@ -39,7 +38,7 @@ class Tiling:
     strides: tuple[int, ...]
     box: tuple[int, ...]
     swizzle: int
-    dtype: DType | None = None  # matters only to a reduction
+    dtype: DType = UNTYPED  # matters only to a reduction
 
     @property
     def element_bytes(self) -> int:
@@ -59,7 +58,7 @@ def encode_tensor_map(
 
 def _encode(tiling: Tiling) -> bytes:
     _check(tiling)
-    is_typed = tiling.dtype is not None and tiling.dtype in _ELEMENT_TYPES
+    is_typed = tiling.dtype in _ELEMENT_TYPES
     values = {
         "global_address": [tiling.address],
         "global_stride": tiling.strides[1:],
@@ -81,9 +80,10 @@ def decode_tensor_map(data: Array) -> Tiling:
     )
     if rank >= TMA_MAX_RANK or code >= len(_ELEMENT_TYPES) or mode >= len(_SWIZZLE_MODES):
         raise LaunchError("these bytes are no tensor map, or one of a kind that is not modelled")
+    dtype, swizzle = _ELEMENT_TYPES[int(code)], _SWIZZLE_MODES[int(mode)]
     dims, box = (tuple(_field(data, name)[: rank + 1].tolist()) for name in ("global_dim", "box_dim"))
-    strides = (_ELEMENT_TYPES[code].itemsize, *_field(data, "global_stride")[:rank].tolist())
-    tiling = Tiling(address, dims, strides, box, _SWIZZLE_MODES[mode], _ELEMENT_TYPES[code])
+    strides = (dtype.itemsize, *_field(data, "global_stride")[:rank].tolist())
+    tiling = Tiling(address, dims, strides, box, swizzle, dtype)
     _check(tiling)
     return tiling
 

@@ -6,8 +6,10 @@ from functools import partial, reduce
 import numpy as np
 
 from vyre_dialect.sim.decoder import Decode, Decoder
+from vyre_dialect.sim.machine import Machine
 from vyre_dialect.sim.ops import Kind
-from vyre_dialect.sim.scalars import BIT_TYPES, INTEGER_TYPES, S32, U32, Array, unsigned
+from vyre_dialect.sim.scalars import BIT_TYPES, INTEGER_TYPES, PRED, S32, U32, Array, unsigned
+from vyre_dialect.sim.syntax import Vector
 
 _REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
 # The selector that each mode of prmt stands for, by the two low bits of its last operand.
@@ -24,6 +26,25 @@ _PERMUTE_MODES = {
 def _logic(function: Callable[..., Array], arity: int, decoder: Decoder) -> None:
     scalar = decoder.scalar("pred", *BIT_TYPES)
     decoder.compute(function, Kind.INTEGER, scalar, *[scalar] * arity)
+
+
+def _and_or(function: np.ufunc, decoder: Decoder) -> None:
+    """A false operand decides `and.pred` and a true one `or.pred`, even if the other is undefined."""
+    if "pred" not in decoder.modifiers:
+        return _logic(function, 2, decoder)
+    destination, *operands = decoder.operands(3)
+    a, b = (decoder.source(operand, PRED) for operand in operands)
+    write, slots = decoder.result(destination, decoder.scalar("pred")), decoder.slots(Vector(tuple(operands)))
+    deciding = function is np.bitwise_or
+
+    def carry(machine: Machine) -> Array:
+        of_a, of_b = (machine.undefined_in(slot) for slot in slots)
+        is_decided = (a(machine) == deciding) & (of_a == 0) | (b(machine) == deciding) & (of_b == 0)
+        return np.maximum(of_a, of_b) * ~is_decided
+
+    decoder.emit(
+        lambda machine: write(machine, function(a(machine), b(machine))), Kind.INTEGER, carries_undefined=carry
+    )
 
 
 def _amount(amount: Array, like: Array) -> Array:
@@ -176,8 +197,8 @@ def _is_zero(a: Array) -> Array:
 
 
 DECODERS: dict[str, Decode] = {
-    "and": partial(_logic, np.bitwise_and, 2),
-    "or": partial(_logic, np.bitwise_or, 2),
+    "and": partial(_and_or, np.bitwise_and),
+    "or": partial(_and_or, np.bitwise_or),
     "xor": partial(_logic, np.bitwise_xor, 2),
     "not": partial(_logic, np.invert, 1),
     "cnot": partial(_logic, _is_zero, 1),

@@ -26,6 +26,8 @@ from vyre_dialect.sim.reads import ASYNC, PENDING, Access, Reads
 from vyre_dialect.sim.scalars import SCALARS, Array, first_true
 from vyre_dialect.sim.spaces import CLUSTER, GENERIC, RANK_SHIFT, Request
 
+_REDUCTIONS = ("add", "min", "max", "inc", "dec", "and", "or", "xor")
+
 
 def _shared_access(machine: Machine, space: str, chunks: Array, threads: Array, flags: int) -> Access:
     request = Request(space, chunks.reshape(-1), CHUNK_BYTES, threads.repeat(chunks.shape[1]), flags, is_counted=False)
@@ -68,9 +70,9 @@ def _multicast(machine: Machine, transfer: Transfer, data: Array, mbarriers: Arr
         cause = f"the multicast mask must name some of the cluster's {blocks} blocks, and no others"
         raise Violation(cause, transfer.threads[first_true(stray)])
     rows, ranks = np.nonzero(masks[:, None] >> np.arange(blocks) & 1)
-    block_bits = ranks + 1 << RANK_SHIFT
-    chunks = transfer.shared[rows] & offset_bits | block_bits[:, None]
-    _land(machine, CLUSTER, chunks, data[rows], mbarriers[rows] & offset_bits | block_bits, transfer.threads[rows])
+    block_bits = (ranks + 1) << RANK_SHIFT
+    chunks = (transfer.shared[rows] & offset_bits) | block_bits[:, None]
+    _land(machine, CLUSTER, chunks, data[rows], (mbarriers[rows] & offset_bits) | block_bits, transfer.threads[rows])
 
 
 def _load(decoder: Decoder, is_tensor: bool) -> None:
@@ -123,13 +125,9 @@ def _reduce(machine: Machine, request: Request, reduction: str, values: Array) -
 def _store(decoder: Decoder, is_tensor: bool) -> None:
     decoder.need("global")
     decoder.need("bulk_group")
-    reduction = (
-        decoder.need("add", "min", "max", "inc", "dec", "and", "or", "xor")
-        if decoder.name == "cp.reduce.async.bulk"
-        else None
-    )
+    reduction = decoder.need(*_REDUCTIONS) if decoder.name == "cp.reduce.async.bulk" else None
     decoder.take("noftz")
-    dtype = decoder.scalar(*UPDATED_TYPES).dtype if reduction and not is_tensor else None
+    scalar = decoder.scalar(*UPDATED_TYPES) if reduction and not is_tensor else None
     operands = operands_without_hints(decoder, 2 if is_tensor else 3)
     shared = decoder.address(operands[1], decoder.space("shared"))
     if is_tensor:
@@ -147,7 +145,7 @@ def _store(decoder: Decoder, is_tensor: bool) -> None:
                 raise Violation(cause, request.threads[first_true(undefined)])
             pieces = loaded.data.reshape(shape)[transfer.inside]
             if len(pieces) and reduction:
-                _reduce(machine, request, reduction, pieces.view(transfer.dtype if is_tensor else dtype))
+                _reduce(machine, request, reduction, pieces.view(scalar.dtype if scalar else transfer.dtype))
             elif len(pieces):
                 spaces.write(machine, request, pieces)
             for rows in np.arange(len(access.addresses)).reshape(transfer.shared.shape):

@@ -101,7 +101,7 @@ def _select(decoder: Decoder) -> None:
         write(machine, np.where(takes_first(machine), a(machine).view(bits), b(machine).view(bits)))
 
     def carry(machine: Machine) -> Array:
-        of_first, of_second, of_chooser = (0 if slot is None else machine.undefined.get(slot, 0) for slot in slots)
+        of_first, of_second, of_chooser = map(machine.undefined_in, slots)
         return np.maximum(np.where(takes_first(machine), of_first, of_second), of_chooser)
 
     decoder.emit(run, Kind.MOVE, carries_undefined=carry)

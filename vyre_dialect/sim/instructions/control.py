@@ -1,9 +1,9 @@
 """Branches and the ends of threads."""
 
+from functools import partial
+
 from vyre_dialect.sim.decoder import Decode, Decoder
-from vyre_dialect.sim.faults import Violation
-from vyre_dialect.sim.machine import Machine
-from vyre_dialect.sim.ops import Jump, Kind, do_nothing
+from vyre_dialect.sim.ops import Jump, Kind, do_nothing, stop
 from vyre_dialect.sim.scalars import U32
 from vyre_dialect.sim.syntax import BranchTargets, Name
 
@@ -30,11 +30,8 @@ def _exit(decoder: Decoder) -> None:
 
 
 def _trap(decoder: Decoder) -> None:
-    def run(machine: Machine) -> None:
-        raise Violation("the kernel reached a trap", machine.lanes.threads[0])
-
     decoder.operands(0)
-    decoder.emit(run, Kind.CONTROL)
+    decoder.emit(partial(stop, "the kernel reached a trap"), Kind.CONTROL)
 
 
 def _sleep(decoder: Decoder) -> None:

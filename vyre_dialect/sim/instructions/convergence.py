@@ -36,9 +36,6 @@ def _live_warps(machine: Machine) -> Array | None:
 
 
 def _whole_warpgroups(machine: Machine) -> Array | None:
-    if machine.batch.geometry.block_threads % WARPGROUP_SIZE == 0:
-        whole = machine.lanes.mask.reshape(-1, WARPGROUP_SIZE).all(axis=1)
-        return None if machine.lanes.is_all else whole.repeat(WARPGROUP_SIZE)
     by_block = machine.lanes.mask.reshape(machine.batch.blocks, -1)
     padded = np.pad(by_block, ((0, 0), (0, -by_block.shape[1] % WARPGROUP_SIZE)))
     whole = padded.reshape(len(padded), -1, WARPGROUP_SIZE).all(axis=2).repeat(WARPGROUP_SIZE, axis=1)
@@ -59,8 +56,8 @@ def members_gate(members: Reader) -> Gate:
         named, lanes = members(machine), machine.lanes
         if lanes.has_whole_warps and len(named) == 1 and named[0] == ALL_LANES:
             return None
-        if outsider := lanes.where(named >> machine.batch.threads % WARP_SIZE & 1 == 0):
+        if outsider := lanes.where((named >> (machine.batch.threads % WARP_SIZE) & 1) == 0):
             raise Violation("divergent warp-wide op: the thread is not in its own member mask", outsider.threads[0])
-        return named & lane_bits(machine.live & ~lanes.mask) == 0
+        return (named & lane_bits(machine.live & ~lanes.mask)) == 0
 
     return Gate(passes, _explain_warp, awaits_own_warp=True)

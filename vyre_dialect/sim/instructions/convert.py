@@ -58,7 +58,9 @@ def _integer_from_float(decoder: Decoder, result: Scalar, source: Scalar) -> Una
     to_integer, flushes = TO_INTEGER[decoder.need(*_INTEGER_MODES)[:2]], decoder.flag("ftz")
     decoder.take("sat")  # this conversion always saturates
     bounds = np.iinfo(result.dtype)
-    of_nan = np.array([1 << result.bits - 1 if 8 in (result.size, source.size) else 0], np.uint64).astype(result.dtype)
+    of_nan = np.array([1 << (result.bits - 1) if 8 in (result.size, source.size) else 0], np.uint64).astype(
+        result.dtype
+    )
 
     def function(a: Array) -> Array:
         value = to_integer(widen(flush(a) if flushes else a))
@@ -134,7 +136,7 @@ def _from_tiny_pair(decoder: Decoder, result: Scalar, element: Element) -> None:
     has_relu, room = decoder.flag("relu"), element.storage_bits
 
     def function(packed: Array) -> Array:
-        codes = (np.stack([packed, packed >> room], axis=1) & (1 << element.bits) - 1).astype(np.uint8)
+        codes = (np.stack([packed, packed >> room], axis=1) & ((1 << element.bits) - 1)).astype(np.uint8)
         values = widen(codes.view(dtype_of(element)))
         return narrow(relu(values) if has_relu else values, result.dtype)
 
@@ -148,7 +150,7 @@ def _pack(decoder: Decoder) -> None:
     rest = [decoder.scalar("b32")] if field.size == 1 else []
 
     def function(high: Array, low: Array, *earlier: Array) -> Array:
-        upper, lower = (saturate(x, field).astype(np.uint32) & (1 << field.bits) - 1 for x in (high, low))
+        upper, lower = (saturate(x, field).astype(np.uint32) & ((1 << field.bits) - 1) for x in (high, low))
         return upper << field.bits | lower | (earlier[0] << 16 if earlier else 0)
 
     decoder.compute(function, Kind.CONVERT, U32, S32, S32, *rest)

@@ -100,7 +100,7 @@ def _approximate(function: Callable[[Array], Array], decoder: Decoder) -> None:
 
 
 def _sign_bit(a: Array) -> Array:
-    return np.array([1 << 8 * a.itemsize - 1], unsigned(a.itemsize))
+    return np.array([1 << (8 * a.itemsize - 1)], unsigned(a.itemsize))
 
 
 def _bits(a: Array) -> Array:

@@ -166,7 +166,7 @@ def _wait(decoder: Decoder) -> None:
         request, awaited = requester(machine), machine.lanes.pick(phases(machine))
         ended = np.empty(len(awaited), np.bool_)
         for barrier, rows in find_mbarriers(machine, request):
-            ended[rows] = awaited[rows] & 1 != barrier.phase & 1
+            ended[rows] = awaited[rows] % 2 != barrier.phase % 2
             if observe and ended[rows].any():
                 barrier.observe(request.threads[rows][ended[rows]])
         return machine.lanes.spread(ended)

@@ -9,7 +9,7 @@ from vyre_dialect.sim.barriers import EVERY_THREAD, Barrier
 from vyre_dialect.sim.decoder import Decode, Decoder
 from vyre_dialect.sim.faults import Violation
 from vyre_dialect.sim.instructions.access import SCOPES
-from vyre_dialect.sim.instructions.convergence import LIVE_WARP, WHOLE_WARPGROUP, members_gate, sync_aligned
+from vyre_dialect.sim.instructions.convergence import LIVE_WARP, WHOLE_WARP, members_gate, sync_aligned
 from vyre_dialect.sim.machine import CLUSTER_BARRIER, Machine
 from vyre_dialect.sim.ops import Gate, Kind, Reader, do_nothing
 from vyre_dialect.sim.scalars import PRED, U32, Array
@@ -156,15 +156,12 @@ def _set_registers(decoder: Decoder) -> None:
         return np.where(mask, count, budget)
 
     def passes(machine: Machine) -> Array:
-        whole = WHOLE_WARPGROUP.passes(machine)
-        mask = machine.lanes.mask if whole is None else machine.lanes.mask & whole
-        held = (budget_after(machine, mask) * machine.live).reshape(machine.batch.blocks, -1)
+        held = (budget_after(machine, machine.lanes.mask) * machine.live).reshape(machine.batch.blocks, -1)
         fits = held.mean(axis=1) <= _registers_at_launch(machine)
-        return mask & (fits[machine.batch.block_of] | (not raises))
+        return fits[machine.batch.block_of] | (not raises)
 
     def explain(machine: Machine) -> str:
-        start = _registers_at_launch(machine)
-        return f"the warpgroup is not whole, or others never free enough of their {start} registers a thread"
+        return f"other warps never free enough of their {_registers_at_launch(machine)} registers a thread"
 
     def run(machine: Machine) -> None:
         before = budget_after(machine, np.zeros(machine.batch.size, np.bool_))
@@ -175,6 +172,7 @@ def _set_registers(decoder: Decoder) -> None:
         machine.register_budget = budget_after(machine, machine.lanes.mask)
         machine.synchronisations += 1
 
+    decoder.emit(do_nothing, None, gate=WHOLE_WARP)  # Triton lets the warps of a warpgroup do this at different places
     decoder.emit(run, Kind.SYNC, gate=Gate(passes, explain))
 
 

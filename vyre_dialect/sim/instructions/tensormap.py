@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vyre_dialect.isa.targets import TMA_MAX_RANK, WARP_SIZE
+from vyre_dialect.isa.targets import TENSOR_MAP_BYTES, TMA_MAX_RANK, WARP_SIZE
 from vyre_dialect.sim import spaces
 from vyre_dialect.sim.decoder import Decode, Decoder
 from vyre_dialect.sim.faults import Violation
@@ -13,7 +13,7 @@ from vyre_dialect.sim.machine import Machine
 from vyre_dialect.sim.ops import Kind, do_nothing
 from vyre_dialect.sim.scalars import unsigned
 from vyre_dialect.sim.spaces import GENERIC, Request
-from vyre_dialect.sim.tensor_map import FIELDS, TENSOR_MAP_BYTES
+from vyre_dialect.sim.tensor_map import FIELDS
 
 # The fields of which only one value is modelled.
 _FIXED = {"element_stride": 1, "interleave_layout": 0, "fill_mode": 0}

@@ -7,7 +7,7 @@ import numpy as np
 
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, CHUNK_BYTES, swizzle
-from vyre_dialect.isa.targets import TMA_ALIGNMENT, TMA_MAX_RANK
+from vyre_dialect.isa.targets import TENSOR_MAP_ALIGNMENT, TENSOR_MAP_BYTES, TMA_ALIGNMENT, TMA_MAX_RANK
 from vyre_dialect.sim.decoder import Decoder
 from vyre_dialect.sim.faults import Violation
 from vyre_dialect.sim.instructions.async_copy import read_to_copy
@@ -17,7 +17,7 @@ from vyre_dialect.sim.ops import Reader
 from vyre_dialect.sim.scalars import S32, U32, Array, DType, first_true
 from vyre_dialect.sim.spaces import GENERIC, Request
 from vyre_dialect.sim.syntax import Address, Operand
-from vyre_dialect.sim.tensor_map import TENSOR_MAP_ALIGNMENT, TENSOR_MAP_BYTES, Tiling, decode_tensor_map
+from vyre_dialect.sim.tensor_map import UNTYPED, Tiling, decode_tensor_map
 
 RANKS = tuple(f"{rank}d" for rank in range(1, TMA_MAX_RANK + 1))
 
@@ -31,7 +31,7 @@ class Transfer:
     sources: Array  # the global address of each piece
     inside: Array
     piece_bytes: int
-    dtype: DType | None = None  # of a tensor's elements
+    dtype: DType = UNTYPED  # of a tensor's elements
 
     def global_request(self) -> Request:
         threads = np.broadcast_to(self.threads[:, None], self.inside.shape)[self.inside]

@@ -13,6 +13,7 @@ from vyre_dialect.sim.scalars import PRED, U32, Array, Scalar
 from vyre_dialect.sim.syntax import Operand, Vector
 
 _LANES = np.arange(WARP_SIZE, dtype=np.uint32)
+_STEPS = {"up": np.subtract, "down": np.add, "bfly": np.bitwise_xor}
 _REDUCTIONS: dict[str, np.ufunc] = {
     "add": np.add, "min": np.minimum, "max": np.maximum,
     "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
@@ -38,7 +39,7 @@ def _by_warp(machine: Machine, values: Array) -> Array:
 
 
 def _shuffle(decoder: Decoder) -> None:
-    mode, scalar = decoder.need("up", "down", "bfly", "idx"), decoder.scalar("b32")
+    mode, scalar = decoder.need("idx", *_STEPS), decoder.scalar("b32")
     destination, *operands = decoder.operands(5)
     value, distance, bounds, members = (decoder.source(operand, scalar) for operand in operands)
     write, write_in_range = _value_and_predicate(decoder, destination, scalar)
@@ -48,16 +49,8 @@ def _shuffle(decoder: Decoder) -> None:
         """The thread that each one reads, and whether that was in range; if not, it reads itself."""
         threads, packed = machine.batch.threads, bounds(machine).astype(np.int64)
         lane, b, segment = threads & 31, distance(machine) & 31, packed >> 8 & 31
-        first, edge = lane & segment, lane & segment | packed & 31 & ~segment
-        source = (
-            lane - b
-            if mode == "up"
-            else lane + b
-            if mode == "down"
-            else lane ^ b
-            if mode == "bfly"
-            else first | b & ~segment
-        )
+        first, edge = lane & segment, (lane & segment) | (packed & 31 & ~segment)
+        source = first | (b & ~segment) if mode == "idx" else _STEPS[mode](lane, b)
         in_range = source >= edge if mode == "up" else source <= edge
         return threads + (source - lane) * in_range, in_range
 
@@ -67,9 +60,8 @@ def _shuffle(decoder: Decoder) -> None:
         write_in_range(machine, in_range)
 
     def carry(machine: Machine) -> Array:
-        origins = _by_warp(machine, machine.undefined.get(-1 if value_slot is None else value_slot, _LANES[:1]))
-        carried = origins.reshape(-1)[sources(machine)[0]]
-        return np.maximum.reduce([carried, *(machine.undefined[s] for s in other_slots if s in machine.undefined)])
+        carried = machine.undefined_in(value_slot)[sources(machine)[0]]
+        return np.maximum.reduce([carried, *map(machine.undefined_in, other_slots)])
 
     decoder.emit(run, Kind.WARP, gate=members_gate(members), carries_undefined=carry)
 
@@ -111,7 +103,7 @@ def _reduce(decoder: Decoder) -> None:
     def run(machine: Machine) -> None:
         present = _by_warp(machine, lane_bits(machine.lanes.mask) & members(machine))
         values = _by_warp(machine, value(machine))
-        takes_part = present[:, :, None] >> _LANES & 1 == 1
+        takes_part = (present[:, :, None] >> _LANES & 1) == 1
         neutral = values[:, :, None] if function not in (np.add, np.bitwise_xor) else 0
         write(machine, function.reduce(np.where(takes_part, values[:, None, :], neutral), axis=2).reshape(-1))
 
@@ -125,7 +117,7 @@ def _elect(decoder: Decoder) -> None:
 
     def run(machine: Machine) -> None:
         present = lane_bits(machine.lanes.mask) & members(machine)
-        leader = np.bitwise_count(~present & present - 1)
+        leader = np.bitwise_count(~present & (present - 1))
         write_lane(machine, leader)
         write_is_leader(machine, leader == machine.batch.threads % WARP_SIZE)
 

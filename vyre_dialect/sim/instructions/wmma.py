@@ -9,7 +9,7 @@ from vyre_dialect.isa.arrangements import CHUNK_BYTES
 from vyre_dialect.isa.elements import ELEMENTS, F16, F32, F64, TF32
 from vyre_dialect.isa.forms import FORMS, Family, MmaForm
 from vyre_dialect.isa.layouts import Role
-from vyre_dialect.isa.targets import WARP_SIZE
+from vyre_dialect.isa.targets import WARP_SIZE, WMMA_ALIGNMENT
 from vyre_dialect.sim import spaces
 from vyre_dialect.sim.decoder import Decode, Decoder
 from vyre_dialect.sim.faults import Violation
@@ -32,7 +32,6 @@ _FORMS = [
     replace(_SQUARE[0], m=8, n=8, k=4, a=F64, b=F64, acc=F64),
 ]
 _ROLES = {"a": Role.A, "b": Role.B, "c": Role.ACC, "d": Role.ACC}
-_MAX_BASE_ALIGNMENT = 32
 
 
 def _forms_of_shape(decoder: Decoder) -> list[MmaForm]:
@@ -69,7 +68,7 @@ def _tile(decoder: Decoder, role: Role, address: Operand, stride: tuple[Operand,
     starts, strides = decoder.address(address, space), decoder.source(stride[0] if stride else Number(length), U32)
     size = min(CHUNK_BYTES, length * element_bytes)
     line, piece = (x.reshape(-1) for x in np.indices((lines, length * element_bytes // size)))
-    alignment = min(_MAX_BASE_ALIGNMENT, fragment.registers * fragment.scalar.size)
+    alignment = min(WMMA_ALIGNMENT, fragment.registers * fragment.scalar.size)
 
     def request(machine: Machine) -> Request:
         lanes = machine.lanes
