@@ -15,7 +15,7 @@ from vyre_dialect.passes.normalize.maps import evaluate
 from vyre_dialect.passes.normalize.nests import nest
 from vyre_dialect.passes.normalize.rewriting import Rule, drop, move_body, polys, rewrite
 from vyre_dialect.passes.normalize.windows import delinearize, linearize
-from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.poly import ONE, Poly, maximum, minimum
 from vyre_dialect.upstream.affine import DelinearizeIndexOp, LinearizeIndexOp, MaxOp
 from vyre_dialect.upstream.memref import ATOMIC_KINDS
@@ -74,7 +74,7 @@ def _if(builder: Builder, op: affine.IfOp) -> Sequence[SSAValue]:
     space = op.condition.data
     differences = tuple(constraint.lhs - constraint.rhs for constraint in space.constraints)
     values = _results(builder, AffineMap(space.num_dims, space.num_symbols, differences), op.operands)
-    tests = {
+    tests: dict[AffineConstraintKind, Callable[[Poly], Condition]] = {
         AffineConstraintKind.eq: lambda value: builder.equal(value, 0),
         AffineConstraintKind.ge: lambda value: builder.less(-1, value),
         AffineConstraintKind.le: lambda value: builder.less(value, 1),

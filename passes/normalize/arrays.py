@@ -5,7 +5,7 @@ from functools import partial
 from math import prod
 
 from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import MemRefType, ModuleOp, TensorType, VectorType
+from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.ir.abi import memref_type
@@ -26,7 +26,8 @@ from vyre_dialect.passes.normalize.rewriting import (
 from vyre_dialect.passes.normalize.storage import ArrayRule, Storage
 from vyre_dialect.passes.symbolic.indices import View
 from vyre_dialect.upstream.limits import MAX_UNROLLED_ELEMENTS
-from vyre_dialect.upstream.shapes import element_of, shape_of
+from vyre_dialect.upstream.shapes import element_of, is_memref, is_tensor, is_vector, shape_of
+from vyre_dialect.upstream.symbols import Symbols
 from vyre_dialect.upstream.vector import ContractOp
 
 _RULES: dict[str, ArrayRule] = tensor.RULES | linalg.RULES | vector.RULES | vector_memory.RULES
@@ -36,10 +37,11 @@ _KEEPS_ITS_TYPE = ("arith.extf", "arith.truncf")
 
 
 def normalize(module: ModuleOp) -> None:
+    symbols = Symbols()
     for function in functions_of(module):
         masks = vector_memory.unwrap_masks(function)
         ops = list(function.walk())
-        storage = Storage(function, _unrolls(ops), any(map(_is_warp_level, ops)), _overwritten_by)
+        storage = Storage(function, symbols, _unrolls(ops), any(map(_is_warp_level, ops)), _overwritten_by)
         for op, mask in masks.items():
             storage.masks[op] = mask
             storage.lifetimes.add_read(mask, op, -1)
@@ -49,14 +51,14 @@ def normalize(module: ModuleOp) -> None:
 def _is_warp_level(op: Operation) -> bool:
     if op.name.startswith("vyre.") or op.name == "gpu.shuffle":
         return True
-    return any(isinstance(result.type, MemRefType) and is_shared(memref_type(result)) for result in op.results)
+    return any(is_memref(result.type) and is_shared(memref_type(result)) for result in op.results)
 
 
 def _unrolls(ops: Sequence[Operation]) -> bool:
     """Scalars suit threads and small vectors; loops suit the rest."""
     if not any(op.name in KERNELS or op.name.startswith((*_PIECEWISE, "vyre.")) for op in ops):
         return False
-    sizes = (prod(shape_of(type)) for op in ops for type in op.result_types if isinstance(type, VectorType))
+    sizes = (prod(shape_of(type)) for op in ops for type in op.result_types if is_vector(type))
     return sum(sizes) + sum(prod(op.extents()) for op in ops if isinstance(op, ContractOp)) <= MAX_UNROLLED_ELEMENTS
 
 
@@ -68,7 +70,7 @@ def _overwritten_by(storage: Storage, op: Operation) -> View | None:
 def _lower_function(storage: Storage, function: Operation) -> None:
     block = function.regions[0].block
     for argument in block.args:
-        if isinstance(argument.type, TensorType) and isinstance(function, func.FuncOp):
+        if is_tensor(argument.type) and isinstance(function, func.FuncOp):
             buffer = block.insert_arg(
                 MemRefType(element_of(argument.type), shape_of(argument.type)), argument.index + 1
             )
@@ -79,7 +81,7 @@ def _lower_function(storage: Storage, function: Operation) -> None:
     _lower_block(storage, block)
     if isinstance(function, func.FuncOp):
         for argument in block.args:
-            if isinstance(argument.type, TensorType):
+            if is_tensor(argument.type):
                 block.erase_arg(argument)
         update_signature(function)
 

@@ -16,7 +16,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import Rewriter
-from xdsl.traits import SymbolTable
 
 from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
 from vyre_dialect.ir.diagnostics import error_at
@@ -29,9 +28,11 @@ from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 from vyre_dialect.upstream.shapes import element_of, shape_of
+from vyre_dialect.upstream.symbols import Symbols
 
 
 def normalize(module: ModuleOp) -> None:
+    symbols = Symbols()
     for function in functions_of(module):
         if isinstance(function, func.FuncOp):
             _use_strided_layouts(function)
@@ -41,7 +42,7 @@ def normalize(module: ModuleOp) -> None:
             if isinstance(op, memref.ViewOp):
                 views.setdefault(op.source, []).append(op)
             elif isinstance(op, memref.GetGlobalOp):
-                _place_global(op)
+                _place_global(op, symbols)
         for users in views.values():
             _split_bytes(users[0].source, users)
     for op in list(module.walk()):
@@ -93,8 +94,8 @@ def _merge_spellings(function: Operation) -> None:
         erase(op)
 
 
-def _place_global(op: memref.GetGlobalOp) -> None:
-    definition = SymbolTable.lookup_symbol(op, op.name_)
+def _place_global(op: memref.GetGlobalOp, symbols: Symbols) -> None:
+    definition = symbols.lookup(op, op.name_)
     if not isinstance(definition, memref.GlobalOp) or definition.type != op.memref.type:
         raise error_at(op, f"memref.get_global: there is no memref.global {op.name_} of type {op.memref.type}")
     if is_shared(memref_type(op.memref)):

@@ -5,9 +5,10 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
 from vyre_dialect.ir.diagnostics import error_at
-from vyre_dialect.passes.normalize.rewriting import ancestors, copy_body, erase, functions_of, replace
+from vyre_dialect.passes.normalize.rewriting import copy_body, erase, functions_of, replace
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.upstream.limits import MAX_INLINED_OPS, MAX_NESTING
+from vyre_dialect.upstream.symbols import Symbols
 from vyre_dialect.upstream.verify import verify_module
 
 
@@ -28,7 +29,7 @@ class _Plan:
 
     def __init__(self, module: ModuleOp) -> None:
         self.calls: list[tuple[func.CallOp, Operation]] = []
-        self._named = {(op.parent_op(), op.get_attr_or_prop("sym_name")): op for op in functions_of(module)}
+        self._symbols = Symbols()
         self._sizes: dict[Operation, int] = {}
         self._budget = MAX_INLINED_OPS
 
@@ -49,8 +50,7 @@ class _Plan:
         return size
 
     def _callee(self, call: func.CallOp, callers: list[Operation]) -> Operation:
-        keys = ((scope, call.callee.root_reference) for scope in ancestors(call))
-        callee = next((self._named[key] for key in keys if key in self._named), None)
+        callee = self._symbols.lookup(call, call.callee)
         if callee is None:
             raise error_at(call, f"func.call: {call.callee} has no body; define it in this module")
         if callee in callers:

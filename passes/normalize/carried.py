@@ -6,7 +6,6 @@ from math import prod
 from typing import Any
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import VectorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at
@@ -14,7 +13,7 @@ from vyre_dialect.passes.normalize.array import Array, Home, static_shape
 from vyre_dialect.passes.normalize.storage import Storage
 from vyre_dialect.passes.normalize.windows import refined, same_place
 from vyre_dialect.passes.symbolic.indices import Field
-from vyre_dialect.upstream.shapes import element_of, shape_of
+from vyre_dialect.upstream.shapes import element_of, is_vector, shape_of
 
 LowerBlock = Callable[[Block, Callable[[Operation], None]], None]
 """Lowers a block's ops, and hands its terminator to the function given."""
@@ -38,7 +37,7 @@ class _Slot:
 def _slot(storage: Storage, type: Attribute, find_home: Callable[[], Home]) -> _Slot:
     if not storage.is_lowered(type):
         return _Slot(type)
-    return _Slot(type, unrolled=True) if storage.unrolls and isinstance(type, VectorType) else _Slot(type, find_home())
+    return _Slot(type, unrolled=True) if storage.unrolls and is_vector(type) else _Slot(type, find_home())
 
 
 def _types(slots: Sequence[_Slot]) -> list[Attribute]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import AnyFloat, IntegerType
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.symbolic.builder import Builder
@@ -54,5 +55,5 @@ def neutral(builder: Builder, kind: str, type: Attribute) -> SSAValue:
     name = _name(builder, kind, type)
     if isinstance(type, AnyFloat):
         return builder.constant(_ON_FLOATS[name][1], type)
-    bits = type.bitwidth if isinstance(type, IntegerType) else 64
-    return builder.constant(_ON_INTEGERS[name][1](1 << bits - 1), type)
+    sign = 1 << (type.bitwidth if isa(type, IntegerType) else 64) - 1
+    return builder.constant(_ON_INTEGERS[name][1](sign), type)

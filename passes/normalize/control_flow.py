@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import MemRefType, ModuleOp, TensorType
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, OpResult, Region, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at, remark
@@ -11,7 +11,7 @@ from vyre_dialect.passes.normalize.nests import nest
 from vyre_dialect.passes.normalize.rewriting import Rule, copy_body, move_body, rewrite, terminator
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.upstream.scf import ForallOp
-from vyre_dialect.upstream.shapes import integers, mixed
+from vyre_dialect.upstream.shapes import integers, is_memref, is_tensor, mixed
 
 
 def normalize(module: ModuleOp) -> None:
@@ -94,9 +94,9 @@ def _uncast(value: SSAValue) -> SSAValue:
 
 
 def _is_unchanged(initial: SSAValue, argument: SSAValue, passed: SSAValue) -> bool:
-    if isinstance(initial.type, MemRefType):
+    if is_memref(initial.type):
         return _uncast(passed) in (argument, _uncast(initial))
-    return isinstance(initial.type, TensorType) and passed is argument
+    return is_tensor(initial.type) and passed is argument
 
 
 def _for(builder: Builder, op: scf.ForOp) -> Sequence[SSAValue] | None:

@@ -1,7 +1,6 @@
 """arith and math on tensors and vectors, and their constants."""
 
 from collections.abc import Sequence
-from itertools import count
 from typing import Any
 
 from xdsl.dialects import arith, memref
@@ -13,7 +12,6 @@ from xdsl.dialects.builtin import (
     StringAttr,
     TensorType,
     UnitAttr,
-    VectorType,
 )
 from xdsl.ir import Operation, SSAValue
 
@@ -24,7 +22,7 @@ from vyre_dialect.passes.normalize.rewriting import kernel_of
 from vyre_dialect.passes.normalize.root_subscripts import Position
 from vyre_dialect.passes.normalize.storage import Storage
 from vyre_dialect.passes.normalize.windows import refined
-from vyre_dialect.upstream.shapes import element_of, shape_of
+from vyre_dialect.upstream.shapes import element_of, is_vector, shape_of
 
 
 def lower(storage: Storage, op: Operation) -> Sequence[Array]:
@@ -62,7 +60,7 @@ def _constant(storage: Storage, op: arith.ConstantOp) -> Array:
     if data == first * len(dense):
         (number,) = dense.type.element_type.unpack(first, 1)
         return Array(shape, element, lambda _: storage.builder.constant(number, element))
-    if kernel_of(op) or (storage.unrolls and isinstance(op.result.type, VectorType)):
+    if kernel_of(op) or (storage.unrolls and is_vector(op.result.type)):
         return storage.listed(shape, element, [storage.builder.constant(n, element) for n in dense.get_values()])
     return storage.stored(Home(storage.indices.view(_global(storage, op, data))))
 
@@ -70,12 +68,13 @@ def _constant(storage: Storage, op: arith.ConstantOp) -> Array:
 def _global(storage: Storage, op: arith.ConstantOp, data: bytes) -> SSAValue:
     module = storage.function.parent_op()
     assert isinstance(module, ModuleOp)
-    taken = {other.get_attr_or_prop("sym_name") for other in module.ops}
-    name = next(name for number in count() if (name := StringAttr(f"constant{number}")) not in taken)
     element, shape = element_of(op.result.type), shape_of(op.result.type)
     tensor: Any = TensorType(element, shape)
     type = MemRefType(element, shape)
-    definition = memref.GlobalOp.get(name, type, DenseIntOrFPElementsAttr(tensor, BytesAttr(data)), constant=UnitAttr())
+    definition = memref.GlobalOp.get(
+        StringAttr("constant"), type, DenseIntOrFPElementsAttr(tensor, BytesAttr(data)), constant=UnitAttr()
+    )
+    name = storage.symbols.add(module, "constant", definition)
     definition.location = op.location
     module.body.block.insert_op_before(definition, storage.function)
     with storage.building_before(next(iter(storage.function.regions[0].block.ops))):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from xdsl.dialects import arith, func, gpu, memref
 from xdsl.dialects.builtin import DenseArrayBase, IndexType, ModuleOp, UnitAttr, i32
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.traits import SymbolTable
 
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at
@@ -25,6 +24,7 @@ from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.poly import Poly
 from vyre_dialect.upstream.gpu_kernels import LAUNCH_INDEX_COUNT, WORKGROUP_COUNT, attributions, is_kernel
 from vyre_dialect.upstream.shapes import shape_of
+from vyre_dialect.upstream.symbols import Symbols
 
 _IDS = (gpu.BlockIdOp, gpu.ThreadIdOp, gpu.GridDimOp, gpu.BlockDimOp)  # in the order of gpu.launch's arguments
 _COOPERATIVE = ("vyre.", "nvgpu.", "gpu.barrier", "gpu.shuffle", "gpu.subgroup", "gpu.dynamic", "memref.get_global")
@@ -35,8 +35,8 @@ def normalize(module: ModuleOp) -> None:
     for op in list(module.walk()):
         if isinstance(op, gpu.LaunchOp | gpu.FuncOp):
             _allocate_attributions(op)
-        if isinstance(op, gpu.FuncOp):
-            _use_stock_spellings(op)
+        if isinstance(op, gpu.FuncOp) and is_kernel(op):
+            op.kernel = UnitAttr()
     for op in list(module.walk()):
         _drop_tokens(op)
     rewrite(module, _RULES, inside_first=True)
@@ -65,14 +65,6 @@ def _allocate_attributions(kernel: gpu.LaunchOp | gpu.FuncOp) -> None:
         block.insert_op_before(allocation, next(iter(block.ops)))
         buffer.replace_all_uses_with(allocation.results[0])
         block.erase_arg(buffer)
-
-
-def _use_stock_spellings(kernel: gpu.FuncOp) -> None:
-    if is_kernel(kernel):
-        kernel.kernel = UnitAttr()
-    for name in ("known_block_size", "known_grid_size"):
-        if name in kernel.attributes:
-            kernel.attributes[f"gpu.{name}"] = kernel.attributes.pop(name)
 
 
 def _drop_tokens(op: Operation) -> None:
@@ -165,11 +157,12 @@ _RULES: dict[str, Rule] = {
 
 def _inline_thread_code(module: ModuleOp) -> None:
     """Puts kernels whose threads multiply, each on its own, back at their launches, where products are found."""
+    symbols = Symbols()
     inlined: dict[gpu.FuncOp, None] = {}
     for launch in [op for op in module.walk() if isinstance(op, gpu.LaunchFuncOp)]:
         if launch.clusterSizeX:
             raise error_at(launch, "gpu.launch_func: give the cluster's size on the kernel, as vyre.cluster")
-        kernel = SymbolTable.lookup_symbol(launch, launch.kernel)
+        kernel = symbols.lookup(launch, launch.kernel)
         if isinstance(kernel, gpu.FuncOp) and _may_hold_product(kernel):
             _inline_kernel(launch, kernel)
             inlined[kernel] = None

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at
@@ -19,7 +18,7 @@ from vyre_dialect.passes.normalize.tensor import rearranged
 from vyre_dialect.passes.normalize.windows import permuted, store
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
 from vyre_dialect.upstream.linalg_named import NAMED, STRUCTURED_OPS, implied_body, indexing_maps, input_count, named_of
-from vyre_dialect.upstream.shapes import integers
+from vyre_dialect.upstream.shapes import integer, integers, is_tensor
 
 IMPLIED_BODIES = frozenset(f"linalg.{name}" for name in (*NAMED, "elementwise"))
 
@@ -90,7 +89,7 @@ class _Structured:
 
     def _home(self, output: int) -> Home:
         value, array = self.op.operands[output], self.arrays[output]
-        if not isinstance(value.type, TensorType):
+        if not is_tensor(value.type):
             assert array.home is not None
             return array.home
         keep = self._uses(output) or not self._is_one_to_one(output)
@@ -113,7 +112,7 @@ class _Structured:
         builder = self.storage.builder
         homes = [self._home(output) for output in range(self.split, len(self.arrays))]
         self.arrays[self.split :] = map(self.storage.stored, homes)
-        loop_indices: list[Any] = [op for op in self.body.walk() if op.name == "linalg.index"]
+        loops = {op.results[0]: integer(op, "dim") for op in self.body.walk() if op.name == "linalg.index"}
 
         def at_point(point: Position) -> None:
             places = [evaluate(self.op, map, point) for map in self.maps]
@@ -121,14 +120,14 @@ class _Structured:
                 array.read(at) if self._uses(operand) else argument
                 for operand, (argument, array, at) in enumerate(zip(self.body.args, self.arrays, places, strict=False))
             ]
-            known = {op.result: builder.index(point[op.dim.value.data]) for op in loop_indices}
+            known: dict[SSAValue, SSAValue] = {value: builder.index(point[loop]) for value, loop in loops.items()}
             results = copy_body(builder, self.body, elements, known)
             for result, home, at in zip(results, homes, places[self.split :], strict=True):
                 store(builder, result, home.view, at)
 
         for_each(builder, self.extents, at_point, self._parallel_loops(homes))
         outputs = zip(self.arrays[self.split :], self.op.operand_types[self.split :], strict=True)
-        return [array for array, type in outputs if isinstance(type, TensorType)]
+        return [array for array, type in outputs if is_tensor(type)]
 
 
 def _structured(storage: Storage, op: Operation) -> Sequence[Array]:
@@ -137,7 +136,7 @@ def _structured(storage: Storage, op: Operation) -> Sequence[Array]:
 
 
 def _softmax(storage: Storage, op: Any) -> Sequence[Array]:
-    source, builder, axis = storage[op.input], storage.builder, op.dimension.value.data
+    source, builder, axis = storage[op.input], storage.builder, integer(op, "dimension")
     home = (
         storage.claim(op.output, keep=False, also_read=[source])
         if op.results

@@ -20,7 +20,7 @@ from vyre_dialect.passes.symbolic.poly import Poly
 _OPERATORS: dict[AffineBinaryOpKind, Callable[[Poly, Poly], Poly]] = {
     AffineBinaryOpKind.Add: operator.add,
     AffineBinaryOpKind.Mul: operator.mul,
-    AffineBinaryOpKind.FloorDiv: operator.floordiv,
+    AffineBinaryOpKind.FloorDiv: Poly.__floordiv__,
     AffineBinaryOpKind.CeilDiv: Poly.ceildiv,
     AffineBinaryOpKind.Mod: operator.mod,
 }

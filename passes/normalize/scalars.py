@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import AnyFloat, Float8E8M0FNUType, IndexType, IntegerType, ModuleOp, f32, f64, i64
 from xdsl.ir import Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.rewriting import Rule, rewrite
@@ -55,7 +56,7 @@ def _erfc(builder: Builder, op: Operation) -> Sequence[SSAValue]:
 
 def _poison(builder: Builder, op: Operation) -> Sequence[SSAValue] | None:
     type = op.results[0].type
-    return [builder.constant(0, type)] if isinstance(type, AnyFloat | IntegerType | IndexType) else None
+    return [builder.constant(0, type)] if isa(type, AnyFloat | IntegerType | IndexType) else None
 
 
 RULES: dict[str, Rule] = {

@@ -13,7 +13,7 @@ from math import inf
 from typing import Any
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, VectorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from vyre_dialect.passes.normalize.array import Array, Home, as_polys, is_array, splat, static_shape
@@ -27,7 +27,8 @@ from vyre_dialect.passes.normalize.windows import linearize, load, row_major, sa
 from vyre_dialect.passes.symbolic.builder import PARALLEL, Builder, Condition
 from vyre_dialect.passes.symbolic.indices import View
 from vyre_dialect.passes.symbolic.poly import Poly, minimum
-from vyre_dialect.upstream.shapes import element_of, shape_of
+from vyre_dialect.upstream.shapes import element_of, is_memref, is_vector, shape_of
+from vyre_dialect.upstream.symbols import Symbols
 
 _MAX_COST = 100
 """A recipe that grows past this is stored, which bounds both recursion and repeated work."""
@@ -47,11 +48,13 @@ class Storage:
     def __init__(
         self,
         function: Operation,
+        symbols: Symbols,
         unrolls: bool,
         keeps_registers: bool,
         overwritten_by: Callable[["Storage", Operation], View | None],
     ) -> None:
         self.function = function
+        self.symbols = symbols
         self.unrolls = unrolls
         """Whether vectors become scalars, and not loops."""
         self.keeps_registers = keeps_registers
@@ -71,7 +74,7 @@ class Storage:
     # Values
 
     def is_register(self, type: Attribute) -> bool:
-        return self.keeps_registers and isinstance(type, VectorType) and len(shape_of(type)) == 1
+        return self.keeps_registers and is_vector(type) and len(shape_of(type)) == 1
 
     def is_lowered(self, type: Attribute) -> bool:
         return is_array(type) and not self.is_register(type)
@@ -80,7 +83,7 @@ class Storage:
         """Any operand as an array: a memref is read where it lies, and a scalar has no axes."""
         if value in self._arrays:
             return self._arrays[value]
-        if isinstance(value.type, MemRefType):
+        if is_memref(value.type):
             return self.stored(Home(self.indices.view(value)))
         if self.is_register(value.type):
             scalars = [extract(self.builder, value, index) for index in range(shape_of(value.type)[0])]
@@ -94,11 +97,10 @@ class Storage:
 
     def define(self, value: SSAValue, array: Array) -> None:
         """Binds an op's result, computing it now if leaving it a recipe would repeat much work."""
-        is_vector = isinstance(value.type, VectorType)
-        if is_vector and self.unrolls and array.cost:
+        if is_vector(value.type) and self.unrolls and array.cost:
             array = replace(self.listed(array.shape, array.element, self.elements(array)), box=array.box)
         elif array.cost > _MAX_COST or (array.has_loop and self.lifetimes.is_read_again(value)):
-            array = self.stored(self.copied(array, is_vector))
+            array = self.stored(self.copied(array, is_vector(value.type)))
         self.bind(value, array)
 
     def shared(self, value: SSAValue) -> Array:
@@ -161,7 +163,7 @@ class Storage:
             and self.is_free(array.home)
         ):
             return array.home
-        is_small = isinstance(value.type, VectorType)
+        is_small = is_vector(value.type)
         return self.copied(array, is_small) if keep else self.allocate(array.shape, array.element, is_small)
 
     def is_free(self, home: Home) -> bool:
@@ -192,7 +194,7 @@ class Storage:
             return
         for root in [root for root, writes in self.effects.of(op).items() if writes]:
             for value in self._live_readers(root, self.now):
-                self.bind(value, self.stored(self.copied(self[value], isinstance(value.type, VectorType))))
+                self.bind(value, self.stored(self.copied(self[value], is_vector(value.type))))
 
     def forbid_parallel(self, op: Operation) -> None:
         """The loops around `op` now share memory between iterations that the source kept apart."""

@@ -33,7 +33,7 @@ from vyre_dialect.upstream import gpu_mma
 from vyre_dialect.upstream.gpu_mma import MatrixType
 from vyre_dialect.upstream.shapes import element_of, shape_of
 
-_ROLES = dict(zip(gpu_mma.ROLES, Role, strict=True))
+_ROLES: dict[str, Role] = dict(zip(gpu_mma.ROLES, Role, strict=True))
 _ELEMENTWISE: dict[str, type[Operation]] = {
     "addf": arith.AddfOp, "subf": arith.SubfOp, "mulf": arith.MulfOp, "divf": arith.DivfOp, "negatef": arith.NegfOp,
     "maxf": arith.MaximumfOp, "minf": arith.MinimumfOp, "extf": arith.ExtFOp, "addi": arith.AddiOp,

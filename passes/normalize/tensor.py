@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from vyre_dialect.ir.abi import memref_type
@@ -31,7 +31,7 @@ from vyre_dialect.passes.normalize.windows import (
 from vyre_dialect.passes.symbolic.builder import INDEX
 from vyre_dialect.passes.symbolic.indices import Field, View
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
-from vyre_dialect.upstream.shapes import element_of, shape_of
+from vyre_dialect.upstream.shapes import element_of, integer, is_memref, is_tensor, shape_of
 
 
 def _shape(storage: Storage, op: Operation, dynamic: Sequence[SSAValue]) -> list[Poly]:
@@ -162,7 +162,7 @@ def _reshape(storage: Storage, op: Operation) -> Sequence[Array]:
 
 
 def _concat(storage: Storage, op: Any) -> Sequence[Array]:
-    parts, axis = [storage[operand] for operand in op.operands], op.dim.value.data
+    parts, axis = [storage[operand] for operand in op.operands], integer(op, "dim")
     shape = list(parts[0].shape)
     shape[axis] = sum((part.shape[axis] for part in parts), ZERO)
     home, offsets = storage.allocate(refined(shape, op.result.type), parts[0].element), [ZERO] * len(shape)
@@ -247,13 +247,13 @@ def _clone(storage: Storage, op: Operation) -> Sequence[SSAValue]:
 def _return(storage: Storage, op: Operation) -> None:
     """Each tensor leaves as an allocation of its own."""
     arrays = {value: storage[value] for value in op.operands if storage.is_lowered(value.type)}
-    taken = {storage.indices.view(value).root for value in op.operands if isinstance(value.type, MemRefType)}
+    taken = {storage.indices.view(value).root for value in op.operands if is_memref(value.type)}
     homes: list[Home | SSAValue] = []
     for value in op.operands:
         if value not in arrays:
             homes.append(value)
             continue
-        if not isinstance(value.type, TensorType):
+        if not is_tensor(value.type):
             raise error_at(op, f"a function cannot return {value.type}; return a tensor, or write to a memref")
         home = arrays[value].home
         if home is None or home.view.root in taken or not _fills_allocation(storage, home.view):

@@ -134,7 +134,10 @@ def _bitcast(storage: Storage, op: vector.BitcastOp) -> Sequence[Array]:
             whole = builder.value(arith.OrIOp(whole, shifted))
         return recast(whole, element)
 
-    read = (lambda at: recast(source.read(at), element)) if count == 1 else split if before > after else join
+    def same_width(at: Position) -> SSAValue:
+        return recast(source.read(at), element)
+
+    read = same_width if count == 1 else split if before > after else join
     return [derived(static_shape(op.result), element, read, anywhere=[source] * (count if after > before else 1))]
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at
@@ -18,7 +17,7 @@ from vyre_dialect.passes.normalize.windows import delinearize, linearize, same_p
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.indices import View
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
-from vyre_dialect.upstream.shapes import element_of, integers
+from vyre_dialect.upstream.shapes import element_of, integers, is_memref, is_tensor
 from vyre_dialect.upstream.vector import GatherOp, MaskOp
 
 _MASKABLE = (
@@ -152,8 +151,11 @@ def _read(storage: Storage, op: Any, fallback: SSAValue | None) -> Sequence[Arra
     source, transfer = storage[base], _Transfer.of(storage, op, base, op.results[0])
     view, guard = transfer.view(source.home), transfer.guard
     if view and source.home and guard.is_open:
-        is_memref = isinstance(base.type, MemRefType)
-        return [storage.stored(Home(view, _lease(storage, op, view)) if is_memref else source.home.narrowed(view))]
+        return [
+            storage.stored(
+                Home(view, _lease(storage, op, view)) if is_memref(base.type) else source.home.narrowed(view)
+            )
+        ]
     inside = storage.stored(Home(view)) if view else source.reindexed(transfer.shape, transfer.locate)
     if guard.is_open or fallback is None:
         return [inside]
@@ -170,7 +172,7 @@ def _write(storage: Storage, op: Operation, value: SSAValue, base: SSAValue) -> 
     source, transfer = storage[value], _Transfer.of(storage, op, base, value)
     guard, home = transfer.guard, storage[base].home
     is_in_place = source.home is not None and same_place(source.home.view, transfer.view(home))
-    if isinstance(base.type, TensorType) and not is_in_place:
+    if is_tensor(base.type) and not is_in_place:
         home = storage.claim(base, also_read=guard.arrays)
     view = transfer.view(home)
     if view is None or home is None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import MemRefType, ModuleOp, NoneAttr, StridedLayoutAttr
+from xdsl.dialects.builtin import ModuleOp, NoneAttr, StridedLayoutAttr
 from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.ir.abi import memref_type
@@ -32,7 +32,7 @@ from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import View
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
 from vyre_dialect.upstream.memref import ReshapeOp, TransposeOp
-from vyre_dialect.upstream.shapes import shape_of
+from vyre_dialect.upstream.shapes import is_memref, shape_of
 
 
 def normalize(module: ModuleOp) -> None:
@@ -42,7 +42,7 @@ def normalize(module: ModuleOp) -> None:
 def _view(find: Callable[[Builder, Any, View], View]) -> Rule:
     def rule(builder: Builder, op: Operation) -> Sequence[SSAValue] | None:
         source, result = op.operands[0], op.results[0]
-        if not (isinstance(source.type, MemRefType) and isinstance(result.type, MemRefType)):
+        if not (is_memref(source.type) and is_memref(result.type)):
             return None
         view = find(builder, op, builder.indices.view(source))
         view = replace(view, sizes=refined(view.sizes, result.type))
@@ -103,7 +103,7 @@ def _metadata(builder: Builder, op: memref.ExtractStridedMetaDataOp) -> Sequence
 
 
 def _dim(builder: Builder, op: memref.DimOp) -> Sequence[SSAValue] | None:
-    if not isinstance(op.source.type, MemRefType):
+    if not is_memref(op.source.type):
         return None
     axis, sizes = builder.indices.of(op.index).constant, builder.indices.view(op.source).sizes
     if axis is None or not 0 <= axis < len(sizes):
@@ -117,7 +117,7 @@ def _dealloc(builder: Builder, op: memref.DeallocOp) -> Sequence[SSAValue] | Non
 
 
 def _copy(builder: Builder, op: memref.CopyOp) -> Sequence[SSAValue] | None:
-    if not all(isinstance(type, MemRefType) for type in op.operand_types):
+    if not all(is_memref(type) for type in op.operand_types):
         return None
     source, target = builder.indices.view(op.source), builder.indices.view(op.destination)
     if not same_place(source, target):

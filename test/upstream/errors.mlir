@@ -231,8 +231,8 @@ func.func @f(%M: memref<4x4xf32>) {
 // -----
 
 func.func @f(%M: memref<4x4xf32>) {
-  // CHECK: :[[# @LINE + 1]]:{{[0-9]+}}: error: memref.reinterpret_cast: the sizes differ from the result's
-  %s = memref.reinterpret_cast %M to offset: [0], sizes: [8], strides: [1] : memref<4x4xf32> to memref<16xf32>
+  // CHECK: :[[# @LINE + 1]]:{{[0-9]+}}: error: memref.reinterpret_cast: expected one offset, and a size and a stride for each axis
+  %s = memref.reinterpret_cast %M to offset: [0], sizes: [16], strides: [4, 1] : memref<4x4xf32> to memref<16xf32>
   return
 }
 
@@ -373,6 +373,14 @@ func.func @f(%n: index) {
   // CHECK: :[[# @LINE + 1]]:{{[0-9]+}}: error: expected three ids and three sizes
   gpu.launch blocks(%x, %y) in (%gx = %n, %gy = %n) threads(%t) in (%s = %n) {
   }
+  return
+}
+
+// -----
+
+func.func @f(%n: index) {
+  // CHECK: :[[# @LINE + 1]]:{{[0-9]+}}: error: func.call: the types differ from those of @f, which is (index) -> ()
+  func.call @f() : () -> ()
   return
 }
 

@@ -29,6 +29,7 @@ from vyre_dialect.upstream.limits import MAX_CONSTANT_BYTES, MAX_NESTING
 
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)\s*=\s*loc\s*\(", re.MULTILINE)
 _RESOURCE = re.compile(r'(?<![\w$.])([\w$.]++)\s*:\s*"0x[0-9A-Fa-f]{8}([0-9A-Fa-f]*)"')  # 8 digits of alignment first
+_SHAPED_TYPE = re.compile(r"(?:memref|vector|tensor)<[\w?,. #]++(?:<[\w?,: \[\]]++>)?>")
 _AFFINE_OPERATORS = {kind.get_token(): kind for kind in AffineBinaryOpKind}
 
 
@@ -57,9 +58,21 @@ class AttributeParser(Parser):
         finally:
             self._depth -= 1
 
+    @cached_property
+    def _known_types(self) -> dict[str, TypeAttribute | None]:
+        return {}
+
     def _parse_optional_builtin_parametrized_type(self) -> TypeAttribute | None:
+        """Programs repeat a few types many times, so each spelling is read once."""
+        spelling = _SHAPED_TYPE.match(self.lexer.input.content, self.pos)
+        if spelling and spelling[0] in self._known_types:
+            self._resume_from(spelling.end())
+            return self._known_types[spelling[0]]
         with self.nested():
-            return super()._parse_optional_builtin_parametrized_type()
+            type = super()._parse_optional_builtin_parametrized_type()
+        if spelling:
+            self._known_types[spelling[0]] = type
+        return type
 
     def parse_optional_attribute(self) -> Attribute | None:
         with self.nested():

@@ -1,6 +1,7 @@
 """The custom syntax of the gpu ops that define and launch kernels."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from xdsl.dialects import gpu
 from xdsl.dialects.builtin import (
@@ -17,7 +18,6 @@ from xdsl.dialects.utils import print_func_argument
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import SymbolTable
 
 from vyre_dialect.upstream.supplement import Amendment
 from vyre_dialect.upstream.syntax import (
@@ -206,17 +206,6 @@ def _print_launch_func(printer: Printer, op: gpu.LaunchFuncOp) -> None:
     emit_attributes(printer, op, ["kernel"])
 
 
-def _verify_launch_func(op: gpu.LaunchFuncOp) -> None:
-    op.verify_()
-    if "vyre.entry" in op.attributes:  # lowered: the gpu.module has made way for PTX
-        return
-    kernel = SymbolTable.lookup_symbol(op, op.kernel)
-    require(isinstance(kernel, gpu.FuncOp), f"there is no gpu.func {op.kernel}")
-    assert isinstance(kernel, gpu.FuncOp)
-    wanted = kernel.function_type.inputs.data
-    require(op.kernelOperands.types == wanted, f"{op.kernel} takes ({', '.join(map(str, wanted))})")
-
-
 def _parse_module(parser: Parser, op_type: type[gpu.ModuleOp]) -> Operation:
     name = parser.parse_symbol_name()
     attributes: dict[str, Attribute] = {}
@@ -262,15 +251,13 @@ def is_kernel(op: gpu.FuncOp) -> bool:
 
 def _print_func(printer: Printer, op: gpu.FuncOp) -> None:
     arguments = op.body.blocks[0].args[: len(op.function_type.inputs)]
-    entries = op.attributes.get("arg_attrs")
+    entries = cast(ArrayAttr[DictionaryAttr] | None, op.attributes.get("arg_attrs"))
     emit(printer, " ")
     printer.print_symbol_name(op.sym_name)
     with printer.in_parens():
         printer.print_list(
             arguments,
-            lambda argument: print_func_argument(
-                printer, argument, entries.data[argument.index] if isinstance(entries, ArrayAttr) else None
-            ),
+            lambda argument: print_func_argument(printer, argument, entries.data[argument.index] if entries else None),
         )
     if op.function_type.outputs.data:
         emit(printer, " -> (", op.function_type.outputs.data, ")")
@@ -292,7 +279,7 @@ def _verify_func(op: gpu.FuncOp) -> None:
 
 AMENDMENTS = {
     "gpu.launch": Amendment(_parse_launch, _print_launch, _verify_launch),
-    "gpu.launch_func": Amendment(_parse_launch_func, _print_launch_func, _verify_launch_func),
+    "gpu.launch_func": Amendment(_parse_launch_func, _print_launch_func),
     "gpu.module": Amendment(_parse_module, _print_module),
     "gpu.func": Amendment(_parse_func, _print_func, _verify_func),
 }

@@ -45,7 +45,7 @@ from vyre_dialect.upstream.linalg_named import (
     input_count,
     named_of,
 )
-from vyre_dialect.upstream.shapes import element_of, integers, shape_of
+from vyre_dialect.upstream.shapes import element_of, integers, is_tensor, shape_of
 from vyre_dialect.upstream.supplement import Amendment, Supplement
 from vyre_dialect.upstream.syntax import (
     Bracketed,
@@ -160,7 +160,7 @@ def _parse_terse(parser: Parser, op_type: type[Operation]) -> Operation:
         parser.parse_punctuation("}")
     inputs, outputs = _parse_group(parser, "ins"), _parse_group(parser, "outs")
     attributes = _parse_integers(parser, _TERSE[op_type.name] or "") | parser.parse_optional_attr_dict()
-    results = [output.type for output in outputs if isinstance(output.type, TensorType)]
+    results = [output.type for output in outputs if is_tensor(output.type)]
     op = op_type.create(operands=inputs + outputs, result_types=results, attributes=attributes)
     if named_of(op):
         return _completed(op)
@@ -221,7 +221,7 @@ def _verify_structured(op: Operation) -> None:
         outputs and all(isinstance(type, TensorType | MemRefType) for type in outputs),
         "outs must be tensors or memrefs",
     )
-    tensors = tuple(type for type in outputs if isinstance(type, TensorType))
+    tensors = tuple(type for type in outputs if is_tensor(type))
     require(op.result_types == tensors, "the results must have the types of the tensors in outs")
     maps = indexing_maps(op)
     loop_extents(maps, op.operand_types, maps[0].num_dims if maps else 0)
@@ -231,10 +231,7 @@ def _verify_structured(op: Operation) -> None:
     require(body.arg_types in (elements, elements[:split]), "the body must take one element of each operand")
     yielded = body.last_op.operand_types if body.last_op else ()
     require(yielded == elements[split:], "the body must give one element of each output, in its type")
-    if named:
-        for implied in body.ops:
-            require(len(set(implied.operand_types[-2:])) < 2, "the element types of the operands differ")
-    elif isinstance(op, linalg.ops.GenericOp):
+    if isinstance(op, linalg.ops.GenericOp):
         require(len(op.iterator_types) == maps[0].num_dims, "expected one of iterator_types for each loop")
 
 

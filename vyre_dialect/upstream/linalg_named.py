@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import cast
 
 from xdsl.dialects import arith, linalg, math
-from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, Data
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr
+from xdsl.ir import Block, Data, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 
 from vyre_dialect.upstream.numbers import Numbers
@@ -176,6 +176,7 @@ def implied_body(op: Operation, named: Named) -> Region:
     block = Block(arg_types=[element_of(type) for type in op.operand_types])
 
     def emit(new: Operation) -> SSAValue:
+        require(len(set(new.operand_types[-2:])) < 2, f"{op.name}: the element types of the operands differ")
         block.add_op(new)
         return new.results[0]
 
@@ -211,7 +212,7 @@ def indexing_maps(op: Operation) -> list[AffineMap]:
         case "linalg.reduce":
             picks = [loops] * inputs + [kept] * inputs
         case _:
-            picks = [loops if rank else [] for rank in ranks]
+            picks = [loops if rank else range(0) for rank in ranks]
     return [AffineMap(len(loops), 0, tuple(map(AffineExpr.dimension, pick))) for pick in picks]
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
     AffineMapAttr,
     BoolAttr,
     IndexType,
@@ -147,14 +146,10 @@ def _verify_copy(op: Operation) -> None:
 
 
 def _verify_reinterpret_cast(op: memref.ReinterpretCastOp) -> None:
+    counts = [len(integers(each)) for each in (op.static_offsets, op.static_sizes, op.static_strides)]
+    rank = len(shape_of(op.result.type))
+    require(counts == [1, rank, rank], "expected one offset, and a size and a stride for each axis")
     op.verify_()
-    sizes, shape = integers(op.static_sizes), shape_of(op.result.type)
-    is_whole = len(integers(op.static_offsets)) == 1 and len(sizes) == len(integers(op.static_strides)) == len(shape)
-    require(is_whole, "expected one offset, and a size and a stride for each axis")
-    require(
-        all(DYNAMIC_INDEX in pair or pair[0] == pair[1] for pair in zip(sizes, shape, strict=True)),
-        "the sizes differ from the result's",
-    )
     require(element_of(op.source.type) == element_of(op.result.type), "the element types differ")
 
 

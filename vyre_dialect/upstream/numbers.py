@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import AnyFloat, FloatAttr, IndexType, IntegerAttr, IntegerType, f32, i1, i64
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from vyre_dialect.upstream.syntax import require
 
@@ -21,7 +22,7 @@ class Numbers:
     def constant(self, number: float, type: Attribute) -> SSAValue:
         if isinstance(type, AnyFloat):
             return self.emit(arith.ConstantOp(FloatAttr(float(number), type)))
-        assert isinstance(type, IntegerType | IndexType)
+        assert isa(type, IntegerType | IndexType)
         return self.emit(arith.ConstantOp(IntegerAttr(int(number), type)))
 
     def add(self, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
@@ -58,12 +59,12 @@ class Numbers:
             if source.bitwidth == type.bitwidth:
                 return self.convert(self.convert(value, f32), type)
             kind = arith.ExtFOp if source.bitwidth < type.bitwidth else arith.TruncFOp
-        elif isinstance(source, IntegerType) and isinstance(type, IntegerType):
+        elif isa(source, IntegerType) and isa(type, IntegerType):
             widen = arith.ExtUIOp if self.unsigned else arith.ExtSIOp
             kind = widen if source.bitwidth < type.bitwidth else arith.TruncIOp
-        elif isinstance(source, IntegerType) and isinstance(type, AnyFloat):
+        elif isa(source, IntegerType) and isinstance(type, AnyFloat):
             kind = arith.UIToFPOp if self.unsigned else arith.SIToFPOp
-        elif isinstance(source, AnyFloat) and isinstance(type, IntegerType):
+        elif isinstance(source, AnyFloat) and isa(type, IntegerType):
             kind = arith.FPToUIOp if self.unsigned else arith.FPToSIOp
         require(kind, lambda: f"cannot convert {source} to {type}")
         assert kind is not None

@@ -66,7 +66,8 @@ class _Parser(AttributeParser):
         self._input = Input(text, filename)
         self._filename = StringAttr(filename)
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
-        self._op_start = 0
+        self._open = [0]
+        """Where each of the ops being read starts, outermost first."""
         self._first_uses: dict[str, int] = {}
 
     def parse_file(self) -> ModuleOp:
@@ -78,12 +79,13 @@ class _Parser(AttributeParser):
         except RecursionError:
             message, position = f"this is nested deeper than the limit of {MAX_NESTING} levels", self.pos
         except Exception as error:  # xDSL's builders reject ill-typed input with whatever exception comes to hand
-            message, position = str(error).partition("\n")[0] or "malformed op, type or attribute", self.pos
+            message, position = str(error).partition("\n")[0] or "malformed op, type or attribute", self._open[-1]
         raise CompileError(message, Location(self._input.name, *self._line_and_column(position)))
 
     def _parse_top_level(self) -> ModuleOp:
         ops: list[Operation] = []
         while (kind := self._current_token.kind) != MLIRTokenKind.EOF:
+            self._open = [self.pos]
             if kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
                 self._parse_alias_def()
             elif kind == MLIRTokenKind.FILE_METADATA_BEGIN:
@@ -130,20 +132,20 @@ class _Parser(AttributeParser):
     def _get_op_by_name(self, name: str) -> type[Operation]:
         op_type = self.ctx.get_optional_op(name, dialect_stack=[*self._parser_state.dialect_stack, "func"])
         if op_type is None:
-            self.raise_error(f"unknown op {name!r}: it is misspelled, or not one that vyre reads", self._op_start)
+            self.raise_error(f"unknown op {name!r}: it is misspelled, or not one that vyre reads", self._open[-1])
         return op_type
 
     def _parse_custom_form(self, op_type: type[Operation]) -> Operation:
         if parse := amendment_of(op_type.name).parse:
             return parse(self, op_type)
         if all("parse" not in vars(base) for base in op_type.__mro__ if base is not Operation):
-            self.raise_error(f"{op_type.name} is not an op that vyre reads in this form", self._op_start)
+            self.raise_error(f"{op_type.name} is not an op that vyre reads in this form", self._open[-1])
         return op_type.parse(self)
 
     def parse_operation(self) -> Operation:
         start = self.pos
         bound = self._parse_op_result_list()
-        self._op_start = self.pos
+        self._open.append(start)
         custom_name = self.parse_optional_identifier()
         op_type = self._get_op_by_name(custom_name or self.parse_str_literal(" as the name of an op"))
         self._parser_state.dialect_stack.append(op_type.dialect_name())
@@ -153,6 +155,7 @@ class _Parser(AttributeParser):
             op = self._parse_custom_form(op_type)
             op.location = self.parse_optional_location() or UnknownLoc()
         self._parser_state.dialect_stack.pop()
+        self._open.pop()
         if not _can_be_opened(op.location):
             op.location = self._location_at(start)
         if isinstance(op, IRDLOperation) and op.dialect_name() in SUPPLEMENTED_DIALECTS:

@@ -33,15 +33,14 @@ class _Printer(Printer):
 
     def _print_dense(self, dense: DenseIntOrFPElementsAttr) -> None:
         """xDSL takes 0.0 and -0.0 for a splat, and prints sub-byte elements in a layout of its own."""
-        element: Any = dense.get_element_type()
+        element = cast(Any, dense.get_element_type())
         data = dense.data.data
         first = data[: element.compile_time_size]
 
         def print_values(values: Sequence[Any], shape: Sequence[int]) -> None:
             if not shape:
-                print_number = self.print_float if isinstance(element, AnyFloat) else self.print_int
-                print_number(values[0], element)
-                return
+                is_float = isinstance(dense.get_element_type(), AnyFloat)
+                return self.print_float(values[0], element) if is_float else self.print_int(values[0], element)
             row = len(values) // shape[0]
             with self.in_square_brackets():
                 self.print_list(range(shape[0]), lambda at: print_values(values[at * row : (at + 1) * row], shape[1:]))

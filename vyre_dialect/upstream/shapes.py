@@ -14,13 +14,25 @@ from xdsl.dialects.builtin import (
     TensorType,
     VectorType,
 )
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 _Shaped = MemRefType[Attribute] | TensorType[Attribute] | VectorType[Attribute]
 
 
 def _shaped(type: Attribute) -> _Shaped | None:
     return cast(_Shaped, type) if isinstance(type, MemRefType | TensorType | VectorType) else None
+
+
+def is_tensor(type: Attribute) -> bool:
+    return isinstance(type, TensorType)
+
+
+def is_vector(type: Attribute) -> bool:
+    return isinstance(type, VectorType)
+
+
+def is_memref(type: Attribute) -> bool:
+    return isinstance(type, MemRefType)
 
 
 def shape_of(type: Attribute) -> tuple[int, ...]:
@@ -37,6 +49,10 @@ def with_element(type: Attribute, element: Attribute) -> Attribute:
     if isinstance(type, VectorType):
         return VectorType(element, shape)
     return TensorType(element, shape) if isinstance(type, TensorType) else element
+
+
+def integer(op: Operation, name: str) -> int:
+    return cast(IntegerAttr, op.properties[name]).value.data
 
 
 def integers(attribute: Attribute | None) -> tuple[int, ...]:

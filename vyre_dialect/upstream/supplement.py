@@ -17,7 +17,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 SUPPLEMENTED_DIALECTS = frozenset(
-    ["affine", "arith", "bufferization", "gpu", "linalg", "math", "memref", "nvgpu", "scf", "tensor", "vector"]
+    ["affine", "arith", "bufferization", "func", "gpu", "linalg", "math", "memref", "nvgpu", "scf", "tensor", "vector"]
 )
 
 

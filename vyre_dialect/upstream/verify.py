@@ -1,5 +1,8 @@
 """Verifies IR with located errors, and checks dominance, which xDSL does not."""
 
+from typing import Any, cast
+
+from xdsl.dialects.builtin import FunctionType, SymbolRefAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator, NoTerminator
 
@@ -7,17 +10,19 @@ from vyre_dialect.errors import VyreError
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.upstream.limits import MAX_NESTING
 from vyre_dialect.upstream.supplement import amendment_of
+from vyre_dialect.upstream.symbols import Symbols
 
 _MAX_DEPTH = 2 * MAX_NESTING
 """Passes add loops to what the parser let in."""
+_CALLS = {"func.call": ("callee", "func.func"), "gpu.launch_func": ("kernel", "gpu.func")}
 
 
 def verify_module(module: Operation) -> None:
     """Raises a `CompileError` at the first op that is ill-formed or uses a value not defined before it."""
-    _verify(module, set(), 0)
+    _verify(module, set(), 0, Symbols())
 
 
-def _verify(op: Operation, visible: set[SSAValue], depth: int) -> None:
+def _verify(op: Operation, visible: set[SSAValue], depth: int, symbols: Symbols) -> None:
     for position, operand in enumerate(op.operands):
         if operand not in visible:
             name = f"%{operand.name_hint}" if operand.name_hint else f"operand {position}"
@@ -27,7 +32,7 @@ def _verify(op: Operation, visible: set[SSAValue], depth: int) -> None:
     for region in op.regions:
         if depth >= _MAX_DEPTH:
             raise error_at(op, f"this is nested deeper than the limit of {MAX_NESTING} levels")
-        _verify_region(op, region, visible, depth + 1)
+        _verify_region(op, region, visible, depth + 1, symbols)
     try:
         (amendment_of(op.name).verify or type(op).verify_)(op)
     except VyreError:
@@ -35,9 +40,22 @@ def _verify(op: Operation, visible: set[SSAValue], depth: int) -> None:
     except Exception as error:  # xDSL's verifiers also fail with assertions and index errors
         cause = " ".join(str(error).split()) or "its operands, results and regions do not fit together"
         raise error_at(op, cause if op.name in cause else f"{op.name}: {cause}") from None
+    if op.name in _CALLS and "vyre.entry" not in op.attributes:  # once lowered, the kernel has made way for PTX
+        _verify_callee(op, symbols)
 
 
-def _verify_region(parent: Operation, region: Region, visible: set[SSAValue], depth: int) -> None:
+def _verify_callee(op: Operation, symbols: Symbols) -> None:
+    field, kind = _CALLS[op.name]
+    call, reference = cast(Any, op), cast(SymbolRefAttr, op.properties[field])
+    callee = symbols.lookup(op, reference)
+    if callee is None or callee.name != kind:
+        raise error_at(op, f"{op.name}: there is no {kind} {reference}")
+    given = (call.arguments.types, op.result_types) if kind == "func.func" else (call.kernelOperands.types, ())
+    if (signature := callee.properties.get("function_type")) != FunctionType.from_lists(*given):
+        raise error_at(op, f"{op.name}: the types differ from those of {reference}, which is {signature}")
+
+
+def _verify_region(parent: Operation, region: Region, visible: set[SSAValue], depth: int, symbols: Symbols) -> None:
     blocks = list(region.blocks)
     dominators = _strict_dominators(blocks)
     for block in blocks:
@@ -45,7 +63,7 @@ def _verify_region(parent: Operation, region: Region, visible: set[SSAValue], de
         visible.update(defined)
         _verify_terminator(parent, block)
         for op in block.ops:
-            _verify(op, visible, depth)
+            _verify(op, visible, depth, symbols)
             visible.update(op.results)
             defined += op.results
         visible.difference_update(defined)
