@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test lint types pytest lit bench scaling fuzz staging docs clean
+.PHONY: demo test lint types pytest lit bench bench-webgpu scaling fuzz staging docs clean
 
 demo: $(VENV)/.core
 	$(BIN)/vyre-opt examples/matmul.mlir -p 'vyre-pipeline{arch=sm_80}' -t ptx -o $(VENV)/matmul.ptx
@@ -28,6 +28,9 @@ lit: $(VENV)/.test
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-webgpu: $(VENV)/.test
+	$(BIN)/python -m benchmarks.webgpu
 
 scaling: $(VENV)/.core
 	$(BIN)/python benchmarks/scaling.py

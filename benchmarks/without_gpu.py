@@ -33,14 +33,14 @@ def _cube(element, layout, output=None):
 
 
 def _configs(depth):
-    return [((128, 256, depth), 8, 3), ((256, 128, depth), 8, 3), ((128, 128, depth), 4, 3)]
+    return [((128, 256, depth), 8, 3), ((256, 128, depth), 8, 3), ((128, 256, depth), 8, 1)]
 
 
 KERNELS = (
     Kernel("f16", _cube("f16", "nn", "f16"), "sm_80", _configs(64)),
     Kernel("bf16", _cube("bf16", "nn", "bf16"), "sm_80", _configs(64)),
     Kernel("i8", _cube("i8", "nt"), "sm_80", _configs(128)),
-    Kernel("fp8", _cube("f8E4M3FN", "nt", "bf16"), "sm_89", [((128, 256, 64), 8, 3), ((128, 128, 128), 4, 3)]),
+    Kernel("fp8", _cube("f8E4M3FN", "nt", "bf16"), "sm_89", [((128, 128, 128), 8, 3), ((128, 256, 128), 8, 1)]),
     Kernel("tf32", _cube("f32", "nn"), "sm_80", _configs(32), tf32=True),
     Kernel("f32", _cube("f32", "nn"), "sm_80", [((128, 128, 16), 8, 3), ((64, 128, 16), 4, 3)]),
     Kernel("f16", _cube("f16", "nt", "f16"), "sm_90a", _configs(64)),
@@ -96,7 +96,8 @@ def tritons(kernel, folder, repeats, python):
             **{"tile": tile, "warps": warps, "stages": stages, "tf32": kernel.tf32},
         }
         command = [python, Path(__file__).with_name("triton_kernels.py"), json.dumps(settings)]
-        results.append(measure(command, kernel.arch, folder, repeats) | {"tile": tile})
+        described = f"tile={','.join(map(str, tile))} warps={warps} stages={stages}"
+        results.append(measure(command, kernel.arch, folder, repeats) | {"configuration": described})
     return min(results, key=lambda result: (result["spill_bytes"] > 0, result["others_per_mflop"]))
 
 
@@ -118,15 +119,18 @@ def run(options):
         print(f"{options.triton_python} cannot import triton, so there is no peer; see --triton-python")
     results = {"kernels": [], "simulator": []}
     print(f"{SIZE}^3: a cold compile (whole process), and counts in the machine code's main loop, which are no timings")
-    row = "{:<6}{:<8}{:<8}{:>7}{:>6}{:>14}{:>12}{:>11}{:>8}".format
-    print(row("type", "arch", "", "CPU s", "MB", "others/MFLOP", "math share", "registers", "spills"))
+    row = "{:<6}{:<8}{:<8}{:>7}{:>6}{:>14}{:>12}{:>11}{:>8}  {}".format
+    print(row("type", "arch", "", "CPU s", "MB", "others/MFLOP", "math share", "registers", "spills", ""))
     with tempfile.TemporaryDirectory() as folder:
         for kernel in (each for each in KERNELS if not options.types or each.name in options.types):
             measured = {"vyre": ours(kernel, folder, options.repeats)}
             if has_triton:
                 measured["triton"] = tritons(kernel, folder, options.repeats, options.triton_python)
             for who, figures in measured.items():
-                print(row(kernel.name, kernel.arch, who, *list(figures.values())[:6]), flush=True)
+                print(
+                    row(kernel.name, kernel.arch, who, *list(figures.values())[:6], figures.get("configuration", "")),
+                    flush=True,
+                )
             results["kernels"].append({"type": kernel.name, "arch": kernel.arch, **measured})
     print("\nthe simulator, f16, all checks on")
     for size, arch, profile in ((256, "sm_80", False), (512, "sm_80", True), (512, "sm_90a", True)):

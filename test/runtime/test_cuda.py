@@ -107,11 +107,12 @@ def test_arrays_on_the_card_are_used_in_place_on_their_stream(driver, library):
         program(a, b, c, device="sim")
 
 
-def test_another_library_is_told_the_stream(driver):
+def test_another_library_is_told_the_stream_and_gets_its_arrays_back_idle(driver):
     a, b, (c,) = CardArray.of(driver, A), CardArray.of(driver, B), tensors(driver, ZEROS)
     sys.modules["torch"].stream = 7
     vyre_dialect.compile(PROBLEM.mlir())(a, b, c)
     assert a.exported_for[-1] == 7
+    assert driver.calls["cuStreamSynchronize"] == 1
     np.testing.assert_array_equal(c.numpy(), PRODUCT)
 
 

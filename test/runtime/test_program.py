@@ -47,6 +47,45 @@ def test_functions_are_called_by_name():
         program["thrice"]
 
 
+STEPPED = """
+func.func @halve_until(%x: memref<64xf32>, %limit: f32, %rounds: index) -> index {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %half = arith.constant 0.5 : f32
+  %halvings = scf.for %round = %c0 to %rounds step %c1 iter_args(%count = %c0) -> (index) {
+    %first = memref.load %x[%c0] : memref<64xf32>
+    %is_large = arith.cmpf ogt, %first, %limit : f32
+    %next = scf.if %is_large -> (index) {
+      affine.for %i = 0 to 64 {
+        %v = affine.load %x[%i] : memref<64xf32>
+        %w = arith.mulf %v, %half : f32
+        affine.store %w, %x[%i] : memref<64xf32>
+      }
+      %more = arith.addi %count, %c1 : index
+      scf.yield %more : index
+    } else {
+      scf.yield %count : index
+    }
+    scf.yield %next : index
+  }
+  %power = scf.while (%p = %c1) : (index) -> index {
+    %is_short = arith.cmpi ult, %p, %halvings : index
+    scf.condition(%is_short) %p : index
+  } do {
+  ^bb0(%p: index):
+    %twice = arith.addi %p, %p : index
+    scf.yield %twice : index
+  }
+  return %power : index
+}"""
+
+
+def test_host_code_loops_and_branches_on_what_kernels_wrote():
+    x = np.arange(64, 0, -1, dtype=np.float32)
+    assert vyre_dialect.compile(STEPPED)(x, 10.0, 5) == 4  # three halvings, rounded up to a power of two
+    np.testing.assert_array_equal(x, np.arange(64, 0, -1) / 8)
+
+
 def test_a_module_is_compiled_and_left_as_it_was():
     loops = case("loops_ragged")
     module = parse_module(loops.text)

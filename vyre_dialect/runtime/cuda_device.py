@@ -59,12 +59,13 @@ def _encode(cuda: Any, map: TensorMap, address: int) -> bytes:
 
 
 class CudaDevice(Device):
-    """Nothing waits for the stream unless values must come back to the host."""
+    """Nothing waits for the stream unless values must come back to the host, or the call `waits` at its end."""
 
-    def __init__(self, gpu: Gpu, ptx: str, stream: int = 0) -> None:
+    def __init__(self, gpu: Gpu, ptx: str, stream: int = 0, waits: bool = False) -> None:
         self.gpu = gpu
         self.ptx = ptx
         self.stream = stream
+        self.waits = waits
         self._live: set[int] = set()
         self._exit = ExitStack()
         self._exit.enter_context(gpu.current())
@@ -114,8 +115,13 @@ class CudaDevice(Device):
         with self._exit:
             while self._live:
                 self.gpu.free(self._live.pop(), self.stream)
+            if self.waits and not self._is_capturing():
+                call(self.gpu.cuda.cuStreamSynchronize, self.stream)
+
+    def _is_capturing(self) -> bool:
+        cuda = self.gpu.cuda
+        return call(cuda.cuStreamIsCapturing, self.stream) != cuda.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE
 
     def _refuse_capture(self, action: str) -> None:
-        cuda = self.gpu.cuda
-        if call(cuda.cuStreamIsCapturing, self.stream) != cuda.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE:
+        if self._is_capturing():
             raise LaunchError(f"cannot {action} while a CUDA graph is being captured; keep every array on the GPU")

@@ -181,7 +181,7 @@ class Program:
             return public[0] if len(public) == 1 else "main"
         if name is None or name not in functions:
             problem = "the module has several functions" if name is None else f"there is no function {name!r}"
-            raise LaunchError(f"{problem}; choose one of {', '.join(functions)}, as in program[{public[0]!r}](...)")
+            raise LaunchError(f"{problem}; choose one of {', '.join(functions)}, with --function or program[name](...)")
         return name
 
     def choose_device(self, device: str = "auto", *, has_gpu_arrays: bool = False) -> str:
@@ -231,9 +231,11 @@ class Program:
             if isinstance(each, Memref) and each.array.gpu is not None
         ]
         framework = next(filter(None, owners), None)
+        # Another library may free or reuse its array as soon as we return, since it knows nothing of our stream.
+        waits = stream is None and None in owners
         if stream is None and framework and (stream := framework.current_stream(gpu.ordinal)) and None in owners:
             bound = self.bind(name, arguments, stream)  # so that the other libraries order their work before it
-        call = self._call(name, CudaDevice(gpu, self.ptx, stream or 0), framework, gpu.ordinal)
+        call = self._call(name, CudaDevice(gpu, self.ptx, stream or 0, waits), framework, gpu.ordinal)
         result = call.run(bound)
         # A scalar in a tensor of rank 0 has a value that the key does not show.
         has_only_arrays = sum(framework_of(type(argument)) is not None for argument in arguments) == len(memrefs)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import prod, sqrt
 
 import numpy as np
-from xdsl.dialects import arith, memref
+from xdsl.dialects import arith, math, memref
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -33,6 +33,8 @@ def tolerance_of(function: Operation, sizes: Sequence[int | Sequence[int]], tf32
             if truncates and str(op.sum.type) != "f64":
                 relative += k / _PRODUCTS_PER_TRUNCATION[is_fp8] * (_FP8_TRUNCATION if is_fp8 else _TRUNCATION)
             deepest = max(deepest, k)
+    if any(op.dialect_name() == "math" and not isinstance(op, math.FmaOp) for op in function.walk()):
+        relative *= sqrt(deepest)  # exp turns a sum's absolute error into a relative one
     if relative:
         narrowed = (op.result.type for op in function.walk() if isinstance(op, arith.TruncFOp) and _is_reused(op))
         relative += 2 * max(map(_roundoff, narrowed), default=0)

@@ -72,7 +72,7 @@ class _Run(ABC):
         flags, program = self.flags, self.program
         if flags.remarks:
             sys.stderr.writelines(f"{remark}\n" for remark in program.remarks)
-        outcome = self.execute(program, "simulating", flags.rounding, self.wants_profile)
+        outcome = self.execute(program, "simulating", self.wants_profile)
         say = print if not flags.json else _ignore
         facts = {"ran": f"@{self.name} for {program.arch} on {_describe_device(self.device, program.arch)}"}
         facts |= {name: _describe_array(array) for name, array in outcome.arrays.items()}
@@ -107,7 +107,7 @@ class _Run(ABC):
             print(json.dumps(summary))
         return 0 if has_passed else 1
 
-    def execute(self, program: Program, label: str, rounding: str | None = None, profile: bool = False) -> _Outcome:
+    def execute(self, program: Program, label: str, profile: bool = False) -> _Outcome:
         """Runs on copies of the arguments."""
         signature, outcome = self.function["arguments"], _Outcome()
         arguments = list(self.arguments)
@@ -116,7 +116,7 @@ class _Run(ABC):
                 copy = inputs.laid_out(arguments[position], argument["layout"])
                 arguments[position] = outcome.arrays[argument["name"]] = copy
         with Progress(label) as progress:
-            options = {"progress": progress, "rounding": rounding, "step_limit": self.flags.step_limit}
+            options = {"progress": progress, "rounding": self.flags.rounding, "step_limit": self.flags.step_limit}
             options = {name: value for name, value in options.items() if value is not None and self.device == "sim"}
             if profile:
                 result, outcome.profile = program.profile(*arguments, function=self.name, **options)

@@ -21,12 +21,6 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _switch(text: str) -> bool:
-    if text not in ("true", "false"):
-        raise argparse.ArgumentTypeError(f"{text!r} is neither true nor false")
-    return text == "true"
-
-
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="vyre-run",
@@ -71,7 +65,7 @@ def make_parser() -> argparse.ArgumentParser:
     for name, type in option_types().items():
         flag = f"--{name.replace('_', '-')}"
         if "bool" in type:
-            add(flag, type=_switch, nargs="?", const=True, metavar="true|false")
+            add(flag, action=argparse.BooleanOptionalAction)
         elif "tuple" in type:
             add(flag, metavar="N,N,...")
         else:
