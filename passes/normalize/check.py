@@ -24,7 +24,7 @@ from vyre_dialect.errors import CompileError
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.memory_space import AddressSpaceAttr
 from vyre_dialect.passes.normalize.rewriting import blocks_of
-from vyre_dialect.upstream.shapes import element_of
+from vyre_dialect.upstream.shapes import element_of, is_memref
 
 REGISTER_OPS = frozenset(
     f"vector.{name}" for name in ("load", "store", "extract", "insert", "from_elements", "broadcast", "bitcast")
@@ -70,7 +70,7 @@ def _check_types(op: Operation, problem_with: Callable[[Attribute], str | None])
 def _input_problem(type: Attribute) -> str | None:
     if isinstance(type, UnrankedTensorType):
         return "give it a rank"
-    if isinstance(element := element_of(type), ComplexType):
+    if isinstance(element := element_of(element_of(type) if is_memref(type) else type), ComplexType):
         return "keep the real and imaginary parts apart"
     if element is not type and not isinstance(element, AnyFloat | IntegerType | IndexType):
         return "its elements must be numbers"

@@ -10,6 +10,7 @@ from vyre_dialect.ir.diagnostics import error_at, remark
 from vyre_dialect.passes.normalize.nests import nest
 from vyre_dialect.passes.normalize.rewriting import Rule, copy_body, move_body, rewrite, terminator
 from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.upstream.scf import ForallOp
 from vyre_dialect.upstream.shapes import integers, is_memref, is_tensor, mixed
 
@@ -118,8 +119,44 @@ def _for(builder: Builder, op: scf.ForOp) -> Sequence[SSAValue] | None:
     return [initial if fixed else next(results) for (initial, _, _), fixed in zip(carried, is_fixed, strict=True)]
 
 
+def _counter(op: scf.WhileOp) -> tuple[int, SSAValue, int] | None:
+    """If the loop is `while (i < stop) { ...; i += step }` and no more: which value is `i`, the stop and the step."""
+    before, after = op.before_region.block, op.after_region.block
+    *tests, condition = before.ops
+    test = tests[0] if len(tests) == 1 else None
+    if not isinstance(test, arith.CmpiOp) or arith.CMPI_COMPARISON_OPERATIONS[test.predicate.value.data] != "slt":
+        return None
+    if (
+        tuple(condition.operands) != (test.result, *before.args)
+        or test.lhs not in before.args
+        or test.rhs in before.args
+    ):
+        return None
+    which = before.args.index(test.lhs)
+    increment = terminator(after).operands[which].owner
+    if not isinstance(increment, arith.AddiOp) or increment.lhs is not after.args[which] or op.results[which].first_use:
+        return None
+    step = Indices().of(increment.rhs).constant
+    return (which, test.rhs, step) if step is not None and step > 0 else None
+
+
+def _while(builder: Builder, op: scf.WhileOp) -> Sequence[SSAValue] | None:
+    if (counter := _counter(op)) is None:
+        return None
+    which, stop, step = counter
+    start, carried = op.arguments[which], [*op.arguments[:which], *op.arguments[which + 1 :]]
+
+    def body(indices: list[SSAValue], values: Sequence[SSAValue]) -> list[SSAValue]:
+        passed = move_body(builder, op.after_region.block, [*values[:which], *indices, *values[which:]])
+        return passed[:which] + passed[which + 1 :]
+
+    results = nest(builder, [(start, stop, builder.constant(step, start.type))], body, carried)
+    return [*results[:which], stop, *results[which:]]
+
+
 _RULES: dict[str, Rule] = {
     "scf.for": _for,
+    "scf.while": _while,
     "scf.parallel": _parallel,
     "scf.forall": _forall,
     "scf.index_switch": _index_switch,

@@ -6,7 +6,7 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, SSAValue
 
-from vyre_dialect.passes.symbolic.builder import INDEX, PARALLEL, Builder
+from vyre_dialect.passes.symbolic.builder import PARALLEL, Builder
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
 
 Bounds = tuple[SSAValue, SSAValue, SSAValue]
@@ -25,7 +25,7 @@ def nest(
     def level(indices: list[SSAValue], values: Sequence[SSAValue]) -> Sequence[SSAValue]:
         if len(indices) == len(bounds):
             return body(indices, values)
-        block = Block(arg_types=[INDEX, *(value.type for value in values)])
+        block = Block(arg_types=[bounds[len(indices)][0].type, *(value.type for value in values)])
         loop = scf.ForOp(*bounds[len(indices)], values, block)
         if len(indices) in parallel:
             loop.attributes[PARALLEL] = UnitAttr()

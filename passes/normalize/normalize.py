@@ -14,8 +14,10 @@ from vyre_dialect.passes.normalize.check import check_input, check_normal_form, 
 from vyre_dialect.passes.normalize.cleanup import clean_up
 from vyre_dialect.passes.normalize.effects import VIEW_OPS
 from vyre_dialect.passes.normalize.rewriting import erase, functions_of
+from vyre_dialect.upstream.shapes import element_of, is_memref, is_vector
 
-_ARRAYS, _AFFINE_LAYOUT, _CARRIED_BUFFER = "<arrays>", "<affine layout>", "<carried buffer>"
+_ARRAYS, _VECTOR_BUFFER = "<arrays>", "<vector buffer>"
+_AFFINE_LAYOUT, _CARRIED_BUFFER = "<affine layout>", "<carried buffer>"
 
 # The steps in order: each one's module, and how the names of the ops or features that call for it begin.
 # A step is imported only if the program needs it.
@@ -25,8 +27,9 @@ _STEPS = {
     "affine": ("affine.",),
     "control_flow": (
         "scf.parallel", "scf.forall", "scf.index_switch", "scf.execute_region", "memref.alloca_scope", "cf.assert",
-        _CARRIED_BUFFER, _ARRAYS,
+        "scf.while", _CARRIED_BUFFER, _ARRAYS,
     ),
+    "vector_buffers": (_VECTOR_BUFFER, "vector.type_cast"),
     "buffers": ("memref.view", "memref.global", "memref.get_global", "gpu.dynamic_shared_memory", _AFFINE_LAYOUT),
     "nvgpu": ("nvgpu.",),
     "subgroup_mma": ("gpu.subgroup_mma",),
@@ -71,6 +74,8 @@ def _features(module: ModuleOp) -> set[str]:
 def _feature_of(op: Operation, type: Attribute) -> str:
     if isinstance(type, TensorType | VectorType):
         return _ARRAYS
+    if is_memref(type) and is_vector(element_of(type)):
+        return _VECTOR_BUFFER
     if isinstance(type, MemRefType) and isinstance(type.layout, AffineMapAttr):
         return _AFFINE_LAYOUT
     return _CARRIED_BUFFER if isinstance(type, MemRefType) and op.name.endswith(".for") else ""

@@ -119,6 +119,9 @@ _RECIPES: dict[str, tuple[str, list[str], str]] = {
     "hoisted_subsets": ("tensor", [_TILE, _VECTORIZE], "--cse --loop-invariant-subset-hoisting"),
     "masked": ("memref_dynamic tensor_ragged", [_TILE, _MASKED], "--canonicalize --cse"),
     "outer_products": ("memref", [_TILE, _VECTORIZE, _OUTER], "--canonicalize"),
+    "vector_loops": ("memref", [_TILE, _VECTORIZE], "--convert-vector-to-scf --canonicalize"),
+    "while_loops": ("memref", [], "--convert-linalg-to-loops --scf-for-to-while"),
+    "peeled": ("tensor_ragged", [_TILE], "--scf-for-loop-peeling --canonicalize"),
     "vector_fmas": ("memref", [_TILE, _VECTORIZE, _FMA], "--canonicalize"),
 }  # fmt: skip
 

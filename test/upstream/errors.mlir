@@ -306,7 +306,7 @@ func.func @f(%T: tensor<4x4xf32>) {
 // -----
 
 func.func @f(%M: memref<4x4xf32>) {
-  // CHECK: :[[# @LINE + 1]]:{{[0-9]+}}: error: expected a permutation of the axes
+  // CHECK: :[[# @LINE + 1]]:{{[0-9]+}}: error: linalg.transpose: expected a permutation of the axes
   linalg.transpose ins(%M : memref<4x4xf32>) outs(%M : memref<4x4xf32>) permutation = [0, 0]
   return
 }

@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
     DictionaryAttr,
     IndexType,
     IntegerAttr,
+    MemRefType,
     VectorType,
     i64,
 )
@@ -170,6 +171,16 @@ class ShapeCastOp(IRDLOperation):
 
     def verify_(self) -> None:
         require(prod(shape_of(self.source.type)) == prod(shape_of(self.result.type)), "the element counts differ")
+
+
+@irdl_op_definition
+class TypeCastOp(IRDLOperation):
+    """The same memory, with more or fewer of its last axes seen as one vector."""
+
+    name = "vector.type_cast"
+    source = operand_def(MemRefType)
+    result = result_def(MemRefType)
+    assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
 
 
 @irdl_op_definition
@@ -365,7 +376,7 @@ SUPPLEMENT = Supplement(
     operations=[
         ContractOp, OuterProductOp, MultiReductionOp, TransposeOp, ShapeCastOp, SplatOp, StepOp, FromElementsOp,
         ToElementsOp, ExtractStridedSliceOp, InsertStridedSliceOp, ExtractElementOp, InsertElementOp, InterleaveOp,
-        GatherOp, ConstantMaskOp, YieldOp, MaskOp,
+        GatherOp, ConstantMaskOp, YieldOp, MaskOp, TypeCastOp,
     ],
     attributes=[IteratorTypeAttr],
     amendments={

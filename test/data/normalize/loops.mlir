@@ -80,6 +80,29 @@ func.func @main(%X: memref<5x7xi32>, %S: memref<2xi32>) {
   return
 }
 // -----
+// name: counting_while
+// args: X:f32:7 S:f32:1
+// numpy: S[0] += X[1::2].sum()
+func.func @main(%X: memref<7xf32>, %S: memref<1xf32>) {
+  %c1 = arith.constant 1 : i32
+  %c2 = arith.constant 2 : i32
+  %c7 = arith.constant 7 : i32
+  %first = affine.load %S[0] : memref<1xf32>
+  %r:2 = scf.while (%sum = %first, %i = %c1) : (f32, i32) -> (f32, i32) {
+    %more = arith.cmpi slt, %i, %c7 : i32
+    scf.condition(%more) %sum, %i : f32, i32
+  } do {
+  ^bb0(%sum: f32, %i: i32):
+    %at = arith.index_cast %i : i32 to index
+    %x = memref.load %X[%at] : memref<7xf32>
+    %new = arith.addf %sum, %x : f32
+    %next = arith.addi %i, %c2 : i32
+    scf.yield %new, %next : f32, i32
+  }
+  affine.store %r#0, %S[0] : memref<1xf32>
+  return
+}
+// -----
 // name: switch_calls_and_scopes
 // args: X:f32:6
 // numpy: X *= [1, 2, 1, 1, 4, 0]

@@ -155,7 +155,7 @@ func.func @main(%X: tensor<4xf32>) -> tensor<4xf32> {
   %c3 = arith.constant 3 : index
   %three = arith.constant 3.0 : f32
   %r:2 = scf.while (%i = %c0, %t = %X) : (index, tensor<4xf32>) -> (index, tensor<4xf32>) {
-    %more = arith.cmpi slt, %i, %c3 : index
+    %more = arith.cmpi ne, %i, %c3 : index
     scf.condition(%more) %i, %t : index, tensor<4xf32>
   } do {
   ^bb0(%i: index, %t: tensor<4xf32>):

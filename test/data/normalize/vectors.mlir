@@ -28,6 +28,16 @@ func.func @main(%X: memref<9xf32>, %Y: memref<8xf32>) {
   return
 }
 // -----
+// name: memrefs_of_vectors
+// args: X:f32:2x4 Y:f32:4
+// numpy: Y[:] = X[1]
+func.func @main(%X: memref<2xvector<4xf32>>, %Y: memref<4xf32>) {
+  %row = affine.load %X[1] : memref<2xvector<4xf32>>
+  %whole = vector.type_cast %Y : memref<4xf32> to memref<vector<4xf32>>
+  memref.store %row, %whole[] : memref<vector<4xf32>>
+  return
+}
+// -----
 // name: outer_products_carried_by_a_loop
 // args: A:f16:24x16 B:f16:24x16 C:f32:16x16
 // numpy: C += A.T @ B
