@@ -138,7 +138,7 @@ def _merge_axes(domain: Domain, body: Expr) -> Piece | None:
         return None
     polys = [*_subscripts([body]), *domain.bounds, *(b for over in sums_in([body]) for b in bound_domain(over).bounds)]
     for outer, inner in permutations(domain.axes, 2):
-        pair = {outer.symbol, inner.symbol}
+        pair = frozenset((outer.symbol, inner.symbol))
         following = [poly for poly in polys if inner.symbol in poly.symbols]
         if not following or not all(outer.symbol in poly.symbols for poly in following):
             continue

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 from xdsl.dialects.builtin import FloatAttr, IndexType
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.abi import MAX_EXTENT
 from vyre_dialect.passes.promote.buffers import Buffer
@@ -15,6 +16,7 @@ from vyre_dialect.passes.symbolic.domains import Axis, Domain
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 
 INDEX = IndexType()
+Kind = type[Operation]
 _LARGEST_SIZE = 1 << 30
 _T = TypeVar("_T")
 
@@ -50,7 +52,7 @@ class Carried:
 
 @dataclass(frozen=True)
 class Apply:
-    kind: type[Operation]
+    kind: Kind
     properties: tuple[tuple[str, Attribute], ...] = ()
 
 
@@ -103,7 +105,7 @@ class Expr:
             self.symbols, self.height = self.symbols.difference(head.counters), self.height + 1
 
     @property
-    def kind(self) -> type[Operation] | None:
+    def kind(self) -> Kind | None:
         return self.head.kind if isinstance(self.head, Apply) else None
 
     @property
@@ -124,7 +126,7 @@ class Expr:
     @property
     def is_zero(self) -> bool:
         head = self.head
-        if isinstance(head, Constant) and isinstance(head.value, FloatAttr):
+        if isinstance(head, Constant) and isa(head.value, FloatAttr):
             return head.value.value.data == 0
         return self.poly == 0
 
@@ -156,7 +158,7 @@ def number(poly: Poly, type: Attribute = INDEX) -> Expr:
     return make(Number(poly), type)
 
 
-def apply(kind: type[Operation], *operands: Expr, type: Attribute | None = None) -> Expr:
+def apply(kind: Kind, *operands: Expr, type: Attribute | None = None) -> Expr:
     return make(Apply(kind), type or operands[-1].type, operands)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.dialects import arith, gpu, memref, scf
-from xdsl.dialects.builtin import AnyFloat
+from xdsl.dialects.builtin import AnyFloat, MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.passes.promote.axes import tidy
@@ -121,7 +121,7 @@ class _Lifter:
         self.depth += 1
         if self.depth > _DEEPEST_NEST:
             raise Refusal(f"it is more than {_DEEPEST_NEST} regions deep; flatten it")
-        if any(isinstance(type, memref.MemRefType) for type in op.result_types):
+        if any(isinstance(type, MemRefType) for type in op.result_types):
             raise Refusal("a memref is handed out of a region, and may be any of several buffers; name it directly")
         if isinstance(op, scf.IfOp):
             self._if(op, body)

@@ -3,26 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 from math import prod
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import AnyFloat, IntegerType, bf16, f16
+from xdsl.dialects.builtin import AnyFloat, IntegerType
 from xdsl.ir import Attribute
 
-from vyre_dialect.passes.promote.conditions import all_natural, is_choice
-from vyre_dialect.passes.promote.expressions import Choice, Expr, Refusal, apply, make, unbind
-from vyre_dialect.passes.promote.sums import factors_of, multiply, without_conversion, zero
+from vyre_dialect.passes.promote.expressions import Expr, Refusal, apply, unbind
+from vyre_dialect.passes.promote.narrowing import Operand, bits_of, narrow, whole_range
+from vyre_dialect.passes.promote.sums import factors_of, multiply, unless_empty, without_conversion, zero
 from vyre_dialect.passes.symbolic.domains import Axis, Domain
 from vyre_dialect.passes.symbolic.poly import ONE, Symbol
 
 _SHORTEST_BATCHED_VECTOR = 16  # below this k, a batch of matrix-vector products would be mostly padding
-_EXACT_IN_HALVES = 8  # integers of this many bits are exact in f16 and in bf16
-
-
-@dataclass(frozen=True)
-class Operand:
-    element: Expr
-    is_unsigned: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,16 +39,15 @@ class Product:
             value = apply(arith.SubfOp, zero(value.type), value)
         if value.type != self.type:
             value = apply(arith.TruncFOp, value, type=self.type)
-        may_be_empty = [axis.extent - 1 for axis in self.k if axis.extent.low < 1]
-        if self.outside and may_be_empty:  # an empty sum is zero, even times infinity
-            value = make(Choice(), self.type, (all_natural(may_be_empty), value, zero(self.type)))
-        return value
+        return unless_empty(value, self.k) if self.outside else value
 
 
 def match_product(over: Expr, cells: Domain) -> Product:
     """The product that the sum `over` computes for each of `cells`. Raises `Refusal`."""
     turns, body = unbind(over)
     sum_type, factors, is_negative = _multiplication(body)
+    if not isinstance(sum_type, AnyFloat | IntegerType) or bits_of(sum_type) < 8:
+        raise Refusal(f"it sums in {sum_type}; use a float, or an integer such as i32")
     summed = turns.symbols
     inside = [factor for factor in factors if not summed.isdisjoint(factor.symbols) or (not summed and factor.buffers)]
     if len(inside) < 2:
@@ -76,7 +69,7 @@ def match_product(over: Expr, cells: Domain) -> Product:
     k = turns.axes or (Axis.of(ONE),)
     if batch and not (m and n) and prod(max(0, axis.extent.high) for axis in k) < _SHORTEST_BATCHED_VECTOR:
         raise Refusal(f"it is a batch of matrix-vector products of fewer than {_SHORTEST_BATCHED_VECTOR} terms")
-    return Product(batch, m, n, k, _narrow(lhs, rhs), _narrow(rhs, lhs), sum_type, body.type, outside, is_negative)
+    return Product(batch, m, n, k, narrow(lhs, rhs), narrow(rhs, lhs), sum_type, body.type, outside, is_negative)
 
 
 def _multiplication(body: Expr) -> tuple[Attribute, list[Expr], bool]:
@@ -93,14 +86,9 @@ def _multiplication(body: Expr) -> tuple[Attribute, list[Expr], bool]:
 
 
 def _never_wraps(factors: Sequence[Expr], type: Attribute) -> bool:
-    if len(factors) != 2 or not all(factor.kind in (arith.ExtSIOp, arith.ExtUIOp) for factor in factors):
-        return False
-    bits = sum(_bits(factor.operands[0].type) for factor in factors)
-    return bits + all(factor.kind is arith.ExtUIOp for factor in factors) <= _bits(type)
-
-
-def _bits(type: Attribute) -> int:
-    return type.bitwidth if isinstance(type, IntegerType | AnyFloat) else 64
+    spans = [span for factor in factors if (span := whole_range(factor))]
+    corners, half = [prod(corner) for corner in product(*spans[:2])], 1 << bits_of(type) - 1
+    return len(factors) == len(spans) == 2 and -half <= min(corners) and max(corners) < half
 
 
 def _sides(factors: Sequence[Expr], cells: frozenset[Symbol]) -> tuple[list[Expr], list[Expr]]:
@@ -114,47 +102,3 @@ def _sides(factors: Sequence[Expr], cells: frozenset[Symbol]) -> tuple[list[Expr
         nearest = min(sides, key=lambda seed: (seed != place, len(axes[place] - axes[seed]), len(axes[seed])))
         sides[nearest].append(factor)
     return sides[min(sides)], sides[max(sides)]
-
-
-def _unwidened(element: Expr) -> Operand:
-    is_unsigned = False
-    # Zero-extending a sign-extended value is neither.
-    while element.kind in (arith.ExtFOp, arith.ExtUIOp) or (element.kind is arith.ExtSIOp and not is_unsigned):
-        is_unsigned, element = element.kind is arith.ExtUIOp, element.operands[0]
-    return Operand(element, is_unsigned)
-
-
-def _narrow(element: Expr, other: Expr) -> Operand:
-    """`element` in the narrowest type that holds it exactly."""
-    operand = _unwidened(element)
-    element = operand.element
-    if is_choice(element):
-        return _narrow_choice(element, other) or operand if not operand.is_unsigned else operand
-    is_wide_integer = element.kind in (arith.SIToFPOp, arith.UIToFPOp) and _bits(element.type) > _bits(f16)
-    if is_wide_integer and _magnitude_bits(element.operands[0], element.kind is arith.UIToFPOp) <= _EXACT_IN_HALVES:
-        half = bf16 if _unwidened(other).element.type == bf16 else f16
-        return Operand(make(element.head, half, element.operands))
-    return operand
-
-
-def _narrow_choice(choice: Expr, other: Expr) -> Operand | None:
-    """Padding with zeros that was applied after the widening."""
-    condition, *sides = choice.operands
-    chosen = [side for side in sides if not side.is_zero]
-    if len(chosen) != 1 or chosen[0].size > 64:
-        return None
-    narrow = _narrow(chosen[0], other)
-    type = narrow.element.type
-    padded = make(choice.head, type, (condition, *(zero(type) if side.is_zero else narrow.element for side in sides)))
-    return Operand(padded, narrow.is_unsigned)
-
-
-def _magnitude_bits(integer: Expr, is_unsigned: bool) -> int:
-    """A number of bits that the magnitude does not pass."""
-    bits = _bits(integer.type)
-    if integer.kind is arith.ExtUIOp or (integer.kind is arith.ExtSIOp and not is_unsigned):
-        return _magnitude_bits(integer.operands[0], integer.kind is arith.ExtUIOp)
-    if integer.kind is arith.AndIOp:
-        masks = [mask.offset for each in integer.operands if (mask := each.poly) and (mask.constant or -1) >= 0]
-        return min([bits, *(mask.bit_length() for mask in masks)])
-    return bits

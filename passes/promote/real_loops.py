@@ -17,6 +17,7 @@ from vyre_dialect.passes.promote.lift import access_counts, lift, local_buffers,
 from vyre_dialect.passes.promote.statements import Statement
 from vyre_dialect.passes.promote.steps import NO_SUM, Step, conditions_for, plan_steps
 from vyre_dialect.passes.promote.values import is_scalar_arithmetic
+from vyre_dialect.passes.promote.zero_points import without_zero_points
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly
@@ -174,7 +175,7 @@ class _Promoter:
                 conditions += conditions_for(fused)
             except Refusal:
                 fused = statements
-            steps = [step for statement in fused for step in plan_steps(statement, matrices_only=self.in_loop)]
+            steps = [step for statement in fused for step in plan_steps(without_zero_points(statement), self.in_loop)]
         promoted = {step.statement.origin for step in steps if step.product}
         reasons = {step.statement.origin: step.reason for step in steps if step.reason != NO_SUM}
         left = {step.statement.origin for step in steps}

@@ -81,7 +81,7 @@ def _families(copies: Sequence[Expr], numbers: Sequence[Sequence[Poly]]) -> list
     """Groups the copies that differ only by shifts, and not in how they follow any counter."""
 
     def is_counter(symbol: Symbol) -> bool:
-        return symbol.source in (Axis, Over)
+        return symbol.source is Axis or symbol.source is Over
 
     families: dict[object, list[int]] = {}
     for at, (copy, polys) in enumerate(zip(copies, numbers, strict=True)):

@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Operation
 from vyre_dialect.ir.elements import type_of
 from vyre_dialect.isa.elements import UE4M3, UE8M0
 from vyre_dialect.passes.promote.axes import tidy
-from vyre_dialect.passes.promote.conditions import guards_of, is_choice
+from vyre_dialect.passes.promote.conditions import all_natural, guards_of, is_choice
 from vyre_dialect.passes.promote.expressions import (
     Choice,
     Constant,
@@ -26,7 +26,7 @@ from vyre_dialect.passes.promote.expressions import (
     walk,
 )
 from vyre_dialect.passes.promote.reroll import body_of, concatenate, interleave, roll, shape_of
-from vyre_dialect.passes.symbolic.domains import Domain
+from vyre_dialect.passes.symbolic.domains import Axis, Domain
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
 
 _MOST_PIECES = 16  # of one sum, that are tried against each other
@@ -51,6 +51,12 @@ def zero(type: Attribute) -> Expr:
     if not isinstance(type, AnyFloat):
         return number(ZERO, type)
     return make(Constant("0.0", FloatAttr(0.0, type)), type)
+
+
+def unless_empty(value: Expr, axes: Sequence[Axis]) -> Expr:
+    """An empty sum is zero, even times infinity, and nothing that it would multiply is read."""
+    guards = [axis.extent - 1 for axis in axes if axis.extent.low < 1]
+    return make(Choice(), value.type, (all_natural(guards), value, zero(value.type))) if guards else value
 
 
 def _arithmetic(kinds: Sequence[type[Operation]], lhs: Expr, rhs: Expr) -> Expr:

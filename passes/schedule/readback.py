@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from xdsl.dialects import func, gpu, memref
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -33,7 +34,12 @@ def sink_loads(function: func.FuncOp, handovers: Collection[SSAValue]) -> None:
             is_movable = (
                 is_constant[op.memref] if isinstance(op, memref.LoadOp) else needed and is_scalar_arithmetic(op)
             )
-            if is_movable and len(chain := [*dict.fromkeys(needed), op]) <= _LONGEST_CHAIN:
+            # An index stays on the host, where sizes and what is known of them follow from it.
+            if (
+                is_movable
+                and op.results[0].type != IndexType()
+                and len(chain := [*dict.fromkeys(needed), op]) <= _LONGEST_CHAIN
+            ):
                 chains[op] = chain
             visit(op)
 

@@ -5,6 +5,7 @@ python test/support/fuzz.py --seed 1234 --show     # one program's text
 """
 
 import argparse
+import gc
 import os
 import random
 import sys
@@ -90,6 +91,7 @@ def main() -> int:
     parser.add_argument("--show", action="store_true", help="print each program")
     options = parser.parse_args()
     os.environ["VYRE_CACHE_DIR"] = ""
+    gc.set_threshold(100_000)
     outcomes, start = Counter[str](), time.process_time()
     for done, seed in enumerate(range(options.seed, options.seed + options.count), start=1):
         sample = make_sample(seed)

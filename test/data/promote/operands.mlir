@@ -217,14 +217,15 @@ func.func @main(%A: memref<8x32xi8>, %B: memref<32x8xi8>, %C: memref<8x8xi32>) {
 
 // -----
 
-// Bytes less their zero points span nine bits, so they multiply as i32.
+// A byte less its zero point spans nine bits, so the zero points are multiplied out.
 // name: zero_points
 // args: A:u8:8x32 B:i8:32x8 C:i32:8x8
-// numpy: C += (A - 128) @ (B - 3)
-// contracts: m(8) n(8) k(32) i32 i32
+// numpy: C += (A - 120) @ (B - 3)
+// contracts: m(8) n(8) k(32) i8 i8
+// expect: mma
 // data: full
 func.func @main(%A: memref<8x32xi8>, %B: memref<32x8xi8>, %C: memref<8x8xi32>) {
-  %za = arith.constant 128 : i32
+  %za = arith.constant 120 : i32
   %zb = arith.constant 3 : i32
   affine.for %i = 0 to 8 {
     affine.for %j = 0 to 8 {
@@ -292,6 +293,100 @@ func.func @main(%alpha: f32, %K: index, %A: memref<4x4xf32>, %B: memref<4x4xf32>
         %c = affine.load %C[%i, %j] : memref<4x4xf32>
         %d = math.fma %scaled, %b, %c : f32
         affine.store %d, %C[%i, %j] : memref<4x4xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// Whole numbers this small are exact in f16, though they are computed in f32.
+// name: nibbles_centred_in_f32
+// args: A:f16:8x32 Q:u8:16x16 C:f32:8x16
+// numpy: C += A @ np.stack([Q % 16, Q // 16], 2).reshape(16, 32).T - 8 * A.sum(1)[:, None]
+// contracts: m(8) n(16) k(32) f16 f16
+// data: full
+func.func @main(%A: memref<8x32xf16>, %Q: memref<16x16xi8>, %C: memref<8x16xf32>) {
+  %mask = arith.constant 15 : i8
+  %eight = arith.constant 8.0 : f32
+  %four = arith.constant 4 : i8
+  affine.for %i = 0 to 8 {
+    affine.for %j = 0 to 16 {
+      affine.for %k = 0 to 16 {
+        %byte = affine.load %Q[%j, %k] : memref<16x16xi8>
+        %low = arith.andi %byte, %mask : i8
+        %high = arith.shrui %byte, %four : i8
+        %q0 = arith.uitofp %low : i8 to f32
+        %w0 = arith.subf %q0, %eight : f32
+        %q1 = arith.uitofp %high : i8 to f32
+        %w1 = arith.subf %q1, %eight : f32
+        %a0 = affine.load %A[%i, %k * 2] : memref<8x32xf16>
+        %a1 = affine.load %A[%i, %k * 2 + 1] : memref<8x32xf16>
+        %x0 = arith.extf %a0 : f16 to f32
+        %x1 = arith.extf %a1 : f16 to f32
+        %c = affine.load %C[%i, %j] : memref<8x16xf32>
+        %d = math.fma %x0, %w0, %c : f32
+        %e = math.fma %x1, %w1, %d : f32
+        affine.store %e, %C[%i, %j] : memref<8x16xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// An unsigned byte less 128 is a signed one.
+// name: zero_point_that_fits
+// args: A:u8:8x32 B:i8:32x8 C:i32:8x8
+// numpy: C += (A - 128) @ B
+// contracts: m(8) n(8) k(32) i8 i8
+// expect: mma
+// kernels: 1
+// data: full
+func.func @main(%A: memref<8x32xi8>, %B: memref<32x8xi8>, %C: memref<8x8xi32>) {
+  %za = arith.constant 128 : i32
+  affine.for %i = 0 to 8 {
+    affine.for %j = 0 to 8 {
+      affine.for %k = 0 to 32 {
+        %a = affine.load %A[%i, %k] : memref<8x32xi8>
+        %b = affine.load %B[%k, %j] : memref<32x8xi8>
+        %aw = arith.extui %a : i8 to i32
+        %bw = arith.extsi %b : i8 to i32
+        %x = arith.subi %aw, %za : i32
+        %p = arith.muli %x, %bw : i32
+        %c = affine.load %C[%i, %j] : memref<8x8xi32>
+        %d = arith.addi %c, %p : i32
+        affine.store %d, %C[%i, %j] : memref<8x8xi32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// An i32 is not exact in any 16-bit float.
+// name: integers_too_wide
+// args: A:bf16:8x16 W:i32:16x16 S:f32:16 C:f32:8x16
+// numpy: C -= A @ (W * S[:, None]).T
+// contracts: m(8) n(16) k(16) bf16 f32
+// setup: W[:] = W * 4099
+func.func @main(%A: memref<8x16xbf16>, %W: memref<16x16xi32>, %S: memref<16xf32>, %C: memref<8x16xf32>) {
+  affine.for %i = 0 to 8 {
+    affine.for %j = 0 to 16 {
+      affine.for %k = 0 to 16 {
+        %a = affine.load %A[%i, %k] : memref<8x16xbf16>
+        %q = affine.load %W[%j, %k] : memref<16x16xi32>
+        %s = affine.load %S[%j] : memref<16xf32>
+        %aw = arith.extf %a : bf16 to f32
+        %minus = arith.negf %aw : f32
+        %qw = arith.sitofp %q : i32 to f32
+        %w = arith.mulf %qw, %s : f32
+        %c = affine.load %C[%i, %j] : memref<8x16xf32>
+        %d = math.fma %minus, %w, %c : f32
+        affine.store %d, %C[%i, %j] : memref<8x16xf32>
       }
     }
   }

@@ -1,0 +1,80 @@
+"""How compile time and memory grow: chains of 1,000 and 10,000 FMAs, and modules of 10 and 100 functions.
+
+Each program goes through `vyre-opt` to PTX in a process of its own. An empty module gives the cost of starting.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+_A, _B, _C = "memref<64x{k}xf16>", "memref<{k}x64xf16>", "memref<64x64xf32>"
+_TERM = """
+      %a{n} = memref.load %A[%i, %k{n}] : {a}
+      %b{n} = memref.load %B[%k{n}, %j] : {b}
+      %x{n} = arith.extf %a{n} : f16 to f32
+      %y{n} = arith.extf %b{n} : f16 to f32
+      %sum{next} = math.fma %x{n}, %y{n}, %sum{n} : f32"""
+_FUNCTION = """
+func.func @{name}(%A: {a}, %B: {b}, %C: {c}) {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c64 = arith.constant 64 : index
+  scf.for %i = %c0 to %c64 step %c1 {{
+    scf.for %j = %c0 to %c64 step %c1 {{
+      %start = memref.load %C[%i, %j] : {c}{body}
+      memref.store %total, %C[%i, %j] : {c}
+    }}
+  }}
+  return
+}}"""
+
+
+def chain(length: int) -> str:
+    """One product whose k loop is wholly unrolled."""
+    a, b = _A.format(k=length), _B.format(k=length)
+    terms = (
+        f"\n      %k{n} = arith.constant {n} : index" + _TERM.format(n=n, next=n + 1, a=a, b=b) for n in range(length)
+    )
+    body = "".join(terms).replace("%sum0 ", "%start ").replace(f"%sum{length} ", "%total ")
+    return _FUNCTION.format(name="chain", a=a, b=b, c=_C, body=body)
+
+
+def functions(count: int) -> str:
+    a, b = _A.format(k=64), _B.format(k=64)
+    loop = "\n      %total = scf.for %k0 = %c0 to %c64 step %c1 iter_args(%sum0 = %start) -> f32 {"
+    body = loop + _TERM.format(n=0, next=1, a=a, b=b) + "\n      scf.yield %sum1 : f32\n      }"
+    return "".join(_FUNCTION.format(name=f"product{n}", a=a, b=b, c=_C, body=body) for n in range(count))
+
+
+def measure(text: str) -> tuple[float, float]:
+    """Seconds of CPU, and peak megabytes."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, ptx = Path(folder, "in.mlir"), Path(folder, "out.ptx")
+        source.write_text(text, encoding="utf-8")
+        tool = Path(sys.executable).with_name("vyre-opt")
+        process = subprocess.Popen([tool, source, "-p", "vyre-pipeline", "-t", "ptx", "-o", ptx])
+        _, status, usage = os.wait4(process.pid, 0)
+        if status or ptx.read_text(encoding="utf-8").count(".entry") < text.count("func.func"):
+            sys.exit("scaling.py: vyre-opt failed")
+        if "math.fma" in text and "mma.sync" not in ptx.read_text(encoding="utf-8"):
+            sys.exit("scaling.py: the product was not promoted")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+
+
+def main() -> None:
+    base = measure("module {}")
+    print("| Program | CPU s | Peak MB | Growth in time | Growth in memory |\n|---|---|---|---|---|")
+    print(f"| empty module | {base[0]:.2f} | {base[1]:.0f} | | |")
+    for label, write, size in (("chain of {:,} FMAs", chain, 1000), ("{} functions", functions, 10)):
+        small, large = measure(write(size)), measure(write(10 * size))
+        growth = [
+            f"{(big - start) / (little - start):.1f}x" for start, little, big in zip(base, small, large, strict=True)
+        ]
+        print(f"| {label.format(size)} | {small[0]:.2f} | {small[1]:.0f} | | |")
+        print(f"| {label.format(10 * size)} | {large[0]:.2f} | {large[1]:.0f} | {' | '.join(growth)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
