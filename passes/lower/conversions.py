@@ -16,6 +16,8 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute
 
+from vyre_dialect.ir.elements import element_of
+from vyre_dialect.isa.elements import E4M3, E5M2
 from vyre_dialect.isa.targets import BF16_FMA, FP8_CONVERSION, PACKED_ROUNDING
 from vyre_dialect.passes.lower import integers
 from vyre_dialect.passes.lower.code import PREDICATE, Emitter, Operand, Register, made_by, operands_of
@@ -24,6 +26,7 @@ from vyre_dialect.passes.lower.packing import halves, joined, scalar_bits, unpac
 _SIGN, _MAGNITUDE, _INFINITY, _NAN = 1 << 31, (1 << 31) - 1, 0x7F800000, 0x7FC00000
 _MANTISSA_BITS, _BIAS = 23, 127
 _BF16 = FloatSemantics(exponent_bits=8, mantissa_bits=7, exponent_bias=_BIAS)
+_FP8_OVERFLOW = {E4M3: ("gt", 464.0), E5M2: ("ge", 61440.0)}  # halfway past the greatest number; a tie goes to even
 
 
 def bits_of(number: float, type: AnyFloat) -> int:
@@ -149,6 +152,12 @@ def _from_f32(emit: Emitter, value: Operand, type: Attribute, rounding: str = "r
         ]
     if isinstance(type, Float8E8M0FNUType):
         return _nearest_power(emit, value)
+    if (element := element_of(type)) in _FP8_OVERFLOW and emit.uses(FP8_CONVERSION):
+        # The instruction stops at the greatest number. The code after that is NaN in e4m3 and infinity in e5m2.
+        code = emit.pure("cvt.u32.u16", 32, emit.pure(f"cvt.rn.satfinite.{element}x2.f32", 16, value, value))
+        relation, limit = _FP8_OVERFLOW[element]
+        is_over = emit.pure(f"setp.{relation}.f32", PREDICATE, emit.pure("abs.f32", 32, value), bits_of(limit, f32))
+        return emit.select(is_over, emit.pure("add.s32", 32, code, 1), code, 32)
     assert isinstance(type, ReducedPrecisionFloatType)
     return _encode(emit, value, type.SEMANTICS)
 

@@ -5,6 +5,7 @@ What neural networks use has an f32 formula. The other functions compute in f64 
 
 import math
 from collections.abc import Callable
+from functools import reduce
 
 from xdsl.dialects.builtin import f32, f64
 
@@ -143,6 +144,14 @@ def _power(x: Real, y: Real) -> Real:
     return result.unless(has_no_root, math.nan).unless(emit.either(y.test("eq", 0), x.test("eq", 1)), 1)
 
 
+def _powf(x: Real, y: Real) -> Real:
+    """Front ends write GELU's cube as a power."""
+    for exponent in (2, 3, 4):
+        if y == y.number(exponent):
+            return reduce(Real.__mul__, [x] * exponent)
+    return _power(x.to(f64), y.to(f64))
+
+
 def _cbrt(x: Real) -> Real:
     guess = exp(log(abs(x)) / 3).with_sign_of(x)
     root = (x / (guess * guess) - guess).fma(1 / 3, guess)
@@ -168,6 +177,10 @@ def _erf(x: Real) -> Real:
     beyond = abs(x).apply("min", ERF_END) - 1
     power = beyond.polynomial(LOG2_ERFC)
     return near.unless(abs(x).test("ge", 1), (1 - power.apply("ex2.approx.ftz")).with_sign_of(x))
+
+
+def _rsqrt(x: Real) -> Real:
+    return 1 / x.sqrt()
 
 
 def _half_exp(x: Real) -> Real:
@@ -206,7 +219,7 @@ def _in_f64(function: Callable[..., Real]) -> Callable[..., Real]:
     return formula
 
 
-_IN_OWN_TYPE: dict[str, Callable[[Real], Real]] = {
+_IN_OWN_TYPE: dict[str, Callable[..., Real]] = {
     "exp": exp,
     "exp2": _exp2,
     "expm1": _expm1,
@@ -215,11 +228,11 @@ _IN_OWN_TYPE: dict[str, Callable[[Real], Real]] = {
     "log1p": _log1p,
     "tanh": _tanh,
     "erf": _erf,
-    "rsqrt": lambda x: 1 / x.sqrt(),
+    "powf": _powf,
+    "rsqrt": _rsqrt,
 }
 _IN_F64: dict[str, Callable[..., Real]] = {
     "log10": _log10,
-    "powf": _power,
     "cbrt": _cbrt,
     "sinh": _sinh,
     "cosh": _cosh,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import arith, func, gpu, memref
 from xdsl.dialects.builtin import (
+    I32,
     DenseArrayBase,
     IndexType,
     IntegerAttr,
@@ -20,6 +21,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
+from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.effects import alignment_needed, is_written
@@ -57,9 +59,7 @@ def outline_kernels(module: ModuleOp) -> list[Kernel]:
     for kernel in found:
         if len(kernel.op.body.blocks) != 1:
             raise error_at(kernel.op, "a kernel has one block; write its control flow with scf")
-        for name in ("known_block_size", "known_grid_size"):  # as upstream spells them
-            if name in kernel.op.attributes:
-                kernel.op.attributes[f"gpu.{name}"] = kernel.op.attributes.pop(name)
+        _read_known_sizes(kernel.op)
         if not has_host:
             _add_host_function(module, kernel, symbols)
         _note_sizes(kernel, indices)
@@ -187,6 +187,15 @@ def _bounds(operands: Sequence[SSAValue], indices: Indices) -> list[int]:
         if bits > 1 and (poly := indices.of(operand)).fits(bits) and poly.high - poly.low < (1 << bits) - 1:
             triples += (number, *poly.bounds)
     return triples
+
+
+def _read_known_sizes(kernel: gpu.FuncOp) -> None:
+    """Upstream writes these without the prefix that xDSL looks for."""
+    for name in ("known_block_size", "known_grid_size"):
+        if (sizes := kernel.attributes.pop(name, kernel.attributes.get(f"gpu.{name}"))) is not None:
+            if not isa(sizes, DenseArrayBase[I32]) or len(sizes) != 3 or min(sizes.get_values()) < 1:
+                raise error_at(kernel, f"{name} is {sizes}; give three positive sizes, as in array<i32: 128, 1, 1>")
+            kernel.attributes[f"gpu.{name}"] = sizes
 
 
 def _note_sizes(kernel: Kernel, indices: Indices) -> None:

@@ -129,15 +129,10 @@ class _Module:
             shapes.append([Poly.of(size) for size in known.get_values()])
         for sizes in shapes:
             least = [max(1, size.low) for size in sizes]
-            if (
-                len(sizes) != 3
-                or min(size.high for size in sizes) < 1
-                or prod(least) > MAX_BLOCK_THREADS
-                or least[2] > MAX_BLOCK_Z
-            ):
+            if min(size.high for size in sizes) < 1 or prod(least) > MAX_BLOCK_THREADS or least[2] > MAX_BLOCK_Z:
                 raise error_at(
                     kernel.op,
-                    f"a block cannot be {tuple(sizes)}; give three positive sizes, with at most {MAX_BLOCK_THREADS} "
+                    f"a block cannot be {tuple(sizes)}; give positive sizes, with at most {MAX_BLOCK_THREADS} "
                     f"threads in all and {MAX_BLOCK_Z} along z",
                 )
         return [x * y * z for x, y, z in shapes]

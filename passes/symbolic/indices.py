@@ -58,9 +58,15 @@ def _divides(divisor: Poly) -> bool:
     return divisor.low >= 0 and divisor.high > 0
 
 
-def _low_bits(value: Poly, mask: Poly) -> Poly | None:
-    ones = mask.constant
-    return value % (ones + 1) if ones is not None and ones >= 0 and ones & (ones + 1) == 0 else None
+def _masked(value: Poly, mask: Poly) -> Poly | None:
+    """For a mask that is one run of ones."""
+    if not (ones := mask.constant):
+        return None if ones is None else ZERO
+    lowest = ones & -ones
+    span = ones // lowest + 1
+    if span & (span - 1):
+        return None
+    return (value // lowest % span if span else value // lowest) * lowest
 
 
 def _disjoint_or(a: Poly, b: Poly) -> Poly | None:
@@ -88,7 +94,7 @@ _EXACT: dict[type[Operation], _Rule] = {
     arith.CeilDivUIOp: lambda a, b: a.ceildiv(b) if a.low >= 0 and _divides(b) and (a + b).fits(64) else None,
     arith.ShRSIOp: lambda a, b: a // _shift(b) if _shift(b) else None,
     arith.ShRUIOp: lambda a, b: a // _shift(b) if a.low >= 0 and _shift(b) else None,
-    arith.AndIOp: lambda a, b: _low_bits(a, b) if a.constant is None else _low_bits(b, a),
+    arith.AndIOp: lambda a, b: _masked(a, b) if a.constant is None else _masked(b, a),
     arith.OrIOp: _disjoint_or,
     arith.XOrIOp: lambda a, b: a ^ b if min(a.low, b.low) >= 0 else None,
     arith.MinSIOp: minimum,

@@ -283,3 +283,12 @@ gpu.module @kernels {
     gpu.return
   }
 }
+
+// -----
+
+// CHECK: error: known_grid_size is array<i32: 4, 4>; give three positive sizes
+gpu.module @kernels {
+  gpu.func @main() kernel attributes {known_grid_size = array<i32: 4, 4>} {
+    gpu.return
+  }
+}

@@ -158,9 +158,9 @@ TESTS = {"slt": int.__lt__, "sge": int.__ge__, "eq": int.__eq__, "ule": lambda a
 def test_random_index_arithmetic(seed):
     """Ranges decide the widths and what folds, so the numbers straddle 2^31 and zero."""
     rng, count, arguments = random.Random(seed), 100, [-12345, 2**33 + 5]
-    constants = [1, 2, 3, 4, 7, 8, 31, 32, 100, 4096, 2**26, 2**31 - 1, 2**31, 2**40]
+    constants = [1, 2, 3, 4, 7, 8, 24, 31, 32, 100, 4096, 2**26, 2**31 - 1, 2**31, 2**40]
     lines, values = [], {"%t": list(range(64)), **{f"%n{n}": [value] * 64 for n, value in enumerate(arguments)}}
-    fixed = {f"%c{n}": [n] * 64 for n in constants} | {"%cm9": [-9] * 64}
+    fixed = {f"%c{n}": [n] * 64 for n in constants} | {f"%cm{n}": [-n] * 64 for n in (1, 9, 32)}
     for number in range(count):
         known, result = values | fixed, f"%v{number}"
         a, b = rng.choice(["%t", *values]), rng.choice(list(rng.choice([values, fixed])))

@@ -8,6 +8,7 @@ from vyre_dialect.errors import CompileError
 PRELUDE = """
 %warp = arith.divui %t, %c32 : index
 %lane = arith.remui %t, %c32 : index
+%leader = arith.andi %t, %cm32 : index
 %shared = memref.load %x[%block] : memref<?xindex>
 %own = memref.load %x[%t] : memref<?xindex>
 %start = arith.muli %block, %c256 : index
@@ -37,6 +38,7 @@ PATHS = {
     under("slt, %shared, %c5"): 128,
     under("ult, %t, %c96"): 32,
     under("eq, %warp, %c1"): 32,
+    under("eq, %leader, %c64"): 32,
     under("ult, %warp, %shared"): 32,
     under("sle, %t, %c128"): 1,
     under("ult, %global, %shared"): 1,

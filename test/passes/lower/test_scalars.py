@@ -217,6 +217,8 @@ def test_whole_powers_are_exact(type):
     prelude = f"%y = arith.sitofp %n : i32 to {type}"
     for got in mapped(ops, prelude=prelude, x=(type, x.astype(scalar_type(type).dtype)), n=("i32", n)):
         assert_same(got, x**n, type)
+    cube, prelude = (f"math.powf %x, %y : {type}", type), f"%y = arith.constant 3.0 : {type}"
+    assert_same(mapped([cube], prelude=prelude, x=(type, x.astype(scalar_type(type).dtype)))[0], x**3, type)
 
 
 SMALL = ["f16", "bf16", "f8E4M3FN", "f8E5M2", "f6E3M2FN", "f6E2M3FN", "f4E2M1FN", "f8E8M0FNU"]
