@@ -33,7 +33,7 @@ _STEPS = {
     "buffers": ("memref.view", "memref.global", "memref.get_global", "gpu.dynamic_shared_memory", _AFFINE_LAYOUT),
     "nvgpu": ("nvgpu.",),
     "subgroup_mma": ("gpu.subgroup_mma",),
-    "arrays": ("linalg.", "bufferization.", "nvgpu.", "gpu.subgroup_mma", _ARRAYS),
+    "arrays.lowering": ("linalg.", "bufferization.", "nvgpu.", "gpu.subgroup_mma", _ARRAYS),
     "views": (*VIEW_OPS, "memref.copy", "memref.rank", "memref.prefetch", "gpu.memcpy"),
     "scalars": ("arith.remf", "arith.index_castui", "arith.scaling_extf", "math.is", "math.erfc", "ub.poison"),
 }  # fmt: skip

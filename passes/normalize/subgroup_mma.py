@@ -22,10 +22,9 @@ from vyre_dialect.isa.elements import TF32
 from vyre_dialect.isa.forms import FORMS, Family
 from vyre_dialect.isa.layouts import Role
 from vyre_dialect.passes.normalize import views
-from vyre_dialect.passes.normalize.array import as_polys
 from vyre_dialect.passes.normalize.fragments import checked, from_fragments, reshaped, retype, to_fragments
 from vyre_dialect.passes.normalize.rewriting import Rule, functions_of, rewrite
-from vyre_dialect.passes.normalize.windows import memref_of
+from vyre_dialect.passes.normalize.windows import as_polys, memref_of
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import View
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly

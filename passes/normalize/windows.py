@@ -1,6 +1,6 @@
 """The algebra of views: slicing, regrouping and permuting a window on a buffer, and building its memref."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import prod
@@ -19,6 +19,10 @@ from vyre_dialect.passes.symbolic.indices import Indices, View
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly
 from vyre_dialect.upstream.shapes import integers, shape_of
 from vyre_dialect.upstream.views import groups_of, kept_axes
+
+
+def as_polys(numbers: Iterable[int]) -> tuple[Poly, ...]:
+    return tuple(map(Poly.of, numbers))
 
 
 def volume(sizes: Sequence[Poly]) -> Poly:

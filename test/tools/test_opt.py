@@ -56,13 +56,25 @@ def test_files_as_editors_save_them(opt, variant):
         (SUM.encode("utf-16"), "in.mlir:1:1: error: this is a binary file or not UTF-8 text"),
         (b"ML\xefR\x0dMLIR21", "error: this is MLIR bytecode"),
         (b"\0\0\0", r"in.mlir:1:1: error: unexpected character '\x00'"),
+        ("// only a comment", "in.mlir:1:1: error: there is no op in this source"),
         (SUM[:-2], "in.mlir:4:1: error: expected an op, or '}' to close the region"),
         ("module {" * 5000, f"error: this is nested deeper than the limit of {MAX_NESTING} levels"),
         ("#a = " + "[" * 5000, f"error: this is nested deeper than the limit of {MAX_NESTING} levels"),
         ("#a = affine_map<() -> " + "(" * 5000, f"error: this is nested deeper than the limit of {MAX_NESTING} levels"),
         ("#a = loc(#b)\n#b = loc(#a)", f"error: this is nested deeper than the limit of {MAX_NESTING} levels"),
     ],
-    ids=["binary", "UTF-16", "bytecode", "zeros", "cut short", "regions", "arrays", "expressions", "alias cycle"],
+    ids=[
+        "binary",
+        "UTF-16",
+        "bytecode",
+        "zeros",
+        "empty",
+        "cut short",
+        "regions",
+        "arrays",
+        "expressions",
+        "alias cycle",
+    ],
 )
 def test_unreadable_input(opt, source, message):
     outcome = opt(source)

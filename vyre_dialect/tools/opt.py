@@ -6,6 +6,7 @@ import dataclasses
 import difflib
 import gc
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -34,6 +35,7 @@ from vyre_dialect.upstream.verify import verify_module
 Configurable = TypeVar("Configurable", bound=ArgSpecConvertible)
 
 _SEPARATOR = "// -----"
+_CODE = re.compile(r"^[ \t]*[^/\s]", re.MULTILINE)
 _LONGEST_QUOTED_LINE = 200
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "a word or quoted text"}
 _FLAGS = {
@@ -223,10 +225,11 @@ def _suggest(name: str, candidates: list[str], listed: list[str]) -> str:
 
 
 def _split(text: str) -> Iterator[str]:
-    """The pieces of the input, each padded so that it keeps its line numbers."""
+    """The pieces that hold more than comments, each padded so that it keeps its line numbers."""
     lines_before = 0
     for piece in text.split(_SEPARATOR):
-        yield "\n" * lines_before + piece
+        if _CODE.search(piece):
+            yield "\n" * lines_before + piece
         lines_before += piece.count("\n")
 
 

@@ -13,7 +13,7 @@ _NAME = r"[A-Za-z_][\w$.]*"
 _SUFFIX = r"(?:[0-9]+|[A-Za-z$._-][\w$.-]*)"
 _STRING = r'"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*+"'
 _TOKEN = re.compile(
-    rf"""(?:\s++|//[^\n]*+)*+
+    rf"""(?:\s++|//[^\r\n]*+)*+
     (?: (?P<PERCENT_IDENT>%{_SUFFIX})
       | (?P<BARE_IDENT>{_NAME})
       | (?P<punctuation>->|\.\.\.|\{{-\#|\#-\}}|[-:,=<>{{}}()\[\]+?/*|])

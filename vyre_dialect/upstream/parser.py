@@ -65,7 +65,7 @@ class _Parser(AttributeParser):
         super().__init__(context, "", filename)
         self._input = Input(text, filename)
         self._filename = StringAttr(filename)
-        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self._line_starts = [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text))]
         self._open = [0]
         """Where each of the ops being read starts, outermost first."""
         self._first_uses: dict[str, int] = {}
@@ -94,6 +94,8 @@ class _Parser(AttributeParser):
                 ops.append(self.expect(self.parse_optional_operation, "expected an op, such as func.func"))
         for name in self.forward_ssa_references:
             self.raise_error(f"%{name} is not defined here", self._first_uses[name])
+        if not ops:
+            self.raise_error("there is no op in this source; expected a func.func", 0)
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
             return ops[0]
         module = ModuleOp(ops)

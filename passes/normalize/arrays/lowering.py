@@ -11,10 +11,12 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.memory_space import is_shared
-from vyre_dialect.passes.normalize import carried, elementwise, linalg, scalars, tensor, vector, vector_memory, views
-from vyre_dialect.passes.normalize.array import Array, Home, is_array
+from vyre_dialect.passes.normalize import scalars, views
+from vyre_dialect.passes.normalize.arrays import boundaries, carried, elementwise, linalg, tensor, vector, vector_memory
+from vyre_dialect.passes.normalize.arrays.array import Array, Home, is_array
+from vyre_dialect.passes.normalize.arrays.registers import gather
+from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
 from vyre_dialect.passes.normalize.check import REGISTER_OPS
-from vyre_dialect.passes.normalize.registers import gather
 from vyre_dialect.passes.normalize.rewriting import (
     KERNELS,
     blocks_of,
@@ -23,14 +25,13 @@ from vyre_dialect.passes.normalize.rewriting import (
     terminator,
     update_signature,
 )
-from vyre_dialect.passes.normalize.storage import ArrayRule, Storage
 from vyre_dialect.passes.symbolic.indices import View
 from vyre_dialect.upstream.limits import MAX_UNROLLED_ELEMENTS
 from vyre_dialect.upstream.shapes import element_of, is_memref, is_tensor, is_vector, shape_of
 from vyre_dialect.upstream.symbols import Symbols
 from vyre_dialect.upstream.vector import ContractOp
 
-_RULES: dict[str, ArrayRule] = tensor.RULES | linalg.RULES | vector.RULES | vector_memory.RULES
+_RULES: dict[str, ArrayRule] = boundaries.RULES | tensor.RULES | linalg.RULES | vector.RULES | vector_memory.RULES
 # These put vectors together from parts, which loops could only do by testing their indices.
 _PIECEWISE = ("vector.insert", "vector.from_elements", "vector.shuffle", "vector.interleave")
 _KEEPS_ITS_TYPE = ("arith.extf", "arith.truncf")
@@ -59,7 +60,15 @@ def _unrolls(ops: Sequence[Operation]) -> bool:
     if not any(op.name in KERNELS or op.name.startswith((*_PIECEWISE, "vyre.")) for op in ops):
         return False
     sizes = (prod(shape_of(type)) for op in ops for type in op.result_types if is_vector(type))
-    return sum(sizes) + sum(prod(op.extents()) for op in ops if isinstance(op, ContractOp)) <= MAX_UNROLLED_ELEMENTS
+    work = sum(sizes) + sum(prod(op.extents()) for op in ops if isinstance(op, ContractOp))
+    # A recipe reads memory late, which is wrong once other threads may write it.
+    if work > MAX_UNROLLED_ELEMENTS and (kernel := next(filter(_cooperates, ops), None)):
+        raise error_at(kernel, f"the vectors of this kernel are over the limit of {MAX_UNROLLED_ELEMENTS} elements")
+    return work <= MAX_UNROLLED_ELEMENTS
+
+
+def _cooperates(op: Operation) -> bool:
+    return op.name == "gpu.barrier" or op.name.startswith("vyre.")
 
 
 def _overwritten_by(storage: Storage, op: Operation) -> View | None:

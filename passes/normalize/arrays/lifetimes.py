@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from vyre_dialect.passes.normalize.array import is_array
+from vyre_dialect.passes.normalize.arrays.array import is_array
 from vyre_dialect.passes.normalize.rewriting import blocks_of
 
 _RUN_ONCE = ("func.func", "gpu.func", "scf.if")
-_SHAPE_QUERIES = ("tensor.dim", "tensor.rank")
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Lifetimes:
         self._reads: dict[SSAValue, list[Read]] = {}
         for op in self.time:
             for position, operand in enumerate(op.operands):
-                if is_array(operand.type) and op.name not in _SHAPE_QUERIES:
+                if is_array(operand.type) and op.name != "tensor.dim":
                     self.add_read(operand, op, position)
 
     def _number(self, op: Operation) -> None:

@@ -8,15 +8,15 @@ from xdsl.dialects import arith, math, vector
 from xdsl.dialects.builtin import AnyFloat, FixedBitwidthType, IntegerType
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from vyre_dialect.passes.normalize.array import Array, as_polys, derived, splat, static_shape
+from vyre_dialect.passes.normalize.arrays.array import Array, derived, splat, static_shape
+from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
+from vyre_dialect.passes.normalize.arrays.tensor import from_elements, rearranged, reshape
+from vyre_dialect.passes.normalize.arrays.vector_memory import Guard
 from vyre_dialect.passes.normalize.combining import combine, neutral
 from vyre_dialect.passes.normalize.maps import plain_axes
 from vyre_dialect.passes.normalize.rewriting import polys
 from vyre_dialect.passes.normalize.root_subscripts import Position
-from vyre_dialect.passes.normalize.storage import ArrayRule, Storage
-from vyre_dialect.passes.normalize.tensor import from_elements, rearranged, reshape
-from vyre_dialect.passes.normalize.vector_memory import Guard
-from vyre_dialect.passes.normalize.windows import Slice, permuted
+from vyre_dialect.passes.normalize.windows import Slice, as_polys, permuted
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
 from vyre_dialect.upstream.numbers import Numbers

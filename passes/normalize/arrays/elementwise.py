@@ -16,11 +16,11 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at
-from vyre_dialect.passes.normalize.array import Array, Home, derived, is_array, static_shape
+from vyre_dialect.passes.normalize.arrays.array import Array, Home, derived, is_array, static_shape
+from vyre_dialect.passes.normalize.arrays.storage import Storage
 from vyre_dialect.passes.normalize.check import refusal
 from vyre_dialect.passes.normalize.rewriting import kernel_of
 from vyre_dialect.passes.normalize.root_subscripts import Position
-from vyre_dialect.passes.normalize.storage import Storage
 from vyre_dialect.passes.normalize.windows import refined
 from vyre_dialect.upstream.shapes import element_of, is_vector, shape_of
 
@@ -34,6 +34,8 @@ def lower(storage: Storage, op: Operation) -> Sequence[Array]:
         raise refusal(op)
     operands = [(storage[operand], is_array(operand.type)) for operand in op.operands]
     arrays = [array for array, has_axes in operands if has_axes]
+    if len(arrays) < len(operands) and len({array.shape for array in arrays}) > 1:
+        raise error_at(op, f"{op.name} picks between tensors whose sizes may differ; state the sizes in the type")
     elements = [element_of(type) for type in op.result_types]
 
     def result(which: int) -> Array:

@@ -1,13 +1,13 @@
 """A tensor or vector, as the way to get each of its elements."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.dialects.builtin import TensorType, VectorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from vyre_dialect.passes.normalize.root_subscripts import Position
-from vyre_dialect.passes.normalize.windows import same_place
+from vyre_dialect.passes.normalize.windows import as_polys, same_place
 from vyre_dialect.passes.symbolic.indices import View
 from vyre_dialect.passes.symbolic.poly import Poly
 from vyre_dialect.upstream.shapes import shape_of
@@ -84,10 +84,6 @@ def splat(shape: Sequence[Poly], scalar: SSAValue) -> Array:
 
 def is_array(type: Attribute) -> bool:
     return isinstance(type, TensorType | VectorType)
-
-
-def as_polys(numbers: Iterable[int]) -> tuple[Poly, ...]:
-    return tuple(map(Poly.of, numbers))
 
 
 def static_shape(value: SSAValue) -> tuple[Poly, ...]:

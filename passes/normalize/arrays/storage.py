@@ -16,14 +16,14 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from vyre_dialect.passes.normalize.array import Array, Home, as_polys, is_array, splat, static_shape
+from vyre_dialect.passes.normalize.arrays.array import Array, Home, is_array, splat, static_shape
+from vyre_dialect.passes.normalize.arrays.lifetimes import Lifetimes
+from vyre_dialect.passes.normalize.arrays.registers import extract
 from vyre_dialect.passes.normalize.effects import Effects
-from vyre_dialect.passes.normalize.lifetimes import Lifetimes
 from vyre_dialect.passes.normalize.nests import for_each, over_shape
-from vyre_dialect.passes.normalize.registers import extract
 from vyre_dialect.passes.normalize.rewriting import ancestors
 from vyre_dialect.passes.normalize.root_subscripts import Position, TracingIndices
-from vyre_dialect.passes.normalize.windows import linearize, load, row_major, same_place, store
+from vyre_dialect.passes.normalize.windows import as_polys, linearize, load, row_major, same_place, store
 from vyre_dialect.passes.symbolic.builder import PARALLEL, Builder, Condition
 from vyre_dialect.passes.symbolic.indices import View
 from vyre_dialect.passes.symbolic.poly import Poly, minimum

@@ -9,10 +9,10 @@ from xdsl.dialects import scf
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at
-from vyre_dialect.passes.normalize.array import Array, Home, static_shape
-from vyre_dialect.passes.normalize.storage import Storage
+from vyre_dialect.passes.normalize.arrays.array import Array, Home, static_shape
+from vyre_dialect.passes.normalize.arrays.storage import Storage
 from vyre_dialect.passes.normalize.windows import refined, same_place
-from vyre_dialect.passes.symbolic.indices import Field
+from vyre_dialect.passes.symbolic.indices import Field, View
 from vyre_dialect.upstream.shapes import element_of, is_vector, shape_of
 
 LowerBlock = Callable[[Block, Callable[[Operation], None]], None]
@@ -53,16 +53,18 @@ def _send(storage: Storage, op: Operation, slots: Sequence[_Slot], first: int = 
     """Makes the terminator `op` pass its operands, from `first` on, in `slots`."""
     values = op.operands[first:]
     scalars = _scalars(storage, slots, values)
-    moves = [(slot.home.view, storage[value]) for slot, value in zip(slots, values, strict=True) if slot.home]
-    moves = [(view, array) for view, array in moves if not (array.home and same_place(array.home.view, view))]
-    if any(
-        refined(array.shape, slot.type) != refined(slot.home.view.sizes, slot.type)
-        for slot, value in zip(slots, values, strict=True)
-        if slot.home and (array := storage[value])
-    ):
-        raise error_at(op, "a tensor's size may change here; keep one size, or state it in the type")
+    moves: list[tuple[View, Array]] = []
+    for slot, value in zip(slots, values, strict=True):
+        if slot.home is None:
+            continue
+        view, array = slot.home.view, storage[value]
+        if refined(array.shape, slot.type) != refined(view.sizes, slot.type):
+            raise error_at(op, "a tensor's size may change here; keep one size, or state it in the type")
+        if not (array.home and same_place(array.home.view, view)):
+            moves.append((view, array))
     if moves:
         storage.forbid_parallel(op)
+    # Moves happen one by one, so a value that reads an earlier move's target is saved first.
     written: set[SSAValue] = set()
     safe: list[Array] = []
     for view, array in moves:

@@ -1,0 +1,1 @@
+"""Tensors and vectors, which are values, become buffers, loops and scalars."""
