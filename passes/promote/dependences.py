@@ -1,6 +1,7 @@
 """Turns a loop around statements, or a run of single stores, into statements, where dependences allow."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations, permutations
 
@@ -207,12 +208,12 @@ def _rolled(statements: list[Statement]) -> list[Statement]:
     return [kept[place] for place in sorted(kept)]
 
 
-def _families(statements: Sequence[Statement]) -> Iterator[list[int]]:
-    families: dict[object, list[int]] = {}
-    if len(statements) > 1:
-        for place, statement in enumerate(statements):
+def _families(statements: Sequence[Statement]) -> list[list[int]]:
+    sizes, families = Counter(statement.body.size for statement in statements), dict[object, list[int]]()
+    for place, statement in enumerate(statements):
+        if sizes[statement.body.size] > 1:
             families.setdefault(shape_of(statement.closed), []).append(place)
-    return iter(families.values())
+    return list(families.values())
 
 
 def agree_under(guards: Guards, ours: Sequence[Statement], theirs: Sequence[Statement]) -> bool:

@@ -48,7 +48,7 @@ def make_sample(seed: int) -> Sample:
 
     while True:
         program = Generator(rng).program
-        if seed % 2:
+        for _ in range(seed % 2 * rng.choice([1, 1, 2, 3])):
             spoil(program, rng)
         try:
             run = Evaluation(program, first_value)

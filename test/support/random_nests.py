@@ -188,13 +188,15 @@ class Generator:
         order = [spellings[axis].pop(0) for axis in self._shuffled([a for a in axes for _ in spellings[a]])]
         return reduce(lambda inner, level: partial(level, inner), reversed(order), inner)(points, carried)
 
-    def _each(self, axes: str, action: Callable[[Point], object], points: list[Point] | None = None) -> None:
+    def _each(
+        self, axes: str, action: Callable[[Point], object], points: list[Point] | None = None, is_plain: bool = False
+    ) -> None:
         def inner(points: list[Point], _: list[str]) -> list[str]:
             for point in points:
                 action(point)
             return []
 
-        self._nest(axes, inner, points or [{}], [], is_plain=self._chance(0.7))
+        self._nest(axes, inner, points or [{}], [], is_plain or self._chance(0.7))
 
     def _threads(self, axes: str, inner: Inner) -> None:
         ids, extents = [self._name("g") for _ in range(4)], [self.extents[axis] for axis in axes]
@@ -216,7 +218,13 @@ class Generator:
         buffer = self._buffer(type, axes)
         if self._chance(0.12):
             source, buffer = buffer, self._buffer(type, axes, is_temporary=True)
-            self._each(axes, lambda point: self._store(self._load(source, point), buffer, point))
+            is_padded, axis = self._chance(0.4), self.rng.choice(axes)
+            if is_padded:
+                self._each(axes, lambda point: self._store(self._compute("constant", 0, type=type), buffer, point))
+            extent = self.extents[axis]
+            self.extents[axis] = ("subi", extent, 1) if is_padded else extent
+            self._each(axes, lambda point: self._store(self._load(source, point), buffer, point), is_plain=is_padded)
+            self.extents[axis] = extent
         scale = self._buffer(self.sum, self.rng.choice([*axes, ""])) if self._chance(0.08) else None
 
         def read(point: Point) -> str:
@@ -389,8 +397,8 @@ def _leak(program, rng, body, place, counters) -> bool:
     if not isinstance(op := body[place], Compute):
         return False
     subscripts = rng.sample(counters, rng.randint(0, min(3, len(counters))))
-    program.buffers["leak"] = Buffer(op.type, len(subscripts))
-    body.insert(place + 1, Store(op.name, "leak", subscripts))
+    program.buffers[name := f"leak{len(program.buffers)}"] = Buffer(op.type, len(subscripts))
+    body.insert(place + 1, Store(op.name, name, subscripts))
     return True
 
 
