@@ -7,6 +7,7 @@ from itertools import count
 
 from xdsl.ir import Operation
 
+from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.isa.targets import Capabilities, Feature, PtxVersion
 
 PREDICATE = 1  # the width of a predicate register
@@ -110,6 +111,10 @@ class Emitter:
         if has_it := self.target.has(feature):
             self.needs(feature.min_ptx)
         return has_it
+
+    def require(self, feature: Feature, op: Operation) -> None:
+        if not self.uses(feature):
+            raise error_at(op, f"{feature.label} requires {feature.availability}, target is {self.target}")
 
     def fresh(self, bits: int) -> Register:
         return Register(bits, self.depth)

@@ -31,8 +31,7 @@ def use_form(emit: Emitter, op: Operation, form: MmaForm) -> MmaForm:
 
 
 def _round_tf32(emit: Emitter, op: Operation, value: Operand) -> Operand:
-    if not emit.uses(TF32_ROUNDING):
-        raise error_at(op, f"tf32 requires {TF32_ROUNDING.availability}, target is {emit.target}")
+    emit.require(TF32_ROUNDING, op)
     return emit.pure(TF32_ROUNDING.label, 32, emit.register(value, 32))
 
 

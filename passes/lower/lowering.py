@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, VectorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
+from vyre_dialect.ir.abi import MAX_VECTOR_ELEMENTS
 from vyre_dialect.ir.base import KernelOp
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.types import MatrixType
@@ -24,8 +25,6 @@ from vyre_dialect.passes.symbolic.poly import Atom, Derived, Operator, Poly, Sym
 
 # Lowers an op, and returns the registers of each result that has any.
 Rule = Callable[["Lowering", Any], Sequence[Parts] | None]
-
-_MAX_VECTOR_ELEMENTS = 4096
 
 
 class Lowering:
@@ -59,8 +58,8 @@ class Lowering:
             raise error_at(
                 op, f"{op.name} cannot run in a kernel; run vyre-normalize first, or write it with other ops"
             )
-        if isinstance(op, KernelOp) and op.FEATURE and not self.emit.uses(feature := op.FEATURE):
-            raise error_at(op, f"{feature.label} requires {feature.availability}, target is {self.emit.target}")
+        if isinstance(op, KernelOp) and op.FEATURE:
+            self.emit.require(op.FEATURE, op)
         for result in op.results:
             self.require_supported(op, result.type)
         self.emit.source = op
@@ -78,8 +77,8 @@ class Lowering:
         element = type.element_type if isa(type, VectorType) else type
         if isinstance(element, IntegerType | AnyFloat) and not 0 < element.bitwidth <= 64:
             raise error_at(op, f"a kernel has no {element}; use a type of 1 to 64 bits")
-        if isa(type, VectorType) and (type.get_num_dims() > 1 or type.element_count() > _MAX_VECTOR_ELEMENTS):
-            raise error_at(op, f"a kernel has no {type}; use one dimension of at most {_MAX_VECTOR_ELEMENTS} elements")
+        if isa(type, VectorType) and (type.get_num_dims() > 1 or type.element_count() > MAX_VECTOR_ELEMENTS):
+            raise error_at(op, f"a kernel has no {type}; use one dimension of at most {MAX_VECTOR_ELEMENTS} elements")
         self._supported.add(type)
 
     # Values

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, gpu, memref
@@ -160,11 +161,7 @@ class _Capture:
     def arrange(self) -> list[SSAValue]:
         """Puts the host function's own arguments first, in their order, and returns what the launch must pass."""
 
-        def rank(value: SSAValue) -> int:
-            is_argument = isinstance(value.owner, Block) and isinstance(value.owner.parent_op(), func.FuncOp)
-            return value.owner.args.index(value) if isinstance(value.owner, Block) and is_argument else 1 << 32
-
-        operands = sorted(self._operands, key=rank)
+        operands = sorted(self._operands, key=_argument_number)
         for operand in operands:
             old, new = self._inside[operand], self.block.insert_arg(operand.type, len(self.block.args))
             new.name_hint = old.name_hint
@@ -172,6 +169,12 @@ class _Capture:
         for old in self.block.args[: len(operands)]:
             self.block.erase_arg(old)
         return operands
+
+
+def _argument_number(value: SSAValue) -> float:
+    """Its place among the host function's arguments; any other value comes after them."""
+    block = value.owner
+    return block.args.index(value) if isinstance(block, Block) and isinstance(block.parent_op(), func.FuncOp) else inf
 
 
 def _erase_unused(ops: Sequence[Operation]) -> None:

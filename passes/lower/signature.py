@@ -50,8 +50,7 @@ class Parameters:
     def _receive(self, argument: BlockArgument, is_read_only: bool) -> str:
         lowering, emit, type = self._lowering, self._lowering.emit, argument.type
         if isinstance(type, TensorMapType):
-            if not emit.uses(TMA):
-                raise error_at(self._kernel, f"{TMA.label} requires {TMA.availability}, target is {emit.target}")
+            emit.require(TMA, self._kernel)
             name = self._declare(f".align {TENSOR_MAP_ALIGNMENT} .b8", TENSOR_MAP_BYTES, f"[{TENSOR_MAP_BYTES}]")
             lowering.bind(argument, [emit.at_entry("cvta.param.u64", 64, emit.at_entry("mov.b64", 64, name))])
             with emit.guarded(lowering.index_code.compare("eq", lowering.indices.thread, Poly.of(0)) or 0):
@@ -103,8 +102,7 @@ def directives(emit: Emitter, kernel: gpu.FuncOp) -> Iterator[str]:
             raise error_at(
                 kernel, f"a cluster cannot be {cluster}; give three sizes, {MAX_CLUSTER_BLOCKS} blocks at most"
             )
-        if not emit.uses(CLUSTERS):
-            raise error_at(kernel, f"clusters require {CLUSTERS.availability}, target is {emit.target}")
+        emit.require(CLUSTERS, kernel)
         yield f".reqnctapercluster {_listed(cluster)}"
 
 

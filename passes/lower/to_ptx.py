@@ -113,8 +113,6 @@ class _Module:
         for launch in kernel.launches:
             launch.attributes[kernels.ENTRY] = StringAttr(name)
             launch.attributes[kernels.SHARED_BYTES] = number(buffers.shared_bytes)
-            if kernels.CLUSTER in op.attributes:
-                launch.attributes[kernels.CLUSTER] = op.attributes[kernels.CLUSTER]
 
     def _entry_name(self, kernel: gpu.FuncOp) -> str:
         name = re.sub(r"\W", "_", kernel.sym_name.data[:_MAX_NAME], flags=re.ASCII)

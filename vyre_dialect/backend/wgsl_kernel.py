@@ -21,6 +21,7 @@ from xdsl.utils.type import get_element_type_or_self
 from vyre_dialect.backend import wgsl_scalars
 from vyre_dialect.backend.wgsl_abi import entry_name, shared_bytes_note
 from vyre_dialect.backend.wgsl_memory import Memory, Number, View, times
+from vyre_dialect.ir.abi import MAX_VECTOR_ELEMENTS
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.effects import is_read, is_written
 
@@ -28,8 +29,6 @@ if TYPE_CHECKING:
     from xdsl.dialects import vector
 
 Elements = Sequence[str]  # the names that hold a value
-
-_MAX_VECTOR_ELEMENTS = 4096
 
 
 def _passed(block: Block) -> Sequence[SSAValue]:
@@ -92,9 +91,9 @@ class KernelPrinter:
     def _length(self, value: SSAValue) -> int:
         if not isa(value.type, VectorType):
             return 1
-        if value.type.get_num_dims() > 1 or value.type.element_count() > _MAX_VECTOR_ELEMENTS:
+        if value.type.get_num_dims() > 1 or value.type.element_count() > MAX_VECTOR_ELEMENTS:
             raise error_at(
-                self._op, f"a kernel has no {value.type}; use one dimension of at most {_MAX_VECTOR_ELEMENTS}"
+                self._op, f"a kernel has no {value.type}; use one dimension of at most {MAX_VECTOR_ELEMENTS}"
             )
         return value.type.element_count()
 
@@ -134,7 +133,7 @@ class KernelPrinter:
         return [names * (self._length(op.result) // len(names))]
 
     def _id(self, op: gpu.ThreadIdOp) -> Sequence[Elements]:
-        axis = op.dimension.data.value
+        axis = str(op.dimension.data)
         thread, size = f"i32(thread.{axis})", self._number(self._block_size["xyz".index(axis)])
         block = f"({self._prefix}.first_block_{axis} + i32(block.{axis}))"
         expressions = {

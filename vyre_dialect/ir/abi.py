@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, SSAValue
 # Range analysis relies on these, so a launch checks them.
 MAX_EXTENT = 1 << 40  # of a size, a stride or an offset, in elements
 INDEX_ARGUMENT_LIMIT = 1 << 62  # of the magnitude of a function's `index` argument
+MAX_VECTOR_ELEMENTS = 4096  # in a kernel, where each takes a register
 BASE_ALIGNMENT = 16  # the most that a kernel may assume of a memref's base pointer, in bytes
 
 

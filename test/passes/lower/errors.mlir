@@ -49,7 +49,7 @@ gpu.module @kernels {
 
 // -----
 
-// CHECK: error: tf32 requires sm_80+
+// CHECK: error: cvt.rna.tf32.f32 requires sm_80+
 gpu.module @kernels {
   gpu.func @main(%x: f32) kernel {
     %a = vyre.fill %x : f32 -> !vyre.fragment<a, 16x8xtf32>
@@ -68,7 +68,7 @@ gpu.module @kernels {
 
 // -----
 
-// CHECK: error: clusters require sm_90+
+// CHECK: error: barrier.cluster requires sm_90+
 gpu.module @kernels {
   gpu.func @main() kernel attributes {vyre.cluster = array<i64: 2, 1, 1>} {
     gpu.return

@@ -221,6 +221,31 @@ def test_whole_powers_are_exact(type):
     assert_same(mapped([cube], prelude=prelude, x=(type, x.astype(scalar_type(type).dtype)))[0], x**3, type)
 
 
+@pytest.mark.parametrize("type", ["f16", "bf16", "f32", "f64", "f8E4M3FN", "i1", "i8", "i16", "i32", "i64"])
+def test_constants_give_what_loaded_values_give(type):
+    """Constants have no registers, and so take other paths through the lowering."""
+    if type[0] == "i":
+        numbers, ops = (1, 1) if type == "i1" else (-77, 3), [(f"{op} : {type}", type) for op in integer_ops(8)]
+        ops += [(f"arith.{s}itofp %a : {type} to {to}", to) for s in "su" for to in ("f16", "bf16", "f64")]
+        ops += [(f"arith.cmpi {test}, %a, %b : {type}", "i1") for test in ("slt", "ult", "eq")]
+        ops += [(f"arith.ext{s}i %a : {type} to i64", "i64") for s in "su" if type != "i64"]
+        ops = [op for op in ops if type != "i1" or not op[0].startswith("arith.sh")]
+    else:
+        names = [f"math.{name} %a" for name in (*FUNCTIONS, "round", "floor", "absf", "sqrt")]
+        names += [f"arith.{name} %a, %b" for name in ("addf", "subf", "mulf", "divf", "maximumf")]
+        names += ["math.powf %a, %b", "math.atan2 %a, %b", "math.copysign %a, %b", "math.fma %a, %a, %b"]
+        numbers, ops = (0.75, -2.5), [(f"{name} : {type}", type) for name in names]
+        ops += [(f"arith.fptosi %b : {type} to i8", "i8"), (f"arith.cmpf olt, %a, %b : {type}", "i1")]
+        ops += [(f"arith.truncf %b : {type} to f4E2M1FN", "f4E2M1FN")]
+    inputs = {
+        name: (type, np.array([n]).astype(scalar_type(type).dtype)) for name, n in zip("ab", numbers, strict=True)
+    }
+    prelude = "".join(f"%{name} = arith.constant {n} : {type}\n" for name, n in zip("ab", numbers, strict=True))
+    from_constants = mapped(ops, prelude=prelude, unused=inputs["a"])
+    for op, got, expected in zip(ops, from_constants, mapped(ops, **inputs), strict=True):
+        assert_same(got, expected, op)
+
+
 SMALL = ["f16", "bf16", "f8E4M3FN", "f8E5M2", "f6E3M2FN", "f6E2M3FN", "f4E2M1FN", "f8E8M0FNU"]
 
 
