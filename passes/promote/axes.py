@@ -150,7 +150,7 @@ def _merge_axes(domain: Domain, body: Expr) -> Piece | None:
         values = {inner.symbol: joined.index - outer.index * inner.extent}
         if any(outer.symbol in poly.substitute(values).symbols for poly in following):
             continue
-        is_alone = any(poly.symbols & pair == {outer.symbol} for poly in polys)
+        is_alone = any(outer.symbol in poly.symbols and inner.symbol not in poly.symbols for poly in polys)
         if is_alone and isinstance(body.head, Stores) and not any(pair <= guard.symbols for guard in domain.guards):
             continue
         domain, body = _change(domain, body, [joined], values)

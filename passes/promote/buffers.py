@@ -1,5 +1,6 @@
 """The buffers of a function, and how accesses to them are compared."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,8 +14,21 @@ from vyre_dialect.passes.symbolic.domains import Axis, Domain, one_to_one
 from vyre_dialect.passes.symbolic.indices import Indices, View
 
 Access = memref.LoadOp | memref.StoreOp | memref.AtomicRMWOp
-_ALLOCATIONS = (memref.AllocOp, memref.AllocaOp)
+ALLOCATIONS = (memref.AllocOp, memref.AllocaOp)
 _VIEWS = (memref.ReinterpretCastOp, memref.ExtractStridedMetaDataOp)
+DESCRIPTIONS = (*_VIEWS, memref.DimOp)
+
+
+def writes(op: Operation) -> bool:
+    return isinstance(op, memref.StoreOp | memref.AtomicRMWOp)
+
+
+def values_in(ops: Iterable[Operation]) -> set[SSAValue]:
+    inside = [each for op in ops for each in op.walk()]
+    arguments = (
+        argument for op in inside for region in op.regions for block in region.blocks for argument in block.args
+    )
+    return {*(result for op in inside for result in op.results), *arguments}
 
 
 @dataclass(eq=False)
@@ -22,21 +36,27 @@ class Buffer:
     """Memory that no other buffer overlaps.
 
     A `flat` one takes a single subscript, the distance from its base pointer, because it is seen through views or its
-    layout may name a cell twice. `whole` is None for one that does not exist yet.
+    layout may name a cell twice. One that is yet to be allocated has no `source`.
     """
 
     name: str
     element: Attribute
-    whole: View | None = None
+    source: tuple[SSAValue, Indices] | None = None
     serial: int = 0
     is_flat: bool = False
     is_temporary: bool = False  # allocated here, and only ever loaded from and stored to
     accesses: list[Access] = field(default_factory=list[Access])
 
+    @property
+    def whole(self) -> View:
+        """Read afresh: the size of an allocation in a loop follows counters, which each lifting names anew."""
+        assert self.source is not None
+        return self.source[1].view(self.source[0])
+
     @cached_property
     def has_rows(self) -> bool:
         """Whether it is flat, but its own subscripts would tell its cells apart too."""
-        return self.is_flat and self.whole is not None and not _may_repeat_cells(self.whole)
+        return self.is_flat and not _may_repeat_cells(self.whole)
 
     def is_scratch_in(self, block: Block) -> bool:
         """Whether it is a scalar variable whose values from within `block` no load outside can see."""
@@ -47,7 +67,7 @@ class Buffer:
     @cached_property
     def _shared_blocks(self) -> set[Block] | None:
         """For each load, the nearest block around it that surely stores first; None if one has none."""
-        if not self.is_temporary or self.whole is None or any(size != 1 for size in self.whole.sizes):
+        if not self.is_temporary or any(size != 1 for size in memref_type(self.whole.root).get_shape()):
             return None
         first_stores: dict[Block | None, int] = {}
         places: dict[Operation, int] = {}
@@ -84,13 +104,13 @@ class Buffers:
     def _describe(self, root: SSAValue) -> Buffer | None:
         is_argument = isinstance(root, BlockArgument) and isinstance(root.block.parent_op(), func.FuncOp)
         type = memref_type(root)
-        is_known = is_argument or isinstance(root.owner, (*_ALLOCATIONS, memref.GetGlobalOp))
+        is_known = is_argument or isinstance(root.owner, (*ALLOCATIONS, memref.GetGlobalOp))
         if not is_known or is_shared(type) or not isinstance(type.layout, NoneAttr | StridedLayoutAttr):
             return None
-        whole = self._indices.view(root)
         name = f"%{root.name_hint}" if root.name_hint else "a buffer"
-        buffer = Buffer(name, type.element_type, whole, len(self._buffers), _may_repeat_cells(whole))
-        buffer.is_temporary = isinstance(root.owner, _ALLOCATIONS)
+        buffer = Buffer(name, type.element_type, (root, self._indices), len(self._buffers))
+        buffer.is_flat = _may_repeat_cells(buffer.whole)
+        buffer.is_temporary = isinstance(root.owner, ALLOCATIONS)
         views = [root]
         for view in views:
             for use in view.uses:

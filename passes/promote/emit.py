@@ -34,8 +34,8 @@ from vyre_dialect.passes.symbolic.domains import Axis, Domain
 from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol, maximum
 
 
-def all_natural(builder: Builder, polys: Sequence[Poly]) -> Condition:
-    return builder.all_of(*(builder.less(-1, poly) for poly in polys))
+def holds(builder: Builder, guards: Sequence[Poly]) -> Condition:
+    return builder.all_of(*(builder.less(-1, guard) for guard in guards))
 
 
 class Emitter:
@@ -51,9 +51,9 @@ class Emitter:
             builder.location, domain = step.statement.origin.location, step.statement.domain
             if step.temporary:
                 temporaries.append(root := self._allocate(step.temporary.element, domain.axes))
-                step.temporary.whole = builder.indices.view(root)
+                step.temporary.source = root, builder.indices
             builder.branch(
-                all_natural(builder, domain.guards), partial(self._contract if step.product else self._loops, step)
+                holds(builder, domain.guards), partial(self._contract if step.product else self._loops, step)
             )
         for root in temporaries:
             builder.emit(memref.DeallocOp.get(root))
@@ -161,7 +161,6 @@ class Emitter:
     def _place(self, cell: Expr) -> tuple[SSAValue, Sequence[SSAValue]]:
         """A memref and subscripts. A flat access uses the buffer's own dimensions where it keeps within them."""
         whole = cell.buffer.whole
-        assert whole is not None
         if (subscripts := Cells(self._domain, cell).rows_and_columns) is not None:
             return whole.root, self._builder.subscripts([poly.substitute(self._counters) for poly in subscripts])
         operands = [self._value(operand) for operand in cell.operands]

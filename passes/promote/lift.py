@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import AnyFloat, MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.passes.promote.axes import tidy
-from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers
+from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers, values_in, writes
 from vyre_dialect.passes.promote.conditions import Guards, guards_of, is_choice
 from vyre_dialect.passes.promote.dependences import agree_under, around, as_single_turn, in_sequence, require_few
 from vyre_dialect.passes.promote.expressions import (
@@ -60,14 +60,12 @@ def local_buffers(counts: Counter[Buffer]) -> set[Buffer]:
     return {buffer for buffer, count in counts.items() if buffer.is_temporary and count == len(buffer.accesses)}
 
 
-def lift(ops: Sequence[Operation], indices: Indices, buffers: Buffers) -> list[Statement]:
+def lift(ops: Sequence[Operation], origin: Operation, indices: Indices, buffers: Buffers) -> list[Statement]:
     """Statements that store what `ops` do. Raises `Refusal`."""
-    values = Values(ops[-1], indices, buffers)
-    origin = next((op for op in ops if op.regions), None) or next(op for op in ops if isinstance(op, Access))
     try:
-        return _Lifter(values, buffers, origin).run(ops)
+        return _Lifter(Values(ops[-1], indices, buffers), buffers, origin).run(ops)
     finally:
-        values.forget()
+        indices.forget(values_in(ops))
 
 
 class _Lifter:
@@ -101,6 +99,7 @@ class _Lifter:
                     kind = arith.AddfOp if isinstance(cell.type, AnyFloat) else arith.AddiOp
                     self._store(cell, apply(kind, self._load(cell, body), values[op.value]), body)
                 case memref.AllocOp() | memref.AllocaOp():
+                    values.indices.forget(op.results)
                     body.allocated.add(values.buffer(op.memref))
                 case gpu.BlockIdOp() | gpu.ThreadIdOp() | gpu.GridDimOp() | gpu.BlockDimOp() if self.launch:
                     place = 3 * LAUNCH_ARGUMENTS.index(type(op)) + "xyz".index(op.dimension.data)
@@ -323,7 +322,3 @@ class _Lifter:
             body.statements.append(
                 Statement.of(*tidy(each.domain + where, each.body), each.origin) if where.guards else each
             )
-
-
-def writes(op: Operation) -> bool:
-    return isinstance(op, memref.StoreOp | memref.AtomicRMWOp)

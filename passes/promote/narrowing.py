@@ -12,7 +12,7 @@ from vyre_dialect.passes.promote.expressions import Constant, Expr, apply, make
 from vyre_dialect.passes.promote.sums import zero
 
 _LARGEST_OPERAND = 256  # nodes that are looked into
-_WHOLE_NUMBERS = {f16: 1 << 11, bf16: 1 << 8}  # each holds all up to this magnitude
+_WHOLE_NUMBERS: dict[Attribute, int] = {f16: 1 << 11, bf16: 1 << 8}  # each holds all up to this magnitude
 
 _Range = tuple[int, int]
 
@@ -48,7 +48,7 @@ def narrow(element: Expr, other: Expr) -> Operand:
     if (span := whole_range(element)) is None:
         return operand
     low, high = span
-    if isinstance(element.type, IntegerType):
+    if not isinstance(element.type, AnyFloat):
         is_byte = bits_of(element.type) > 8 and (_fits(span, 8) or 0 <= low <= high < 256)
         return Operand(apply(arith.TruncIOp, element, type=i8), not _fits(span, 8)) if is_byte else operand
     half = bf16 if _unwidened(other).element.type == bf16 else f16
@@ -91,7 +91,7 @@ def _by_operands(expr: Expr) -> _Range | None:
         return expr.poly.bounds
     operands = expr.operands[1:] if is_choice(expr) else expr.operands if kind else ()
     spans = [span for operand in operands if (span := whole_range(operand))]
-    if not spans or len(spans) < len(operands):
+    if not operands or len(spans) < len(operands):
         return None
     (low, high), (other_low, other_high) = spans[0], spans[-1]
     unsigned = (low, high) if low >= 0 else (0, (1 << bits_of(operands[0].type)) - 1)

@@ -7,10 +7,9 @@ from itertools import product
 from math import prod
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import AnyFloat, IntegerType
 from xdsl.ir import Attribute
 
-from vyre_dialect.passes.promote.expressions import Expr, Refusal, apply, unbind
+from vyre_dialect.passes.promote.expressions import INDEX, Expr, Refusal, apply, unbind
 from vyre_dialect.passes.promote.narrowing import Operand, bits_of, narrow, whole_range
 from vyre_dialect.passes.promote.sums import factors_of, multiply, unless_empty, without_conversion, zero
 from vyre_dialect.passes.symbolic.domains import Axis, Domain
@@ -46,7 +45,7 @@ def match_product(over: Expr, cells: Domain) -> Product:
     """The product that the sum `over` computes for each of `cells`. Raises `Refusal`."""
     turns, body = unbind(over)
     sum_type, factors, is_negative = _multiplication(body)
-    if not isinstance(sum_type, AnyFloat | IntegerType) or bits_of(sum_type) < 8:
+    if sum_type == INDEX or bits_of(sum_type) < 8:
         raise Refusal(f"it sums in {sum_type}; use a float, or an integer such as i32")
     summed = turns.symbols
     inside = [factor for factor in factors if not summed.isdisjoint(factor.symbols) or (not summed and factor.buffers)]

@@ -38,11 +38,12 @@ class Cells:
     @cached_property
     def rows_and_columns(self) -> list[Poly] | None:
         """Subscripts for the buffer's own dimensions, if a flat access provably keeps within each."""
-        subscripts, whole = self.load.subscripts, self.load.buffer.whole
-        if not self.load.buffer.is_flat or subscripts is None or whole is None:
+        subscripts = self.load.subscripts
+        if not self.load.buffer.is_flat or subscripts is None:
             return subscripts
         if not self.load.buffer.has_rows:
             return None
+        whole = self.load.buffer.whole
         rest, found = subscripts[0] - whole.offset, list[Poly]()
         for size, stride in zip(whole.sizes, whole.strides, strict=True):
             subscript, rest = rest.divide(stride) if stride != 0 else (ZERO, rest)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 
 from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.dependences import uneven_bounds
@@ -57,8 +58,8 @@ def _require_boxes(domain: Domain, sums: Sequence[Expr]) -> None:
         _require_boxes(domain + inner, sums_in(over.operands[:1]))
 
 
-def plan_steps(statement: Statement, matrices_only: bool, temporary: Buffer | None = None) -> list[Step]:
-    """The steps that do `statement`. With `matrices_only`, a matrix-vector product does not count as one."""
+def plan_steps(statement: Statement, host_turns: int | None, temporary: Buffer | None = None) -> list[Step]:
+    """The steps that do `statement`. A host loop launches them `host_turns` times, which a product must be worth."""
     steps: list[Step] = []
 
     def matched(over: Expr, cells: Domain) -> Product | str:
@@ -66,7 +67,12 @@ def plan_steps(statement: Statement, matrices_only: bool, temporary: Buffer | No
             product = match_product(over, cells)
         except Refusal as refusal:
             return str(refusal)
-        return product if not matrices_only or (product.m and product.n) else "it multiplies a vector in a host loop"
+        if host_turns is None:
+            return product
+        work = prod(axis.extent.high for axis in (*product.batch, *product.m, *product.n, *product.k))
+        return (
+            product if product.m and product.n and work >= host_turns else "it is too small for a launch on each turn"
+        )
 
     def stored(over: Expr, domain: Domain) -> Expr:
         """Computes `over` ahead, for the axes that it follows, unless one of the others is empty."""
@@ -74,7 +80,7 @@ def plan_steps(statement: Statement, matrices_only: bool, temporary: Buffer | No
         others = tuple(axis.extent - 1 for axis in domain.axes if axis not in axes and axis.extent.low < 1)
         cell = load(Buffer("a temporary", over.type), [axis.index for axis in axes])
         ahead = Statement(Domain(axes, domain.guards + others), {cell: over}, statement.origin)
-        steps.extend(plan_steps(ahead, matrices_only, cell.buffer))
+        steps.extend(plan_steps(ahead, host_turns, cell.buffer))
         return cell
 
     def without_inner(over: Expr, domain: Domain, all_sums: bool) -> Expr:

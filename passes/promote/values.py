@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects import arith, memref
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
 from xdsl.ir import Operation, SSAValue
 
-from vyre_dialect.passes.promote.buffers import Buffer, Buffers
+from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Buffer, Buffers
 from vyre_dialect.passes.promote.expressions import (
     Apply,
     Constant,
@@ -52,9 +52,6 @@ class Values:
         self._inner: dict[SSAValue, Expr | None] = {}
         self._hoisted: dict[Expr, Poly] = {}
 
-    def forget(self) -> None:
-        self.indices.forget(self._inner)
-
     def __getitem__(self, value: SSAValue) -> Expr:
         if expr := self._inner.get(value):
             return expr
@@ -82,7 +79,8 @@ class Values:
 
     def read(self, op: Operation) -> bool:
         """Notes what an op without effects gives, if it is one."""
-        if isinstance(op, memref.ReinterpretCastOp | memref.ExtractStridedMetaDataOp | memref.DimOp):
+        self.indices.forget(op.results)  # they may have been read before the counters had their meaning
+        if isinstance(op, DESCRIPTIONS):
             self.buffer(op.source)
             self._inner.update(dict.fromkeys(op.results))
             for result in filter(_is_integer, op.results):

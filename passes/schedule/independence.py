@@ -9,13 +9,12 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation
 
 from vyre_dialect.ir.abi import MAX_EXTENT
-from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers
+from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers, values_in, writes
 from vyre_dialect.passes.symbolic.builder import PARALLEL
 from vyre_dialect.passes.symbolic.domains import Axis, Domain, determined_axes, smaller
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly
 
-DESCRIPTIONS = (memref.ReinterpretCastOp, memref.ExtractStridedMetaDataOp, memref.DimOp)
 _NO_CONTENTS = (*DESCRIPTIONS, memref.DeallocOp, scf.YieldOp, scf.ForOp, scf.WhileOp, scf.ConditionOp)
 
 
@@ -64,8 +63,7 @@ class _Analysis:
     def __init__(self, nest: Operation, indices: Indices, buffers: Buffers) -> None:
         self.nest, self.indices, self.buffers = nest, indices, buffers
         self.ops = list(nest.walk())
-        blocks = (block for op in self.ops for region in op.regions for block in region.blocks)
-        self.inner = {*(value for op in self.ops for value in op.results), *(a for b in blocks for a in b.args)}
+        self.inner = values_in([nest])
         self.axes: dict[Operation, Axis] = {}
 
     def parallel_loops(self) -> list[ParallelLoop]:
@@ -110,7 +108,6 @@ class _Analysis:
         free = {loop for loop in spine if loop in self.axes}
         for buffer, ops in accesses.items():
             if not all(isinstance(op, memref.LoadOp) for op in ops):
-                assert buffer.whole is not None
                 owners, home = self._owners(buffer, ops), buffer.whole.root.owner
                 free = {loop for loop in free if self.axes[loop] in owners or loop.is_ancestor(home)}
         return free
@@ -139,7 +136,7 @@ class _Analysis:
         return [self.indices.of(subscript) for subscript in op.indices]
 
     def _stride_rank(self, loop: ParallelLoop) -> tuple[int, int]:
-        stores = (op for op in reversed(self.ops) if isinstance(op, memref.StoreOp | memref.AtomicRMWOp))
+        stores = (op for op in reversed(self.ops) if isinstance(op, Access) and writes(op))
         strides = (self.indices.address(op.memref, op.indices).stride(self.axes[loop.op].symbol) for op in stores)
         stride = next((stride for stride in strides if stride is not None and stride != 0), None)
         return (MAX_EXTENT, 0) if stride is None else (max(map(len, stride.terms)), stride.divisor)

@@ -81,9 +81,9 @@ class _Mapper:
                     self._run_serially(serial)
                 elif is_fed:
                     serial[op] = None
-            elif (loops := parallel_loops(op, self.indices, self.buffers)) or self._has_wide_nest(op):
+            elif parallel_loops(op, self.indices, self.buffers) or self._has_wide_nest(op):
                 self._run_serially(serial)
-                self._map_nest(op, loops)
+                self._map_nest(op)
             else:
                 serial[op] = None
 
@@ -92,10 +92,10 @@ class _Mapper:
             for block in _blocks(op):
                 self.map_block(block)
 
-    def _map_nest(self, nest: Operation, loops: Sequence[ParallelLoop]) -> None:
-        if loops:
-            # The kernel before may have replaced values that the analysis named.
-            return self._spread(nest, parallel_loops(nest, self.indices, self.buffers))
+    def _map_nest(self, nest: Operation) -> None:
+        # Analysed afresh: the kernel before may have replaced values that the nest's bounds follow.
+        if loops := parallel_loops(nest, self.indices, self.buffers):
+            return self._spread(nest, loops)
         if not isinstance(nest, scf.IfOp):
             remark(
                 nest, "stays on the host, and launches the nests in it on each turn: its turns may depend on each other"
@@ -178,9 +178,7 @@ class _Mapper:
 
 def _move(op: Operation, builder: Builder) -> None:
     """Moves `op` into a kernel, where each thread has its own copy of what it allocates."""
-    op.detach()
-    builder.location = op.location
-    builder.emit(op)
+    builder.move([op])
     for inner in list(op.walk()):
         if isinstance(inner, memref.DeallocOp):
             Rewriter.erase_op(inner)

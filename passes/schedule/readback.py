@@ -4,11 +4,11 @@ from collections.abc import Collection
 
 from xdsl.dialects import func, gpu, memref
 from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from vyre_dialect.passes.promote.buffers import DESCRIPTIONS
 from vyre_dialect.passes.promote.values import is_scalar_arithmetic
-from vyre_dialect.passes.schedule.independence import DESCRIPTIONS
 
 _LONGEST_CHAIN = 64  # of ops that every thread repeats
 
@@ -52,8 +52,8 @@ def sink_loads(function: func.FuncOp, handovers: Collection[SSAValue]) -> None:
 def _is_only_read(buffer: SSAValue) -> bool:
     while isinstance(buffer.owner, DESCRIPTIONS):
         buffer = buffer.owner.source
-    if not isinstance(buffer.owner, memref.GetGlobalOp) and not isinstance(buffer.owner.parent_op(), func.FuncOp):
-        return False
+    if not isinstance(owner := buffer.owner, Block) or not isinstance(owner.parent_op(), func.FuncOp):
+        return isinstance(owner, memref.GetGlobalOp)
     views = [buffer]
     for view in views:
         for user in (use.operation for use in view.uses):
@@ -61,7 +61,7 @@ def _is_only_read(buffer: SSAValue) -> bool:
                 views.append(user.results[0])
             elif not isinstance(user, memref.LoadOp | memref.DimOp):
                 return False
-    return not isinstance(buffer.owner, Operation) or isinstance(buffer.owner, memref.GetGlobalOp)
+    return True
 
 
 def _copy_into(launch: gpu.LaunchOp, chains: dict[Operation, list[Operation]]) -> None:

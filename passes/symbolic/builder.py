@@ -70,6 +70,14 @@ class Builder:
     def emit(self, op: Operation) -> Sequence[SSAValue]:
         return self._place(op, len(self._scopes) - 1)
 
+    def move(self, ops: Sequence[Operation]) -> None:
+        """Takes `ops` from where they are. They keep their locations."""
+        for op in ops:
+            location = op.location
+            op.detach()
+            self.emit(op)
+            op.location = location
+
     def value(self, op: Operation) -> SSAValue:
         (result,) = self.emit(op)
         return result

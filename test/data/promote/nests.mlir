@@ -298,3 +298,50 @@ func.func @main(%A: memref<1x1xf32>, %B: memref<1x1xf32>, %C: memref<1x1xf32>) {
   }
   return
 }
+
+// -----
+
+// Each tile of B is packed into a buffer of the tile's own size.
+// name: packed_ragged_tiles
+// args: A:f32:4x6 B:f32:6x7 C:f32:4x7
+// numpy: C += A @ B
+// contracts: m(4) n(7) k(6) f32 f32
+// kernels: 1
+func.func @main(%A: memref<4x6xf32>, %B: memref<6x7xf32>, %C: memref<4x7xf32>) {
+  affine.for %j = 0 to 7 step 3 {
+    %width = affine.min affine_map<(j) -> (3, 7 - j)>(%j)
+    %panel = memref.alloc(%width) : memref<6x?xf32>
+    %from = memref.subview %B[0, %j] [6, %width] [1, 1] : memref<6x7xf32> to memref<6x?xf32, strided<[7, 1], offset: ?>>
+    %to = memref.subview %C[0, %j] [4, %width] [1, 1] : memref<4x7xf32> to memref<4x?xf32, strided<[7, 1], offset: ?>>
+    memref.copy %from, %panel : memref<6x?xf32, strided<[7, 1], offset: ?>> to memref<6x?xf32>
+    linalg.matmul ins(%A, %panel : memref<4x6xf32>, memref<6x?xf32>)
+        outs(%to : memref<4x?xf32, strided<[7, 1], offset: ?>>)
+    memref.dealloc %panel : memref<6x?xf32>
+  }
+  return
+}
+
+// -----
+
+// Whole tiles have code of their own, and the ragged edge has the general code.
+// name: whole_tiles_apart
+// args: A:f32:4x6 B:f32:6x7 C:f32:4x7
+// numpy: C += A @ B
+// contracts: m(4) n(7) k(6) f32 f32
+func.func @main(%A: memref<4x6xf32>, %B: memref<6x7xf32>, %C: memref<4x7xf32>) {
+  affine.for %j = 0 to 7 step 3 {
+    affine.if affine_set<(j) : (4 - j >= 0)>(%j) {
+      %b = memref.subview %B[0, %j] [6, 3] [1, 1] : memref<6x7xf32> to memref<6x3xf32, strided<[7, 1], offset: ?>>
+      %c = memref.subview %C[0, %j] [4, 3] [1, 1] : memref<4x7xf32> to memref<4x3xf32, strided<[7, 1], offset: ?>>
+      linalg.matmul ins(%A, %b : memref<4x6xf32>, memref<6x3xf32, strided<[7, 1], offset: ?>>)
+          outs(%c : memref<4x3xf32, strided<[7, 1], offset: ?>>)
+    } else {
+      %n = affine.min affine_map<(j) -> (3, 7 - j)>(%j)
+      %b = memref.subview %B[0, %j] [6, %n] [1, 1] : memref<6x7xf32> to memref<6x?xf32, strided<[7, 1], offset: ?>>
+      %c = memref.subview %C[0, %j] [4, %n] [1, 1] : memref<4x7xf32> to memref<4x?xf32, strided<[7, 1], offset: ?>>
+      linalg.matmul ins(%A, %b : memref<4x6xf32>, memref<6x?xf32, strided<[7, 1], offset: ?>>)
+          outs(%c : memref<4x?xf32, strided<[7, 1], offset: ?>>)
+    }
+  }
+  return
+}
