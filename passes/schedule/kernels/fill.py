@@ -24,7 +24,7 @@ from vyre_dialect.passes.symbolic.poly import Index, Poly, maximum, minimum
 
 def fetch(
     b: Builder, feed: Feed, tile: Tile, first: Cell, along: Axis, length: int, wanted: Condition = True
-) -> Callable[[], SSAValue]:
+) -> Callable[[], list[Item]]:
     """Issues the loads for a line of cells. Calling the result builds the rest of the work, and gives the line."""
     operand = feed.operand
     unit = operand.k_unit if along is Axis.K else 1
@@ -36,7 +36,7 @@ def fetch(
         line.run(operand.ops, b.all_of(wanted, is_inside), keep=True)
         pieces.append((line, is_inside))
 
-    def finish() -> SSAValue:
+    def finish() -> list[Item]:
         elements: list[Item] = []
         for line, is_inside in pieces:
             staged = [_staged(b, feed, item) for item in line.values(operand.value)]
@@ -44,7 +44,7 @@ def fetch(
                 packed = pack(b, staged)
                 staged = items(b.select(is_inside, packed, zero(b, packed.type)))
             elements += staged
-        return pack(b, elements)
+        return elements
 
     return finish
 
@@ -96,7 +96,10 @@ class Filler:
 
         def deposit(slot: Index) -> None:
             for row, col, is_mine, finish in lines:
-                b.branch(is_mine, partial(store, b, finish(), self.buffer, [slot, row, col]))
+                line, piece = finish(), min(stage.line, stage.stored_length)
+                for start in range(0, stage.line, piece):
+                    stored = pack(b, line[start : start + piece])
+                    b.branch(is_mine, partial(store, b, stored, self.buffer, [slot, row, col + start]))
 
         return deposit
 

@@ -32,11 +32,21 @@ class Stage:
 
     @property
     def line(self) -> int:
-        """The elements that one thread moves at a time. Narrow loads get short lines, to stay coalesced."""
-        feed, line = self.feed, max(self.schedule.line, 8 // self.feed.bits)
+        """The elements that one thread moves at a time.
+
+        Narrow loads get short lines, to stay coalesced. Narrow elements that will be widened get a whole load's worth.
+        """
+        feed, line = self.feed, self.stored_length
+        if line * feed.bits == 8 * MAX_ACCESS_BYTES and feed.is_k_major == feed.operand.is_k_major:
+            line = max(line, min(feed.operand.cells_per_load, 4 * line))
         if feed.operand.load and feed.operand.width * storage_bits(feed.operand.type) < 8 * MAX_ACCESS_BYTES:
             line = min(line, max(feed.operand.width, 8 * BANK_BYTES // feed.bits))
         return gcd(line, self.shape[1])
+
+    @property
+    def stored_length(self) -> int:
+        """The most elements that lie together in the stage, whatever its arrangement."""
+        return max(self.schedule.line, 8 // self.feed.bits)
 
     @property
     def lines(self) -> int:

@@ -85,9 +85,10 @@ class Reader:
         b, feed, across = self.b, self.stage.feed, self.start + across
         if self.buffer is None:
             deep = k * feed.operand.k_unit + slot * self.stage.schedule.tile[2]
-            return fetch(
-                b, feed, self.tile, self.tile.cell({feed.operand.axis: across, Axis.K: deep}), Axis.K, length
-            )()
+            return pack(
+                b,
+                fetch(b, feed, self.tile, self.tile.cell({feed.operand.axis: across, Axis.K: deep}), Axis.K, length)(),
+            )
         if feed.is_k_major:
             return load(b, self.buffer, [slot, across, k], length)
         return pack(b, [load(b, self.buffer, [slot, k + place, across], 1) for place in range(length)])

@@ -80,9 +80,9 @@ class Repacked:
             tile = Tile(cell, ZERO, {Axis.K: body.extent(Axis.K)} if body.extent(Axis.K) % (2 * length) != 0 else {})
             if is_turned:
                 columns = [fetch(b, feed, tile, tile.cell({Axis.K: k}), axis, rows, is_mine) for k in range(length)]
-                lines = list(zip(*(items(finish()) for finish in columns), strict=True))
+                lines = list(zip(*(finish() for finish in columns), strict=True))
             else:
-                lines = [items(fetch(b, feed, tile, cell, Axis.K, length, is_mine)())]
+                lines = [fetch(b, feed, tile, cell, Axis.K, length, is_mine)()]
             for offset, line in enumerate(lines):
                 rounded = (
                     [b.pure(RoundTf32Op, [scalar(b, item)], f32) for item in line] if feed.needs_rounding else line

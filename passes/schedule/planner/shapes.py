@@ -10,7 +10,14 @@ from vyre_dialect.ir.abi import storage_bits
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.elements import FP8
 from vyre_dialect.isa.forms import Family
-from vyre_dialect.isa.targets import MAX_THREAD_REGISTERS, SECTOR_BYTES, SM_REGISTERS, WARP_SIZE, Capabilities
+from vyre_dialect.isa.targets import (
+    MAX_ACCESS_BYTES,
+    MAX_THREAD_REGISTERS,
+    SECTOR_BYTES,
+    SM_REGISTERS,
+    WARP_SIZE,
+    Capabilities,
+)
 from vyre_dialect.passes.schedule.contraction.body import Axis
 from vyre_dialect.passes.schedule.contraction.problem import Operand
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
@@ -29,7 +36,7 @@ _L2_BYTES_PER_CYCLE = 32  # for one SM
 _MEMORY_LATENCY = 700
 _LAUNCH_CYCLES = 4000
 _MOST_FILL_REGISTERS = 32
-_SPARE_REGISTERS = 40  # addresses and counters
+_SPARE_REGISTERS = 24
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ class Model:
             Shape(tile, warps, split)
             for tile in self._tiles()
             for warps in self._warp_grids(tile)
-            for split in self._splits()
+            for split in self._splits(tile)
         )
         return sorted(shapes, key=lambda shape: (self._excess(shape), self._splits_sectors(shape), self._cycles(shape)))
 
@@ -112,7 +119,7 @@ class Model:
         """Registers and instructions for each element of a, then of b."""
 
         def cost(feed: Feed) -> tuple[float, float]:
-            operand, width = feed.operand, min(feed.operand.cells_per_load, 128 // feed.bits)
+            operand, width = feed.operand, min(feed.operand.cells_per_load, 512 // feed.bits)
             if self.fill is Fill.TMA or self._is_async(feed):
                 return 0, 0 if self.fill is Fill.TMA else 1 / width
             work = 0 if feed.is_verbatim else len(operand.ops) / 2
@@ -147,12 +154,17 @@ class Model:
             grids = _WARP_GRIDS if self.wishes.tile else _USUAL_WARP_GRIDS
         return list(filter(divides, grids))
 
-    def _splits(self) -> list[int]:
+    def _splits(self, tile: tuple[int, int, int]) -> list[int]:
         if not self.product.problem.is_static:
             return [1]
         if self.wishes.split_k:
             return [self.wishes.split_k]
+        if self._tile_count(tile) >= 2 * self.sm_count:
+            return [1]
         return [split for split in _SPLITS if split == 1 or self.sizes[Axis.K] >= split * _SHORTEST_SPLIT]
+
+    def _tile_count(self, tile: tuple[int, int, int]) -> int:
+        return ceil(self.sizes[Axis.M] / tile[0]) * ceil(self.sizes[Axis.N] / tile[1]) * self.sizes[Axis.BATCH]
 
     def _stage_bytes(self, shape: Shape) -> float:
         return (shape.tile[0] + shape.tile[1]) * shape.tile[2] * self._bytes
@@ -171,13 +183,17 @@ class Model:
         else:
             copies = {Path.WGMMA: 0}.get(self.path, 4 if self.product.form.family is Family.WMMA else 2)
             operands = copies * sum(across) * self.unit[2] * self._bytes / (4 * WARP_SIZE)
-        is_scaled = len(self.product.feeds) > 2
-        return (
-            self.sum_registers(shape)
-            + operands * (1.5 if is_scaled else 1)
-            + self._fill_registers(shape)
-            + _SPARE_REGISTERS
-        )
+        if len(self.product.feeds) > 2:
+            operands *= 1.5  # block scales
+        return self.sum_registers(shape) + operands + self._fill_registers(shape) + self._helper_registers(shape)
+
+    def _helper_registers(self, shape: Shape) -> float:
+        """Counters, the pointers of copies, and room to compute an operand in."""
+        total = _SPARE_REGISTERS
+        for side, feed in enumerate(self.product.feeds[:2]):
+            copied = shape.tile[side] * shape.tile[2] * self._bytes / MAX_ACCESS_BYTES / (prod(shape.warps) * WARP_SIZE)
+            total += 1.5 * copied if self._is_async(feed) else 0 if feed.is_verbatim else 16
+        return total
 
     def _excess(self, shape: Shape) -> float:
         """By how many registers a thread would spill, or its fill would outgrow what ptxas can keep in flight."""
@@ -208,7 +224,7 @@ class Model:
 
     def _cycles(self, shape: Shape) -> float:
         (m, n, k), warps, sizes = shape.tile, prod(shape.warps), self.sizes
-        blocks = ceil(sizes[Axis.M] / m) * ceil(sizes[Axis.N] / n) * sizes[Axis.BATCH] * shape.split_k
+        blocks = self._tile_count(shape.tile) * shape.split_k
         turns, stage_bytes = ceil(blocks / self.sm_count), self._stage_bytes(shape)
         stages = max(1, self.wishes.stages or min(self.most_stages(shape), self.target.shared_bytes // stage_bytes))
         by_registers = SM_REGISTERS // (self._registers(shape) * warps * WARP_SIZE)
