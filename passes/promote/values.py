@@ -101,6 +101,9 @@ class Values:
         if not _is_integer(result):
             return expr
         self._inner[result] = None
+        if isinstance(op, arith.SelectOp) and all(side.poly is not None for side in operands[1:]):
+            poly = self.indices.of(result)
+            return number(poly, result.type) if self._is_known(poly) else expr
         if is_index_arithmetic(op) and all(operand.poly is not None for operand in operands):
             if self._is_known(poly := self.indices.of(result)):
                 return number(poly, result.type)

@@ -159,6 +159,10 @@ def plain_guards(guard: Poly, symbols: frozenset[Symbol]) -> list[Poly]:
             continue
         if atom.operator is (Operator.MIN if factor > 0 else Operator.MAX):
             return [plain for side in (atom.lhs, atom.rhs) for plain in plain_guards(rest + side * factor, symbols)]
+        if atom.operator in (Operator.MIN, Operator.MAX):
+            possible = [either for side in (atom.lhs, atom.rhs) if (either := rest + side * factor).high >= 0]
+            if len(possible) == 1:
+                return plain_guards(possible[0], symbols)
         # Multiplying out divides `rest` in turn, which must not give as deep a division back.
         depth = _depth_in(rest, symbols) + (abs(factor) > 1 and not rest.symbols.isdisjoint(symbols))
         if atom.operator is Operator.FLOORDIV and atom.rhs.low > 0 and depth < atom.depth:

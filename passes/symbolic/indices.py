@@ -111,6 +111,13 @@ def is_index_arithmetic(op: Operation) -> bool:
     return is_known and (integer_bits(op.results[0]) or 0) > 1
 
 
+def _test_of(op: Operation) -> arith.CmpiOp | None:
+    """The comparison of indices that decides a select between indices."""
+    if not isinstance(op, arith.SelectOp) or not isinstance(test := op.cond.owner, arith.CmpiOp):
+        return None
+    return test if isinstance(op.result.type, IndexType) and isinstance(test.lhs.type, IndexType) else None
+
+
 class Indices:
     """The polynomial of each integer value, read as signed. What it cannot express becomes a `Symbol` of that value.
 
@@ -199,6 +206,8 @@ class Indices:
                 yield from (loop.lb, loop.ub, loop.step)
         elif is_index_arithmetic(owner):
             yield from owner.operands
+        elif test := _test_of(owner):
+            yield from (*test.operands, *owner.operands[1:])
 
     def _read(self, value: SSAValue) -> Poly:
         bits = integer_bits(value) or 64
@@ -223,6 +232,8 @@ class Indices:
             return Poly.of(op.value.value.data)
         if is_index_arithmetic(op):
             return self._arithmetic(op)
+        if test := _test_of(op):
+            return self._selection(test, *(self._polys[side] for side in op.operands[1:]))
         if isinstance(op, memref.DimOp) and (axis := self.of(op.index).constant) is not None:
             sizes = self.view(op.source).sizes
             return sizes[axis] if 0 <= axis < len(sizes) else None
@@ -235,6 +246,24 @@ class Indices:
                 kernel = kernel.parent_op()
             return self._launch_number(kernel, type(op), "xyz".index(op.dimension.data), value)
         return Poly.of(Symbol(value, 0, WARP_SIZE - 1)) if isinstance(op, gpu.LaneIdOp) else None
+
+    def _selection(self, test: arith.CmpiOp, then: Poly, otherwise: Poly) -> Poly | None:
+        """A select that ranges decide, or that spells a min or a max, as expanding those ops leaves it."""
+        lhs, rhs = (self._polys[operand] for operand in test.operands)
+        name = arith.CMPI_COMPARISON_OPERATIONS[test.predicate.value.data]
+        if name[0] != "s" or not all(map(self.is_exact, (lhs, rhs, then, otherwise))):
+            return None
+        gap = rhs - lhs if name[1] == "l" else lhs - rhs
+        least = int(name[2] == "t")  # that `gap` must be for the test to hold
+        if gap.low >= least or gap.high < least:
+            return then if gap.low >= least else otherwise
+        return (
+            minimum(then, otherwise)
+            if gap == otherwise - then
+            else maximum(then, otherwise)
+            if gap == then - otherwise
+            else None
+        )
 
     def _arithmetic(self, op: Operation) -> Poly | None:
         result, operands = op.results[0], [self._polys[operand] for operand in op.operands]

@@ -345,3 +345,30 @@ func.func @main(%A: memref<4x6xf32>, %B: memref<6x7xf32>, %C: memref<4x7xf32>) {
   }
   return
 }
+
+// -----
+
+// Rows shared out among three workers, with min and max spelled as selects.
+// name: rows_in_shares
+// args: A:f32:7x6 B:f32:6x4 C:f32:7x4
+// numpy: C += A @ B
+// contracts: m(?) n(4) k(6) f32 f32
+func.func @main(%A: memref<?x6xf32>, %B: memref<6x4xf32>, %C: memref<?x4xf32>) {
+  %c0 = arith.constant 0 : index
+  %c3 = arith.constant 3 : index
+  %rows = memref.dim %C, %c0 : memref<?x4xf32>
+  %share = arith.ceildivsi %rows, %c3 : index
+  scf.forall (%worker) in (3) {
+    %first = arith.muli %worker, %share : index
+    %left = arith.subi %rows, %first : index
+    %is_short = arith.cmpi slt, %left, %share : index
+    %least = arith.select %is_short, %left, %share : index
+    %is_some = arith.cmpi sge, %least, %c0 : index
+    %m = arith.select %is_some, %least, %c0 : index
+    %a = memref.subview %A[%first, 0] [%m, 6] [1, 1] : memref<?x6xf32> to memref<?x6xf32, strided<[6, 1], offset: ?>>
+    %c = memref.subview %C[%first, 0] [%m, 4] [1, 1] : memref<?x4xf32> to memref<?x4xf32, strided<[4, 1], offset: ?>>
+    linalg.matmul ins(%a, %B : memref<?x6xf32, strided<[6, 1], offset: ?>>, memref<6x4xf32>)
+        outs(%c : memref<?x4xf32, strided<[4, 1], offset: ?>>)
+  }
+  return
+}

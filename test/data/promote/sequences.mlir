@@ -116,6 +116,7 @@ func.func @main(%A: memref<4x6xf32>, %B: memref<5x6xf32>, %C: memref<4x5xf32>) {
 
 // The copy must be made: its source changes before the product.
 // name: source_overwritten
+// remark: no sum of products
 // args: A:f32:4x4 B:f32:4x4 C:f32:4x4
 // numpy: C += B.copy() @ A; B[:] = A
 // contracts: m(4) n(4) k(4) f32 f32
@@ -131,6 +132,7 @@ func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<4x4xf32>) {
 
 // Each turn feeds the next, so the loop stays on the host.
 // name: powers
+// remark: stays on the host
 // args: A:f32:4x4 X:f32:4x4
 // numpy: X[:] = X @ A @ A @ A
 // contracts: m(4) n(4) k(4) f32 f32

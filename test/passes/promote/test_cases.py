@@ -17,9 +17,12 @@ def case(request) -> Case:
 def test_contracts_and_remarks(case):
     module, remarks = promote(case.text)
     assert summary(module) == case.header["contracts"]
+    refusals = [remark for remark in remarks if "fused into" not in remark]
     if wanted := case.header.get("remark"):
-        (remark,) = remarks
-        assert wanted in remark
+        assert wanted in refusals[0]
+        assert len({refusal.split(": remark")[0] for refusal in refusals}) == len(refusals)
+    else:
+        assert not refusals
 
 
 def test_values(case):
