@@ -76,13 +76,20 @@ class _Analysis:
         free, found, is_outermost = self._independent(spine), list[ParallelLoop](), True
         for loop in spine:
             # A declaration holds within one turn of the loops around, so it counts only if those are spread too.
-            is_declared = is_outermost and PARALLEL in loop.attributes
+            is_declared = is_outermost and PARALLEL in loop.attributes and not self._is_read_around(loop)
             axis = self.axes.get(loop)
             most = self._domain(loop).most(axis.extent) if axis and (is_declared or loop in free) else None
             is_outermost &= most is not None
             if axis and most is not None:
                 found.append(ParallelLoop(loop, most, most == axis.extent))
         return sorted(found, key=self._stride_rank, reverse=True)
+
+    def _is_read_around(self, loop: scf.ForOp) -> bool:
+        """Whether a load outside `loop`, which each of its threads would repeat, may see what another one stores."""
+        written = {self.buffers.of(op.memref) for op in self.ops if isinstance(op, Access) and writes(op)}
+        loads = (op for op in self.ops if isinstance(op, memref.LoadOp) and not loop.is_ancestor(op))
+        read = {self.buffers.of(op.memref) for op in loads}
+        return bool(read) and (None in read | written or not read.isdisjoint(written))
 
     def _is_known(self, poly: Poly) -> bool:
         return not any(symbol.source in self.inner for symbol in poly.symbols)

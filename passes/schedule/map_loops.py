@@ -97,9 +97,7 @@ class _Mapper:
         if loops := parallel_loops(nest, self.indices, self.buffers):
             return self._spread(nest, loops)
         if not isinstance(nest, scf.IfOp):
-            remark(
-                nest, "stays on the host, and launches the nests in it on each turn: its turns may depend on each other"
-            )
+            remark(nest, "stays on the host, and launches the nests in it: its turns may depend on each other")
         self._keep_on_host(nest)
 
     def _has_wide_nest(self, op: Operation) -> bool:

@@ -1,6 +1,6 @@
 """Moves the host's loads into the kernels that use them, since a read-back makes the host wait for the device."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from xdsl.dialects import func, gpu, memref
 from xdsl.dialects.builtin import IndexType
@@ -18,35 +18,28 @@ def sink_loads(function: func.FuncOp, handovers: Collection[SSAValue]) -> None:
     is_constant: dict[SSAValue, bool] = dict.fromkeys(handovers, True)
     chains: dict[Operation, list[Operation]] = {}  # each op that follows such loads, with the ops that it needs
 
-    def visit(parent: Operation) -> None:
-        for op in [op for region in parent.regions for block in region.blocks for op in block.ops]:
-            if isinstance(op, gpu.LaunchOp):
-                _copy_into(op, chains)
-                continue
-            needed = [
-                each
-                for operand in op.operands
-                if isinstance(operand.owner, Operation)
-                for each in chains.get(operand.owner, ())
-            ]
-            if isinstance(op, memref.LoadOp) and op.memref not in is_constant:
-                is_constant[op.memref] = _is_only_read(op.memref)
-            is_movable = (
-                is_constant[op.memref] if isinstance(op, memref.LoadOp) else needed and is_scalar_arithmetic(op)
-            )
-            # An index stays on the host, where sizes and what is known of them follow from it.
-            if (
-                is_movable
-                and op.results[0].type != IndexType()
-                and len(chain := [*dict.fromkeys(needed), op]) <= _LONGEST_CHAIN
-            ):
-                chains[op] = chain
-            visit(op)
-
-    visit(function)
+    for op in _host_ops(function):
+        if isinstance(op, gpu.LaunchOp):
+            _copy_into(op, chains)
+            continue
+        producers = [operand.owner for operand in op.operands if isinstance(operand.owner, Operation)]
+        chain = [*dict.fromkeys(each for producer in producers for each in chains.get(producer, ())), op]
+        if isinstance(op, memref.LoadOp) and op.memref not in is_constant:
+            is_constant[op.memref] = _is_only_read(op.memref)
+        follows = is_constant[op.memref] if isinstance(op, memref.LoadOp) else chain[1:] and is_scalar_arithmetic(op)
+        # An index stays on the host, where sizes and what is known of them follow from it.
+        if follows and op.results[0].type != IndexType() and len(chain) <= _LONGEST_CHAIN:
+            chains[op] = chain
     for op in reversed(chains):
         if op.results[0].first_use is None:
             Rewriter.erase_op(op)
+
+
+def _host_ops(parent: Operation) -> Iterator[Operation]:
+    for op in [op for region in parent.regions for block in region.blocks for op in block.ops]:
+        yield op
+        if not isinstance(op, gpu.LaunchOp):
+            yield from _host_ops(op)
 
 
 def _is_only_read(buffer: SSAValue) -> bool:

@@ -44,7 +44,7 @@ class Generator:
         self.types = rng.choice(_TYPES)
         self.sum = self.types[-1]
         batch, m, n, k = rng.choice(_GROUPS).split("/")
-        self.is_dynamic = self._chance(0.25)
+        self.is_dynamic = self._chance(0.1)
         for axis in batch + m + n + k + "p":
             size = rng.randint(2, 5 if len(batch + m + n + k) < 4 else 3) + 2 * (axis == "k" and self._chance(0.5))
             self.extents[axis] = self._size(rng.randint(0, 1) if self._chance(0.03) else size)

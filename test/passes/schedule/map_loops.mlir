@@ -44,7 +44,7 @@ func.func @prefix_sum(%X: memref<64xf32>) {
 // CHECK: gpu.launch
 // CHECK-NOT: scf.for
 func.func @time_steps(%X: memref<65xf32>, %Y: memref<65xf32>) {
-  // REMARK-NEXT: :[[# @LINE + 1]]:3: remark: stays on the host, and launches the nests in it on each turn
+  // REMARK-NEXT: :[[# @LINE + 1]]:3: remark: stays on the host, and launches the nests in it
   affine.for %t = 0 to 3 {
     affine.for %i = 0 to 64 {
       %x = affine.load %X[%i + 1] : memref<65xf32>
