@@ -30,6 +30,15 @@ def _without(monomial: Monomial, atom: Atom) -> Monomial:
     return monomial[:place] + monomial[place + 1 :]
 
 
+def _undivided(atom: Atom, factor: int) -> tuple[Atom, int]:
+    """`factor * atom` without the division, if `atom` is an exact quotient that `factor` multiplies up again."""
+    if not isinstance(atom, Derived) or atom.operator is not Operator.FLOORDIV:
+        return atom, factor
+    if isinstance(whole := atom.lhs.atom, Symbol) and atom.rhs == whole.unit and factor % whole.unit == 0:
+        return whole, factor // whole.unit
+    return atom, factor
+
+
 class IndexCode:
     """`given` returns the register of a symbol, holding its signed value in 32 or 64 bits, or of any atom that it
     has a better way to compute."""
@@ -101,6 +110,7 @@ class IndexCode:
             return self._product(poly // poly.divisor, Poly.of(poly.divisor), bits)
         total: Operand = 0
         for (atom,), factor in poly.sorted_terms():
+            atom, factor = _undivided(atom, factor)
             if factor == -1 and isinstance(total, Register):
                 total = self._emit.pure(f"sub.s{bits}", bits, total, self.resized(self._atom(atom), bits))
             elif factor == 1:

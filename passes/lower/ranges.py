@@ -3,16 +3,19 @@
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, gpu, scf
-from xdsl.dialects.builtin import IndexType
+from xdsl.dialects.builtin import IndexType, i32
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.ir.abi import MAX_EXTENT
+from vyre_dialect.ir.base import constant_of
 from vyre_dialect.ir.geometry_ops import CellIndex, ContiguousElementsOp
 from vyre_dialect.ir.sync_ops import ClusterRankOp
 from vyre_dialect.isa.targets import MAX_BLOCK_THREADS, MAX_CLUSTER_BLOCKS, MAX_GRID, WARP_SIZE
 from vyre_dialect.passes.lower.kernels import argument_bounds
 from vyre_dialect.passes.symbolic.indices import Indices, integer_bits
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
+
+_EQUAL = arith.CMPI_COMPARISON_OPERATIONS.index("eq")
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,10 @@ class KernelIndices(Indices):
     def _declare_regions(self, op: Operation) -> None:
         if isinstance(op, scf.ForOp):
             self._count(op)
+            for start, value, following in zip(
+                op.iter_args, op.body.block.args[1:], yielded(op.body.block), strict=True
+            ):
+                self._bound_ring_counter(start, value, following)
         for region in op.regions:
             for block in region.blocks:
                 self._declare(block)
@@ -124,6 +131,20 @@ class KernelIndices(Indices):
             polys = [self.of(choice) for choice in choices]
             if all(poly.fits(64) for poly in polys):
                 self.bound(result, min(poly.low for poly in polys), max(poly.high for poly in polys))
+
+    def _bound_ring_counter(self, start: SSAValue, value: SSAValue, following: SSAValue) -> None:
+        """A carried i32 that starts at 0 and steps by `following = value == last ? 0 : value + unit`."""
+        choice = following.owner
+        if value.type != i32 or not isinstance(choice, arith.SelectOp):
+            return
+        test, step = choice.cond.owner, choice.rhs.owner
+        if not (isinstance(test, arith.CmpiOp) and isinstance(step, arith.AddiOp) and test.lhs is step.lhs is value):
+            return
+        first, again, unit, last = (constant_of(each) for each in (start, choice.lhs, step.rhs, test.rhs))
+        wraps = test.predicate.value.data == _EQUAL and first == again == 0
+        if wraps and unit and last and 0 < unit <= last and last % unit == 0:
+            for each in (value, following):
+                self.define(each, Poly.of(Symbol(each, 0, last, unit)))
 
     def _count(self, loop: scf.ForOp) -> None:
         """Counting turns in place of a stepped index shows what divides that index."""

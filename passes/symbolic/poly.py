@@ -28,13 +28,13 @@ class Atom:
 
 
 class Symbol(Atom):
-    """An unknown. `source` says what it stands for: usually an SSA value."""
+    """An unknown multiple of `unit`. `source` says what it stands for: usually an SSA value."""
 
-    __slots__ = ("source",)
+    __slots__ = ("source", "unit")
 
-    def __init__(self, source: object, low: int, high: int) -> None:
+    def __init__(self, source: object, low: int, high: int, unit: int = 1) -> None:
         super().__init__(low, high, 0)
-        self.source = source
+        self.source, self.unit = source, unit
 
     @property
     def symbols(self) -> frozenset["Symbol"]:

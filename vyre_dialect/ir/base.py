@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar, TypeVar
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i64
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import IRDLOperation
@@ -53,3 +54,8 @@ def flag(is_set: bool) -> UnitAttr | None:
 
 def number(value: int) -> IntegerAttr:
     return IntegerAttr(value, i64)
+
+
+def constant_of(value: SSAValue) -> int | None:
+    op = value.owner
+    return op.value.value.data if isinstance(op, arith.ConstantOp) and isinstance(op.value, IntegerAttr) else None

@@ -9,13 +9,8 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, tra
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.traits import HasCanonicalizationPatternsTrait, Pure
 
-from vyre_dialect.ir.base import KernelOp
+from vyre_dialect.ir.base import KernelOp, constant_of
 from vyre_dialect.ir.types import FragmentType
-
-
-def _constant(value: SSAValue) -> int | None:
-    op = value.owner
-    return op.value.value.data if isinstance(op, arith.ConstantOp) and isinstance(op.value, IntegerAttr) else None
 
 
 class _FoldConstants(RewritePattern):
@@ -23,7 +18,7 @@ class _FoldConstants(RewritePattern):
         if isinstance(op, ContiguousElementsOp):
             known = op.fragment_type.layout.contiguous
         elif isinstance(op, CellIndex):
-            lane, element = _constant(op.lane), _constant(op.element)
+            lane, element = constant_of(op.lane), constant_of(op.element)
             if lane is None or element is None:
                 return
             known = op.fragment_type.layout.cell(lane, element)[op.AXIS]
@@ -58,7 +53,7 @@ class CellIndex(KernelOp):
             ("lane", self.lane, fragment.lanes),
             ("element", self.element, fragment.layout.elements),
         ):
-            known = _constant(value)
+            known = constant_of(value)
             self.require(known is None or 0 <= known < count, f"{fragment} has no {what} {known}; use 0 to {count - 1}")
 
 

@@ -1,8 +1,9 @@
 """The loop over k, with a ring of stages that the block fills ahead of its use."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import gcd
 from typing import Protocol
 
 from xdsl.dialects import arith, gpu
@@ -10,8 +11,9 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
 from vyre_dialect.ir.memory_ops import AsyncCommitOp, AsyncWaitOp
+from vyre_dialect.ir.types import tile_layout
 from vyre_dialect.passes.schedule.kernels.fill import Filler
-from vyre_dialect.passes.symbolic.builder import Builder, Condition
+from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import Index, Poly
 
 Values = list[SSAValue]
@@ -28,31 +30,35 @@ class Multiplier(Protocol):
 
 @dataclass(frozen=True)
 class Slot:
-    """A place in a ring, carried by a loop as an i32: stepping it is cheaper than dividing the step number."""
+    """A place in a ring, carried by a loop as an i32: stepping it is cheaper than dividing the step number.
+
+    It counts in `unit`s. If that is a stage's size in bytes, the counter is itself the offset that loads add.
+    """
 
     b: Builder
     value: SSAValue
     count: int
+    unit: int
 
     @staticmethod
-    def at(b: Builder, number: int, count: int) -> "Slot":
-        return Slot(b, b.constant(number % count, i32), count)
+    def first(b: Builder, count: int, unit: int = 1) -> "Slot":
+        return Slot(b, b.constant(0, i32), count, unit)
 
     def carried(self, value: SSAValue) -> "Slot":
-        self.b.indices.bound(value, 0, self.count - 1)
-        return Slot(self.b, value, self.count)
+        self.b.indices.bound(value, 0, (self.count - 1) * self.unit)
+        return replace(self, value=value)
 
     @property
     def index(self) -> Poly:
-        return self.b.indices.of(self.value)
+        return self.b.indices.of(self.value) // self.unit
 
-    @property
-    def is_last(self) -> Condition:
-        return self.b.equal(self.index, self.count - 1)
+    @cached_property
+    def is_last(self) -> SSAValue:
+        return self.b.value(arith.CmpiOp(self.value, self.b.constant((self.count - 1) * self.unit, i32), "eq"))
 
     def next(self) -> "Slot":
         b = self.b
-        following = b.binary(arith.AddiOp, self.value, b.constant(1, i32))
+        following = b.binary(arith.AddiOp, self.value, b.constant(self.unit, i32))
         return self.carried(b.select(self.is_last, b.constant(0, i32), following))
 
 
@@ -72,7 +78,7 @@ class Ring:
         """With `reads_ahead`, each part's operands are read while the part before it multiplies, across steps too."""
         b, count = self.b, len(sums)
         self._start()
-        slot = Slot.at(b, 0, self.slots)
+        slot = Slot.first(b, self.slots, gcd(*(tile_layout(each.stage.type).size_bytes for each in self.fillers[:2])))
         with b.loop(0, self.steps, [slot.value, *sums, *(multiplier.read(0, 0) if reads_ahead else ())]) as loop:
             slot, sums, ahead = slot.carried(loop.carried[0]), loop.carried[1 : 1 + count], loop.carried[1 + count :]
             following, deposit = slot.next(), self._fetch(loop.index + 1)

@@ -135,7 +135,7 @@ class _Cursor:
 
     @staticmethod
     def first(b: Builder, slots: int, phase: int) -> "_Cursor":
-        return _Cursor(Slot.at(b, 0, slots), b.constant(phase, i32))
+        return _Cursor(Slot.first(b, slots), b.constant(phase, i32))
 
     @property
     def values(self) -> Values:

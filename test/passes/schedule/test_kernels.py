@@ -21,7 +21,7 @@ def check_default(size, element="f16", *, arch="sm_80", tf32=False, sm_count=Non
     return large
 
 
-@pytest.mark.parametrize("shape", [{}, {"out": "f16", "add": False}])
+@pytest.mark.parametrize("shape", [{}, {"layout": "nt", "out": "f16", "add": False}])
 def test_f16_on_ampere(shape):
     program = check_default((256, 256, 320), **shape)
     loop, resources = main_loop(program.ptx)
