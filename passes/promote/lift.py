@@ -1,7 +1,7 @@
 """Lifts a nest of loops, guards and threads to statements, from the inside out."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.dialects import arith, gpu, memref, scf
@@ -66,6 +66,10 @@ def lift(ops: Sequence[Operation], origin: Operation, indices: Indices, buffers:
         return _Lifter(Values(ops[-1], indices, buffers), buffers, origin).run(ops)
     finally:
         indices.forget(values_in(ops))
+
+
+def _data_decides() -> Refusal:
+    return Refusal("a store or a loop depends on a condition that is no bound; use arith.select instead")
 
 
 class _Lifter:
@@ -176,30 +180,58 @@ class _Lifter:
     # Regions
 
     def _if(self, op: scf.IfOp, body: _Body) -> None:
-        condition, outer = self.values[op.cond], (body.guards, body.sum_guards)
-        inside = [inner for inner in op.walk() if inner is not op]
-        if self._without_choice(op, guards_of(condition), body):
+        condition, inside = self.values[op.cond], [inner for inner in op.walk() if inner is not op]
+        guards = guards_of(condition)
+        if self._without_choice(op, guards, body):
             return
-        sides: list[Sequence[Expr]] = []
-        for region, holds in ((op.true_region, True), (op.false_region, False)):
-            if any(writes(inner) or isinstance(inner, scf.ForOp) for inner in region.walk()):
-                guards = self._guards_of(op, holds)
-                body.guards = tuple(dict.fromkeys(body.guards + guards))
-                body.sum_guards += guards if op.results else ()
-            sides.append(self._ops(region.ops if region.blocks else (), body))
-            body.guards, body.sum_guards = outer
         is_lazy = any(isinstance(inner, (memref.LoadOp, scf.ForOp, *DIVISIONS)) for inner in inside)
-        for result, then, otherwise in zip(op.results, *sides, strict=True):
+
+        def choose(then: Expr, otherwise: Expr) -> Expr:
             operands = (condition, then, otherwise)
-            self.values[result] = make(Choice(), then.type, operands) if is_lazy else apply(arith.SelectOp, *operands)
+            return make(Choice(), then.type, operands) if is_lazy else apply(arith.SelectOp, *operands)
+
+        if guards is None and any(map(writes, inside)) and not any(inner.regions for inner in inside):
+            sides = self._alternative_stores(op, body, choose)
+        else:
+            sides = [self._guarded_side(op, holds, body) for holds in (True, False)]
+        for result, then, otherwise in zip(op.results, *sides, strict=True):
+            self.values[result] = choose(then, otherwise)
+
+    def _side(self, op: scf.IfOp, holds: bool, body: _Body) -> Sequence[Expr]:
+        region = op.true_region if holds else op.false_region
+        return self._ops(region.ops if region.blocks else (), body)
+
+    def _guarded_side(self, op: scf.IfOp, holds: bool, body: _Body) -> Sequence[Expr]:
+        outer, region = (body.guards, body.sum_guards), op.true_region if holds else op.false_region
+        if any(writes(inner) or isinstance(inner, scf.ForOp) for inner in region.walk()):
+            guards = self._guards_of(op, holds)
+            body.guards = tuple(dict.fromkeys(body.guards + guards))
+            body.sum_guards += guards if op.results else ()
+        yielded = self._side(op, holds, body)
+        body.guards, body.sum_guards = outer
+        return yielded
+
+    def _alternative_stores(
+        self, op: scf.IfOp, body: _Body, choose: Callable[[Expr, Expr], Expr]
+    ) -> list[Sequence[Expr]]:
+        """Data decides between stores to the same cells, as in a ReLU: one store of a choice."""
+        before, count, yielded = dict(body.pending), len(body.statements), [self._side(op, True, body)]
+        then, body.pending = body.pending, before
+        yielded.append(self._side(op, False, body))
+        if len(body.statements) != count or then.keys() != body.pending.keys():
+            raise _data_decides()
+        for cell, (guards, value) in then.items():
+            if (otherwise := body.pending[cell][1]) is not value:
+                body.pending[cell] = guards, choose(value, otherwise)
+        return yielded
 
     def _without_choice(self, op: scf.IfOp, guards: Guards | None, body: _Body) -> bool:
         """Lifts an if whose condition is known, or that has loops on both sides: often a version for whole tiles."""
         if guards is None:
             return False
         if all(guard.low >= 0 for guard in guards) or any(guard.high < 0 for guard in guards):
-            region = op.false_region if any(guard.high < 0 for guard in guards) else op.true_region
-            for result, value in zip(op.results, self._ops(region.ops if region.blocks else (), body), strict=True):
+            yielded = self._side(op, all(guard.low >= 0 for guard in guards), body)
+            for result, value in zip(op.results, yielded, strict=True):
                 self.values[result] = value
             return True
         if op.results or not all(any(isinstance(each, scf.ForOp) for each in side.walk()) for side in op.regions):
@@ -214,7 +246,7 @@ class _Lifter:
 
     def _guards_of(self, op: scf.IfOp, holds: bool) -> Guards:
         if (guards := guards_of(self.values[op.cond], holds)) is None:
-            raise Refusal("a store or a loop depends on a condition that is no bound; use arith.select instead")
+            raise _data_decides()
         return guards
 
     def _for(self, op: scf.ForOp, body: _Body) -> None:

@@ -14,7 +14,7 @@ from vyre_dialect.passes.promote.fusion import fuse
 from vyre_dialect.passes.promote.lift import access_counts, lift, local_buffers
 from vyre_dialect.passes.promote.notes import FUSED, Note, refused
 from vyre_dialect.passes.promote.statements import Statement
-from vyre_dialect.passes.promote.steps import NO_SUM, Step, conditions_for, plan_steps
+from vyre_dialect.passes.promote.steps import NO_SUM, Step, conditions_for, plan_steps, skipped_when_empty
 from vyre_dialect.passes.promote.zero_points import without_zero_points
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
@@ -68,7 +68,8 @@ class Run:
             self._conditions += conditions_for(fused)
         except Refusal:
             fused = statements
-        return [step for each in fused for step in plan_steps(without_zero_points(each), self._host_turns)]
+        ready = (without_zero_points(skipped_when_empty(statement)) for statement in fused)
+        return [step for statement in ready for step in plan_steps(statement, self._host_turns)]
 
     def _notes(self, steps: Sequence[Step]) -> Iterator[Note]:
         promoted = {step.statement.origin for step in steps if step.product}

@@ -8,6 +8,7 @@ from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.dependences import uneven_bounds
 from vyre_dialect.passes.promote.expressions import (
     Expr,
+    Over,
     Refusal,
     bind,
     bound_domain,
@@ -18,6 +19,7 @@ from vyre_dialect.passes.promote.expressions import (
 )
 from vyre_dialect.passes.promote.products import Product, match_product
 from vyre_dialect.passes.promote.statements import Statement
+from vyre_dialect.passes.promote.sums import increments
 from vyre_dialect.passes.symbolic.domains import Domain, one_to_one
 from vyre_dialect.passes.symbolic.poly import Poly
 
@@ -56,6 +58,19 @@ def _require_boxes(domain: Domain, sums: Sequence[Expr]) -> None:
         if (inner := bound_domain(over)).guards:
             raise uneven_bounds()
         _require_boxes(domain + inner, sums_in(over.operands[:1]))
+
+
+def skipped_when_empty(statement: Statement) -> Statement:
+    """A loop without turns never touched the cells that it would have added to, so they need not exist."""
+    extents: list[Poly] | None = None
+    for cell, value in statement.stores.items():
+        found = increments(value, cell)
+        if found is None or not all(isinstance(expr.head, Over) for expr, _ in found[1]):
+            return statement
+        for over, _ in found[1]:
+            extents = [each for each in bound_domain(over).bounds if extents is None or each in extents]
+    guards = tuple(extent - 1 for extent in extents or () if extent.low < 1)
+    return Statement(statement.domain + Domain((), guards), statement.stores, statement.origin)
 
 
 def plan_steps(statement: Statement, host_turns: int | None, temporary: Buffer | None = None) -> list[Step]:

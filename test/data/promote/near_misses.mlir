@@ -212,3 +212,50 @@ func.func @main(%X: memref<4xf32>, %F: memref<2x3xf32>, %Y: memref<4x3xf32>) {
   }
   return
 }
+
+// -----
+
+// With no terms the output is never touched, so it may be too small.
+// name: no_terms_and_no_output
+// args: A:f32:4x0 B:f32:0x4 C:f32:1x1
+// numpy: C += 0
+// contracts: m(4) n(4) k(?) f32 f32
+func.func @main(%A: memref<4x?xf32>, %B: memref<?x4xf32>, %C: memref<?x?xf32>) {
+  %c0 = arith.constant 0 : index
+  %K = memref.dim %B, %c0 : memref<?x4xf32>
+  affine.for %k = 0 to %K {
+    affine.parallel (%i, %j) = (0, 0) to (4, 4) {
+      %a = affine.load %A[%i, %k] : memref<4x?xf32>
+      %b = affine.load %B[%k, %j] : memref<?x4xf32>
+      %c = affine.load %C[%i, %j] : memref<?x?xf32>
+      %d = math.fma %a, %b, %c : f32
+      affine.store %d, %C[%i, %j] : memref<?x?xf32>
+    }
+  }
+  return
+}
+
+// -----
+
+// Data decides whether a cell is stored at all.
+// name: stored_if_positive
+// args: A:f32:4x6 B:f32:6x5 C:f32:4x5
+// numpy: C[:] = np.where(A @ B > 0, A @ B, C)
+// contracts: none
+// remark: condition that is no bound
+func.func @main(%A: memref<4x6xf32>, %B: memref<6x5xf32>, %C: memref<4x5xf32>) {
+  %zero = arith.constant 0.0 : f32
+  affine.parallel (%i, %j) = (0, 0) to (4, 5) {
+    %sum = affine.for %k = 0 to 6 iter_args(%acc = %zero) -> f32 {
+      %a = affine.load %A[%i, %k] : memref<4x6xf32>
+      %b = affine.load %B[%k, %j] : memref<6x5xf32>
+      %next = math.fma %a, %b, %acc : f32
+      affine.yield %next : f32
+    }
+    %is_positive = arith.cmpf ogt, %sum, %zero : f32
+    scf.if %is_positive {
+      affine.store %sum, %C[%i, %j] : memref<4x5xf32>
+    }
+  }
+  return
+}

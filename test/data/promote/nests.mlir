@@ -372,3 +372,29 @@ func.func @main(%A: memref<?x6xf32>, %B: memref<6x4xf32>, %C: memref<?x4xf32>) {
   }
   return
 }
+
+// -----
+
+// A ReLU as two stores.
+// name: relu_by_branching
+// args: A:f32:4x6 B:f32:6x5 C:f32:4x5
+// numpy: C[:] = np.maximum(A @ B, 0)
+// contracts: m(4) n(5) k(6) f32 f32
+func.func @main(%A: memref<4x6xf32>, %B: memref<6x5xf32>, %C: memref<4x5xf32>) {
+  %zero = arith.constant 0.0 : f32
+  affine.parallel (%i, %j) = (0, 0) to (4, 5) {
+    %sum = affine.for %k = 0 to 6 iter_args(%acc = %zero) -> f32 {
+      %a = affine.load %A[%i, %k] : memref<4x6xf32>
+      %b = affine.load %B[%k, %j] : memref<6x5xf32>
+      %next = math.fma %a, %b, %acc : f32
+      affine.yield %next : f32
+    }
+    %is_positive = arith.cmpf ogt, %sum, %zero : f32
+    scf.if %is_positive {
+      affine.store %sum, %C[%i, %j] : memref<4x5xf32>
+    } else {
+      affine.store %zero, %C[%i, %j] : memref<4x5xf32>
+    }
+  }
+  return
+}
