@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,8 @@ from benchmarks.programs import Matmul
 from vyre_dialect.runtime.assembler import assemble
 
 SIZE = 4096
+# With one stage Triton's loop is often shorter, but it then waits for every load.
+_TRITON_STAGES = {"triton": 3, "triton, unpipelined": 1}
 _TRITON_TYPES = {"f16": "fp16", "bf16": "bf16", "f32": "fp32", "i8": "i8", "i32": "i32", "f8E4M3FN": "fp8e4nv"}
 
 
@@ -24,7 +26,7 @@ class Kernel:
     name: str
     problem: Matmul
     arch: str
-    triton_configs: list = field(default_factory=list)  # (tile, warps, stages); the one with the least overhead counts
+    triton_tile: tuple[int, int, int]
     tf32: bool = False
 
 
@@ -32,18 +34,14 @@ def _cube(element, layout, output=None):
     return Matmul(SIZE, SIZE, SIZE, element, layout, output)
 
 
-def _configs(depth):
-    return [((128, 256, depth), 8, 3), ((256, 128, depth), 8, 3), ((128, 256, depth), 8, 1)]
-
-
 KERNELS = (
-    Kernel("f16", _cube("f16", "nn", "f16"), "sm_80", _configs(64)),
-    Kernel("bf16", _cube("bf16", "nn", "bf16"), "sm_80", _configs(64)),
-    Kernel("i8", _cube("i8", "nt"), "sm_80", _configs(128)),
-    Kernel("fp8", _cube("f8E4M3FN", "nt", "bf16"), "sm_89", [((128, 128, 128), 8, 3), ((128, 256, 128), 8, 1)]),
-    Kernel("tf32", _cube("f32", "nn"), "sm_80", _configs(32), tf32=True),
-    Kernel("f32", _cube("f32", "nn"), "sm_80", [((128, 128, 16), 8, 3), ((64, 128, 16), 4, 3)]),
-    Kernel("f16", _cube("f16", "nt", "f16"), "sm_90a", _configs(64)),
+    Kernel("f16", _cube("f16", "nn", "f16"), "sm_80", (128, 256, 64)),
+    Kernel("bf16", _cube("bf16", "nn", "bf16"), "sm_80", (128, 256, 64)),
+    Kernel("i8", _cube("i8", "nt"), "sm_80", (128, 256, 128)),
+    Kernel("fp8", _cube("f8E4M3FN", "nt", "bf16"), "sm_89", (128, 256, 128)),
+    Kernel("tf32", _cube("f32", "nn"), "sm_80", (128, 256, 32), tf32=True),
+    Kernel("f32", _cube("f32", "nn"), "sm_80", (128, 128, 16)),
+    Kernel("f16", _cube("f16", "nt", "f16"), "sm_90a", (128, 256, 64)),
 )
 
 
@@ -84,21 +82,21 @@ def ours(kernel, folder, repeats):
     return measure(command, kernel.arch, folder, repeats)
 
 
-def tritons(kernel, folder, repeats, python):
-    problem, results = kernel.problem, []
-    for tile, warps, stages in kernel.triton_configs:
-        settings = {
-            "element": _TRITON_TYPES[problem.element],
-            "output": _TRITON_TYPES[problem.output or problem.sum_type],
-            "size": SIZE,
-            "layout": problem.layout,
-            "sm": vyre_dialect.capabilities(kernel.arch).sm,
-            **{"tile": tile, "warps": warps, "stages": stages, "tf32": kernel.tf32},
-        }
-        command = [python, Path(__file__).with_name("triton_kernels.py"), json.dumps(settings)]
-        described = f"tile={','.join(map(str, tile))} warps={warps} stages={stages}"
-        results.append(measure(command, kernel.arch, folder, repeats) | {"configuration": described})
-    return min(results, key=lambda result: (result["spill_bytes"] > 0, result["others_per_mflop"]))
+def tritons(kernel, stages, folder, repeats, python):
+    problem = kernel.problem
+    settings = {
+        "element": _TRITON_TYPES[problem.element],
+        "output": _TRITON_TYPES[problem.output or problem.sum_type],
+        "size": SIZE,
+        "layout": problem.layout,
+        "sm": vyre_dialect.capabilities(kernel.arch).sm,
+        "tile": kernel.triton_tile,
+        "warps": 8,
+        "stages": stages,
+        "tf32": kernel.tf32,
+    }
+    command = [python, Path(__file__).with_name("triton_kernels.py"), json.dumps(settings)]
+    return measure(command, kernel.arch, folder, repeats)
 
 
 def simulate(size, arch, profile):
@@ -119,18 +117,15 @@ def run(options):
         print(f"{options.triton_python} cannot import triton, so there is no peer; see --triton-python")
     results = {"kernels": [], "simulator": []}
     print(f"{SIZE}^3: a cold compile (whole process), and counts in the machine code's main loop, which are no timings")
-    row = "{:<6}{:<8}{:<8}{:>7}{:>6}{:>14}{:>12}{:>11}{:>8}  {}".format
-    print(row("type", "arch", "", "CPU s", "MB", "others/MFLOP", "math share", "registers", "spills", ""))
+    row = "{:<6}{:<8}{:<21}{:>7}{:>6}{:>14}{:>12}{:>11}{:>8}".format
+    print(row("type", "arch", "", "CPU s", "MB", "others/MFLOP", "math share", "registers", "spills"))
     with tempfile.TemporaryDirectory() as folder:
         for kernel in (each for each in KERNELS if not options.types or each.name in options.types):
             measured = {"vyre": ours(kernel, folder, options.repeats)}
-            if has_triton:
-                measured["triton"] = tritons(kernel, folder, options.repeats, options.triton_python)
+            for who, stages in _TRITON_STAGES.items() if has_triton else ():
+                measured[who] = tritons(kernel, stages, folder, options.repeats, options.triton_python)
             for who, figures in measured.items():
-                print(
-                    row(kernel.name, kernel.arch, who, *list(figures.values())[:6], figures.get("configuration", "")),
-                    flush=True,
-                )
+                print(row(kernel.name, kernel.arch, who, *figures.values()), flush=True)
             results["kernels"].append({"type": kernel.name, "arch": kernel.arch, **measured})
     print("\nthe simulator, f16, all checks on")
     for size, arch, profile in ((256, "sm_80", False), (512, "sm_80", True), (512, "sm_90a", True)):

@@ -28,7 +28,7 @@ def _in_a_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def run(capsys):
     def run(*arguments, status=0):
-        assert main([*map(str, arguments), "--device", "sim", "--traceback"]) == status
+        assert main(["--arch", "sm_80", "--device", "sim", "--traceback", *map(str, arguments)]) == status
         return capsys.readouterr()
 
     return run

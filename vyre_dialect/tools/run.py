@@ -73,39 +73,48 @@ class _Run(ABC):
         if flags.remarks:
             sys.stderr.writelines(f"{remark}\n" for remark in program.remarks)
         outcome = self.execute(program, "simulating", self.wants_profile)
-        say = print if not flags.json else _ignore
-        facts = {"ran": f"@{self.name} for {program.arch} on {_describe_device(self.device, program.arch)}"}
-        facts |= {name: _describe_array(array) for name, array in outcome.arrays.items()}
-        say(f"ran {facts['ran']}", *(f"{name}: {facts[name]}" for name in outcome.arrays), sep="\n", flush=True)
+        ran = f"@{self.name} for {program.arch} on {_describe_device(self.device, program.arch)}"
+        outputs = {name: _describe_array(array) for name, array in outcome.arrays.items()}
+        self._say(f"ran {ran}", *(f"{name}: {text}" for name, text in outputs.items()))
         if flags.save:
             for name, array in outcome.arrays.items():
                 inputs.save_array(flags.save / f"{re.sub(r'[^A-Za-z0-9_.-]', '_', name)}.npy", array)
-        summary: dict[str, Any] = {"function": self.name, "arch": program.arch, "device": self.device}
-        summary |= {"remarks": program.remarks, "schedules": program.schedules}
-        summary["outputs"] = {name: {"dtype": a.dtype.name, "shape": a.shape} for name, a in outcome.arrays.items()}
-        has_passed = True
+        facts, has_passed = {"ran": ran, **outputs}, True
+        summary: dict[str, Any] = {
+            "function": self.name,
+            "arch": program.arch,
+            "device": self.device,
+            "remarks": program.remarks,
+            "schedules": program.schedules,
+            "outputs": {name: {"dtype": each.dtype.name, "shape": each.shape} for name, each in outcome.arrays.items()},
+        }
         if flags.check:
             comparisons = self.check(outcome)
             has_passed = not any(each.wrong for each in comparisons)
             summary["check"] = {"ok": has_passed, "outputs": {each.name: each.as_json() for each in comparisons}}
             facts["check"] = "passed" if has_passed else "FAILED"
-            say(*comparisons, f"check {facts['check']}", sep="\n")
+            self._say(*comparisons, f"check {facts['check']}")
         if outcome.profile is not None:
             moved = sum(np.asarray(value).nbytes for value in (*self.arguments, *outcome.arrays.values()))
             summary["profile"] = profile_summary.summarise(program, self.name, outcome.profile, moved)
-            if flags.profile:
-                say(profile_summary.as_text(summary["profile"]))
+        if flags.profile:
+            self._say(profile_summary.as_text(summary["profile"]))
         if flags.report:
-            (source, stages), code = (
-                self.source_and_stages(),
-                ("PTX", program.ptx) if program.ptx else ("WGSL", program.wgsl),
-            )
-            report = Report(str(flags.file), facts, source, program.remarks, stages, *code, summary.get("profile"))
-            write_file(flags.report, report.html())
-            say(f"wrote {flags.report}")
+            self._write_report(facts, summary.get("profile"))
         if flags.json:
             print(json.dumps(summary))
         return 0 if has_passed else 1
+
+    def _say(self, *lines: object) -> None:
+        if not self.flags.json:
+            print(*lines, sep="\n", flush=True)
+
+    def _write_report(self, facts: dict[str, str], profile: dict[str, Any] | None) -> None:
+        program, (source, stages) = self.program, self.source_and_stages()
+        code = ("PTX", program.ptx) if program.ptx else ("WGSL", program.wgsl)
+        report = Report(str(self.flags.file), facts, source, program.remarks, stages, *code, profile)
+        write_file(self.flags.report, report.html())
+        self._say(f"wrote {self.flags.report}")
 
     def execute(self, program: Program, label: str, profile: bool = False) -> _Outcome:
         """Runs on copies of the arguments."""
@@ -211,10 +220,6 @@ class _PtxRun(_Run):
                 raise LaunchError(f"expect gives {name} the shape {np.shape(wanted[name])}, but it has {got.shape}")
             comparisons.append(compare(name, got, wanted[name], Tolerance.of_unknown_sums(got, depth)))
         return comparisons
-
-
-def _ignore(*values: object, **options: object) -> None:
-    pass
 
 
 def _describe_device(device: str, arch: str) -> str:
