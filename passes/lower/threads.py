@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.sync_ops import MbarrierArriveOp, MbarrierInitOp, MbarrierOp, MbarrierWaitOp, NamedBarrierOp
 from vyre_dialect.ir.tma_ops import TmaLoadOp, TmaStoreOp, TmaWaitOp
-from vyre_dialect.isa.targets import WARP_SIZE
+from vyre_dialect.isa.targets import NAMED_BARRIERS, WARP_SIZE
 from vyre_dialect.passes.lower import integers
 from vyre_dialect.passes.lower.buffers import Address
 from vyre_dialect.passes.lower.code import PREDICATE, Operand, Parts, braces
@@ -20,7 +20,7 @@ from vyre_dialect.passes.lower.packing import halves, joined, widths
 if TYPE_CHECKING:
     from vyre_dialect.upstream.gpu import ShuffleOp
 
-_NAMED_BARRIERS = range(1, 16)
+_BARRIER_IDS = range(1, NAMED_BARRIERS)
 _SHUFFLES = {"xor": "bfly", "up": "up", "down": "down", "idx": "idx"}
 
 
@@ -33,8 +33,8 @@ def _always(*instructions: tuple[str, *tuple[int, ...]]) -> Rule:
 
 
 def _named_barrier(lowering: Lowering, op: NamedBarrierOp) -> None:
-    if isinstance(id := lowering.index(op.id), int) and id not in _NAMED_BARRIERS:
-        raise error_at(op, f"there is no named barrier {id}; use {_NAMED_BARRIERS[0]} to {_NAMED_BARRIERS[-1]}")
+    if isinstance(id := lowering.index(op.id), int) and id not in _BARRIER_IDS:
+        raise error_at(op, f"there is no named barrier {id}; use {_BARRIER_IDS[0]} to {_BARRIER_IDS[-1]}")
     lowering.emit.effect("bar.sync", id, op.threads.value.data)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vyre_dialect.isa.targets import MAX_THREAD_REGISTERS, SM_REGISTERS, WARP_SIZE
+from vyre_dialect.isa.targets import MAX_THREAD_REGISTERS, NAMED_BARRIERS, SM_REGISTERS, WARP_SIZE
 from vyre_dialect.sim.barriers import EVERY_THREAD, Barrier
 from vyre_dialect.sim.decoder import Decode, Decoder
 from vyre_dialect.sim.faults import Violation
@@ -15,8 +15,6 @@ from vyre_dialect.sim.ops import Gate, Kind, Reader, do_nothing
 from vyre_dialect.sim.scalars import PRED, U32, Array
 from vyre_dialect.sim.syntax import Number
 from vyre_dialect.sim.threads import Lanes
-
-NAMED_BARRIERS = 16
 
 
 def _by_barrier(machine: Machine, numbers: Array) -> Iterator[tuple[int, Lanes]]:
