@@ -16,6 +16,7 @@ KINDS = [
     *(("sm_80", element, None, False) for element in ("f16", "bf16", "i8", "f32", "f64")),
     ("sm_80", "f16", "f16", False),
     ("sm_80", "f32", None, True),
+    ("sm_70", "f16", None, False),
     ("sm_75", "f16", None, False),
     ("sm_89", "f8E4M3FN", None, False),
     *(("sm_90a", element, output, False) for element, output in (("f16", "f16"), ("bf16", None), ("i8", None))),

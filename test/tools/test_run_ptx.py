@@ -39,7 +39,7 @@ def run(capsys, tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("name", ["sm120_mxfp4_nt", "sm90_tma_f16_nn"])
+@pytest.mark.parametrize("name", ["sm120_nvfp4_nt", "sm90_tma_f16_nn"])
 def test_a_launch_beside_the_file(run, name):
     summary = json.loads(run(FOREIGN / f"{name}.ptx", "--check", "--profile", "--json").out)
     shapes = {each["name"]: each.get("shape") for each in json.loads((FOREIGN / f"{name}.json").read_text())["params"]}

@@ -72,7 +72,7 @@ def make_arguments(
     shapes: Mapping[int, str],
     default_size: int,
     seed: int,
-    whole_numbers: bool = False,
+    whole_numbers: range | None = None,
 ) -> list[Any]:
     """A size that nothing gives follows one that the program ties it to, and is otherwise `default_size`."""
     values = {position: _read(signature[position], text) for position, text in given.items()}
@@ -129,12 +129,14 @@ def _spread(sizes: _Sizes, rules: Sequence[SizeRule]) -> None:
                 sizes[bound] = sizes[indexed]
 
 
-def random_array(rng: np.random.Generator, type: ScalarType, shape: Sequence[int], whole_numbers: bool) -> HostArray:
-    """Wide integers stay small, since they may be subscripts. `whole_numbers` makes every sum exact."""
+def random_array(
+    rng: np.random.Generator, type: ScalarType, shape: Sequence[int], whole_numbers: range | None
+) -> HostArray:
+    """Wide integers stay small, since they may be subscripts. Small `whole_numbers` make every sum exact."""
     if type.name == "f8E8M0FNU":
         values = 2.0 ** rng.integers(-1, 2, shape)
     elif whole_numbers:
-        values = rng.integers(-2, 3, shape, np.int8)
+        values = rng.integers(whole_numbers.start, whole_numbers.stop, shape, np.int8)
     elif type.is_float:
         values = rng.standard_normal(shape, np.float64 if type.bits == 64 else np.float32)
     else:

@@ -13,6 +13,7 @@ import numpy as np
 
 from vyre_dialect.backend.launch import Function
 from vyre_dialect.errors import LaunchError
+from vyre_dialect.isa.elements import UE4M3
 from vyre_dialect.runtime import compiler
 from vyre_dialect.runtime.compare import Comparison, Tolerance, compare, typical_sum
 from vyre_dialect.runtime.gpu import current_gpu
@@ -48,7 +49,9 @@ class _Outcome:
 class _Run(ABC):
     """What is the same for both kinds of file."""
 
-    def __init__(self, flags: argparse.Namespace, program: Program, given: dict[int, str], whole_numbers: bool) -> None:
+    def __init__(
+        self, flags: argparse.Namespace, program: Program, given: dict[int, str], whole_numbers: range | None
+    ) -> None:
         self.flags, self.program = flags, program
         self.name = program.choose_function(flags.function)
         self.function: Function = program.launch["functions"][self.name]
@@ -146,7 +149,7 @@ class _MlirRun(_Run):
         arch = flags.arch or ("wgpu" if flags.device == "wgpu" else None)
         self.source = Source.of(flags.file)
         self.options: dict[str, Any] = dict(resolve_options(arch, options))
-        super().__init__(flags, compile(self.source, **self.options), {}, whole_numbers=False)
+        super().__init__(flags, compile(self.source, **self.options), {}, whole_numbers=None)
         if flags.autotune:
             self._autotune()
 
@@ -206,7 +209,8 @@ class _PtxRun(_Run):
         flags.device = "sim" if flags.device == "auto" else flags.device  # only the simulator finds faults
         if flags.device == "sim" and flags.step_limit is None:
             flags.step_limit = DEFAULT_STEP_LIMIT
-        super().__init__(flags, launch.program, launch.given, whole_numbers=flags.check)
+        least = 0 if f".{UE4M3}" in launch.program.ptx else -2  # such scales have no sign
+        super().__init__(flags, launch.program, launch.given, whole_numbers=range(least, 3) if flags.check else None)
 
     def check(self, outcome: _Outcome) -> list[Comparison]:
         names = [argument["name"] for argument in self.function["arguments"]]
