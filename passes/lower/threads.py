@@ -137,7 +137,8 @@ RULES: dict[str, Rule] = {
     "vyre.mbarrier_wait": _mbarrier_wait,
     "vyre.mbarrier_init_fence": _always(("fence.mbarrier_init.release.cluster",)),
     "vyre.proxy_fence": _always(("fence.proxy.async.shared::cta",)),
-    "vyre.cluster_barrier": _always(("barrier.cluster.arrive.aligned",), ("barrier.cluster.wait.aligned",)),
+    # Not .aligned: one lane of a producer warp arrives long after the others.
+    "vyre.cluster_barrier": _always(("barrier.cluster.arrive",), ("barrier.cluster.wait",)),
     "vyre.cluster_rank": no_code,
     "vyre.tma_load": _tma_load,
     "vyre.tma_store": _tma_store,

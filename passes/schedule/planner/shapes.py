@@ -220,7 +220,7 @@ class Model:
     def _multiply_adds_per_cycle(self) -> float:
         if self.path is Path.COOPERATIVE or self._bytes == 8:
             return 64 if self._bytes == 8 else 128
-        return (8192 if self.path is Path.WGMMA else 2048) / self._bytes
+        return (4096 if self.path is Path.WGMMA else 2048) / self._bytes
 
     def _cycles(self, shape: Shape) -> float:
         (m, n, k), warps, sizes = shape.tile, prod(shape.warps), self.sizes
@@ -242,7 +242,7 @@ class Model:
         loading = fetched * k / _L2_BYTES_PER_CYCLE
         filling = (m * self._fill_costs[0][1] + n * self._fill_costs[1][1]) * k / WARP_SIZE / min(4, warps * resident)
         if self.path is Path.WGMMA:
-            loading /= 2  # TMA keeps more of L2's bandwidth busy
+            loading /= 1.5  # TMA keeps more of L2's bandwidth busy
         lead = min(stages - 1, 1) if self._fill_registers(shape) else stages - 1
         waiting = _MEMORY_LATENCY / (max(0.5, lead) * resident)
         # What overlaps does not overlap perfectly, and a lone warp on a scheduler hides less.
