@@ -35,7 +35,10 @@ _STEPS = {
     "subgroup_mma": ("gpu.subgroup_mma",),
     "arrays.lowering": ("linalg.", "bufferization.", "nvgpu.", "gpu.subgroup_mma", _ARRAYS),
     "views": (*VIEW_OPS, "memref.copy", "memref.rank", "memref.prefetch", "gpu.memcpy"),
-    "scalars": ("arith.remf", "arith.index_castui", "arith.scaling_extf", "math.is", "math.erfc", "ub.poison"),
+    "scalars": (
+        "arith.remf", "arith.index_castui", "arith.scaling_extf", "math.is", "math.erfc", "ub.poison",
+        "llvm.mlir.undef",
+    ),
 }  # fmt: skip
 
 
@@ -82,6 +85,10 @@ def _feature_of(op: Operation, type: Attribute) -> str:
 
 
 def _drop_declarations(module: ModuleOp) -> None:
+    """Front ends declare things that they never use. A use of one is refused where it stands."""
     for function in functions_of(module):
         if isinstance(function, func.FuncOp) and not function.body.blocks:
             erase(function)
+    for op in list(module.ops):
+        if op.name == "ml_program.global":
+            erase(op)

@@ -68,4 +68,5 @@ RULES: dict[str, Rule] = {
     "math.isfinite": _against_infinity("olt"),
     "math.erfc": _erfc,
     "ub.poison": _poison,
+    "llvm.mlir.undef": _poison,
 }

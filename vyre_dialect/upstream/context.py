@@ -15,7 +15,7 @@ from vyre_dialect.upstream.supplement import SUPPLEMENTED_DIALECTS, supplement_o
 class _Context(Context):
     def get_optional_attr(self, name: str) -> type[Attribute] | None:
         """Other tools leave attributes of their own on ops; those are kept as text."""
-        known = super().get_optional_attr(name)
+        known = None if name.startswith("dlti.") else super().get_optional_attr(name)  # xDSL reads only part of dlti
         if known is not None or name.partition(".")[0] in UNIVERSE.all_dialects:
             return known
         return self._loaded_attrs.setdefault(name, UnregisteredAttr.with_name_and_type(name, False))

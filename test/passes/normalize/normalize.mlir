@@ -139,3 +139,19 @@ gpu.module @kernels {
     gpu.return
   }
 }
+
+// -----
+
+// What front ends leave around a program.
+
+// CHECK:      builtin.module attributes {dlti.dl_spec = #dlti.dl_spec<i1 = dense<8> : vector<2xi64>>} {
+// CHECK-NEXT:   func.func @leftovers() -> f32
+// CHECK-NEXT:     arith.constant 0.000000e+00 : f32
+module attributes {dlti.dl_spec = #dlti.dl_spec<i1 = dense<8> : vector<2xi64>>} {
+  ml_program.global private mutable @seed(dense<0> : tensor<i64>) : tensor<i64>
+  func.func private @never_called(f32)
+  func.func @leftovers() -> f32 {
+    %x = llvm.mlir.undef : f32
+    return %x : f32
+  }
+}

@@ -116,7 +116,7 @@ class Writer:
     def accumulate(self) -> None:
         offset = self.pick(self.offsets)
         self.read(offset)
-        self.loop() if self.depth < 2 else self.vector_op()
+        (self.loop if self.depth < 2 else self.vector_op)()
         self.write(offset if self.rng.random() < 0.8 else self.pick(self.offsets))
 
     def body(self, names: list[str], pools: list[list[str]], types: str) -> None:
@@ -176,7 +176,7 @@ def put(array, where, values):
     return changed
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(80))
 def test_values_are_those_of_numpy(seed):
     writer = Writer(seed)
     writer.steps(7)

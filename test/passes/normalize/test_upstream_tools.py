@@ -1,4 +1,4 @@
-"""What upstream's own passes make of a program still computes the same."""
+"""What upstream's own passes make of a program still computes the same, on tensor cores."""
 
 import re
 
@@ -6,16 +6,21 @@ import numpy as np
 import pytest
 
 from support.interpreter import interpret
-from support.normal_form import check_normal_form, mlir_opt, needs_mlir_opt, normalized
+from support.normal_form import mlir_opt, needs_mlir_opt, normalized
 from support.spellings import spellings
 from vyre_dialect.upstream.linalg_named import NAMED
 
 pytestmark = needs_mlir_opt
+STAY_SCALAR = ("affine_separated", "affine_coalesced")
 
 
 @pytest.mark.parametrize("spelling", spellings(), ids=str)
 def test_spelling(spelling):
-    check_normal_form(spelling.case())
+    case = spelling.case()
+    if spelling.recipe in STAY_SCALAR:
+        case.check_values()
+    else:
+        case.check()
 
 
 def _operand_shapes(subscripts: str) -> list[list[int]]:
