@@ -231,6 +231,8 @@ class Model:
         resident = max(1, min(turns, by_registers, self.target.shared_bytes // (stages * stage_bytes)))
         if self.path is Path.WGMMA:
             resident, read = 1, m + n * m / 64
+        elif self.path is Path.COOPERATIVE:
+            read = warps * 8 * (m / shape.warps[0] / LANES[0] + n / shape.warps[1] / LANES[1])  # by thread, not by warp
         else:
             read = warps * (m / shape.warps[0] + n / shape.warps[1])
         multiplying = m * n * k / self._multiply_adds_per_cycle / min(1, warps * resident / 4)
