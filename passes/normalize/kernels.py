@@ -35,6 +35,7 @@ def normalize(module: ModuleOp) -> None:
     for op in list(module.walk()):
         if isinstance(op, gpu.LaunchOp | gpu.FuncOp):
             _allocate_attributions(op)
+            _drop_last_barrier(op)
         if isinstance(op, gpu.FuncOp) and is_kernel(op):
             op.kernel = UnitAttr()
     for op in list(module.walk()):
@@ -65,6 +66,13 @@ def _allocate_attributions(kernel: gpu.LaunchOp | gpu.FuncOp) -> None:
         block.insert_op_before(allocation, next(iter(block.ops)))
         buffer.replace_all_uses_with(allocation.results[0])
         block.erase_arg(buffer)
+
+
+def _drop_last_barrier(kernel: gpu.LaunchOp | gpu.FuncOp) -> None:
+    """Upstream's mapping of scf.forall to threads ends with one. It orders nothing, but would hide a product."""
+    barrier = terminator(kernel.body.block).prev_op
+    if isinstance(barrier, gpu.BarrierOp) and _may_hold_product(kernel, ignored=barrier):
+        erase(barrier)
 
 
 def _drop_tokens(op: Operation) -> None:
@@ -173,8 +181,8 @@ def _inline_thread_code(module: ModuleOp) -> None:
             erase(container)
 
 
-def _may_hold_product(kernel: gpu.FuncOp) -> bool:
-    ops = list(kernel.walk())
+def _may_hold_product(kernel: Operation, ignored: Operation | None = None) -> bool:
+    ops = [op for op in kernel.walk() if op is not ignored]
     if any(op.name.startswith(_COOPERATIVE) or isinstance(op, memref.AllocOp | func.CallOp) for op in ops):
         return False
     is_tuned = any(name.startswith("vyre.") for name in kernel.attributes)

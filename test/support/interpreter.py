@@ -116,10 +116,6 @@ def _execute(op, operands, known) -> list:
         return _control(op, name, operands, known)
     if dialect == "memref":
         return _memory(op, name, operands, known)
-    if op.name == "gpu.launch":  # threads that do not cooperate
-        for ids in np.ndindex(*operands):
-            _run(op.body.block, [*ids, *operands], known)
-        return []
     if name == "constant":
         return [op.value.value.data]
     if name in ("cmpi", "cmpf"):

@@ -72,6 +72,13 @@ _SPLIT_K = (
     " : (!op) -> (!op, !op, !op, !op)"
 )
 _PACK = "%packed = ~pack %product packed_sizes = [8, 8, 4] : (!op) -> !op"
+_TO_THREADS = """
+    %tile, %blocks = ~tile_using_forall %product tile_sizes [8, 8] (mapping = [#gpu.block<y>, #gpu.block<x>])
+        : (!op) -> (!op, !op)
+    %cell, %threads = ~tile_using_forall %tile tile_sizes [1, 1] (mapping = [#gpu.thread<y>, #gpu.thread<x>])
+        : (!op) -> (!op, !op)
+    %launch = transform.gpu.map_forall_to_blocks %function generate_gpu_launch : (!op) -> !op
+    %mapped = transform.gpu.map_nested_forall_to_threads %launch block_dims = [8, 8, 1] : (!op) -> !op"""
 
 
 def _patterns(*names: str) -> str:
@@ -102,6 +109,7 @@ _RECIPES: dict[str, tuple[str, list[str], str]] = {
     "parallel_tiled": ("memref_ragged", [], f"{_PARALLEL} --scf-parallel-loop-tiling=parallel-loop-tile-sizes=8,8"),
     "gpu_launch": ("memref_dynamic", [], _TO_GPU),
     "gpu_outlined": ("memref_ragged", [], f"{_TO_GPU} --gpu-kernel-outlining --gpu-async-region"),
+    "gpu_mapped": ("memref", [_TO_THREADS], "--canonicalize"),
     "tiled": ("memref_ragged memref_dynamic tensor tensor_ragged tensor_dynamic layer", [_TILE], ""),
     "tiled_expanded": ("memref_ragged", [_TILE], "--expand-strided-metadata --convert-linalg-to-loops --lower-affine"),
     "tiled_bufferized": ("tensor_ragged layer", [_TILE], f"{_BUFFERIZE} --convert-linalg-to-loops"),

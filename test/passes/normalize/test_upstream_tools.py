@@ -11,16 +11,11 @@ from support.spellings import spellings
 from vyre_dialect.upstream.linalg_named import NAMED
 
 pytestmark = needs_mlir_opt
-STAY_SCALAR = ("affine_separated", "affine_coalesced")
 
 
 @pytest.mark.parametrize("spelling", spellings(), ids=str)
 def test_spelling(spelling):
-    case = spelling.case()
-    if spelling.recipe in STAY_SCALAR:
-        case.check_values()
-    else:
-        case.check()
+    spelling.case().check()
 
 
 def _operand_shapes(subscripts: str) -> list[list[int]]:
