@@ -160,7 +160,7 @@ def _merge_axes(domain: Domain, body: Expr) -> Piece | None:
 
 def _split_axis(domain: Domain, body: Expr) -> Piece | None:
     """Parts an axis whose remainder is a subscript, as a thread's id gives a row and a column."""
-    deciding = body.operands[::2] if isinstance(body.head, Stores) else [body]
+    deciding = [*body.operands[::2], *sums_in([body])] if isinstance(body.head, Stores) else [body]
     subscripts = _subscripts(deciding)
     for axis in domain.axes:
         if digits := digits_of(axis, subscripts):

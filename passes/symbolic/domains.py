@@ -224,11 +224,18 @@ def _with_dividends(subscripts: Sequence[Poly]) -> list[Poly]:
     return known
 
 
+def _remainders(poly: Poly) -> Iterator[Derived]:
+    """Each `x % d`, and each `x // d` that stands beside its `x`, as in `x - x // d * d`."""
+    for atom in poly.atoms():
+        if isinstance(atom, Derived) and (
+            atom.operator is Operator.MOD or (atom.operator is Operator.FLOORDIV and atom.lhs.atom in poly.atoms())
+        ):
+            yield atom
+
+
 def digits_of(axis: Axis, polys: Iterable[Poly]) -> tuple[Axis, Axis] | None:
     """An outer and an inner axis to stand for `axis`, if one of `polys` takes a remainder that cuts it evenly."""
-    for atom in (atom for poly in polys for atom in poly.atoms()):
-        if not isinstance(atom, Derived) or atom.operator is not Operator.MOD:
-            continue
+    for atom in (atom for poly in polys for atom in _remainders(poly)):
         # (x // 4) % 8 is cut at 4 first.
         while isinstance(inner := atom.lhs.atom, Derived) and inner.operator is Operator.FLOORDIV:
             atom = inner

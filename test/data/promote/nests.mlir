@@ -398,3 +398,45 @@ func.func @main(%A: memref<4x6xf32>, %B: memref<6x5xf32>, %C: memref<4x5xf32>) {
   }
   return
 }
+
+// -----
+
+// One loop over a flat output; only the operands show its rows and columns.
+// name: flat_output
+// args: A:f32:54 B:f32:42 C:f32:63
+// numpy: C += (A.reshape(9, 6) @ B.reshape(6, 7)).ravel()
+// contracts: m(9) n(7) k(6) f32 f32
+func.func @main(%A: memref<54xf32>, %B: memref<42xf32>, %C: memref<63xf32>) {
+  affine.for %cell = 0 to 63 {
+    affine.for %k = 0 to 6 {
+      %a = affine.load %A[%cell floordiv 7 * 6 + %k] : memref<54xf32>
+      %b = affine.load %B[%k * 7 + %cell mod 7] : memref<42xf32>
+      %c = affine.load %C[%cell] : memref<63xf32>
+      %d = math.fma %a, %b, %c : f32
+      affine.store %d, %C[%cell] : memref<63xf32>
+    }
+  }
+  return
+}
+
+// -----
+
+// The same, with the column found by subtraction.
+// name: column_by_subtraction
+// args: A:f32:54 B:f32:42 C:f32:63
+// numpy: C += (A.reshape(9, 6) @ B.reshape(6, 7)).ravel()
+// contracts: m(9) n(7) k(6) f32 f32
+func.func @main(%A: memref<54xf32>, %B: memref<42xf32>, %C: memref<63xf32>) {
+  affine.for %cell = 0 to 63 {
+    affine.for %k = 0 to 6 {
+      %a = affine.load %A[%cell floordiv 7 * 6 + %k] : memref<54xf32>
+      %row = affine.apply affine_map<(cell) -> (cell floordiv 7)>(%cell)
+      %at = affine.apply affine_map<(k, cell, row) -> (k * 7 + cell - row * 7)>(%k, %cell, %row)
+      %b = memref.load %B[%at] : memref<42xf32>
+      %c = affine.load %C[%cell] : memref<63xf32>
+      %d = math.fma %a, %b, %c : f32
+      affine.store %d, %C[%cell] : memref<63xf32>
+    }
+  }
+  return
+}
