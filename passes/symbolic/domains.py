@@ -226,9 +226,10 @@ def _with_dividends(subscripts: Sequence[Poly]) -> list[Poly]:
 
 def _remainders(poly: Poly) -> Iterator[Derived]:
     """Each `x % d`, and each `x // d` that stands beside its `x`, as in `x - x // d * d`."""
-    for atom in poly.atoms():
+    atoms = list(poly.atoms())
+    for atom in atoms:
         if isinstance(atom, Derived) and (
-            atom.operator is Operator.MOD or (atom.operator is Operator.FLOORDIV and atom.lhs.atom in poly.atoms())
+            atom.operator is Operator.MOD or (atom.operator is Operator.FLOORDIV and atom.lhs.atom in atoms)
         ):
             yield atom
 

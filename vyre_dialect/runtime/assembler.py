@@ -31,7 +31,7 @@ def find_tool(name: str) -> str | None:
 
 def _run(name: str, *arguments: str | Path) -> str:
     if (tool := find_tool(name)) is None:
-        raise VyreError(f"{name} is not installed; pip install 'vyre-dialect[assembler]'")
+        raise VyreError(f"{name} is not installed; pip install nvidia-cuda-nvcc nvidia-cuda-nvdisasm")
     try:
         done = subprocess.run([tool, *arguments], capture_output=True, text=True, errors="replace", check=False)
     except OSError as error:

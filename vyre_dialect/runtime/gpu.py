@@ -43,7 +43,7 @@ def _load() -> Any:
         bindings = import_module("cuda.bindings.driver")
         (status,) = bindings.cuInit(0)
     except ImportError:
-        return "NVIDIA's bindings are missing; pip install 'vyre-dialect[cuda]'"
+        return "NVIDIA's bindings are missing; pip install cuda-bindings"
     except RuntimeError as error:
         return f"NVIDIA's bindings cannot use the driver: {error}"
     return f"the NVIDIA driver does not start: {status.name}" if status else bindings

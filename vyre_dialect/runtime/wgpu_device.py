@@ -26,7 +26,7 @@ def _wgpu() -> Any:
     try:
         return import_module("wgpu")
     except ImportError:
-        raise LaunchError("the wgpu device needs the wgpu package; pip install 'vyre-dialect[wgpu]'") from None
+        raise LaunchError("the wgpu device needs the wgpu package; pip install wgpu") from None
 
 
 @cache
