@@ -44,7 +44,8 @@ def normalize(module: ModuleOp) -> None:
             elif isinstance(op, memref.GetGlobalOp):
                 _place_global(op, symbols)
         for users in views.values():
-            _split_bytes(users[0].source, users)
+            if not _retype_bytes(users[0]):
+                _split_bytes(users[0].source, users)
     for op in list(module.walk()):
         if isinstance(op, memref.GlobalOp) and not isinstance(
             op.properties.get("initial_value"), DenseIntOrFPElementsAttr
@@ -106,6 +107,22 @@ def _place_global(op: memref.GetGlobalOp, symbols: Symbols) -> None:
         not definition.constant and is_written(op.memref)
     ):
         raise error_at(op, f"memref.get_global: only constants can be global; pass {op.name_} as an argument")
+
+
+def _retype_bytes(view: memref.ViewOp) -> bool:
+    """Bytes that serve one view alone, as those of a copied tile do, become an allocation of that view's type."""
+    owner, type = view.source.owner, memref_type(view.result)
+    if not isinstance(owner, memref.AllocOp | memref.AllocaOp) or owner.parent is not view.parent or is_shared(type):
+        return False
+    releases = [use.operation for use in view.source.uses if use.operation is not view]
+    if not all(isinstance(op, memref.DeallocOp) and op.parent is view.parent for op in releases):
+        return False
+    (typed,) = Builder(view).emit(owner.build(operands=[view.sizes, []], result_types=[type]))
+    replace(view, [typed])
+    for op in releases:
+        op.operands = [typed]
+    erase(owner)
+    return True
 
 
 @dataclass

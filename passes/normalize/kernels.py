@@ -71,7 +71,7 @@ def _allocate_attributions(kernel: gpu.LaunchOp | gpu.FuncOp) -> None:
 def _drop_last_barrier(kernel: gpu.LaunchOp | gpu.FuncOp) -> None:
     """Upstream's mapping of scf.forall to threads ends with one. It orders nothing, but would hide a product."""
     barrier = terminator(kernel.body.block).prev_op
-    if isinstance(barrier, gpu.BarrierOp) and _may_hold_product(kernel, ignored=barrier):
+    if isinstance(barrier, gpu.BarrierOp) and _threads_work_alone(kernel, ignored=barrier):
         erase(barrier)
 
 
@@ -164,16 +164,18 @@ _RULES: dict[str, Rule] = {
 
 
 def _inline_thread_code(module: ModuleOp) -> None:
-    """Puts kernels whose threads multiply, each on its own, back at their launches, where products are found."""
-    symbols = Symbols()
-    inlined: dict[gpu.FuncOp, None] = {}
+    """Puts kernels whose threads work alone back at their launches, where products are found and fused."""
+    symbols, kernels = Symbols(), dict[gpu.LaunchFuncOp, gpu.FuncOp]()
     for launch in [op for op in module.walk() if isinstance(op, gpu.LaunchFuncOp)]:
         if launch.clusterSizeX:
             raise error_at(launch, "gpu.launch_func: give the cluster's size on the kernel, as vyre.cluster")
-        kernel = symbols.lookup(launch, launch.kernel)
-        if isinstance(kernel, gpu.FuncOp) and _may_hold_product(kernel):
+        if isinstance(kernel := symbols.lookup(launch, launch.kernel), gpu.FuncOp) and _threads_work_alone(kernel):
+            kernels[launch] = kernel
+    multiplying = {_function_of(launch) for launch, kernel in kernels.items() if _multiplies(kernel)}
+    inlined = dict.fromkeys(kernel for launch, kernel in kernels.items() if _function_of(launch) in multiplying)
+    for launch, kernel in kernels.items():
+        if kernel in inlined:
             _inline_kernel(launch, kernel)
-            inlined[kernel] = None
     for kernel in inlined:
         container = kernel.parent_op()
         erase(kernel)
@@ -181,12 +183,22 @@ def _inline_thread_code(module: ModuleOp) -> None:
             erase(container)
 
 
-def _may_hold_product(kernel: Operation, ignored: Operation | None = None) -> bool:
-    ops = [op for op in kernel.walk() if op is not ignored]
-    if any(op.name.startswith(_COOPERATIVE) or isinstance(op, memref.AllocOp | func.CallOp) for op in ops):
-        return False
+def _function_of(op: Operation) -> Operation:
+    while not isinstance(op, func.FuncOp) and (parent := op.parent_op()):
+        op = parent
+    return op
+
+
+def _threads_work_alone(kernel: Operation, ignored: Operation | None = None) -> bool:
+    ops = (op for op in kernel.walk() if op is not ignored)
     is_tuned = any(name.startswith("vyre.") for name in kernel.attributes)
-    return not is_tuned and any(op.name in _PRODUCTS and not isinstance(op.results[0].type, IndexType) for op in ops)
+    return not is_tuned and not any(
+        op.name.startswith(_COOPERATIVE) or isinstance(op, memref.AllocOp | func.CallOp) for op in ops
+    )
+
+
+def _multiplies(kernel: Operation) -> bool:
+    return any(op.name in _PRODUCTS and not isinstance(op.results[0].type, IndexType) for op in kernel.walk())
 
 
 def _inline_kernel(launch: gpu.LaunchFuncOp, kernel: gpu.FuncOp) -> None:

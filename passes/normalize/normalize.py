@@ -29,6 +29,7 @@ _STEPS = {
         "scf.parallel", "scf.forall", "scf.index_switch", "scf.execute_region", "memref.alloca_scope", "cf.assert",
         "scf.while", _CARRIED_BUFFER, _ARRAYS,
     ),
+    "divisions": ("arith.divsi", "arith.divui", "arith.remsi"),
     "vector_buffers": (_VECTOR_BUFFER, "vector.type_cast"),
     "buffers": ("memref.view", "memref.global", "memref.get_global", "gpu.dynamic_shared_memory", _AFFINE_LAYOUT),
     "nvgpu": ("nvgpu.",),

@@ -26,6 +26,7 @@ from vyre_dialect.passes.normalize.windows import (
     refined,
     row_major,
     same_place,
+    standing_for,
     store,
 )
 from vyre_dialect.passes.symbolic.builder import Builder
@@ -45,9 +46,7 @@ def _view(find: Callable[[Builder, Any, View], View]) -> Rule:
         if not (is_memref(source.type) and is_memref(result.type)):
             return None
         view = find(builder, op, builder.indices.view(source))
-        view = replace(view, sizes=refined(view.sizes, result.type))
-        is_passed_on = any(use.operation.name in ("gpu.launch_func", "func.return", "scf.yield") for use in result.uses)
-        return [memref_of(builder, view, memref_type(result) if is_passed_on else None)]
+        return [standing_for(builder, replace(view, sizes=refined(view.sizes, result.type)), result)]
 
     return rule
 

@@ -185,6 +185,12 @@ def memref_of(builder: Builder, view: View, type: MemRefType | None = None) -> S
     return cast
 
 
+def standing_for(builder: Builder, view: View, old: SSAValue) -> SSAValue:
+    """A memref for `view` that can replace `old`: of its type, if some user's signature fixes that."""
+    is_passed_on = any(use.operation.name in ("gpu.launch_func", "func.return", "scf.yield") for use in old.uses)
+    return memref_of(builder, view, memref_type(old) if is_passed_on else None)
+
+
 def element_at(builder: Builder, view: View, position: Position) -> tuple[SSAValue, list[SSAValue]]:
     """A memref and subscripts for one element: the root's own, where they are known."""
     if isinstance(view, TracedView):

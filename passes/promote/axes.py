@@ -8,16 +8,15 @@ from math import prod
 from vyre_dialect.passes.promote.conditions import guards_of, is_choice
 from vyre_dialect.passes.promote.expressions import (
     Expr,
-    Load,
     Over,
     Stores,
     bound_domain,
     number,
     polys_in,
+    subscripts_in,
     substitute,
     sums_in,
     transform,
-    walk,
 )
 from vyre_dialect.passes.symbolic.domains import (
     Axis,
@@ -71,7 +70,7 @@ def _limit(guard: Poly, axis: Axis) -> Poly | None:
 
 def _reverse_axis(domain: Domain, body: Expr) -> Piece | None:
     """Turns an axis round that walks backwards through every buffer."""
-    subscripts = _subscripts([body])
+    subscripts = subscripts_in([body])
     for axis in domain.axes:
         strides = [poly.stride(axis.symbol) for poly in subscripts if axis.symbol in poly.symbols]
         is_free = not domain.follows(frozenset([axis.symbol])) and axis.extent.symbols.isdisjoint(domain.symbols)
@@ -136,7 +135,8 @@ def _merge_axes(domain: Domain, body: Expr) -> Piece | None:
     """
     if len(domain.axes) < 2:
         return None
-    polys = [*_subscripts([body]), *domain.bounds, *(b for over in sums_in([body]) for b in bound_domain(over).bounds)]
+    inner_bounds = (bound for over in sums_in([body]) for bound in bound_domain(over).bounds)
+    polys = [*subscripts_in([body]), *domain.bounds, *inner_bounds]
     for outer, inner in permutations(domain.axes, 2):
         pair = frozenset((outer.symbol, inner.symbol))
         following = [poly for poly in polys if inner.symbol in poly.symbols]
@@ -161,7 +161,7 @@ def _merge_axes(domain: Domain, body: Expr) -> Piece | None:
 def _split_axis(domain: Domain, body: Expr) -> Piece | None:
     """Parts an axis whose remainder is a subscript, as a thread's id gives a row and a column."""
     deciding = [*body.operands[::2], *sums_in([body])] if isinstance(body.head, Stores) else [body]
-    subscripts = _subscripts(deciding)
+    subscripts = subscripts_in(deciding)
     for axis in domain.axes:
         if digits := digits_of(axis, subscripts):
             place = domain.axes.index(axis)
@@ -170,11 +170,6 @@ def _split_axis(domain: Domain, body: Expr) -> Piece | None:
             values = {axis.symbol: outer.index * inner.extent + inner.index}
             return Domain(axes, domain.guards).substitute(values), in_digits(body, axis, digits)
     return None
-
-
-def _subscripts(roots: Sequence[Expr]) -> list[Poly]:
-    loads = (expr for expr in walk(roots) if isinstance(expr.head, Load))
-    return [poly for load in loads for operand in load.operands for poly in polys_in(operand)]
 
 
 def in_digits(body: Expr, axis: Axis, digits: tuple[Axis, Axis]) -> Expr:

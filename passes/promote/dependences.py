@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 from vyre_dialect.passes.promote.axes import decided, in_digits, tidy
 from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.conditions import Guards, guards_of, is_choice
-from vyre_dialect.passes.promote.expressions import Expr, Refusal, substitute, unbind, walk
+from vyre_dialect.passes.promote.expressions import Expr, Refusal, subscripts_in, substitute, unbind, walk
 from vyre_dialect.passes.promote.reroll import concatenate, numbers_of, roll, shape_of
 from vyre_dialect.passes.promote.statements import Cells, Statement, loads_in
 from vyre_dialect.passes.promote.sums import accumulate, gather_sums, increments
@@ -95,10 +95,7 @@ def around(axis: Axis, statements: Sequence[Statement], ends: tuple[bool, ...] =
     A first or last turn that does something more, such as clearing the sum, is taken out of the loop.
     """
     require_few(statements)
-    targets = (poly for statement in statements for cell in statement.stores for poly in cell.subscripts or ())
-    if not any(each.domain.follows(frozenset([axis.symbol])) for each in statements) and (
-        digits := digits_of(axis, targets)
-    ):
+    if digits := _coalesced(axis, statements):
         parted = [Statement.of(each.domain, in_digits(each.body, axis, digits), each.origin) for each in statements]
         return around(digits[0], around(digits[1], parted))
     try:
@@ -114,6 +111,16 @@ def around(axis: Axis, statements: Sequence[Statement], ends: tuple[bool, ...] =
                 others = around(rest, others, tuple(other for other in ends if other != is_first))
                 return [*end, *others] if is_first else [*others, *end]
         raise
+
+
+def _coalesced(axis: Axis, statements: Sequence[Statement]) -> tuple[Axis, Axis] | None:
+    """The two loops that `axis` stands for. A flat output shows only a quotient, and then the loads tell."""
+    if any(each.domain.follows(frozenset([axis.symbol])) for each in statements):
+        return None
+    subscripts = [poly for statement in statements for cell in statement.stores for poly in cell.subscripts or ()]
+    if any(poly.stride(axis.symbol) is None for poly in subscripts):
+        subscripts += subscripts_in([statement.body for statement in statements])
+    return digits_of(axis, subscripts)
 
 
 def _is_skipped(statements: Sequence[Statement], turn: Mapping[Symbol, Poly], turns: Domain) -> bool:

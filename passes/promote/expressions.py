@@ -213,6 +213,11 @@ def polys_in(root: Expr) -> list[Poly]:
     return [expr.head.poly for expr in walk([root]) if isinstance(expr.head, Number)]
 
 
+def subscripts_in(roots: Iterable[Expr]) -> list[Poly]:
+    loads = (expr for expr in walk(roots) if isinstance(expr.head, Load))
+    return [poly for load in loads for operand in load.operands for poly in polys_in(operand)]
+
+
 def sums_in(roots: Iterable[Expr]) -> list[Expr]:
     """The outermost sums."""
     found = walk(roots, lambda expr: expr.height and not isinstance(expr.head, Over))

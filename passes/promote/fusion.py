@@ -166,12 +166,9 @@ def _inlined(write: Cells, window: Sequence[Statement], dies: bool, may_inline: 
     producer, buffer = window[0], write.load.buffer
     value = producer.stores[write.load]
     source = Statement(producer.domain, {write.load: value}, producer.origin)
-    result = [
-        Statement(producer.domain, {c: v for c, v in producer.stores.items() if c is not write.load}, source.origin)
-    ]
     if not (dies or any(buffer in other.written for other in window[1:])) or not write.is_one_to_one:
         return None
-    was_read = False
+    result, was_read = [_without_store(producer, write.load)], False
     for reader in window[1:]:
         if reads := [read for read in reader.reads(buffer) if not write.is_apart_from(read)]:
             # A sum may move into its one reader, if that needs each of its cells once.
@@ -187,6 +184,12 @@ def _inlined(write: Cells, window: Sequence[Statement], dies: bool, may_inline: 
         if any(later.covering_point(write) is not None for later in reader.writes):
             return [*result, *window[len(result) :]]
     return result if dies else None
+
+
+def _without_store(statement: Statement, cell: Expr) -> Statement:
+    """A partial sum that is no longer stored can join the rest of its sum."""
+    rest = Statement(statement.domain, {c: v for c, v in statement.stores.items() if c is not cell}, statement.origin)
+    return Statement.of(rest.domain, gather_sums(rest.body), rest.origin) if len(rest.sums) > 1 else rest
 
 
 def _with_value(reader: Statement, write: Cells, source: Statement) -> Statement:

@@ -27,9 +27,10 @@ from vyre_dialect.passes.promote.expressions import (
 )
 from vyre_dialect.passes.promote.fusion import fuse
 from vyre_dialect.passes.promote.statements import Statement
+from vyre_dialect.passes.promote.steps import skipped_when_empty
 from vyre_dialect.passes.promote.sums import accumulate, gather_sums
 from vyre_dialect.passes.promote.values import DIVISIONS, Values
-from vyre_dialect.passes.symbolic.domains import Axis, Domain, without_remainders
+from vyre_dialect.passes.symbolic.domains import Axis, Domain, is_natural, without_remainders
 from vyre_dialect.passes.symbolic.indices import LAUNCH_ARGUMENTS, Indices
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 
@@ -257,12 +258,15 @@ class _Lifter:
         axis, starts = Axis.of((stop - start).ceildiv(step)), [values[value] for value in op.iter_args]
         if axis.extent.high <= 0:
             totals = starts
-        elif axis.extent == 1:
+        elif axis.extent == 1 or (not starts and is_natural(step - stop + start)):
             values[counter] = number(start, counter.type)
             for argument, first in zip(carried, starts, strict=True):
                 values[argument] = first
             statements, nexts = self._loop_body(op.body.block, body)
-            self._append(map(as_single_turn, statements), body)
+            for statement in map(as_single_turn, statements):
+                # A peeled remainder adds up as many terms as there is room for a turn, so it needs no guard.
+                is_safe = axis.extent == 1 or stop - start - 1 in skipped_when_empty(statement).domain.guards
+                self._append([statement], body, () if is_safe else (stop - start - 1,))
             once = Domain((), body.sum_guards)
             totals = [accumulate(new, old, old, once) or new for new, old in zip(nexts, starts, strict=True)]
         else:

@@ -7,6 +7,7 @@ from xdsl.ir import Operation
 
 from vyre_dialect.ir.diagnostics import location_of, remark
 
+FALLBACK = "vyre.fallback"  # on a promoted nest that is kept for sizes that fail the host's test
 FUSED = "fused into the nest that it feeds or follows"
 
 

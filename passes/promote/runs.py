@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import memref
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
@@ -12,7 +13,7 @@ from vyre_dialect.passes.promote.emit import Emitter, holds
 from vyre_dialect.passes.promote.expressions import Refusal
 from vyre_dialect.passes.promote.fusion import fuse
 from vyre_dialect.passes.promote.lift import access_counts, lift, local_buffers
-from vyre_dialect.passes.promote.notes import FUSED, Note, refused
+from vyre_dialect.passes.promote.notes import FALLBACK, FUSED, Note, refused
 from vyre_dialect.passes.promote.statements import Statement
 from vyre_dialect.passes.promote.steps import NO_SUM, Step, conditions_for, plan_steps, skipped_when_empty
 from vyre_dialect.passes.promote.zero_points import without_zero_points
@@ -97,9 +98,11 @@ class Run:
         conditions = [*self._conditions, *(room for size, limit in sizes for room in (size, limit - size))]
         is_safe = holds(builder, list(dict.fromkeys(conditions)))
         builder.branch(is_safe, lambda: Emitter(builder).emit(steps), lambda: builder.move(ops))
-        if is_safe is True:
-            for op in reversed(ops):
+        for op in reversed(ops):
+            if is_safe is True:
                 self._function.rewriter.erase(op)
+            elif op.regions and is_safe is not False:
+                op.attributes[FALLBACK] = UnitAttr()
         builder.move(releases)
 
 

@@ -15,6 +15,7 @@ from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.ir.diagnostics import remark
 from vyre_dialect.isa.targets import DEFAULT_ARCH, MAX_GRID, WARP_SIZE, Capabilities, capabilities
 from vyre_dialect.passes.promote.buffers import Buffers
+from vyre_dialect.passes.promote.notes import FALLBACK
 from vyre_dialect.passes.schedule.independence import ParallelLoop, may_write, parallel_loops, touches_memory
 from vyre_dialect.passes.schedule.readback import sink_loads
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
@@ -62,6 +63,15 @@ def _blocks(op: Operation) -> list[Block]:
     return [block for region in op.regions for block in region.blocks]
 
 
+def _remark(nest: Operation, text: str) -> None:
+    """A promoted nest has its remark already."""
+    op: Operation | None = nest
+    while op is not None and FALLBACK not in op.attributes:
+        op = op.parent_op()
+    if op is None:
+        remark(nest, text)
+
+
 class _Mapper:
     def __init__(self, function: func.FuncOp, target: Capabilities) -> None:
         self.function, self.target = function, target
@@ -97,7 +107,7 @@ class _Mapper:
         if loops := parallel_loops(nest, self.indices, self.buffers):
             return self._spread(nest, loops)
         if not isinstance(nest, scf.IfOp):
-            remark(nest, "stays on the host, and launches the nests in it: its turns may depend on each other")
+            _remark(nest, "stays on the host, and launches the nests in it: its turns may depend on each other")
         self._keep_on_host(nest)
 
     def _has_wide_nest(self, op: Operation) -> bool:
@@ -146,7 +156,7 @@ class _Mapper:
             return
         for op in moved:
             if any(isinstance(each, scf.ForOp | scf.WhileOp) for each in op.walk()):
-                remark(op, "runs on one thread: its turns may depend on each other; use scf.parallel if they do not")
+                _remark(op, "runs on one thread: its turns may depend on each other; use scf.parallel if they do not")
         inside, anchor = {each for op in moved for each in op.walk()}, moved[-1].next_op
         assert anchor is not None
         builder = Builder(anchor, self.indices)

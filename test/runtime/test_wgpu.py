@@ -26,7 +26,7 @@ def has_wgsl_types(case) -> bool:
     return types <= {"f32", "f16", "i32", "index"} and "tf32" not in case.header.get("options", "")
 
 
-@pytest.mark.parametrize("case", filter(has_wgsl_types, cases()), ids=str)
+@pytest.mark.parametrize("case", [case for case in cases() if has_wgsl_types(case)], ids=str)
 def test_cases(case):
     case.check_values(arch="wgpu")
 

@@ -57,6 +57,8 @@ _SOURCES = {
 # Steps of the transform dialect; `!op` stands for `!transform.any_op`, and `~` for `transform.structured.`.
 _TILE = "%tile, %loops:3 = ~tile_using_for %product tile_sizes [8, 8, 4] : (!op) -> (!op, !op, !op, !op)"
 _FORALL = "%tile, %loop = ~tile_using_forall %product tile_sizes [8, 8] : (!op) -> (!op, !op)"
+_SHARES = "%tile, %loop = ~tile_using_forall %product num_threads [3, 2] : (!op) -> (!op, !op)"
+_ROWS = "%tile, %loops:2 = ~tile_using_for %product tile_sizes [8, 8, 0] : (!op) -> (!op, !op, !op)"
 _VECTORIZE = "%new = ~vectorize_children_and_apply_patterns %function : (!op) -> !op"
 _MASKED = "~vectorize %tile vector_sizes [8, 8, 4] : !op"
 _HOIST = "%hoisted = ~hoist_redundant_vector_transfers %new : (!op) -> !op"
@@ -130,6 +132,12 @@ _RECIPES: dict[str, tuple[str, list[str], str]] = {
     "vector_loops": ("memref", [_TILE, _VECTORIZE], "--convert-vector-to-scf --canonicalize"),
     "while_loops": ("memref", [], "--convert-linalg-to-loops --scf-for-to-while"),
     "peeled": ("tensor_ragged", [_TILE], "--scf-for-loop-peeling --canonicalize"),
+    "peeled_dynamic": ("memref_dynamic", [_TILE], "--convert-linalg-to-loops --scf-for-loop-peeling --cse"),
+    "shares": ("memref_dynamic", [_SHARES], "--lower-affine --canonicalize"),
+    "outlined_layer": ("layer", [], f"{_BUFFERIZE} {_TO_GPU} --gpu-kernel-outlining"),
+    "promoted_rows": ("memref_dynamic", [_ROWS, _PROMOTE], ""),
+    "coalesced_flat": ("memref", [], f"{_AFFINE} --affine-loop-coalescing --lower-affine --flatten-memref"),
+    "long_outer_products": ("memref", [_FORALL, _VECTORIZE, _OUTER], "--canonicalize --expand-strided-metadata"),
     "vector_fmas": ("memref", [_TILE, _VECTORIZE, _FMA], "--canonicalize"),
 }  # fmt: skip
 

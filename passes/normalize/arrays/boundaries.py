@@ -16,6 +16,7 @@ from vyre_dialect.passes.normalize.windows import (
     contiguous,
     memref_of,
     same_place,
+    standing_for,
     volume,
 )
 from vyre_dialect.passes.symbolic.indices import Field, View
@@ -32,7 +33,7 @@ def _to_buffer(storage: Storage, op: Operation) -> Sequence[SSAValue]:
     view = array.home.view if array.home and array.home.lease < 0 else None
     if view is None or is_written(view.root) or is_written(buffer) or not _suits(view, memref_type(buffer)):
         view = storage.copied(array).view
-    return [memref_of(storage.builder, view)]
+    return [standing_for(storage.builder, view, buffer)]
 
 
 def _suits(view: View, type: MemRefType) -> bool:

@@ -40,7 +40,9 @@ class Alignment:
             multiples[symbol] = next(
                 n for n in trials if Alignment({**multiples, symbol: n}, units)._widths(problem) == best
             )
-        return Alignment(multiples if units or max(multiples.values(), default=1) > 1 else {}, units)
+        wanted = Alignment(multiples if units or max(multiples.values(), default=1) > 1 else {}, units)
+        # The remainder of a tiled loop has no cells at all where sizes are aligned.
+        return wanted if wanted.applied(problem).multiplies else Alignment({}, ())
 
     def applied(self, problem: Problem) -> Problem:
         assumed = {symbol: minimum(Poly.of(symbol) // n, _LARGEST // n) * n for symbol, n in self.multiples.items()}

@@ -173,3 +173,61 @@ func.func @main(%X: memref<7xf32>, %Q: memref<7xi8>, %Y: memref<4x7xf32>) {
   }
   return
 }
+// -----
+// name: divisions_spelled_in_selects
+// args: Y:i32:6x20
+// numpy: x = np.arange(20) - 9; Y[:] = [-(-x // 4), x // 4, x % 4, -(-x // 4), x // 4, -(-(x + 9) // 4)]
+func.func @main(%Y: memref<6x20xi32>) {
+  %minus = arith.constant -1 : index
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %c9 = arith.constant 9 : index
+  %false = arith.constant false
+  affine.for %i = 0 to 20 {
+    %x = arith.subi %i, %c9 : index
+    %is_low = arith.cmpi sle, %x, %c0 : index
+    %negated = arith.subi %c0, %x : index
+    %less = arith.addi %x, %minus : index
+    %size = arith.select %is_low, %negated, %less : index
+    %q = arith.divsi %size, %c4 : index
+    %down = arith.subi %c0, %q : index
+    %up = arith.addi %q, %c1 : index
+    %ceiling = arith.select %is_low, %down, %up : index
+
+    %is_negative = arith.cmpi slt, %x, %c0 : index
+    %flipped = arith.subi %minus, %x : index
+    %natural = arith.select %is_negative, %flipped, %x : index
+    %p = arith.divsi %natural, %c4 : index
+    %back = arith.subi %minus, %p : index
+    %floor = arith.select %is_negative, %back, %p : index
+
+    %r = arith.remsi %x, %c4 : index
+    %is_below = arith.cmpi slt, %r, %c0 : index
+    %lifted = arith.addi %r, %c4 : index
+    %modulo = arith.select %is_below, %lifted, %r : index
+
+    %t = arith.divsi %x, %c4 : index
+    %whole = arith.muli %t, %c4 : index
+    %is_inexact = arith.cmpi ne, %x, %whole : index
+    %is_natural = arith.cmpi eq, %is_negative, %false : i1
+    %goes_up = arith.andi %is_inexact, %is_natural : i1
+    %next = arith.addi %t, %c1 : index
+    %raised = arith.select %goes_up, %next, %t : index
+    %goes_down = arith.andi %is_inexact, %is_negative : i1
+    %before = arith.addi %t, %minus : index
+    %lowered = arith.select %goes_down, %before, %t : index
+
+    %is_zero = arith.cmpi eq, %i, %c0 : index
+    %last = arith.subi %i, %c1 : index
+    %u = arith.divui %last, %c4 : index
+    %count = arith.addi %u, %c1 : index
+    %unsigned = arith.select %is_zero, %c0, %count : index
+
+    %all = vector.from_elements %ceiling, %floor, %modulo, %raised, %lowered, %unsigned : vector<6xindex>
+    %narrow = arith.index_cast %all : vector<6xindex> to vector<6xi32>
+    vector.transfer_write %narrow, %Y[%c0, %i] {in_bounds = [true], permutation_map = affine_map<(row, i) -> (row)>}
+        : vector<6xi32>, memref<6x20xi32>
+  }
+  return
+}

@@ -440,3 +440,30 @@ func.func @main(%A: memref<54xf32>, %B: memref<42xf32>, %C: memref<63xf32>) {
   }
   return
 }
+
+// -----
+
+// Only the columns that whole tiles leave over; there are none where sizes are aligned.
+// name: remainder_alone
+// args: A:f16:20x24 B:f16:24x19 C:f32:20x19
+// numpy: C[:, 16:] += A @ B[:, 16:]
+// expect: mma
+// contracts: m(20) n(?) k(24) f16 f16
+func.func @main(%A: memref<20x24xf16>, %B: memref<24x?xf16>, %C: memref<20x?xf32>) {
+  %c1 = arith.constant 1 : index
+  %n = memref.dim %B, %c1 : memref<24x?xf16>
+  affine.for %i = 0 to 20 {
+    affine.for %j = affine_map<()[n] -> (n - n mod 4)>()[%n] to %n {
+      affine.for %k = 0 to 24 {
+        %a = affine.load %A[%i, %k] : memref<20x24xf16>
+        %b = affine.load %B[%k, %j] : memref<24x?xf16>
+        %c = affine.load %C[%i, %j] : memref<20x?xf32>
+        %x = arith.extf %a : f16 to f32
+        %y = arith.extf %b : f16 to f32
+        %d = math.fma %x, %y, %c : f32
+        affine.store %d, %C[%i, %j] : memref<20x?xf32>
+      }
+    }
+  }
+  return
+}

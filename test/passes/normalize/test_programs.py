@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.normal_form import check_normal_form, programs
+from support.normal_form import check_normal_form, normalized, programs
 
 ON_THE_HOST = programs("loops", "memrefs", "tensors", "vectors")
 
@@ -15,3 +15,8 @@ def test_normal_form(case):
 @pytest.mark.parametrize("case", ON_THE_HOST + programs("kernels"), ids=str)
 def test_compiled(case):
     case.check()
+
+
+def test_spelled_out_divisions_become_divisions_again():
+    (case,) = (case for case in ON_THE_HOST if case.name == "divisions_spelled_in_selects")
+    assert not any(op.name == "arith.cmpi" for op in normalized(case.text).walk())

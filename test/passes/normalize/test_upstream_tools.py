@@ -15,7 +15,9 @@ pytestmark = needs_mlir_opt
 
 @pytest.mark.parametrize("spelling", spellings(), ids=str)
 def test_spelling(spelling):
-    spelling.case().check()
+    program = spelling.case().check()
+    assert len(program.schedules) == 1
+    assert not any("around the products" in remark for remark in program.remarks)
 
 
 def _operand_shapes(subscripts: str) -> list[list[int]]:
