@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.sync_ops import MbarrierArriveOp, MbarrierInitOp, MbarrierOp, MbarrierWaitOp, NamedBarrierOp
-from vyre_dialect.ir.tma_ops import TmaLoadOp, TmaStoreOp, TmaWaitOp
+from vyre_dialect.ir.tma_ops import TmaLoadOp, TmaPrefetchOp, TmaStoreOp, TmaWaitOp
 from vyre_dialect.isa.targets import NAMED_BARRIERS, WARP_SIZE
 from vyre_dialect.passes.lower import integers
 from vyre_dialect.passes.lower.buffers import Address
@@ -120,6 +120,11 @@ def _tma_store(lowering: Lowering, op: TmaStoreOp) -> None:
     lowering.emit.effect(opcode, *box, stage.base, syntax=f"{box_syntax}, {stage.syntax}")
 
 
+def _tma_prefetch(lowering: Lowering, op: TmaPrefetchOp) -> None:
+    box, syntax = _box(lowering, op.map, op.coordinates)
+    lowering.emit.effect(f"cp.async.bulk.prefetch.tensor.{len(op.coordinates)}d.L2.global", *box, syntax=syntax)
+
+
 def _tma_wait(lowering: Lowering, op: TmaWaitOp) -> None:
     lowering.emit.effect(f"cp.async.bulk.wait_group{'.read' if op.read else ''}", op.pending.value.data)
 
@@ -142,6 +147,7 @@ RULES: dict[str, Rule] = {
     "vyre.cluster_rank": no_code,
     "vyre.tma_load": _tma_load,
     "vyre.tma_store": _tma_store,
+    "vyre.tma_prefetch": _tma_prefetch,
     "vyre.tma_commit": _always(("cp.async.bulk.commit_group",)),
     "vyre.tma_wait": _tma_wait,
 }

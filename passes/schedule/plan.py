@@ -1,5 +1,6 @@
 """The pass that gives every contraction a schedule."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from itertools import islice
@@ -19,8 +20,10 @@ from vyre_dialect.isa.targets import DEFAULT_ARCH, capabilities
 from vyre_dialect.passes.schedule.contraction.alignment import Alignment
 from vyre_dialect.passes.schedule.contraction.body import Axis
 from vyre_dialect.passes.schedule.contraction.problem import Problem
+from vyre_dialect.passes.schedule.kernels.grid import Grid
 from vyre_dialect.passes.schedule.kernels.warpgroup import tensor_map_limits
 from vyre_dialect.passes.schedule.planner.designs import Design, designs
+from vyre_dialect.passes.schedule.planner.ladder import Rung, rungs_below
 from vyre_dialect.passes.schedule.planner.route import Request
 from vyre_dialect.passes.schedule.schedule import OptionValue, Path, Refusal, Wishes
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
@@ -52,6 +55,7 @@ class PlanOptions(ModulePass):
     cluster: int | None = None
     flush: int | None = None
     repack: bool | None = None
+    adapt: bool | None = None
 
     def request(self) -> Request:
         target = capabilities(self.arch, self.device_name)
@@ -65,8 +69,8 @@ class PlanOptions(ModulePass):
 class Plan(PlanOptions):
     """Sends each `vyre.contract` through the gate and writes a schedule on it, with a remark that gives both.
 
-    Schedule options override the planner's choices. Where sizes are known only at launch, the contraction is doubled
-    under an `scf.if`: one for aligned sizes, which the options apply to, and one for any.
+    Schedule options override the planner's choices. Where sizes are known only at launch, the contraction is repeated
+    under `scf.if`s: for aligned sizes, which the options apply to; for any; and with `adapt`, for small ones.
     """
 
     name = "vyre-plan"
@@ -93,19 +97,25 @@ class Plan(PlanOptions):
         if op.schedule:  # planned before, or by hand
             request = replace(request, wishes=Wishes.from_attribute(op.schedule))
         alignment = Alignment.wanted_by(problem)
-        design = best_design(alignment.applied(problem), request)
+        aligned = alignment.applied(problem)
+        design = best_design(aligned, request)
         decision = design.product.decision
         if self.require_mma and decision.reason:
             raise error_at(op, f"require-mma is set, but this product gets no MMA: {decision.reason}")
-        remark(op, _description(problem, design))
+        rungs = rungs_below(design, aligned, request)
+        schedule = replace(design.schedule, adapt=bool(rungs))
+        remark(op, _description(problem, replace(design, schedule=schedule), rungs))
         op.schedule = design.schedule.to_attribute()
-        conditions = alignment.conditions(b)
-        if design.schedule.path is Path.WGMMA:
-            limits = tensor_map_limits(design.product, design.schedule)
-            conditions += [b.all_of(b.less(0, value), b.less(value, most + 1)) for value, most in limits]
-        if (is_aligned := b.all_of(*conditions)) is not True:
-            _double(b, op, is_aligned, best_design(problem, _for_any_size(request, design)))
-        return design.schedule.to_attribute()
+        limits = [limit for each in (design, *(rung.design for rung in rungs)) for limit in _limits(b, each)]
+        is_aligned = b.all_of(*alignment.conditions(b), *limits)
+        if rungs or is_aligned is not True:
+            b.branch(
+                is_aligned,
+                lambda: _emit_ladder(b, op, design, rungs),
+                lambda: b.emit(_scheduled(op, best_design(problem, _for_any_size(request, design)))),
+            )
+            Rewriter.erase_op(op)
+        return schedule.to_attribute()
 
 
 def best_design(problem: Problem, request: Request) -> Design:
@@ -120,15 +130,33 @@ def _for_any_size(request: Request, aligned: Design) -> Request:
     return replace(request, wishes=Wishes(path=path))
 
 
-def _double(b: Builder, op: ContractOp, is_aligned: Condition, general: Design) -> None:
-    first, second = op.clone(), op.clone()
-    first.attributes[ALIGNED] = UnitAttr()
-    second.schedule = general.schedule.to_attribute()
-    b.branch(is_aligned, lambda: b.emit(first), lambda: b.emit(second))
-    Rewriter.erase_op(op)
+def _limits(b: Builder, design: Design) -> list[Condition]:
+    """What must hold for the design's tensor maps to exist."""
+    limits = tensor_map_limits(design.product, design.schedule) if design.schedule.path is Path.WGMMA else []
+    return [b.all_of(b.less(0, value), b.less(value, most + 1)) for value, most in limits]
 
 
-def _description(problem: Problem, design: Design) -> str:
+def _scheduled(op: ContractOp, design: Design, is_aligned: bool = False) -> ContractOp:
+    copy = op.clone()
+    copy.schedule = design.schedule.to_attribute()
+    copy.attributes.update({ALIGNED: UnitAttr()} if is_aligned else {})
+    return copy
+
+
+def _emit_ladder(b: Builder, op: ContractOp, top: Design, rungs: Sequence[Rung]) -> None:
+    """The lowest rung that the sizes allow runs."""
+    if not rungs:
+        b.emit(_scheduled(op, top, is_aligned=True))
+        return
+    *higher, lowest = rungs
+    b.branch(
+        b.less(Grid(lowest.design.product.problem, lowest.design.schedule).tiles, lowest.most_blocks + 1),
+        lambda: _emit_ladder(b, op, lowest.design, ()),
+        lambda: _emit_ladder(b, op, top, higher),
+    )
+
+
+def _description(problem: Problem, design: Design, rungs: Sequence[Rung]) -> str:
     sizes = [problem.extent(axis).constant for axis in (Axis.BATCH, Axis.M, Axis.N, Axis.K)]
     size = "x".join("?" if size is None else str(size) for size in sizes[sizes[0] == 1 :])
     decision = design.product.decision
@@ -137,7 +165,9 @@ def _description(problem: Problem, design: Design) -> str:
     else:
         form = decision.form.with_n(design.schedule.tile[1]) if design.schedule.path is Path.WGMMA else None
         instruction = (form or decision.form).label
-    return "; ".join([f"{size} product promoted to {instruction} with {design.schedule}", *design.notes])
+    smaller = " or ".join(rung.design.schedule.shown("tile", "split_k") for rung in rungs)
+    notes = [*design.notes, f"small sizes get {smaller}"] if rungs else design.notes
+    return "; ".join([f"{size} product promoted to {instruction} with {design.schedule}", *notes])
 
 
 def candidate_schedules(module: ModuleOp, arch: str, **options: Any) -> list[dict[str, OptionValue]]:
@@ -152,8 +182,10 @@ def candidate_schedules(module: ModuleOp, arch: str, **options: Any) -> list[dic
         problems, key=lambda each: prod(each.extent(axis).high for axis in (Axis.BATCH, Axis.M, Axis.N, Axis.K))
     )
     problem = Alignment.wanted_by(problem).applied(problem)
-    best = best_design(problem, request).schedule
-    schedules = [design.schedule for design in islice(designs(problem, request), _CANDIDATES)]
+    top = best_design(problem, request)
+    best, rungs = top.schedule, rungs_below(top, problem, request)
+    ranked = [*(rung.design for rung in rungs), *islice(designs(problem, request), _CANDIDATES)]
+    schedules = [replace(best, adapt=bool(rungs)), *(design.schedule for design in ranked)]
     # The model has no opinion on these, so each gets a turn.
     for name, value in (("cluster", 2), ("repack", not best.repack), ("stages", max(2, best.stages - 1)), ("group", 4)):
         if getattr(request.wishes, name) is None:

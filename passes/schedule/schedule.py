@@ -56,6 +56,7 @@ class Schedule:
     cluster: int
     flush: int
     repack: bool
+    adapt: bool
 
     @property
     def threads(self) -> int:
@@ -75,10 +76,13 @@ class Schedule:
         return DictionaryAttr({name: _attribute(value) for name, value in self.options().items()})
 
     def __str__(self) -> str:
+        return self.shown(*self.options())
+
+    def shown(self, *names: str) -> str:
         """As pipeline options, without those that are switched off."""
-        off = {"split_k": 1, "cluster": 1, "flush": 0, "repack": False}
-        shown = {name: value for name, value in self.options().items() if off.get(name) != value}
-        return " ".join(spelled(name, value) for name, value in shown.items())
+        off = {"split_k": 1, "cluster": 1, "flush": 0, "repack": False, "adapt": False}
+        values = self.options()
+        return " ".join(spelled(name, values[name]) for name in names if off.get(name) != values[name])
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,7 @@ class Wishes:
     cluster: int | None = None
     flush: int | None = None
     repack: bool | None = None
+    adapt: bool | None = None
 
     @staticmethod
     def of(options: Mapping[str, object]) -> "Wishes":
@@ -140,7 +145,7 @@ def _checked(name: str, value: object) -> Any:
         if len(sizes) in lengths and all(type(size) is int and 0 < size <= most for size in sizes):
             return sizes
         wanted = f"{shape}, each from 1 to {most}"
-    elif name == "repack":
+    elif name in ("repack", "adapt"):
         if isinstance(value, bool):
             return value
         wanted = "true or false"

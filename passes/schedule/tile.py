@@ -57,7 +57,7 @@ def _build(b: Builder, problem: Problem, request: Request) -> None:
     product, schedule = design.product, design.schedule
     workspaces = [user.workspace for user in (*design.route.repacked, design.parts) if user]
     for workspace in workspaces:
-        b.emit(workspace.allocation)
+        workspace.allocate(b)
     for repacked in design.route.repacked:
         repacked.build(b)
     if schedule.path is Path.WGMMA:

@@ -80,6 +80,14 @@ func.func @main(%m: memref<64x65xf16>) {
 
 // -----
 
+// CHECK: error: {{.*}}the map takes 2 coordinates, not 3
+func.func @main(%map: !vyre.tensor_map<memref<64x64xf16>>, %i: index) {
+  vyre.tma_prefetch %map[%i, %i, %i] : !vyre.tensor_map<memref<64x64xf16>>
+  return
+}
+
+// -----
+
 // CHECK: error: {{.*}}the map takes 2 coordinates, not 1
 func.func @main(%map: !vyre.tensor_map<memref<64x64xf16>>, %s: memref<64x64xf16, 3>, %i: index) {
   vyre.tma_store %s[%i, %i] to %map[%i] : memref<64x64xf16, 3>, !vyre.tensor_map<memref<64x64xf16>>

@@ -110,6 +110,8 @@ func.func @hopper(%M: memref<?x64xf16>, %ring: !Ring, %bars: memref<4xi64, 3>, %
   // CHECK: vyre.proxy_fence
   vyre.tma_store %ring[%i, %i, %i] to %map[%rank, %i] : !Ring, !Map
   // CHECK: vyre.tma_store %ring[%i, %i, %i] to %map[%rank, %i]
+  vyre.tma_prefetch %map[%rank, %i] : !Map
+  // CHECK: vyre.tma_prefetch %map[%rank, %i]
   vyre.tma_commit
   // CHECK: vyre.tma_commit
   vyre.tma_wait 0 read

@@ -6,7 +6,11 @@ from support.cases import Case
 
 
 def product(m, n, k, a="f16", b=None, *, sum=None, out=None, layout="nn", dynamic=False, add=True) -> Case:
-    """`layout` has a letter for A, B and optionally C: n as is, t transposed. `u8` and `u4` are unsigned."""
+    """`layout` has a letter for A, B and optionally C: n as is, t transposed. `u8` and `u4` are unsigned.
+
+    `dynamic` names the loops, of `i`, `j` and `k`, whose size is `?`; True is all.
+    """
+    dynamic = "ijk" if dynamic is True else dynamic or ""
     b = b or a
     sum = sum or ("i32" if a[0] in "iu" else "f64" if a == "f64" else "f32")
     out = out or sum
@@ -16,7 +20,8 @@ def product(m, n, k, a="f16", b=None, *, sum=None, out=None, layout="nn", dynami
     }
     elements, sizes = {"A": a, "B": b, "C": out}, {"i": m, "j": n, "k": k}
     shapes = {name: "x".join(str(sizes[axis]) for axis in pair) for name, pair in axes.items()}
-    types = {name: f"memref<{'?x?' if dynamic else shapes[name]}x{_signless(elements[name])}>" for name in axes}
+    declared = {name: "x".join("?" if axis in dynamic else str(sizes[axis]) for axis in axes[name]) for name in axes}
+    types = {name: f"memref<{declared[name]}x{_signless(elements[name])}>" for name in axes}
     cells = {name: f"%{name}[%{pair[0]}, %{pair[1]}] : {types[name]}" for name, pair in axes.items()}
     views = {
         name: name + (".T" if axes[name] != pair else "") for name, pair in zip("ABC", ("ik", "kj", "ij"), strict=True)
@@ -24,7 +29,7 @@ def product(m, n, k, a="f16", b=None, *, sum=None, out=None, layout="nn", dynami
 
     def extent(axis, name):
         known = f"arith.constant {sizes[axis]} : index"
-        return f"memref.dim %{name}, %c{axes[name].index(axis)} : {types[name]}" if dynamic else known
+        return f"memref.dim %{name}, %c{axes[name].index(axis)} : {types[name]}" if axis in dynamic else known
 
     is_float = sum[0] != "i"
     start = f"%old = memref.load {cells['C']}\n      {_cast('start', 'old', out, sum)}"

@@ -29,6 +29,7 @@ OPTIONS = {
     "cluster": [2],
     "flush": [0, 64, 256],
     "repack": [True],
+    "adapt": [True],
     "path": ["mma", "cooperative"],
 }
 
@@ -50,7 +51,7 @@ def check(seed):
         sum="f32" if is_float and a != "f64" else None,
         out=rng.choice([None, None, "f16" if is_float else "i8"]),
         layout=rng.choice(["nt", "nt", "nn", "tn", "tt"]) + rng.choice("nnnt"),
-        dynamic=rng.random() < 0.15,
+        dynamic=rng.choice(["ijk", "i", "j", "ik"]) if rng.random() < 0.25 else "",
         add=rng.random() < 0.5,
     )
     options = {name: rng.choice(values) for name, values in OPTIONS.items() if rng.random() < 0.15}

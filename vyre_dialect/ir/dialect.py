@@ -50,6 +50,7 @@ Vyre = Dialect(
         tma_ops.TensorMapOp,
         tma_ops.TmaLoadOp,
         tma_ops.TmaStoreOp,
+        tma_ops.TmaPrefetchOp,
         tma_ops.TmaCommitOp,
         tma_ops.TmaWaitOp,
         warpgroup_ops.DescriptorOp,

@@ -83,13 +83,18 @@ class TensorMapOp(KernelOp):
             )
 
 
+def _require_coordinates(op: KernelOp, map: SSAValue, coordinates: Sequence[SSAValue]) -> None:
+    rank = type_as(map, TensorMapType).box.get_num_dims()
+    op.require(len(coordinates) == rank, f"the map takes {rank} coordinates, not {len(coordinates)}; give one each")
+
+
 def _require_transfer(
     op: KernelOp, map: SSAValue, coordinates: Sequence[SSAValue], stage: SSAValue, indices: Sequence[SSAValue]
 ) -> None:
     op.require_subscripts(stage, indices, shared=True)
     box, type = type_as(map, TensorMapType).box, memref_type(stage)
-    rank, box_tile, tile = box.get_num_dims(), tile_layout(box), tile_layout(type)
-    op.require(len(coordinates) == rank, f"the map takes {rank} coordinates, not {len(coordinates)}; give one each")
+    box_tile, tile = tile_layout(box), tile_layout(type)
+    _require_coordinates(op, map, coordinates)
     op.require(
         (box.element_type, box_tile.arrangement, box_tile.pitch, box_tile.chunk_bytes)
         == (type.element_type, tile.arrangement, tile.pitch, tile.chunk_bytes),
@@ -160,6 +165,25 @@ class TmaStoreOp(KernelOp):
 
     def verify_(self) -> None:
         _require_transfer(self, self.map, self.coordinates, self.stage, self.indices)
+
+
+@irdl_op_definition
+class TmaPrefetchOp(KernelOp):
+    """Asks for the box at the coordinates to be brought into L2. It is a hint, and nothing waits for it.
+
+    ```mlir
+    vyre.tma_prefetch %map[%i, %j] : !vyre.tensor_map<memref<64x64xf16>>
+    ```
+    """
+
+    name = "vyre.tma_prefetch"
+    FEATURE: ClassVar = TMA
+    map = operand_def(TensorMapType)
+    coordinates = var_operand_def(IndexType)
+    assembly_format = "$map `[` $coordinates `]` attr-dict `:` type($map)"
+
+    def verify_(self) -> None:
+        _require_coordinates(self, self.map, self.coordinates)
 
 
 @irdl_op_definition

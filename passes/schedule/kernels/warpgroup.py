@@ -38,7 +38,14 @@ from vyre_dialect.passes.schedule.kernels.ring import Slot, Values
 from vyre_dialect.passes.schedule.kernels.stage import Stage, ring_bytes, shared_bytes
 from vyre_dialect.passes.schedule.kernels.tma import Mapped
 from vyre_dialect.passes.schedule.kernels.values import zero
-from vyre_dialect.passes.schedule.kernels.warpgroup_epilogue import BAND, BandWriter, mapped_output, patch_type
+from vyre_dialect.passes.schedule.kernels.warpgroup_epilogue import (
+    BAND,
+    BandWriter,
+    Prefetcher,
+    mapped_addends,
+    mapped_output,
+    patch_type,
+)
 from vyre_dialect.passes.schedule.schedule import Schedule
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.poly import Poly, minimum
@@ -63,6 +70,7 @@ def tensor_map_limits(product: Product, schedule: Schedule) -> list[tuple[Poly, 
     maps = [
         *(mapped_input(feed, product.form) for feed in product.feeds),
         mapped_output(product.problem.result, schedule.tile[1]),
+        *mapped_addends(product.problem.result),
     ]
     return [limit for mapped in maps if isinstance(mapped, Mapped) for limit in mapped.limits()]
 
@@ -89,6 +97,7 @@ def build(b: Builder, product: Product, schedule: Schedule, sm_count: int) -> gp
     inputs = [_Input.encode(b, stage, product.form) for stage in stages]
     output = mapped_output(result, schedule.tile[1])
     encoded_output = output and (output, output.encode(b, BAND, tile_layout(patch).row_bytes))
+    prefetchers = [Prefetcher.encode(b, mapped, schedule) for mapped in mapped_addends(result)]
     walkers = minimum(grid.tiles, max(1, sm_count // cluster))
     with b.launch([walkers * cluster], [schedule.threads + WARPGROUP_SIZE]) as kernel:
         thread = kernel.thread[0]
@@ -101,7 +110,7 @@ def build(b: Builder, product: Product, schedule: Schedule, sm_count: int) -> gp
         b.branch(
             b.less(thread // WARPGROUP_SIZE, schedule.threads // WARPGROUP_SIZE),
             partial(block.consume, writer),
-            block.produce,
+            partial(block.produce, prefetchers),
         )
         if cluster > 1:
             b.emit(ClusterBarrierOp())  # the other block may still signal this one's barriers
@@ -177,10 +186,10 @@ class _Block:
             b.emit(MbarrierInitOp(self.empty, [b.index(slot)], schedule.threads // WARP_SIZE * schedule.cluster))
         b.emit(MbarrierInitFenceOp())
 
-    def produce(self) -> None:
+    def produce(self, prefetchers: Sequence[Prefetcher]) -> None:
         if self._moves_registers:
             self.b.emit(SetRegistersOp(_PRODUCER_REGISTERS, increase=False))
-        self.b.branch(self.b.equal(self.thread, self.schedule.threads), self._load_tiles)
+        self.b.branch(self.b.equal(self.thread, self.schedule.threads), partial(self._load_tiles, prefetchers))
 
     def consume(self, writer: BandWriter) -> None:
         b, schedule = self.b, self.schedule
@@ -217,7 +226,7 @@ class _Block:
     def _tile(self, number: Poly) -> Tile:
         return self.grid.tile(number, self.number % self.schedule.cluster)
 
-    def _load_tiles(self) -> None:
+    def _load_tiles(self, prefetchers: Sequence[Prefetcher]) -> None:
         b, schedule = self.b, self.schedule
         size = b.index(sum(tile_layout(source.stage.type).size_bytes for source in self.inputs))
         cursor = _Cursor.first(b, schedule.stages, phase=1)
@@ -229,6 +238,8 @@ class _Block:
                 b.emit(MbarrierArriveOp(self.full, [b.index(cursor.slot.index)], expected_bytes=size))
                 for source, buffer in zip(self.inputs, self.buffers, strict=True):
                     self._load(source, buffer, tile, steps.index, cursor.slot.index)
+                for prefetcher in prefetchers:
+                    prefetcher.fetch(b, tile, steps.index)
                 steps.carried = cursor.next().values
             tiles.carried = list(steps.results)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import gcd
 
+from xdsl.dialects import memref
 from xdsl.dialects.builtin import MemRefType, i1
 from xdsl.ir import Operation, SSAValue
 
@@ -11,7 +12,7 @@ from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.memory_ops import StmatrixOp
 from vyre_dialect.ir.memory_space import SHARED
 from vyre_dialect.ir.sync_ops import ProxyFenceOp, WarpBarrierOp
-from vyre_dialect.ir.tma_ops import TmaCommitOp, TmaStoreOp, TmaWaitOp
+from vyre_dialect.ir.tma_ops import TmaCommitOp, TmaPrefetchOp, TmaStoreOp, TmaWaitOp
 from vyre_dialect.ir.types import ArrangementAttr, tile_layout
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, SWIZZLE_WIDTHS, Arrangement
 from vyre_dialect.isa.targets import TMA_ALIGNMENT, WARP_SIZE
@@ -24,9 +25,10 @@ from vyre_dialect.passes.schedule.kernels.tma import Mapped
 from vyre_dialect.passes.schedule.kernels.values import pack, store
 from vyre_dialect.passes.schedule.schedule import Schedule
 from vyre_dialect.passes.symbolic.builder import Builder
-from vyre_dialect.passes.symbolic.poly import Index, Poly
+from vyre_dialect.passes.symbolic.poly import Index, Poly, maximum
 
 BAND = 16  # rows of an accumulator that one warp holds
+_MOST_ADDENDS = 2  # that are prefetched; each takes a tensor map, and room in L2
 _PANELS = 2  # a warp fills one while TMA drains the other
 
 
@@ -39,6 +41,32 @@ def mapped_output(result: Result, cols: int) -> Mapped | None:
         return None
     is_whole = result.body.extent(Axis.N).divisor * mapped.bits % (8 * TMA_ALIGNMENT) == 0
     return mapped if is_whole and cols * mapped.bits % (8 * SWIZZLE_WIDTHS[0]) == 0 else None
+
+
+def mapped_addends(result: Result) -> list[Mapped]:
+    """The whole matrices that the result reads, such as the old C or a residual, as TMA would fetch them."""
+    found = (Mapped.of(result.body, op, (Axis.M, Axis.N)) for op in result.phases[0] if isinstance(op, memref.LoadOp))
+    return [mapped for mapped in found if isinstance(mapped, Mapped) and mapped.bits <= 32][:_MOST_ADDENDS]
+
+
+@dataclass(frozen=True)
+class Prefetcher:
+    """Brings a tile of an addend into L2 during the last steps of k, so that the epilogue does not wait for memory."""
+
+    mapped: Mapped
+    tensor_map: SSAValue
+    cols: int
+
+    @staticmethod
+    def encode(b: Builder, mapped: Mapped, schedule: Schedule) -> "Prefetcher":
+        return Prefetcher(mapped, mapped.encode(b, schedule.tile[0], BANK_ROW_BYTES), schedule.tile[1])
+
+    def fetch(self, b: Builder, tile: Tile, step: Poly) -> None:
+        """One panel a step, which leaves most of the bandwidth to the operands."""
+        width = 8 * BANK_ROW_BYTES // self.mapped.bits
+        panel = step - maximum(0, tile.steps - -(-self.cols // width))
+        corner = self.mapped.coordinates(tile.cell({Axis.N: panel * width}))
+        b.branch(b.less(-1, panel), lambda: b.emit(TmaPrefetchOp(operands=[self.tensor_map, b.subscripts(corner)])))
 
 
 def patch_type(product: Product, schedule: Schedule) -> MemRefType:

@@ -7,7 +7,7 @@ from functools import partial
 from math import gcd, prod
 
 from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import AnyFloat, MemRefType, f32
+from xdsl.dialects.builtin import DYNAMIC_INDEX, AnyFloat, MemRefType, f32
 from xdsl.ir import Attribute, Block, SSAValue
 
 from vyre_dialect.ir.fragment_ops import RoundTf32Op
@@ -28,21 +28,30 @@ _THREADS = 256
 
 @dataclass(frozen=True)
 class Workspace:
-    """A temporary with one dimension for each axis. It is not in the IR until the caller emits `allocation`."""
+    """A temporary with one dimension for each axis. It is not in the IR until `allocate` is called."""
 
     allocation: memref.AllocOp
     body: Body  # empty, with an argument for each axis
 
     @staticmethod
-    def of(element: Attribute, extents: dict[Axis, int], indices: Indices, row_multiple: int = 1) -> "Workspace":
+    def of(element: Attribute, extents: dict[Axis, Poly], indices: Indices, row_multiple: int = 1) -> "Workspace":
         *outer, row = extents.values()
-        type = MemRefType(element, [*outer, -(-row // row_multiple) * row_multiple])
+        sizes = [*outer, row.ceildiv(row_multiple) * row_multiple]
+        unknown = [size for size in sizes if size.constant is None]
+        stand_ins = Block(arg_types=[INDEX] * len(unknown)).args
+        for stand_in, size in zip(stand_ins, unknown, strict=True):
+            indices.define(stand_in, size)
+        type = MemRefType(element, [size.constant or DYNAMIC_INDEX for size in sizes])
         block = Block(arg_types=[INDEX] * len(extents))
         groups = {
-            axis: [Dimension(indices.bound(argument, 0, extent - 1), Poly.of(extent))]
+            axis: [Dimension(indices.bound(argument, 0, extent.high - 1), extent)]
             for (axis, extent), argument in zip(extents.items(), block.args, strict=True)
         }
-        return Workspace(memref.AllocOp([], [], type), Body(block, groups, indices))
+        return Workspace(memref.AllocOp(stand_ins, [], type), Body(block, groups, indices))
+
+    def allocate(self, b: Builder) -> None:
+        self.allocation.operands = b.subscripts([b.indices.of(size) for size in self.allocation.dynamic_sizes])
+        b.emit(self.allocation)
 
     @property
     def buffer(self) -> SSAValue:
@@ -60,7 +69,7 @@ class Repacked:
     @staticmethod
     def of(feed: Feed) -> "Repacked":
         operand = feed.operand
-        extents = {axis: operand.body.extent(axis).offset for axis in (Axis.BATCH, operand.axis, Axis.K)}
+        extents = {axis: operand.body.extent(axis) for axis in (Axis.BATCH, operand.axis, Axis.K)}
         workspace = Workspace.of(feed.type, extents, operand.body.indices, 8 * SECTOR_BYTES // feed.bits)
         workspace.body.block.add_op(value := memref.LoadOp.get(workspace.buffer, workspace.body.block.args))
         return Repacked(
@@ -100,7 +109,7 @@ class PartialSums:
 
     @staticmethod
     def of(problem: Problem, element: Attribute, splits: int) -> "PartialSums":
-        extents = {Axis.SPLIT: splits, **{axis: problem.extent(axis).offset for axis in (Axis.BATCH, Axis.M, Axis.N)}}
+        extents = {Axis.SPLIT: Poly.of(splits), **{axis: problem.extent(axis) for axis in (Axis.BATCH, Axis.M, Axis.N)}}
         workspace = Workspace.of(element, extents, problem.result.body.indices, row_multiple=4)
         block = workspace.body.block
         subscripts = block.args

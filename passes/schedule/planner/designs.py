@@ -36,7 +36,7 @@ class Design:
 def designs(problem: Problem, request: Request) -> Iterator[Design]:
     """Raises `Refusal` if there is none."""
     route = choose_route(problem, request)
-    model = Model(route.product, route.path, route.fill, request.target, request.sm_count, request.wishes)
+    model = model_for(route, request)
     refusals: list[Refusal] = []
     shapes = model.ranked()
     for shape in shapes:
@@ -50,6 +50,11 @@ def designs(problem: Problem, request: Request) -> Iterator[Design]:
         raise Refusal(f"{' with '.join(given)} cannot be shared evenly; each warp takes a multiple of {m} by {n} cells")
     if len(refusals) == len(shapes):
         raise refusals[0]
+
+
+def model_for(route: Route, request: Request) -> Model:
+    target, wishes = request.target, request.wishes
+    return Model(route.product, route.path, route.fill, target, request.sm_count, wishes, request.short_side)
 
 
 def _design(route: Route, model: Model, shape: Shape) -> Design:
@@ -102,6 +107,7 @@ def _schedule(route: Route, model: Model, shape: Shape) -> Schedule:
         cluster=(is_wgmma and wishes.cluster) or 1,
         flush=model.flush,
         repack=bool(route.repacked),
+        adapt=False,
     )
 
 

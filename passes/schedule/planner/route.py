@@ -32,6 +32,7 @@ class Request:
     sm_count: int
     tf32: bool
     wishes: Wishes
+    short_side: int | None = None  # plans for a `?` m or n this small
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,6 @@ def choose_route(problem: Problem, request: Request) -> Route:
         raise Refusal(
             "wmma takes a pointer and a stride, so it cannot follow a swizzle; use arrangement=padded or in-order"
         )
-    if not problem.is_static and (wishes.repack or (wishes.split_k or 1) > 1):
-        notes.append("split-k and repack need static sizes, so they are off")
     if wishes.path is Path.COOPERATIVE:
         route = _cooperative(cooperative_product(problem, gate(COOPERATIVE, request.target)), request, notes)
     else:
@@ -174,7 +173,7 @@ def _is_slow_to_stage(feed: Feed) -> bool:
 def _repacking(product: Product, wishes: Wishes, gains: Callable[[Feed], bool]) -> tuple[Product, tuple[Repacked, ...]]:
     """Unasked, only large plain matrices are copied: never a window, and never a widened operand."""
     problem = product.problem
-    if not problem.is_static or wishes.repack is False:
+    if not (problem.is_static if wishes.repack is None else wishes.repack):
         return product, ()
     gaining = {side: feed for side, feed in enumerate(product.feeds[:2]) if gains(feed)}
     shorter = min(problem.extent(Axis.M).offset, problem.extent(Axis.N).offset)

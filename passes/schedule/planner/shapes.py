@@ -10,6 +10,7 @@ from vyre_dialect.ir.abi import storage_bits
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.elements import FP8
 from vyre_dialect.isa.forms import Family
+from vyre_dialect.isa.rates import typical_card
 from vyre_dialect.isa.targets import (
     MAX_ACCESS_BYTES,
     MAX_THREAD_REGISTERS,
@@ -22,7 +23,7 @@ from vyre_dialect.passes.schedule.contraction.body import Axis
 from vyre_dialect.passes.schedule.contraction.problem import Operand
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.kernels.cooperative import LANES
-from vyre_dialect.passes.schedule.schedule import Fill, Path, Wishes
+from vyre_dialect.passes.schedule.schedule import Fill, Path, Schedule, Wishes
 
 _UNKNOWN_SIZE = 4096  # what a `?` is planned as
 _SIDES = (256, 128, 64, 32, 16)
@@ -34,7 +35,7 @@ _FP8_FLUSH = 128  # of k
 
 _L2_BYTES_PER_CYCLE = 32  # for one SM
 _MEMORY_LATENCY = 700
-_LAUNCH_CYCLES = 4000
+LAUNCH_CYCLES = 4000
 _MOST_FILL_REGISTERS = 32
 _SPARE_REGISTERS = 24
 
@@ -44,6 +45,10 @@ class Shape:
     tile: tuple[int, int, int]
     warps: tuple[int, int]
     split_k: int
+
+    @staticmethod
+    def of(schedule: Schedule) -> "Shape":
+        return Shape(schedule.tile, schedule.warps, schedule.split_k)
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,7 @@ class Model:
     target: Capabilities
     sm_count: int
     wishes: Wishes
+    short_side: int | None  # what to plan a `?` m as, or else a `?` n
 
     def ranked(self) -> list[Shape]:
         """Every shape that the wishes allow, best first."""
@@ -65,12 +71,14 @@ class Model:
             for warps in self._warp_grids(tile)
             for split in self._splits(tile)
         )
-        return sorted(shapes, key=lambda shape: (self._excess(shape), self._splits_sectors(shape), self._cycles(shape)))
+        return sorted(shapes, key=lambda shape: (self._excess(shape), self._splits_sectors(shape), self.cycles(shape)))
 
     @cached_property
     def sizes(self) -> dict[Axis, int]:
         extents = {axis: self.product.problem.extent(axis) for axis in (Axis.BATCH, Axis.M, Axis.N, Axis.K)}
         guess = {axis: 1 if axis is Axis.BATCH else _UNKNOWN_SIZE for axis in extents}
+        if self.short_side:
+            guess[Axis.N if extents[Axis.M].constant else Axis.M] = self.short_side
         return {axis: extent.constant or min(guess[axis], extent.high) for axis, extent in extents.items()}
 
     @cached_property
@@ -89,6 +97,9 @@ class Model:
 
     def steps(self, shape: Shape) -> int:
         return ceil(ceil(self.sizes[Axis.K] / shape.tile[2]) / shape.split_k)
+
+    def blocks(self, shape: Shape) -> int:
+        return self._tile_count(shape.tile) * shape.split_k
 
     def most_stages(self, shape: Shape) -> int:
         """Deeper rings than this hide no more latency."""
@@ -155,11 +166,11 @@ class Model:
         return list(filter(divides, grids))
 
     def _splits(self, tile: tuple[int, int, int]) -> list[int]:
-        if not self.product.problem.is_static:
-            return [1]
         if self.wishes.split_k:
             return [self.wishes.split_k]
-        if self._tile_count(tile) >= 2 * self.sm_count:
+        problem = self.product.problem
+        is_known = problem.is_static or (self.short_side and problem.extent(Axis.K).constant)
+        if not is_known or self._tile_count(tile) >= 2 * self.sm_count:
             return [1]
         return [split for split in _SPLITS if split == 1 or self.sizes[Axis.K] >= split * _SHORTEST_SPLIT]
 
@@ -222,10 +233,16 @@ class Model:
             return 64 if self._bytes == 8 else 128
         return (4096 if self.path is Path.WGMMA else 2048) / self._bytes
 
-    def _cycles(self, shape: Shape) -> float:
+    @cached_property
+    def _streaming_cycles(self) -> float:
+        """To read a and b from memory once, which no shape avoids, and which is most of a skinny product's time."""
+        card, sizes = typical_card(self.target.sm), self.sizes
+        total = sum(sizes[operand.axis] * size for operand, size in self._sources) * sizes[Axis.K] * sizes[Axis.BATCH]
+        return total * card.gigahertz / card.gigabytes_per_second
+
+    def cycles(self, shape: Shape) -> float:
         (m, n, k), warps, sizes = shape.tile, prod(shape.warps), self.sizes
-        blocks = self._tile_count(shape.tile) * shape.split_k
-        turns, stage_bytes = ceil(blocks / self.sm_count), self._stage_bytes(shape)
+        turns, stage_bytes = ceil(self.blocks(shape) / self.sm_count), self._stage_bytes(shape)
         stages = max(1, self.wishes.stages or min(self.most_stages(shape), self.target.shared_bytes // stage_bytes))
         by_registers = SM_REGISTERS // (self._registers(shape) * warps * WARP_SIZE)
         resident = max(1, min(turns, by_registers, self.target.shared_bytes // (stages * stage_bytes)))
@@ -251,7 +268,8 @@ class Model:
         slack = 0.15 * (reading + loading) + filling + (60 if warps * resident >= 8 else 120) / resident
         step = max(multiplying, reading, loading, waiting) + slack + (reading / resident if stages == 1 else 0)
         total = turns * (self.steps(shape) * step + (m * n / 8 + 2 * _MEMORY_LATENCY) / resident)
+        total = max(total, self._streaming_cycles) + min(total, self._streaming_cycles) / 4
         if shape.split_k == 1:
             return total
         partial_bytes = 4 * sizes[Axis.M] * sizes[Axis.N] * sizes[Axis.BATCH] * shape.split_k
-        return total + _LAUNCH_CYCLES + 2 * partial_bytes / (_L2_BYTES_PER_CYCLE * self.sm_count)
+        return total + LAUNCH_CYCLES + 2 * partial_bytes / (_L2_BYTES_PER_CYCLE * self.sm_count)

@@ -141,6 +141,40 @@ def test_sizes_known_at_launch(arch):
         assert any("cp.async.cg" in line.text or "cp.async.bulk.tensor" in line.text for line in lines) == is_wide
 
 
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+def test_few_rows_at_launch_get_a_kernel_of_their_own(arch):
+    def kernels(rows, **options):
+        """The PTX lines that multiplied."""
+        case, profiles = product(rows, 256, 2048, layout="nt", dynamic="i"), []
+        program = case.compile(arch=arch, sm_count=16, **options)
+        case.check_run(lambda *arguments: profiles.append(program.profile(*arguments)[1]))
+        assert ("small sizes get" in program.remarks[0]) == program.schedules[0]["adapt"] == (not options)
+        return {line.line for line in profiles[0].lines if line.counts.tensor_flops}
+
+    assert kernels(5).isdisjoint(kernels(1100))
+    assert kernels(5, adapt=False) == kernels(1100, adapt=False)
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("options", [{"split_k": 3}, {"repack": True}])
+def test_temporaries_follow_sizes_known_at_launch(arch, options):
+    program = product(1, 1, 1, "f32", dynamic=True).compile(arch=arch, tf32=True, tile=(64, 32, 32), **options)
+    assert options.items() <= program.schedules[0].items()
+    for sizes in ((70, 40, 200), (3, 4, 4), (9, 7, 5), (8, 8, 0), (0, 8, 8)):
+        product(*sizes, "f32").check_run(lambda *arguments: program(*arguments, device="sim"))
+
+
+def test_hopper_prefetches_what_the_epilogue_adds():
+    def prefetches(add):
+        case = product(128, 256, 640, add=add)
+        program = case.check(arch="sm_90a", tile=(64, 128, 64), split_k=1, sm_count=2)
+        lines = program.profile(*case.arguments().values())[1].lines
+        return sum(line.counts.instructions for line in lines if "bulk.prefetch" in line.text)
+
+    tiles, panels = 4, 4
+    assert (prefetches(add=True), prefetches(add=False)) == (tiles * panels, 0)
+
+
 @pytest.mark.parametrize("sizes", [(0, 8, 8), (8, 0, 8), (8, 8, 0), (1, 1, 1)])
 def test_degenerate_sizes(sizes):
     product(*sizes, add=False).check_values()

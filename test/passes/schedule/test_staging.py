@@ -21,7 +21,6 @@ def test_pairwise(combo):
         (product(32, 32, 33), {}, "filled through registers"),
         (product(32, 32, 32), {"path": "wgmma"}, "no wgmma: it requires sm_90a"),
         (product(32, 32, 32), {"cluster": 2}, "only the wgmma path uses clusters"),
-        (product(32, 32, 32, dynamic=True), {"split_k": 2, "tile": (32, 32, 32)}, "need static sizes"),
     ],
 )
 def test_fallbacks_are_stated(case, options, note):
