@@ -7,6 +7,7 @@ import pytest
 
 import vyre_dialect
 from benchmarks.programs import Matmul
+from support.products import product
 from vyre_dialect.passes.schedule.plan import candidate_schedules
 from vyre_dialect.runtime.compiler import promoted
 from vyre_dialect.runtime.scalars import scalar_type
@@ -18,6 +19,7 @@ KINDS = [
     ("sm_80", "f32", None, True),
     ("sm_70", "f16", None, False),
     ("sm_75", "f16", None, False),
+    ("sm_75", "i8", None, False),
     ("sm_89", "f8E4M3FN", None, False),
     *(("sm_90a", element, output, False) for element, output in (("f16", "f16"), ("bf16", None), ("i8", None))),
     ("sm_90a", "f8E4M3FN", "bf16", False),
@@ -43,3 +45,9 @@ def test_no_conflicts_and_no_waste(arch, element, output, tf32, layout):
         if line.counts.bank_conflicts or line.counts.sectors_used < line.counts.sectors_fetched
     ]
     assert not wasteful, program.remarks
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80"])
+def test_small_tiles_of_turned_bytes_have_no_conflicts(arch):
+    case = product(128, 128, 128, "i8", layout="tn")
+    assert case.compile(arch=arch).profile(*case.arguments().values())[1].totals.bank_conflicts == 0

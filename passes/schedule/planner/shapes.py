@@ -71,7 +71,11 @@ class Model:
             for warps in self._warp_grids(tile)
             for split in self._splits(tile)
         )
-        return sorted(shapes, key=lambda shape: (self._excess(shape), self._splits_sectors(shape), self.cycles(shape)))
+
+        def rank(shape: Shape) -> tuple[float, ...]:
+            return self._excess(shape), self._splits_sectors(shape), self._gathers_bytes(shape), self.cycles(shape)
+
+        return sorted(shapes, key=rank)
 
     @cached_property
     def sizes(self) -> dict[Axis, int]:
@@ -217,6 +221,13 @@ class Model:
         """Whether a tile's rows or a warp's stores may be too short to fill a sector of global memory."""
         stored = shape.tile[1] // shape.warps[1]
         return min(self._row_bytes(shape)) < SECTOR_BYTES or stored < min(SECTOR_BYTES, self.sizes[Axis.N])
+
+    def _gathers_bytes(self, shape: Shape) -> bool:
+        """Whether a warp's share of bytes whose k is not contiguous is too narrow for `ldmatrix` to turn."""
+        return self.path is Path.MMA and any(
+            feed.bits == 8 and not feed.is_k_major and shape.tile[side] // shape.warps[side] % 16
+            for side, feed in enumerate(self.product.feeds[:2])
+        )
 
     def _row_bytes(self, shape: Shape) -> list[float]:
         """How long the contiguous pieces are that a stage of a, then of b, reads from global memory."""
