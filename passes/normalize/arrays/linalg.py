@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xdsl.dialects import arith, math
+from xdsl.dialects import arith, math, memref
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at
@@ -32,6 +32,16 @@ class _Structured:
         self.body: Block = (implied_body(op, named) if (named := named_of(op)) else op.regions[0]).block
         self.arrays = [storage.shared(operand) for operand in op.operands]
         self.extents = self._extents()
+        for operand in filter(self._finishes_an_earlier_op, range(self.split)):
+            self.arrays[operand] = storage.stored(storage.copied(self.arrays[operand]))
+
+    def _finishes_an_earlier_op(self, operand: int) -> bool:
+        """Arithmetic on a result, which we would repeat for each read. Once stored, it fuses after that op instead."""
+        value = self.op.operands[operand]
+        if not is_tensor(value.type) or self._is_one_to_one(operand) or self.arrays[operand].home:
+            return False
+        is_arithmetic = isinstance(value.owner, Operation) and value.owner.dialect_name() in ("arith", "math")
+        return is_arithmetic and any(isinstance(root.owner, memref.AllocOp) for root in self.arrays[operand].sources)
 
     def _extents(self) -> list[Poly]:
         extents: dict[int | None, Poly] = {}

@@ -222,3 +222,39 @@ func.func @main(%X: tensor<3x4xf32>) -> tensor<3x4xf32> {
   %0 = linalg.softmax dimension(1) ins(%X : tensor<3x4xf32>) outs(%X : tensor<3x4xf32>) -> tensor<3x4xf32>
   return %0 : tensor<3x4xf32>
 }
+// -----
+// name: cast_between_two_products
+// args: X:f16:19x32 W:f16:32x48 V:f16:48x16
+// numpy: result = np.maximum(X @ W, 0) @ V
+// expect: mma
+// kernels: 2
+func.func @main(%X: tensor<19x32xf16>, %W: tensor<32x48xf16>, %V: tensor<48x16xf16>) -> tensor<19x16xf32> {
+  %wide = arith.constant dense<0.0> : tensor<19x48xf32>
+  %narrow = arith.constant dense<0.0> : tensor<19x16xf32>
+  %sums = linalg.matmul ins(%X, %W : tensor<19x32xf16>, tensor<32x48xf16>)
+      outs(%wide : tensor<19x48xf32>) -> tensor<19x48xf32>
+  %relu = arith.maximumf %sums, %wide : tensor<19x48xf32>
+  %hidden = arith.truncf %relu : tensor<19x48xf32> to tensor<19x48xf16>
+  %Y = linalg.matmul ins(%hidden, %V : tensor<19x48xf16>, tensor<48x16xf16>)
+      outs(%narrow : tensor<19x16xf32>) -> tensor<19x16xf32>
+  return %Y : tensor<19x16xf32>
+}
+// -----
+// name: widened_padding
+// args: X:f16:16x20 W:f16:24x16
+// numpy: result = X @ W[:20]
+// expect: mma
+// kernels: 1
+func.func @main(%X: tensor<16x20xf16>, %W: tensor<24x16xf16>) -> tensor<16x16xf32> {
+  %zero = arith.constant 0.0 : f16
+  %zeros = arith.constant dense<0.0> : tensor<16x16xf32>
+  %padded = tensor.pad %X low[0, 0] high[0, 4] {
+  ^bb0(%i: index, %k: index):
+    tensor.yield %zero : f16
+  } : tensor<16x20xf16> to tensor<16x24xf16>
+  %A = arith.extf %padded : tensor<16x24xf16> to tensor<16x24xf32>
+  %B = arith.extf %W : tensor<24x16xf16> to tensor<24x16xf32>
+  %Y = linalg.matmul ins(%A, %B : tensor<16x24xf32>, tensor<24x16xf32>)
+      outs(%zeros : tensor<16x16xf32>) -> tensor<16x16xf32>
+  return %Y : tensor<16x16xf32>
+}

@@ -20,3 +20,8 @@ def test_compiled(case):
 def test_spelled_out_divisions_become_divisions_again():
     (case,) = (case for case in ON_THE_HOST if case.name == "divisions_spelled_in_selects")
     assert not any(op.name == "arith.cmpi" for op in normalized(case.text).walk())
+
+
+def test_work_between_two_products_follows_the_first():
+    (case,) = (case for case in ON_THE_HOST if case.name == "cast_between_two_products")
+    assert ["promoted to wgmma" in remark for remark in case.check(arch="sm_90a").remarks].count(True) == 2
