@@ -9,12 +9,15 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import AffineMapAttr, MemRefType, ModuleOp, TensorType, VectorType
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
 
+from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.check import check_input, check_normal_form, values_of
 from vyre_dialect.passes.normalize.cleanup import clean_up
 from vyre_dialect.passes.normalize.effects import VIEW_OPS
 from vyre_dialect.passes.normalize.rewriting import erase, functions_of
 from vyre_dialect.upstream.shapes import element_of, is_memref, is_vector
+from vyre_dialect.upstream.symbols import Symbols
 
 _ARRAYS, _VECTOR_BUFFER = "<arrays>", "<vector buffer>"
 _AFFINE_LAYOUT, _CARRIED_BUFFER = "<affine layout>", "<carried buffer>"
@@ -55,6 +58,7 @@ class Normalize(ModulePass):
     name = "vyre-normalize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        _flatten_modules(op)
         features = _features(op)
         steps = [step for step, signs in _STEPS.items() if any(feature.startswith(signs) for feature in features)]
         _drop_declarations(op)
@@ -64,6 +68,19 @@ class Normalize(ModulePass):
         if steps:
             clean_up(op)
         check_normal_form(op)
+
+
+def _flatten_modules(module: ModuleOp) -> None:
+    """A module in a module only groups its functions, and later passes look for those at the top."""
+    symbols = Symbols().table(module)
+    for inner in [op for op in module.walk() if isinstance(op, ModuleOp) and op is not module]:
+        if inner.parent_op() is not module:
+            raise error_at(inner, "a module can only stand in a module; move it there")
+        for op in inner.ops:
+            if (name := op.get_attr_or_prop("sym_name")) and symbols.setdefault(name, op) is not op:
+                raise error_at(op, f"two modules both define {name}; rename one, or compile them apart")
+        Rewriter.inline_block(inner.body.block, InsertPoint.before(inner))
+        erase(inner)
 
 
 def _features(module: ModuleOp) -> set[str]:

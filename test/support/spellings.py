@@ -162,8 +162,7 @@ class Spelling:
         }}"""
         script = script.replace("!op", "!transform.any_op").replace("~", "transform.structured.")
         printed = mlir_opt(text + script, "--transform-interpreter")
-        without_script = printed[: printed.index("  module attributes {transform")] + "}"
-        return Case(str(self), mlir_opt(without_script, *flags.split()), Case.of(text).header | {"expect": "mma"})
+        return Case(str(self), mlir_opt(printed, *flags.split()), Case.of(text).header | {"expect": "mma"})
 
 
 def spellings() -> list[Spelling]:

@@ -25,6 +25,9 @@ from vyre_dialect.upstream.supplement import SUPPLEMENTED_DIALECTS, amendment_of
 from vyre_dialect.upstream.verify import verify_module
 
 _BYTECODE_MAGIC = b"ML\xefR"
+_SCRIPTS = ("transform.named_sequence", "transform.sequence")
+_DEPTHS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
+_CONTINUATIONS = ("{", ":", "->", "attributes")
 _NAMELESS_FILES = ("<stdin>", "-", "")
 
 
@@ -90,7 +93,7 @@ class _Parser(AttributeParser):
                 self._parse_alias_def()
             elif kind == MLIRTokenKind.FILE_METADATA_BEGIN:
                 self._parse_file_metadata_dictionary()
-            else:
+            elif not self._skip_script():
                 ops.append(self.expect(self.parse_optional_operation, "expected an op, such as func.func"))
         for name in self.forward_ssa_references:
             self.raise_error(f"%{name} is not defined here", self._first_uses[name])
@@ -101,6 +104,24 @@ class _Parser(AttributeParser):
         module = ModuleOp(ops)
         module.location = self._location_at(0)
         return module
+
+    def parse_optional_operation(self) -> Operation | None:
+        while self._skip_script():
+            pass
+        return super().parse_optional_operation()
+
+    def _skip_script(self) -> bool:
+        """`mlir-opt` prints a transform script beside the program that it transformed. It computes nothing."""
+        if self._current_token.text.strip('"') not in _SCRIPTS:
+            return False
+        depth = 0
+        while self._current_token.kind != MLIRTokenKind.EOF:
+            last = self._consume_token()
+            depth, following = depth + _DEPTHS.get(last.text, 0), self._current_token.text
+            ends_line = self._line_and_column(self.pos)[0] > self._line_and_column(last.span.start)[0]
+            if depth <= 0 and (following in ("}", "") or (ends_line and following not in _CONTINUATIONS)):
+                return True
+        self.raise_error("expected '}' to close the transform script")
 
     def _line_and_column(self, position: int) -> tuple[int, int]:
         line = bisect_right(self._line_starts, position)

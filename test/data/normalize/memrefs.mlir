@@ -82,3 +82,22 @@ func.func @main(%X: memref<3xf32>) {
   }
   return
 }
+// -----
+// name: nested_modules_and_a_transform_script
+// args: A:f16:16x16 B:f16:16x16 C:f32:16x16
+// numpy: C += A @ B
+// expect: mma
+module @model {
+  func.func @main(%A: memref<16x16xf16>, %B: memref<16x16xf16>, %C: memref<16x16xf32>) {
+    linalg.matmul ins(%A, %B : memref<16x16xf16>, memref<16x16xf16>) outs(%C : memref<16x16xf32>)
+    return
+  }
+}
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence private @declared(!transform.any_op {transform.readonly})
+  transform.named_sequence @__transform_main(%root: !transform.any_op {transform.readonly})
+  {
+    %all = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
+    transform.yield
+  }
+}

@@ -202,3 +202,15 @@ func.func @f(%x: f32) {
   %m = gpu.subgroup_mma_constant_matrix %x : !gpu.mma_matrix<8x32xf32, "COp">
   return
 }
+
+// -----
+
+func.func @f() {
+  return
+}
+module {
+  // CHECK: :[[# @LINE + 1]]:{{[0-9]+}}: error: two modules both define "f"; rename one
+  func.func @f() {
+    return
+  }
+}
