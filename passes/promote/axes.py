@@ -28,7 +28,7 @@ from vyre_dialect.passes.symbolic.domains import (
     split,
     strides_of,
 )
-from vyre_dialect.passes.symbolic.poly import ZERO, Atom, Derived, Poly, Symbol, apply
+from vyre_dialect.passes.symbolic.poly import ZERO, Atom, Derived, Operator, Poly, Symbol, apply
 
 Piece = tuple[Domain, Expr]
 
@@ -185,6 +185,9 @@ def in_digits(body: Expr, axis: Axis, digits: tuple[Axis, Axis]) -> Expr:
             return inner.index if atom is remainder else ZERO
         if not isinstance(atom, Derived) or inner.symbol not in atom.symbols:
             return Poly.of(atom)
+        whole, rest = atom.rhs.divide(inner.extent)
+        if atom.operator is Operator.FLOORDIV and rest == 0 and atom.lhs == outer.index * inner.extent + inner.index:
+            return outer.index // whole
         return apply(atom.operator, folded(atom.lhs), folded(atom.rhs))
 
     def fold(expr: Expr) -> Expr:

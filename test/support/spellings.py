@@ -105,7 +105,7 @@ _RECIPES: dict[str, tuple[str, list[str], str]] = {
     "affine_parallel": ("memref_ragged", [], f"{_AFFINE} --affine-loop-tile=tile-size=8 --affine-parallelize"),
     "affine_separated": ("memref_ragged", [], f"{_AFFINE} --affine-loop-tile=separate=true --lower-affine"),
     "affine_jammed": ("memref_ragged", [], f"--pass-pipeline=builtin.module(func.func({_JAM}))"),
-    "affine_coalesced": ("memref", [], f"{_AFFINE} --affine-loop-coalescing"),
+    "affine_coalesced": ("memref memref_dynamic", [], f"{_AFFINE} --affine-loop-coalescing"),
     "affine_copies": ("memref", [], f"{_AFFINE} --affine-data-copy-generate=generate-dma=false"),
     "affine_vectors": ("memref memref_ragged", [], f"{_AFFINE} --affine-super-vectorize=virtual-vector-size=8"),
     "parallel_tiled": ("memref_ragged", [], f"{_PARALLEL} --scf-parallel-loop-tiling=parallel-loop-tile-sizes=8,8"),
