@@ -8,7 +8,7 @@ from xdsl.ir import Operation, OpResult, Region, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at, remark
 from vyre_dialect.passes.normalize.nests import nest
-from vyre_dialect.passes.normalize.rewriting import Rule, copy_body, move_body, rewrite, terminator
+from vyre_dialect.passes.normalize.rewriting import Rule, copy_body, erase, move_body, rewrite, terminator
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.upstream.scf import ForallOp
@@ -16,6 +16,7 @@ from vyre_dialect.upstream.shapes import integers, is_memref, is_tensor, mixed
 
 
 def normalize(module: ModuleOp) -> None:
+    rewrite(module, {"scf.while": _with_body_after_test}, inside_first=True)
     rewrite(module, _RULES, inside_first=True)
 
 
@@ -138,6 +139,36 @@ def _counter(op: scf.WhileOp) -> tuple[int, SSAValue, int] | None:
         return None
     step = Indices().of(increment.rhs).constant
     return (which, test.rhs, step) if step is not None and step > 0 else None
+
+
+def _with_body_after_test(builder: Builder, op: scf.WhileOp) -> Sequence[SSAValue] | None:
+    """`lift-cf-to-scf` puts a loop's body under an `scf.if` on its test, and only passes values round after it."""
+    before, after = op.before_region.block, op.after_region.block
+    test, branch, condition = before.ops if len(before.ops) == 3 else (None, None, None)
+    if not (isinstance(test, arith.CmpiOp) and isinstance(branch, scf.IfOp) and isinstance(condition, scf.ConditionOp)):
+        return None
+    skipped = [inner for block in branch.false_region.blocks for inner in block.ops]
+    if len(after.ops) > 1 or len(skipped) > 1 or {branch.cond, condition.condition} != {test.result}:
+        return None
+    if sum(1 for _ in test.result.uses) > 2:
+        return None
+
+    def passed(side: Sequence[SSAValue]) -> list[SSAValue]:
+        chosen = dict[SSAValue, SSAValue](zip(branch.results, side, strict=True))
+        return [chosen.get(value, value) for value in condition.args]
+
+    last, finals = terminator(branch.true_region.block), passed(skipped[0].operands if skipped else ())
+    nexts = dict[SSAValue, SSAValue](zip(after.args, passed(last.operands), strict=True))
+    last.operands = [nexts.get(value, value) for value in terminator(after).operands]
+    body = branch.detach_region(branch.true_region)
+    for argument in before.args:
+        inner = body.block.insert_arg(argument.type, argument.index)
+        argument.replace_uses_with_if(inner, lambda use: body.is_ancestor(use.operation))
+    condition.operands = [test.result, *before.args]
+    erase(branch)
+    loop = scf.WhileOp(op.arguments, before.arg_types, op.detach_region(op.before_region), body)
+    results = dict[SSAValue, SSAValue](zip(before.args, builder.emit(loop), strict=True))
+    return [results.get(value, value) for value in finals]
 
 
 def _while(builder: Builder, op: scf.WhileOp) -> Sequence[SSAValue] | None:

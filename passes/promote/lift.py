@@ -23,6 +23,8 @@ from vyre_dialect.passes.promote.expressions import (
     apply,
     make,
     number,
+    replace,
+    substitute,
     transform,
 )
 from vyre_dialect.passes.promote.fusion import fuse
@@ -32,9 +34,10 @@ from vyre_dialect.passes.promote.sums import accumulate, gather_sums
 from vyre_dialect.passes.promote.values import DIVISIONS, Values
 from vyre_dialect.passes.symbolic.domains import Axis, Domain, is_natural, without_remainders
 from vyre_dialect.passes.symbolic.indices import LAUNCH_ARGUMENTS, Indices
-from vyre_dialect.passes.symbolic.poly import Poly, Symbol
+from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol
 
 _DEEPEST_NEST = 32
+_MOST_PIPELINE_STAGES = 8
 _ATOMIC_ADDITIONS = (0, 1)  # addf and addi, as upstream numbers the kinds
 
 
@@ -71,6 +74,25 @@ def lift(ops: Sequence[Operation], origin: Operation, indices: Indices, buffers:
 
 def _data_decides() -> Refusal:
     return Refusal("a store or a loop depends on a condition that is no bound; use arith.select instead")
+
+
+def _computed_ahead(
+    carried: Sequence[Expr], starts: Sequence[Expr], nexts: Sequence[Expr], axis: Axis
+) -> dict[Expr, Expr]:
+    """What each carried value is on a turn, if the turn before only loaded it early, as a pipelined loop does."""
+    known: dict[Expr, Expr] = {}
+    for _ in range(_MOST_PIPELINE_STAGES if len(carried) > 1 and is_natural(axis.extent) else 0):
+        found = len(known)
+        for value, first, following in zip(carried, starts, nexts, strict=True):
+            if value in known or not isinstance(value.head, Carried):
+                continue
+            following = replace(following, known) if known else following
+            if all(symbol.source is not Carried for symbol in following.symbols):
+                own = substitute(following, {axis.symbol: axis.index - 1})
+                known |= {value: own} if substitute(own, {axis.symbol: ZERO}) is first else {}
+        if len(known) == found:
+            break
+    return known
 
 
 class _Lifter:
@@ -286,9 +308,14 @@ class _Lifter:
                 unknowns.add(symbol := Symbol(Carried, 0, 1))
                 values[argument] = make(Carried(symbol), argument.type)
         statements, nexts = self._loop_body(block, body)
+        ahead = _computed_ahead([values[argument] for argument in block.args[1:]], starts, nexts, axis)
         totals, turns = list[Expr](), Domain((axis,), body.sum_guards)
         for argument, first, following, result in zip(block.args[1:], starts, nexts, op.results, strict=True):
-            total = self._total(following, values[argument], first, turns) if result.first_use else first
+            following = replace(following, ahead) if ahead else following
+            if values[argument] in ahead:
+                total = substitute(following, {axis.symbol: axis.extent - 1})
+            else:
+                total = self._total(following, values[argument], first, turns) if result.first_use else first
             if total is None or not total.symbols.isdisjoint(unknowns):
                 raise Refusal("a loop carries something other than a sum; only sums of products run on tensor cores")
             totals.append(total)

@@ -93,6 +93,7 @@ _OUTER = _patterns('vector.lower_contraction lowering_strategy = "outerproduct"'
 _FMA = _patterns('vector.lower_contraction lowering_strategy = "outerproduct"', "vector.lower_outerproduct")
 _AFFINE, _PARALLEL = "--convert-linalg-to-affine-loops", "--convert-linalg-to-parallel-loops"
 _JAM = "convert-linalg-to-affine-loops,affine-loop-unroll-jam,affine-scalrep"
+_THROUGH_BRANCHES = "--convert-scf-to-cf --lift-cf-to-scf --canonicalize"
 _BUFFERIZE = "--one-shot-bufferize"
 _TO_GPU = f"{_PARALLEL} --gpu-map-parallel-loops --convert-parallel-loops-to-gpu"
 
@@ -131,6 +132,7 @@ _RECIPES: dict[str, tuple[str, list[str], str]] = {
     "outer_products": ("memref", [_TILE, _VECTORIZE, _OUTER], "--canonicalize"),
     "vector_loops": ("memref", [_TILE, _VECTORIZE], "--convert-vector-to-scf --canonicalize"),
     "while_loops": ("memref", [], "--convert-linalg-to-loops --scf-for-to-while"),
+    "lifted_branches": ("memref_dynamic", [], f"--convert-linalg-to-loops {_THROUGH_BRANCHES}"),
     "peeled": ("tensor_ragged", [_TILE], "--scf-for-loop-peeling --canonicalize"),
     "peeled_dynamic": ("memref_dynamic", [_TILE], "--convert-linalg-to-loops --scf-for-loop-peeling --cse"),
     "shares": ("memref_dynamic", [_SHARES], "--lower-affine --canonicalize"),

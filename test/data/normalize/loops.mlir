@@ -231,3 +231,48 @@ func.func @main(%Y: memref<6x20xi32>) {
   }
   return
 }
+// -----
+// name: loops_lifted_from_branches
+// args: X:i32:9 Y:i32:2
+// numpy: Y[:] = X.sum(), 16
+func.func @main(%X: memref<9xi32>, %Y: memref<2xi32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c9 = arith.constant 9 : index
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %ten = arith.constant 10 : i32
+  %no_index = ub.poison : index
+  %no_sum = ub.poison : i32
+  %r:3 = scf.while (%i = %c0, %sum = %zero) : (index, i32) -> (index, i32, i32) {
+    %goes_on = arith.cmpi slt, %i, %c9 : index
+    %next:2 = scf.if %goes_on -> (index, i32) {
+      %x = memref.load %X[%i] : memref<9xi32>
+      %more = arith.addi %sum, %x : i32
+      %after = arith.addi %i, %c1 : index
+      scf.yield %after, %more : index, i32
+    } else {
+      scf.yield %no_index, %no_sum : index, i32
+    }
+    scf.condition(%goes_on) %next#0, %next#1, %sum : index, i32, i32
+  } do {
+  ^bb0(%i: index, %sum: i32, %unused: i32):
+    scf.yield %i, %sum : index, i32
+  }
+  %power = scf.while (%p = %one) : (i32) -> i32 {
+    %is_small = arith.cmpi slt, %p, %ten : i32
+    %next = scf.if %is_small -> i32 {
+      %twice = arith.addi %p, %p : i32
+      scf.yield %twice : i32
+    } else {
+      scf.yield %p : i32
+    }
+    scf.condition(%is_small) %next : i32
+  } do {
+  ^bb0(%p: i32):
+    scf.yield %p : i32
+  }
+  memref.store %r#2, %Y[%c0] : memref<2xi32>
+  memref.store %power, %Y[%c1] : memref<2xi32>
+  return
+}

@@ -259,3 +259,28 @@ func.func @main(%A: memref<4x6xf32>, %B: memref<6x5xf32>, %C: memref<4x5xf32>) {
   }
   return
 }
+
+// -----
+
+// The first turn's operand is not the one that a turn before it would have loaded.
+// name: loaded_ahead_from_elsewhere
+// args: A:f32:6x9 B:f32:9x7 C:f32:6x7
+// numpy: C[:] = A[:, [8, *range(1, 8)]] @ B[1:]
+// contracts: none
+// remark: carries something other than a sum
+func.func @main(%A: memref<6x9xf32>, %B: memref<9x7xf32>, %C: memref<6x7xf32>) {
+  %zero = arith.constant 0.0 : f32
+  affine.for %i = 0 to 6 {
+    affine.for %j = 0 to 7 {
+      %a0 = affine.load %A[%i, 8] : memref<6x9xf32>
+      %r:2 = affine.for %k = 1 to 9 iter_args(%sum = %zero, %a = %a0) -> (f32, f32) {
+        %next_a = affine.load %A[%i, %k] : memref<6x9xf32>
+        %b = affine.load %B[%k, %j] : memref<9x7xf32>
+        %next = math.fma %a, %b, %sum : f32
+        affine.yield %next, %next_a : f32, f32
+      }
+      affine.store %r#0, %C[%i, %j] : memref<6x7xf32>
+    }
+  }
+  return
+}

@@ -467,3 +467,29 @@ func.func @main(%A: memref<20x24xf16>, %B: memref<24x?xf16>, %C: memref<20x?xf32
   }
   return
 }
+
+// -----
+
+// Each turn loads the operands of the next.
+// name: loaded_ahead
+// args: A:f32:6x9 B:f32:9x7 C:f32:6x7
+// numpy: C[:] = A @ B
+// contracts: m(6) n(7) k(9) f32 f32
+func.func @main(%A: memref<6x9xf32>, %B: memref<9x7xf32>, %C: memref<6x7xf32>) {
+  %zero = arith.constant 0.0 : f32
+  affine.for %i = 0 to 6 {
+    affine.for %j = 0 to 7 {
+      %a0 = affine.load %A[%i, 0] : memref<6x9xf32>
+      %b0 = affine.load %B[0, %j] : memref<9x7xf32>
+      %r:3 = affine.for %k = 1 to 9 iter_args(%sum = %zero, %a = %a0, %b = %b0) -> (f32, f32, f32) {
+        %next_a = affine.load %A[%i, %k] : memref<6x9xf32>
+        %next_b = affine.load %B[%k, %j] : memref<9x7xf32>
+        %next = math.fma %a, %b, %sum : f32
+        affine.yield %next, %next_a, %next_b : f32, f32, f32
+      }
+      %total = math.fma %r#1, %r#2, %r#0 : f32
+      affine.store %total, %C[%i, %j] : memref<6x7xf32>
+    }
+  }
+  return
+}
