@@ -23,7 +23,7 @@ def _needs_an_adapter():
 
 def has_wgsl_types(case) -> bool:
     types = {argument.split(":")[1] for argument in case.header["args"].split()}
-    return types <= {"f32", "f16", "i32", "index"} and "tf32" not in case.header.get("options", "")
+    return types <= {"f32", "f16", "i32", "index"}
 
 
 @pytest.mark.parametrize("case", [case for case in cases() if has_wgsl_types(case)], ids=str)

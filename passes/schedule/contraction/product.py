@@ -25,6 +25,7 @@ class Feed:
     operand: Operand
     type: Attribute  # as it is staged
     element: Element | None = None  # as the instruction reads it
+    imitates_tf32: bool = False  # FMAs get the operand rounded, so that no schedule or target changes the result
 
     @property
     def bits(self) -> int:
@@ -49,7 +50,7 @@ class Feed:
         """Whether a stage holds the bytes of global memory as they are."""
         operand = self.operand
         splits_a_byte = self.bits < 8 and operand.body.extent(Axis.K).divisor % 2 == 1
-        is_same = operand.type == self.type and operand.is_k_major == self.is_k_major
+        is_same = operand.type == self.type and operand.is_k_major == self.is_k_major and not self.imitates_tf32
         return operand.load is not None and is_same and not splits_a_byte
 
     @property
@@ -70,12 +71,12 @@ class Product:
         return self.decision.form
 
 
-def cooperative_product(problem: Problem, decision: Decision) -> Product:
+def cooperative_product(problem: Problem, decision: Decision, tf32: bool) -> Product:
     """Operands are widened as they are staged, so that the inner loop is nothing but FMAs."""
     wanted = problem.result.sum.type
     is_wide = storage_bits(wanted) > 32
     type = (f64 if is_wide else f32) if isinstance(wanted, AnyFloat) else (i64 if is_wide else i32)
-    feeds = Feed(problem.a, type), Feed(problem.b, type)
+    feeds = tuple(Feed(each, type, imitates_tf32=tf32 and each.type == type == f32) for each in (problem.a, problem.b))
     return Product(problem, decision, feeds, type)
 
 
@@ -100,7 +101,7 @@ def tensor_product(problem: Problem, target: Capabilities, forms: list[MmaForm],
         native = (option for option in wider if option.form and not option.form.is_emulated_on(target))
         decision = next(native, decision)
     if (form := decision.form) is None:
-        return cooperative_product(problem, decision)
+        return cooperative_product(problem, decision, tf32)
     return Product(problem, decision, _feeds(problem.a, problem.b, form), value_type(form.acc))
 
 
@@ -153,7 +154,7 @@ def _block_scaled(problem: Problem, target: Capabilities, forms: list[MmaForm]) 
             continue
         decision = choose(f"block-scaled {a.type} times {b.type}", (fitting[0].a, fitting[0].b), fitting, target)
         if (form := decision.form) is None:
-            return cooperative_product(problem, decision)
+            return cooperative_product(problem, decision, tf32=False)
         assert form.scaling is not None
         run, element = form.k // form.scaling.runs, form.scaling.element
         scales = (Feed(replace(scale, k_unit=run), scale.type, element) for scale in (a_scale, b_scale))

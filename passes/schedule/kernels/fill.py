@@ -6,7 +6,7 @@ from functools import partial
 from math import gcd
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerType, i8
+from xdsl.dialects.builtin import IntegerType, f32, i8, i32
 from xdsl.ir import SSAValue
 
 from vyre_dialect.ir.memory_ops import AsyncCopyOp
@@ -20,6 +20,8 @@ from vyre_dialect.passes.schedule.kernels.stage import Stage
 from vyre_dialect.passes.schedule.kernels.values import Item, convert, items, pack, scalar, store, zero
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.poly import Index, Poly, maximum, minimum
+
+_BITS_BEYOND_TF32, _MAGNITUDE, _INFINITY = 13, 0x7FFFFFFF, 0x7F800000  # of an f32
 
 
 def fetch(
@@ -51,10 +53,21 @@ def fetch(
 
 def _staged(b: Builder, feed: Feed, item: Item) -> Item:
     operand, element = feed.operand, feed.element
+    if feed.imitates_tf32:
+        return _nearest_tf32(b, scalar(b, item))
     if element is None or not element.is_float or feed.type != i8:
         return convert(b, item, feed.type, operand.unsigned)
     bits = convert(b, b.pure(arith.BitcastOp, [scalar(b, item)], IntegerType(element.bits)), i8, unsigned=True)
     return b.binary(arith.ShLIOp, scalar(b, bits), b.constant(BYTE_CONTAINER_SHIFT[element], i8))
+
+
+def _nearest_tf32(b: Builder, value: SSAValue) -> SSAValue:
+    """In integer code, which every target has. Ties go away from zero, as in `vyre.round_tf32`."""
+    bits, unit = b.pure(arith.BitcastOp, [value], i32), 1 << _BITS_BEYOND_TF32
+    rounded = b.binary(arith.AndIOp, b.binary(arith.AddiOp, bits, b.constant(unit // 2, i32)), b.constant(-unit, i32))
+    magnitude = b.binary(arith.AndIOp, bits, b.constant(_MAGNITUDE, i32))
+    is_nan = b.value(arith.CmpiOp(magnitude, b.constant(_INFINITY, i32), "sgt"))
+    return b.pure(arith.BitcastOp, [b.select(is_nan, bits, rounded)], f32)
 
 
 @dataclass(frozen=True)

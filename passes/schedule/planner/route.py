@@ -52,7 +52,8 @@ def choose_route(problem: Problem, request: Request) -> Route:
             "wmma takes a pointer and a stride, so it cannot follow a swizzle; use arrangement=padded or in-order"
         )
     if wishes.path is Path.COOPERATIVE:
-        route = _cooperative(cooperative_product(problem, gate(COOPERATIVE, request.target)), request, notes)
+        product = cooperative_product(problem, gate(COOPERATIVE, request.target), request.tf32)
+        route = _cooperative(product, request, notes)
     else:
         route = _by_warpgroups(problem, request, notes) or _by_warps(problem, request, notes)
     if route.path is not Path.WGMMA and (wishes.cluster or 1) > 1:

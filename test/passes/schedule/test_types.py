@@ -146,7 +146,17 @@ def test_block_scales_that_no_instruction_takes_stay_exact():
     assert "requires sm_120a or sm_120f" in too_old.remarks[0]
 
 
-@pytest.mark.parametrize("options", [{}, {"repack": True}, {"repack": True, "arch": "sm_90a"}, {"fill": "none"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"repack": True},
+        {"repack": True, "arch": "sm_90a"},
+        {"fill": "none"},
+        {"path": "cooperative"},
+        {"arch": "sm_75"},
+    ],
+)
 def test_tf32_rounds_to_nearest(options):
     program = product(32, 32, 8, "f32", add=False).compile(**{"arch": "sm_80", **options}, tf32=True)
     a, b, c = (
