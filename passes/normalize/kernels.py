@@ -12,6 +12,7 @@ from vyre_dialect.ir.memory_space import is_shared
 from vyre_dialect.isa.targets import WARP_SIZE
 from vyre_dialect.passes.normalize.rewriting import (
     Rule,
+    ancestors,
     copy_body,
     drop,
     erase,
@@ -183,10 +184,8 @@ def _inline_thread_code(module: ModuleOp) -> None:
             erase(container)
 
 
-def _function_of(op: Operation) -> Operation:
-    while not isinstance(op, func.FuncOp) and (parent := op.parent_op()):
-        op = parent
-    return op
+def _function_of(op: Operation) -> Operation | None:
+    return next((parent for parent in ancestors(op) if isinstance(parent, func.FuncOp)), None)
 
 
 def _threads_work_alone(kernel: Operation, ignored: Operation | None = None) -> bool:

@@ -89,7 +89,8 @@ def _computed_ahead(
             following = replace(following, known) if known else following
             if all(symbol.source is not Carried for symbol in following.symbols):
                 own = substitute(following, {axis.symbol: axis.index - 1})
-                known |= {value: own} if substitute(own, {axis.symbol: ZERO}) is first else {}
+                if substitute(own, {axis.symbol: ZERO}) is first:
+                    known[value] = own
         if len(known) == found:
             break
     return known

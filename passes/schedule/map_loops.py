@@ -14,6 +14,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.ir.diagnostics import remark
 from vyre_dialect.isa.targets import DEFAULT_ARCH, MAX_GRID, WARP_SIZE, Capabilities, capabilities
+from vyre_dialect.passes.normalize.rewriting import ancestors
 from vyre_dialect.passes.promote.buffers import Buffers
 from vyre_dialect.passes.promote.notes import FALLBACK
 from vyre_dialect.passes.schedule.independence import ParallelLoop, may_write, parallel_loops, touches_memory
@@ -65,10 +66,7 @@ def _blocks(op: Operation) -> list[Block]:
 
 def _remark(nest: Operation, text: str) -> None:
     """A promoted nest has its remark already."""
-    op: Operation | None = nest
-    while op is not None and FALLBACK not in op.attributes:
-        op = op.parent_op()
-    if op is None:
+    if not any(FALLBACK in op.attributes for op in (nest, *ancestors(nest))):
         remark(nest, text)
 
 

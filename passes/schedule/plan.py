@@ -139,7 +139,8 @@ def _limits(b: Builder, design: Design) -> list[Condition]:
 def _scheduled(op: ContractOp, design: Design, is_aligned: bool = False) -> ContractOp:
     copy = op.clone()
     copy.schedule = design.schedule.to_attribute()
-    copy.attributes.update({ALIGNED: UnitAttr()} if is_aligned else {})
+    if is_aligned:
+        copy.attributes[ALIGNED] = UnitAttr()
     return copy
 
 

@@ -64,7 +64,7 @@ class Prefetcher:
     def fetch(self, b: Builder, tile: Tile, step: Poly) -> None:
         """One panel a step, which leaves most of the bandwidth to the operands."""
         width = 8 * BANK_ROW_BYTES // self.mapped.bits
-        panel = step - maximum(0, tile.steps - -(-self.cols // width))
+        panel = step - maximum(0, tile.steps - Poly.of(self.cols).ceildiv(width))
         corner = self.mapped.coordinates(tile.cell({Axis.N: panel * width}))
         b.branch(b.less(-1, panel), lambda: b.emit(TmaPrefetchOp(operands=[self.tensor_map, b.subscripts(corner)])))
 
