@@ -63,10 +63,10 @@ def ptx(element, output, size, layout, sm, tile, warps, stages, tf32):
     constants["SUM"] = tl.int32 if element == "i8" else tl.float32
     if sm == 90:
         kernel, aligned = with_tma, {}
-        types = [f"tensordesc<{type}[{x}, {y}]>" for type, x, y in ((element, m, k), (element, n, k), (output, m, n))]
+        types = [f"tensordesc<{type_}[{x}, {y}]>" for type_, x, y in ((element, m, k), (element, n, k), (output, m, n))]
     else:
         kernel, aligned = with_pointers, {(position,): [["tt.divisibility", 16]] for position in range(3)}
-        types = [f"*{type}" for type in (element, element, output)]
+        types = [f"*{type_}" for type_ in (element, element, output)]
         constants |= {"PRECISION": "tf32" if tf32 else "ieee", "B_TRANSPOSED": layout == "nt", "RAGGED": False}
     signature = dict(zip("abc", types, strict=True)) | dict.fromkeys(constants, "constexpr")
     source = triton.compiler.ASTSource(kernel, signature, constants, aligned)

@@ -14,9 +14,9 @@ def entry(definition):
 
 
 def spelled(field):
-    type = re.sub(r"<class '(\w+)'>| \| None", r"\1", str(field.type)).replace("tuple[int, ...]", "list of int")
+    type_ = re.sub(r"<class '(\w+)'>| \| None", r"\1", str(field.type)).replace("tuple[int, ...]", "list of int")
     default = "" if field.default in (None, dataclasses.MISSING) else f", default {str(field.default).lower()}"
-    return f"`{field.name.replace('_', '-')}` ({type}{default})"
+    return f"`{field.name.replace('_', '-')}` ({type_}{default})"
 
 
 def configurable(definition):

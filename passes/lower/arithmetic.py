@@ -32,16 +32,16 @@ def _element(type: Attribute) -> Attribute:
 
 def _each(lowering: Lowering, op: Operation, formula: Callable[..., Operand], result: int = 0) -> Parts:
     """Applies `formula` to the op's operands, element by element if they are vectors."""
-    emit, type = lowering.emit, op.results[result].type
-    if not isa(type, VectorType):
+    emit, type_ = lowering.emit, op.results[result].type
+    if not isa(type_, VectorType):
         return (formula(*(lowering.scalar(operand) for operand in op.operands)),)
     columns = [
         elements_of(emit, lowering.parts(operand), operand.type)
         if isa(operand.type, VectorType)
-        else lowering.parts(operand) * type.element_count()
+        else lowering.parts(operand) * type_.element_count()
         for operand in op.operands
     ]
-    return vector_of(emit, [formula(*row) for row in zip(*columns, strict=True)], type.element_type)
+    return vector_of(emit, [formula(*row) for row in zip(*columns, strict=True)], type_.element_type)
 
 
 def _number(value: float, type: Attribute) -> int:
@@ -49,31 +49,31 @@ def _number(value: float, type: Attribute) -> int:
 
 
 def _constant(lowering: Lowering, op: arith.ConstantOp) -> Sequence[Parts]:
-    value, type = op.value, op.result.type
+    value, type_ = op.value, op.result.type
     if isinstance(value, IntegerAttr | FloatAttr):
-        return [(_number(value.value.data, type),)]
-    if not isa(value, DenseIntOrFPElementsAttr) or not isa(type, VectorType):
-        raise error_at(op, f"a kernel has no constants of type {type}; use scalars or vectors")
-    numbers = [_number(number, type.element_type) for number in value.get_values() if not isinstance(number, tuple)]
-    return [vector_of(lowering.emit, numbers * (type.element_count() // len(numbers)), type.element_type)]
+        return [(_number(value.value.data, type_),)]
+    if not isa(value, DenseIntOrFPElementsAttr) or not isa(type_, VectorType):
+        raise error_at(op, f"a kernel has no constants of type {type_}; use scalars or vectors")
+    numbers = [_number(number, type_.element_type) for number in value.get_values() if not isinstance(number, tuple)]
+    return [vector_of(lowering.emit, numbers * (type_.element_count() // len(numbers)), type_.element_type)]
 
 
 def _integer(lowering: Lowering, op: Operation) -> Sequence[Parts]:
-    type = op.results[0].type
-    if op.name in _BITWISE and isa(type, VectorType) and is_packed(type.element_type):
+    type_ = op.results[0].type
+    if op.name in _BITWISE and isa(type_, VectorType) and is_packed(type_.element_type):
         pairs = zip(*map(lowering.parts, op.operands), strict=True)
         return [tuple(lowering.emit.pure(_BITWISE[op.name], 32, *pair) for pair in pairs)]
-    return [_each(lowering, op, partial(integers.apply, lowering.emit, op.name, _element(type)))]
+    return [_each(lowering, op, partial(integers.apply, lowering.emit, op.name, _element(type_)))]
 
 
 def _float(lowering: Lowering, op: Operation) -> Sequence[Parts]:
-    type, name = op.results[0].type, op.name.replace("vector.", "math.")
-    return [_each(lowering, op, partial(floats.apply, lowering.emit, name, _element(type)))]
+    type_, name = op.results[0].type, op.name.replace("vector.", "math.")
+    return [_each(lowering, op, partial(floats.apply, lowering.emit, name, _element(type_)))]
 
 
 def _integer_power(lowering: Lowering, op: Operation) -> Sequence[Parts]:
-    type, exponent_type = map(_element, op.operand_types)
-    return [_each(lowering, op, partial(floats.integer_power, lowering.emit, type, exponent_type))]
+    type_, exponent_type = map(_element, op.operand_types)
+    return [_each(lowering, op, partial(floats.integer_power, lowering.emit, type_, exponent_type))]
 
 
 def _compare_integers(lowering: Lowering, op: arith.CmpiOp) -> Sequence[Parts]:
@@ -129,10 +129,10 @@ def _same_bits(lowering: Lowering, op: Operation) -> Sequence[Parts]:
 
 def _with_overflow(low: str, high: Callable[..., Operand]) -> Rule:
     def rule(lowering: Lowering, op: Operation) -> Sequence[Parts]:
-        emit, type = lowering.emit, _element(op.operands[0].type)
+        emit, type_ = lowering.emit, _element(op.operands[0].type)
         return [
-            _each(lowering, op, partial(integers.apply, emit, low, type)),
-            _each(lowering, op, partial(high, emit, type=type), result=1),
+            _each(lowering, op, partial(integers.apply, emit, low, type_)),
+            _each(lowering, op, partial(high, emit, type=type_), result=1),
         ]
 
     return rule

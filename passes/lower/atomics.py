@@ -41,10 +41,10 @@ def _combined(emit: Emitter, name: str | None, type: Attribute, old: Operand, va
 
 
 def _atomic(lowering: Lowering, op: memref.AtomicRMWOp) -> Sequence[Parts]:
-    emit, type, kind = lowering.emit, op.value.type, op.kind.value.data
+    emit, type_, kind = lowering.emit, op.value.type, op.kind.value.data
     name, mnemonic = _KINDS[kind] if kind in range(len(_KINDS)) else ("", None)
-    if name is not None and name not in (integers.FORMULAS if isa(type, IntegerType) else floats.NAMES):
-        raise error_at(op, f"atomic kind {kind} does not apply to {type}; pick one that does")
+    if name is not None and name not in (integers.FORMULAS if isa(type_, IntegerType) else floats.NAMES):
+        raise error_at(op, f"atomic kind {kind} does not apply to {type_}; pick one that does")
     subscripts, value, space = (
         lowering.polys(op.indices),
         lowering.scalar(op.value),
@@ -52,9 +52,9 @@ def _atomic(lowering: Lowering, op: memref.AtomicRMWOp) -> Sequence[Parts]:
     )
     if space == "local":
         old = load_scalar(lowering, op.memref, subscripts)
-        store_scalar(lowering, op.memref, subscripts, _combined(emit, name, type, old, value))
+        store_scalar(lowering, op.memref, subscripts, _combined(emit, name, type_, old, value))
         return [(old,)]
-    if mnemonic is None or (bits := storage_bits(type)) < 32 or (isa(type, IntegerType) and type.bitwidth < bits):
+    if mnemonic is None or (bits := storage_bits(type_)) < 32 or (isa(type_, IntegerType) and type_.bitwidth < bits):
         return [(_swap_until_done(lowering, op, name),)]
     address, old = lowering.buffers.address(op.memref, subscripts), emit.fresh(bits)
     syntax = f"{{}}, {address.syntax}, {{}}"
@@ -66,19 +66,19 @@ def _atomic(lowering: Lowering, op: memref.AtomicRMWOp) -> Sequence[Parts]:
 
 def _swap_until_done(lowering: Lowering, op: memref.AtomicRMWOp, name: str | None) -> Operand:
     """Starts from a guess of zero, which the first swap corrects, so that every access is atomic."""
-    emit, buffers, type = lowering.emit, lowering.buffers, op.value.type
-    offset, bits = buffers.offset_bits(op.memref, lowering.polys(op.indices)), storage_bits(type)
+    emit, buffers, type_ = lowering.emit, lowering.buffers, op.value.type
+    offset, bits = buffers.offset_bits(op.memref, lowering.polys(op.indices)), storage_bits(type_)
     width, value = max(32, bits), lowering.scalar(op.value)
     word, place = (
         word_around(lowering, op.memref, offset) if bits < 32 else (buffers.pointer(op.memref, offset // 8), 0)
     )
-    as_integer = type if isa(type, IntegerType) else IntegerType(bits)
+    as_integer = type_ if isa(type_, IntegerType) else IntegerType(bits)
     again, seen, expected = emit.new_label("swap"), emit.fresh(width), emit.fresh(width)
     emit.copy([seen], [0])
     emit.label(again)
     emit.copy([expected], [seen])
     old = integers.narrowed(emit, emit.pure("shr.u32", 32, expected, place) if bits < 32 else expected, as_integer)
-    new = integers.extended(emit, _combined(emit, name, type, old, value), as_integer, False)
+    new = integers.extended(emit, _combined(emit, name, type_, old, value), as_integer, False)
     new = emit.pure("bfi.b32", 32, new, expected, place, bits) if bits < 32 else emit.register(new, width)
     opcode = f"atom.{buffers.place(op.memref).space}.cas.b{width}"
     emit.effect(opcode, word, expected, new, syntax="{}, [{}], {}, {}", outputs=[seen])

@@ -86,8 +86,8 @@ class Buffers:
     def allocate_shared(self, op: Operation) -> None:
         """Takes the first gap that is wide enough."""
         buffer, size = op.results[0], self._size_bytes(op)
-        type = memref_type(buffer)
-        alignment = tile_layout(type).alignment if type.get_num_dims() > 1 else MAX_ACCESS_BYTES
+        type_ = memref_type(buffer)
+        alignment = tile_layout(type_).alignment if type_.get_num_dims() > 1 else MAX_ACCESS_BYTES
         alignment, start = max(alignment, _asked_alignment(op)), 0
         for taken in sorted(self._live.values(), key=lambda taken: taken.start):
             if start + size > taken.start:
@@ -130,15 +130,15 @@ class Buffers:
 
     def _size_bytes(self, op: Operation) -> int:
         """The most that the allocation can take."""
-        type, view = memref_type(op.results[0]), self._indices.view(op.results[0])
-        if is_arranged(type):
-            return prod(type.get_shape()[:-2]) * tile_layout(type).size_bytes
+        type_, view = memref_type(op.results[0]), self._indices.view(op.results[0])
+        if is_arranged(type_):
+            return prod(type_.get_shape()[:-2]) * tile_layout(type_).size_bytes
         if any(size.high <= 0 for size in view.sizes):
             return 0
         last = view.offset.high + sum(
             (n.high - 1) * step.high for n, step in zip(view.sizes, view.strides, strict=True)
         )
-        bits = storage_bits(type.element_type)
+        bits = storage_bits(type_.element_type)
         # Narrow elements are updated through the word that holds them.
         return -(-(last + 1) * bits // 32) * 4
 
@@ -158,22 +158,22 @@ class Buffers:
 
     def offset_bits(self, buffer: SSAValue, subscripts: Sequence[Poly]) -> Poly:
         """How many bits past the start of its root an element lies."""
-        type = memref_type(buffer)
-        bits = storage_bits(type.element_type)
-        if not is_arranged(type):
+        type_ = memref_type(buffer)
+        bits = storage_bits(type_.element_type)
+        if not is_arranged(type_):
             return self._indices.view(buffer).address(subscripts) * bits
         *slots, row, column = (Poly.of(0), *subscripts)
         within = column * bits % 8
-        return (self._slot_bytes(type, slots[1:]) + tile_layout(type).offset(row, column * bits // 8)) * 8 + within
+        return (self._slot_bytes(type_, slots[1:]) + tile_layout(type_).offset(row, column * bits // 8)) * 8 + within
 
     def unswizzled_bytes(self, buffer: SSAValue, subscripts: Sequence[Poly]) -> Poly:
         """Where TMA and wgmma are told that a matrix starts. They apply the swizzle themselves."""
-        type = memref_type(buffer)
-        if not is_arranged(type):
+        type_ = memref_type(buffer)
+        if not is_arranged(type_):
             return self.offset_bits(buffer, subscripts) // 8
         *slots, row, column = (Poly.of(0), *subscripts)
-        tile, byte = tile_layout(type), column * storage_bits(type.element_type) // 8
-        return self._slot_bytes(type, slots[1:]) + row * tile.pitch + tile.offset(Poly.of(0), byte)
+        tile, byte = tile_layout(type_), column * storage_bits(type_.element_type) // 8
+        return self._slot_bytes(type_, slots[1:]) + row * tile.pitch + tile.offset(Poly.of(0), byte)
 
     @staticmethod
     def _slot_bytes(type: MemRefType, subscripts: Sequence[Poly]) -> Poly:
@@ -184,11 +184,11 @@ class Buffers:
 
     def alignment_bits(self, buffer: SSAValue, subscripts: Sequence[Poly], trusting: bool) -> int:
         """The widest access that can start here. If `trusting`, terms known only at run time count as aligned."""
-        type = memref_type(buffer)
-        bits = storage_bits(type.element_type)
+        type_ = memref_type(buffer)
+        bits = storage_bits(type_.element_type)
         if self._indices.view(buffer).strides[-1:] != (1,):
             return bits
-        offset = subscripts[-1] * bits if is_arranged(type) else self.offset_bits(buffer, subscripts)
+        offset = subscripts[-1] * bits if is_arranged(type_) else self.offset_bits(buffer, subscripts)
         known = offset.partition(_is_counted)[0] if trusting else offset
         return gcd(known.divisor, 8 * MAX_ACCESS_BYTES)
 

@@ -93,12 +93,12 @@ def _from_byte(emit: Emitter, value: Operand, bits: int, result: Attribute, is_s
     value, width = _field(emit, value, bits)
     mask, bias = (1 << width) - 1, 1 << bits - 1 if is_signed and width == bits else 0
     fits_bf16 = result == bf16 and width <= _BF16.mantissa_bits and emit.uses(BF16_FMA)
-    type, places = (f16, 10) if result == f16 else (bf16, _BF16.mantissa_bits) if fits_bf16 else (f32, _MANTISSA_BITS)
-    size, anchor = type.bitwidth, 2**places + bias
-    low = emit.pure(f"and.b{size}", size, integers.narrowed(emit, value, type), mask)
-    raised = emit.pure(f"xor.b{size}", size, low, bits_of(anchor, type))
-    one, lowered = (emit.register(bits_of(number, type), size) for number in (1, -anchor))
-    return convert(emit, emit.pure(f"fma.rn.{type}", size, raised, one, lowered), type, result)
+    type_, places = (f16, 10) if result == f16 else (bf16, _BF16.mantissa_bits) if fits_bf16 else (f32, _MANTISSA_BITS)
+    size, anchor = type_.bitwidth, 2**places + bias
+    low = emit.pure(f"and.b{size}", size, integers.narrowed(emit, value, type_), mask)
+    raised = emit.pure(f"xor.b{size}", size, low, bits_of(anchor, type_))
+    one, lowered = (emit.register(bits_of(number, type_), size) for number in (1, -anchor))
+    return convert(emit, emit.pure(f"fma.rn.{type_}", size, raised, one, lowered), type_, result)
 
 
 def to_integer(emit: Emitter, value: Operand, source: Attribute, result: Attribute, is_signed: bool) -> Operand:

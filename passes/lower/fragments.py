@@ -49,9 +49,9 @@ def _registers(emit: Emitter, op: Operation, type: FragmentType, elements: Seque
 
 
 def _fill(lowering: Lowering, op: FillOp) -> Sequence[Parts]:
-    type = op.result.type
-    one = _registers(lowering.emit, op, type, lowering.parts(op.scalar) * max(1, 32 // type.bits))
-    return [one * type.register_count]
+    type_ = op.result.type
+    one = _registers(lowering.emit, op, type_, lowering.parts(op.scalar) * max(1, 32 // type_.bits))
+    return [one * type_.register_count]
 
 
 def _pack(lowering: Lowering, op: PackOp) -> Sequence[Parts]:
@@ -64,20 +64,20 @@ def _unpack(lowering: Lowering, op: UnpackOp) -> Sequence[Parts]:
 
 def _runs(lowering: Lowering, op: FragmentAccess) -> tuple[int, Iterator[list[Poly]]]:
     """How many of a lane's elements are neighbours in the buffer, and the subscripts at which each such run starts."""
-    type, (*outer, first_row, first_column) = op.fragment_type, lowering.polys(op.indices)
-    layout = type.layout.transposed() if op.transposed else type.layout
-    length = layout.contiguous if (type.role is Role.B) == bool(op.transposed) else 1
-    row, column = layout.cell(lowering.indices.thread % type.lanes, Poly.of(0))
+    type_, (*outer, first_row, first_column) = op.fragment_type, lowering.polys(op.indices)
+    layout = type_.layout.transposed() if op.transposed else type_.layout
+    length = layout.contiguous if (type_.role is Role.B) == bool(op.transposed) else 1
+    row, column = layout.cell(lowering.indices.thread % type_.lanes, Poly.of(0))
     cells = (layout.cell(0, element) for element in range(0, layout.elements, length))
     return length, ([*outer, first_row + row + down, first_column + column + right] for down, right in cells)
 
 
 def _load(lowering: Lowering, op: LoadOp) -> Sequence[Parts]:
-    emit, type = lowering.emit, op.fragment_type
-    if type.is_opaque:
-        opcode, operands, syntax = _wmma_access(lowering, op, f"load.{'c' if type.role is Role.ACC else type.role}")
-        return [tuple(emit.read(opcode, widths(type), operands, f"{braces(type.register_count)}, {syntax}, {{}}"))]
-    (length, starts), bits = _runs(lowering, op), type.element.storage_bits
+    emit, type_ = lowering.emit, op.fragment_type
+    if type_.is_opaque:
+        opcode, operands, syntax = _wmma_access(lowering, op, f"load.{'c' if type_.role is Role.ACC else type_.role}")
+        return [tuple(emit.read(opcode, widths(type_), operands, f"{braces(type_.register_count)}, {syntax}, {{}}"))]
+    (length, starts), bits = _runs(lowering, op), type_.element.storage_bits
     elements: list[Operand] = []
     for start in starts:
         if length == 1:
@@ -85,42 +85,42 @@ def _load(lowering: Lowering, op: LoadOp) -> Sequence[Parts]:
         else:
             parts = load_vector(lowering, op.buffer, start, length, trusting=False)
             elements += unpack(emit, parts, bits)[:length] if bits < 32 else parts
-    return [_registers(emit, op, type, elements)]
+    return [_registers(emit, op, type_, elements)]
 
 
 def _store(lowering: Lowering, op: StoreOp) -> None:
-    emit, type = lowering.emit, op.fragment_type
-    if type.is_opaque:
+    emit, type_ = lowering.emit, op.fragment_type
+    if type_.is_opaque:
         opcode, (base, stride), syntax = _wmma_access(lowering, op, "store.d")
-        syntax = f"{syntax}, {braces(type.register_count)}, {{}}"
+        syntax = f"{syntax}, {braces(type_.register_count)}, {{}}"
         emit.effect(opcode, base, *lowering.registers(op.fragment), stride, syntax=syntax)
         return
     (length, starts), parts = _runs(lowering, op), lowering.parts(op.fragment)
-    elements = unpack(emit, parts, type.bits) if type.bits < 32 else parts
+    elements = unpack(emit, parts, type_.bits) if type_.bits < 32 else parts
     for number, start in enumerate(starts):
         run = elements[number * length : (number + 1) * length]
         if length == 1:
             store_scalar(lowering, op.buffer, start, run[0])
         else:
-            words = pack(emit, run, type.bits) if type.bits < 32 else run
+            words = pack(emit, run, type_.bits) if type_.bits < 32 else run
             store_vector(lowering, op.buffer, start, length, words, trusting=False)
 
 
 def _wmma_access(lowering: Lowering, op: FragmentAccess, verb: str) -> tuple[str, list[Operand], str]:
     """The opcode, the address and the stride, and the syntax of the address."""
-    type, buffer, buffers = op.fragment_type, memref_type(op.buffer), lowering.buffers
-    form, space = use_form(lowering.emit, op, type.forms[0]), buffers.place(op.buffer).space
+    type_, buffer, buffers = op.fragment_type, memref_type(op.buffer), lowering.buffers
+    form, space = use_form(lowering.emit, op, type_.forms[0]), buffers.place(op.buffer).space
     *_, stride, step = lowering.indices.view(op.buffer).strides
     if is_arranged(buffer):
-        stride = Poly.of(tile_layout(buffer).pitch * 8 // type.bits)
-    if space == "local" or step != 1 or (stride.constant or 0) * type.bits // 8 % MAX_ACCESS_BYTES:
+        stride = Poly.of(tile_layout(buffer).pitch * 8 // type_.bits)
+    if space == "local" or step != 1 or (stride.constant or 0) * type_.bits // 8 % MAX_ACCESS_BYTES:
         raise error_at(
             op,
             f"wmma needs contiguous rows in shared or global memory, a multiple of {MAX_ACCESS_BYTES} bytes apart; "
             "copy the matrix into a vyre.stage first",
         )
     address = buffers.address(op.buffer, lowering.polys(op.indices))
-    opcode = f"wmma.{verb}.sync.aligned.{'col' if op.transposed else 'row'}.{form.shape}.{space}.{type.element}"
+    opcode = f"wmma.{verb}.sync.aligned.{'col' if op.transposed else 'row'}.{form.shape}.{space}.{type_.element}"
     stride = lowering.emit.register(lowering.index_code.value(stride, 32), 32)
     return opcode, [address.base, stride], address.syntax
 

@@ -137,8 +137,8 @@ class Lowering:
         if isinstance(source := atom.source, Special):
             return self.emit.at_entry("mov.u32", 32, source.name_hint)
         (value,) = self._parts[source]
-        type = getattr(source, "type", None)
-        return integers.extended(self.emit, value, type, True) if isa(type, IntegerType) else value
+        type_ = getattr(source, "type", None)
+        return integers.extended(self.emit, value, type_, True) if isa(type_, IntegerType) else value
 
     def _warp_number(self, atom: Atom) -> Operand | None:
         """Taking it from lane 0 shows ptxas that it is uniform, which descriptors need and branches gain from."""

@@ -137,10 +137,10 @@ def _require_numbers(op: Operation, buffer: SSAValue) -> None:
 
 
 def _allocate(lowering: Lowering, op: Operation) -> None:
-    type = memref_type(op.results[0])
+    type_ = memref_type(op.results[0])
     _require_numbers(op, op.results[0])
-    lowering.require_supported(op, type.element_type)
-    if is_shared(type):
+    lowering.require_supported(op, type_.element_type)
+    if is_shared(type_):
         lowering.buffers.allocate_shared(op)
     else:
         lowering.buffers.allocate_local(op)
@@ -172,10 +172,10 @@ def _vector_load(lowering: Lowering, op: "vector.LoadOp") -> Sequence[Parts]:
 
 
 def _vector_store(lowering: Lowering, op: "vector.StoreOp") -> None:
-    type = op.vector.type
-    assert isa(type, VectorType)
+    type_ = op.vector.type
+    assert isa(type_, VectorType)
     parts = lowering.parts(op.vector)
-    store_vector(lowering, op.base, lowering.polys(op.indices), type.element_count(), parts, trusting=True)
+    store_vector(lowering, op.base, lowering.polys(op.indices), type_.element_count(), parts, trusting=True)
 
 
 def _source_size(lowering: Lowering, op: AsyncCopyOp, valid: SSAValue) -> list[Operand]:

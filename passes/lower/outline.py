@@ -226,7 +226,7 @@ def _add_host_function(module: ModuleOp, kernel: Kernel, symbols: set[str]) -> N
     op, home = kernel.op, kernel.op.parent_op()
     assert isinstance(home, gpu.ModuleOp)
     sees_grid = any(isinstance(inner, gpu.BlockIdOp | gpu.GridDimOp | gpu.GlobalIdOp) for inner in op.walk())
-    takes_maps = any(isinstance(type, TensorMapType) for type in op.function_type.inputs)
+    takes_maps = any(isinstance(type_, TensorMapType) for type_ in op.function_type.inputs)
     if not op.known_block_size or (sees_grid and not op.known_grid_size) or takes_maps:
         return
     grid = op.known_grid_size.get_values() if op.known_grid_size else kernels.integers_of(op, kernels.CLUSTER)

@@ -48,21 +48,21 @@ class Parameters:
             self.notes.append(f"parameter {numbers}: {_name(argument)} : {argument.type}{meaning}")
 
     def _receive(self, argument: BlockArgument, is_read_only: bool) -> str:
-        lowering, emit, type = self._lowering, self._lowering.emit, argument.type
-        if isinstance(type, TensorMapType):
+        lowering, emit, type_ = self._lowering, self._lowering.emit, argument.type
+        if isinstance(type_, TensorMapType):
             emit.require(TMA, self._kernel)
             name = self._declare(f".align {TENSOR_MAP_ALIGNMENT} .b8", TENSOR_MAP_BYTES, f"[{TENSOR_MAP_BYTES}]")
             lowering.bind(argument, [emit.at_entry("cvta.param.u64", 64, emit.at_entry("mov.b64", 64, name))])
             with emit.guarded(lowering.index_code.compare("eq", lowering.indices.thread, Poly.of(0)) or 0):
                 emit.effect("prefetch.tensormap", lowering.scalar(argument), syntax="[{}]")
             return ""
-        element = memref_type(argument).element_type if isinstance(argument.type, MemRefType) else type
-        if not is_number(element) or (element is not type and is_shared(memref_type(argument))):
-            raise error_at(self._kernel, f"a kernel cannot take a {type}; pass numbers, or global memrefs of numbers")
+        element = memref_type(argument).element_type if isinstance(argument.type, MemRefType) else type_
+        if not is_number(element) or (element is not type_ and is_shared(memref_type(argument))):
+            raise error_at(self._kernel, f"a kernel cannot take a {type_}; pass numbers, or global memrefs of numbers")
         lowering.require_supported(self._kernel, element)
-        if element is type:
-            value = self._load(max(8, storage_bits(type)), max(16, scalar_bits(type)) if type != i1 else 32)
-            lowering.bind(argument, [emit.at_entry("setp.ne.u32", PREDICATE, value, 0) if type == i1 else value])
+        if element is type_:
+            value = self._load(max(8, storage_bits(type_)), max(16, scalar_bits(type_)) if type_ != i1 else 32)
+            lowering.bind(argument, [emit.at_entry("setp.ne.u32", PREDICATE, value, 0) if type_ == i1 else value])
             return ""
         _, *fields = memref_parameters(memref_type(argument))
         pointer = emit.at_entry("cvta.to.global.u64", 64, self._load(64, 64))

@@ -33,9 +33,9 @@ def _always(*instructions: tuple[str, *tuple[int, ...]]) -> Rule:
 
 
 def _named_barrier(lowering: Lowering, op: NamedBarrierOp) -> None:
-    if isinstance(id := lowering.index(op.id), int) and id not in _BARRIER_IDS:
-        raise error_at(op, f"there is no named barrier {id}; use {_BARRIER_IDS[0]} to {_BARRIER_IDS[-1]}")
-    lowering.emit.effect("bar.sync", id, op.threads.value.data)
+    if isinstance(id_ := lowering.index(op.id), int) and id_ not in _BARRIER_IDS:
+        raise error_at(op, f"there is no named barrier {id_}; use {_BARRIER_IDS[0]} to {_BARRIER_IDS[-1]}")
+    lowering.emit.effect("bar.sync", id_, op.threads.value.data)
 
 
 def _shuffle(lowering: Lowering, op: "ShuffleOp") -> Sequence[Parts]:
@@ -53,8 +53,8 @@ def _shuffle(lowering: Lowering, op: "ShuffleOp") -> Sequence[Parts]:
             low, high = (moved(half, 32) for half in halves(emit, value, 64))
             return joined(emit, low, high, 64)
         if bits < 32:
-            type = IntegerType(bits)
-            return integers.narrowed(emit, moved(integers.extended(emit, value, type, None), 32), type)
+            type_ = IntegerType(bits)
+            return integers.narrowed(emit, moved(integers.extended(emit, value, type_, None), 32), type_)
         inputs = emit.register(value, 32), offset, 0 if mode == "up" else last, members
         outputs = [emit.fresh(32), is_valid]
         emit.effect(f"shfl.sync.{mode}.b32", *inputs, syntax="{}|{}, {}, {}, {}, {}", outputs=outputs)

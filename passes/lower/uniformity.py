@@ -59,10 +59,10 @@ class _Uniformity:
         threads = prod(size or MAX_BLOCK_THREADS for size in sizes)
         rest = Poly.of(Symbol(None, 0, (threads - 1) // lanes)) * lanes + Poly.of(self._lane)
         self._thread_ids: dict[Symbol, Index] = {}
-        for id, size in zip(indices.thread_ids, sizes, strict=True):
-            if isinstance(id.atom, Symbol):
+        for id_, size in zip(indices.thread_ids, sizes, strict=True):
+            if isinstance(id_.atom, Symbol):
                 # Of a block of unknown shape, rows are taken to be whole groups.
-                self._thread_ids[id.atom] = rest % (size or MAX_BLOCK_THREADS)
+                self._thread_ids[id_.atom] = rest % (size or MAX_BLOCK_THREADS)
                 rest //= size or MAX_BLOCK_THREADS
 
     def is_uniform(self, op: Operation) -> bool:

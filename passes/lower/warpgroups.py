@@ -31,15 +31,15 @@ _IN_FLIGHT = 1 << 16  # the weight of a move that must vanish
 
 
 def _descriptor(lowering: Lowering, op: DescriptorOp) -> Sequence[Parts]:
-    emit, type, tile = lowering.emit, op.result.type, tile_layout(memref_type(op.stage))
+    emit, type_, tile = lowering.emit, op.result.type, tile_layout(memref_type(op.stage))
     subscripts, place = lowering.polys(op.indices), lowering.buffers.place(op.stage)
     *_, row, column = subscripts
-    step = (tile.panel_bytes if type.is_mn_major else _K_BYTES) * 8 // type.element.storage_bits
+    step = (tile.panel_bytes if type_.is_mn_major else _K_BYTES) * 8 // type_.element.storage_bits
     if (row % _GROUP_ROWS).low or (column % step).low:
         raise error_at(
             op, f"wgmma cannot start there; make the row a multiple of {_GROUP_ROWS} and the column of {step}"
         )
-    leading = tile.rows * tile.panel_bytes // _UNIT if type.is_mn_major else 1
+    leading = tile.rows * tile.panel_bytes // _UNIT if type_.is_mn_major else 1
     start = (lowering.buffers.unswizzled_bytes(op.stage, subscripts) + place.start) // _UNIT
     base = emit.at_entry("bfe.u32", 32, place.base, _UNIT.bit_length() - 1, _FIELD_BITS)
     low = lowering.index_code.added(base, start + (leading << _LEADING_SHIFT), 32)
@@ -61,7 +61,9 @@ def _multiply(lowering: Lowering, op: WarpgroupMmaOp) -> Sequence[Parts]:
     accumulates = emit.register(lowering.scalar(op.accumulate) if op.accumulate else 1, PREDICATE)
     options: list[Operand | str] = [accumulates, *(["1", "1"] if form.a.is_float else [])]  # no negation
     if form.takes_mn_major:
-        options += [str(int(type.is_mn_major)) for type in (op.a.type, op.b.type) if isinstance(type, DescriptorType)]
+        options += [
+            str(int(type_.is_mn_major)) for type_ in (op.a.type, op.b.type) if isinstance(type_, DescriptorType)
+        ]
     sums = _own_registers(lowering, op.c, _IN_FLIGHT)
     a_syntax = "{}" if isinstance(op.a.type, DescriptorType) else braces(len(a))
     syntax = ", ".join([braces(len(sums)), a_syntax, *["{}"] * (1 + len(options))])

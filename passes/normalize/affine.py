@@ -66,7 +66,7 @@ def _parallel(builder: Builder, op: affine.ParallelOp) -> Sequence[SSAValue]:
     stops = bounds(upper, op.operands[split:], integers(op.upperBoundsGroups), minimum)
     loops = list(zip(starts, stops, [_step(builder, step) for step in integers(op.steps)], strict=True))
     kinds = [ATOMIC_KINDS[number] for number in integers(op.reductions)]
-    initial = [neutral(builder, kind, type) for kind, type in zip(kinds, op.result_types, strict=True)]
+    initial = [neutral(builder, kind, type_) for kind, type_ in zip(kinds, op.result_types, strict=True)]
     return nest(builder, loops, body, initial, () if kinds else range(len(loops)))
 
 

@@ -58,22 +58,22 @@ def normalize(module: ModuleOp) -> None:
 def _use_strided_layouts(function: func.FuncOp) -> None:
     for argument in function.body.block.args:
         if isinstance(argument.type, MemRefType) and isinstance(layout := memref_type(argument).layout, AffineMapAttr):
-            type = memref_type(argument)
-            strided = MemRefType(type.element_type, type.shape, _strided(function, type, layout), type.memory_space)
+            type_ = memref_type(argument)
+            strided = MemRefType(type_.element_type, type_.shape, _strided(function, type_, layout), type_.memory_space)
             Rewriter.replace_value_with_new_type(argument, strided)
     update_signature(function)
 
 
 def _strided(function: Operation, type: MemRefType, layout: AffineMapAttr) -> StridedLayoutAttr | NoneAttr:
-    map = layout.data
-    if plain_axes(map) == list(range(map.num_dims)):
+    map_ = layout.data
+    if plain_axes(map_) == list(range(map_.num_dims)):
         return NoneAttr()
-    unknowns = [Symbol(None, 0, 2**62) for _ in range(map.num_dims + map.num_symbols)]
-    addresses = evaluate(function, map, [Poly.of(unknown) for unknown in unknowns])
-    strides = [stride for unknown in unknowns[: map.num_dims] if (stride := addresses[0].stride(unknown)) is not None]
-    if len(addresses) != 1 or len(strides) != map.num_dims:
+    unknowns = [Symbol(None, 0, 2**62) for _ in range(map_.num_dims + map_.num_symbols)]
+    addresses = evaluate(function, map_, [Poly.of(unknown) for unknown in unknowns])
+    strides = [stride for unknown in unknowns[: map_.num_dims] if (stride := addresses[0].stride(unknown)) is not None]
+    if len(addresses) != 1 or len(strides) != map_.num_dims:
         raise error_at(function, f"the layout of {type} has no strides; write it as strided<[...]>")
-    offset = addresses[0].substitute(dict.fromkeys(unknowns[: map.num_dims], 0))
+    offset = addresses[0].substitute(dict.fromkeys(unknowns[: map_.num_dims], 0))
     return StridedLayoutAttr([stride.constant for stride in strides], offset.constant)
 
 
@@ -111,13 +111,13 @@ def _place_global(op: memref.GetGlobalOp, symbols: Symbols) -> None:
 
 def _retype_bytes(view: memref.ViewOp) -> bool:
     """Bytes that serve one view alone, as those of a copied tile do, become an allocation of that view's type."""
-    owner, type = view.source.owner, memref_type(view.result)
-    if not isinstance(owner, memref.AllocOp | memref.AllocaOp) or owner.parent is not view.parent or is_shared(type):
+    owner, type_ = view.source.owner, memref_type(view.result)
+    if not isinstance(owner, memref.AllocOp | memref.AllocaOp) or owner.parent is not view.parent or is_shared(type_):
         return False
     releases = [use.operation for use in view.source.uses if use.operation is not view]
     if not all(isinstance(op, memref.DeallocOp) and op.parent is view.parent for op in releases):
         return False
-    (typed,) = Builder(view).emit(owner.build(operands=[view.sizes, []], result_types=[type]))
+    (typed,) = Builder(view).emit(owner.build(operands=[view.sizes, []], result_types=[type_]))
     replace(view, [typed])
     for op in releases:
         op.operands = [typed]
@@ -172,9 +172,9 @@ def _split_bytes(raw: SSAValue, views: list[memref.ViewOp]) -> None:
                 raise error_at(second, "memref.view overlaps a view of another element type; give each its own bytes")
         element = element_of(run.views[0].result.type)
         bits = storage_bits(element)
-        type = MemRefType(element, [-((run.start - run.stop) * 8 // bits)], NoneAttr(), memref_type(raw).memory_space)
+        type_ = MemRefType(element, [-((run.start - run.stop) * 8 // bits)], NoneAttr(), memref_type(raw).memory_space)
         kind = memref.AllocaOp if isinstance(owner, memref.AllocaOp) else memref.AllocOp
-        root = Builder(owner).value(kind.build(operands=[[], []], result_types=[type]))
+        root = Builder(owner).value(kind.build(operands=[[], []], result_types=[type_]))
         for view in run.views:
             window = contiguous(root, sizes(view), (indices.of(view.byte_shift) - run.start) * 8 // bits)
             replace(view, [memref_of(Builder(view, indices), window)])

@@ -92,7 +92,7 @@ def check_normal_form(module: ModuleOp) -> None:
             raise refusal(op)
     for op in module.walk():
         _check_types(op, _output_problem)
-        if op.name.startswith(("scf.", "arith.")) and any(isinstance(type, MemRefType) for type in op.result_types):
+        if op.name.startswith(("scf.", "arith.")) and any(isinstance(type_, MemRefType) for type_ in op.result_types):
             raise error_at(op, f"{op.name} picks a memref at run time; pick an index into one buffer instead")
         if isinstance(mode := op.attributes.get("roundingmode"), IntegerAttr) and mode.value.data:
             raise error_at(op, f"{op.name} can only round to nearest even")

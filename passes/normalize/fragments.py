@@ -24,7 +24,7 @@ from vyre_dialect.upstream.vector import ShapeCastOp
 
 def form_for(op: Operation, family: Family, shape: tuple[int, int, int], types: Sequence[Attribute]) -> MmaForm:
     """The form for operands a, b and acc of these types, where an f32 factor means tf32."""
-    a, b = (TF32 if type == f32 else elements.element_of(type) for type in types[:2])
+    a, b = (TF32 if type_ == f32 else elements.element_of(type_) for type_ in types[:2])
     acc = elements.element_of(types[2])
     if not (a and b and acc and (forms := find_forms(family, shape, a, b, acc))):
         product = "m{}n{}k{} multiplies {} by {} into {}".format(*shape, *types)
@@ -89,5 +89,5 @@ def retype(root: Operation, new_type: Callable[[SSAValue], Attribute | None]) ->
     """Changes the types of the values that pass through control flow."""
     for op in root.walk():
         for value in values_of(op):
-            if (type := new_type(value)) is not None:
-                Rewriter.replace_value_with_new_type(value, type)
+            if (type_ := new_type(value)) is not None:
+                Rewriter.replace_value_with_new_type(value, type_)

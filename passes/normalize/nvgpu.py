@@ -35,7 +35,7 @@ def _mma_sync(builder: Builder, op: nvgpu.MmaSyncOp) -> Sequence[SSAValue]:
     m, n, k = integers(op.shape)
     if element_of(op.a.type) == f32 and op.tf32 is None:
         raise error_at(op, "nvgpu.mma.sync would cut f32 operands to tf32; say so with tf32Enabled")
-    form = form_for(op, Family.MMA, (m, n, k), [element_of(type) for type in op.operand_types])
+    form = form_for(op, Family.MMA, (m, n, k), [element_of(type_) for type_ in op.operand_types])
     a, b, c = (
         to_fragments(builder, value, FragmentType.of(form, role), 1)[0]
         for value, role in zip(op.operands, Role, strict=True)

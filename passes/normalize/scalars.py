@@ -29,8 +29,8 @@ def _remainder(builder: Builder, op: Operation) -> Sequence[SSAValue]:
 
 
 def _unsigned_index_cast(builder: Builder, op: Operation) -> Sequence[SSAValue]:
-    numbers, type = Numbers(builder.value, unsigned=True), op.results[0].type
-    return [numbers.convert(numbers.convert(op.operands[0], i64) if type == INDEX else op.operands[0], type)]
+    numbers, type_ = Numbers(builder.value, unsigned=True), op.results[0].type
+    return [numbers.convert(numbers.convert(op.operands[0], i64) if type_ == INDEX else op.operands[0], type_)]
 
 
 def _scaling_extf(builder: Builder, op: Operation) -> Sequence[SSAValue]:
@@ -42,9 +42,9 @@ def _scaling_extf(builder: Builder, op: Operation) -> Sequence[SSAValue]:
 
 def _against_infinity(predicate: str) -> Rule:
     def rule(builder: Builder, op: Operation) -> Sequence[SSAValue]:
-        type = f64 if op.operands[0].type == f64 else f32
-        magnitude = builder.value(math.AbsFOp(Numbers(builder.value).convert(op.operands[0], type)))
-        return builder.emit(arith.CmpfOp(magnitude, builder.constant(float("inf"), type), predicate))
+        type_ = f64 if op.operands[0].type == f64 else f32
+        magnitude = builder.value(math.AbsFOp(Numbers(builder.value).convert(op.operands[0], type_)))
+        return builder.emit(arith.CmpfOp(magnitude, builder.constant(float("inf"), type_), predicate))
 
     return rule
 
@@ -55,8 +55,8 @@ def _erfc(builder: Builder, op: Operation) -> Sequence[SSAValue]:
 
 
 def _poison(builder: Builder, op: Operation) -> Sequence[SSAValue] | None:
-    type = op.results[0].type
-    return [builder.constant(0, type)] if isa(type, AnyFloat | IntegerType | IndexType) else None
+    type_ = op.results[0].type
+    return [builder.constant(0, type_)] if isa(type_, AnyFloat | IntegerType | IndexType) else None
 
 
 RULES: dict[str, Rule] = {

@@ -94,13 +94,13 @@ class _Conversion:
     def __init__(self, function: Operation) -> None:
         self.function = function
         ops = list(function.walk())
-        matrices = {type for op in ops for type in op.result_types if isinstance(type, MatrixType)}
+        matrices = {type_ for op in ops for type_ in op.result_types if isinstance(type_, MatrixType)}
         # An operand's wmma fragment depends on how it was loaded, which is not followed through control flow.
         is_traced = all(
-            op.name.startswith("gpu.subgroup_mma") or type.role.data == "COp"
+            op.name.startswith("gpu.subgroup_mma") or type_.role.data == "COp"
             for op in ops
-            for type in op.operand_types
-            if isinstance(type, MatrixType)
+            for type_ in op.operand_types
+            if isinstance(type_, MatrixType)
         )
         is_plain = is_traced and not any(isinstance(op, gpu_mma.ElementwiseOp) for op in ops)
         self.family = (
@@ -166,7 +166,7 @@ class _Conversion:
         return [tiling.join(builder, [*checked(builder, FillOp(op.value, tiling.fragment))] * prod(tiling.grid))]
 
     def _compute(self, builder: Builder, op: gpu_mma.ComputeOp) -> Sequence[SSAValue]:
-        tilings = [self._tiling(op, type) for type in self.types[op][:3]]
+        tilings = [self._tiling(op, type_) for type_ in self.types[op][:3]]
         a, b, c = (tiling.split(builder, value) for tiling, value in zip(tilings, op.operands, strict=True))
         (rows, depth), (b_depth, columns), c_grid = (tiling.grid for tiling in tilings)
         if (depth, rows, columns) != (b_depth, *c_grid):
@@ -177,16 +177,16 @@ class _Conversion:
         return [tilings[2].join(builder, c)]
 
     def _elementwise(self, builder: Builder, op: gpu_mma.ElementwiseOp) -> Sequence[SSAValue]:
-        type, kind = self._tiling(op, op.matrix.type).type, str(op.kind.data)
+        type_, kind = self._tiling(op, op.matrix.type).type, str(op.kind.data)
         roles = {matrix.role for matrix in self.types[op] if isinstance(matrix, MatrixType)}
         arity = 1 if kind in ("negatef", "negates", "extf") else 2
         if (
             len(op.operands) != arity
             or len(roles) != 1
-            or any(prod(shape_of(each)) != prod(shape_of(type)) for each in op.operand_types)
+            or any(prod(shape_of(each)) != prod(shape_of(type_)) for each in op.operand_types)
         ):
             raise error_at(op, f"{op.name} {kind} takes {arity} matrices, in the role and shape of its result")
-        operands = [reshaped(builder, each, VectorType(element_of(each.type), shape_of(type))) for each in op.operands]
+        operands = [reshaped(builder, each, VectorType(element_of(each.type), shape_of(type_))) for each in op.operands]
         if kind == "negates":
-            operands.insert(0, builder.pure(arith.SubiOp, operands * 2, type))
-        return [builder.pure(_ELEMENTWISE[kind], operands, type)]
+            operands.insert(0, builder.pure(arith.SubiOp, operands * 2, type_))
+        return [builder.pure(_ELEMENTWISE[kind], operands, type_)]

@@ -32,11 +32,11 @@ def normalize(module: ModuleOp) -> None:
 
 
 def _flatten(owner: Operation, buffer: SSAValue) -> None:
-    type, users = memref_type(buffer), [use.operation for use in buffer.uses]
-    element = type.element_type
-    if not isinstance(type.layout, NoneAttr) or owner.name not in _OWNERS:
-        raise error_at(owner, f"{owner.name} cannot give {type}; make it a memref of numbers")
-    flat = MemRefType(element_of(element), type.get_shape() + shape_of(element), NoneAttr(), type.memory_space)
+    type_, users = memref_type(buffer), [use.operation for use in buffer.uses]
+    element = type_.element_type
+    if not isinstance(type_.layout, NoneAttr) or owner.name not in _OWNERS:
+        raise error_at(owner, f"{owner.name} cannot give {type_}; make it a memref of numbers")
+    flat = MemRefType(element_of(element), type_.get_shape() + shape_of(element), NoneAttr(), type_.memory_space)
     Rewriter.replace_value_with_new_type(buffer, flat)
     for user in users:
         if isinstance(user, memref.LoadOp | memref.StoreOp):
@@ -44,4 +44,4 @@ def _flatten(owner: Operation, buffer: SSAValue) -> None:
             operands = [*user.operands, *[builder.constant(0)] * len(shape_of(element))]
             replace(user, builder.emit(kind.create(operands=operands, result_types=user.result_types)))
         elif user.name not in _INDIFFERENT:
-            raise error_at(user, f"{user.name} cannot take {type}; make it a memref of numbers")
+            raise error_at(user, f"{user.name} cannot take {type_}; make it a memref of numbers")

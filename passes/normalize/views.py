@@ -53,13 +53,13 @@ def _view(find: Callable[[Builder, Any, View], View]) -> Rule:
 
 def _cast(_builder: Builder, op: Operation, source: View) -> View:
     """Takes over the offset and strides that the result's type promises."""
-    type, known = memref_type(op.results[0]), (source.offset, *source.strides)
+    type_, known = memref_type(op.results[0]), (source.offset, *source.strides)
     promised = known
-    if isinstance(layout := type.layout, StridedLayoutAttr):
+    if isinstance(layout := type_.layout, StridedLayoutAttr):
         stated = zip(known, (layout.get_offset(), *layout.get_strides()), strict=True)
         promised = tuple(poly if number is None else Poly.of(number) for poly, number in stated)
     elif isinstance(layout, NoneAttr):
-        promised = (ZERO, *row_major(refined(source.sizes, type)))
+        promised = (ZERO, *row_major(refined(source.sizes, type_)))
     return source if promised == known else View(source.root, promised[0], source.sizes, promised[1:])
 
 
@@ -116,7 +116,7 @@ def _dealloc(builder: Builder, op: memref.DeallocOp) -> Sequence[SSAValue] | Non
 
 
 def _copy(builder: Builder, op: memref.CopyOp) -> Sequence[SSAValue] | None:
-    if not all(is_memref(type) for type in op.operand_types):
+    if not all(is_memref(type_) for type_ in op.operand_types):
         return None
     source, target = builder.indices.view(op.source), builder.indices.view(op.destination)
     if not same_place(source, target):

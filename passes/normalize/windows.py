@@ -164,17 +164,17 @@ def memref_of(builder: Builder, view: View, type: MemRefType | None = None) -> S
         return view.root
     if not isinstance(root.layout, NoneAttr | StridedLayoutAttr):
         raise error_at(builder.anchor, f"{builder.anchor.name} cannot take a view of {root}; index the buffer itself")
-    if type is None:
+    result_type = type
+    if result_type is None:
         shape = [DYNAMIC_INDEX if size is None else size for size in _static(view.sizes)]
         layout = StridedLayoutAttr(_static(view.strides), view.offset.constant)
-        type = MemRefType(root.element_type, shape, layout, root.memory_space)
+        result_type = MemRefType(root.element_type, shape, layout, root.memory_space)
 
     def entries(numbers: Sequence[Poly]) -> list[int | SSAValue]:
         return [builder.index(number) if number.constant is None else number.offset for number in numbers]
 
     offsets, sizes, strides = entries([view.offset]), entries(view.sizes), entries(view.strides)
     operands = [view.root, *(entry for entry in offsets + sizes + strides if not isinstance(entry, int))]
-    result_type = type
     cast = builder.shared(
         (view, type),
         operands,

@@ -103,12 +103,12 @@ class Buffers:
 
     def _describe(self, root: SSAValue) -> Buffer | None:
         is_argument = isinstance(root, BlockArgument) and isinstance(root.block.parent_op(), func.FuncOp)
-        type = memref_type(root)
+        type_ = memref_type(root)
         is_known = is_argument or isinstance(root.owner, (*ALLOCATIONS, memref.GetGlobalOp))
-        if not is_known or is_shared(type) or not isinstance(type.layout, NoneAttr | StridedLayoutAttr):
+        if not is_known or is_shared(type_) or not isinstance(type_.layout, NoneAttr | StridedLayoutAttr):
             return None
         name = f"%{root.name_hint}" if root.name_hint else "a buffer"
-        buffer = Buffer(name, type.element_type, (root, self._indices), len(self._buffers))
+        buffer = Buffer(name, type_.element_type, (root, self._indices), len(self._buffers))
         buffer.is_flat = _may_repeat_cells(buffer.whole)
         buffer.is_temporary = isinstance(root.owner, ALLOCATIONS)
         views = [root]

@@ -170,11 +170,11 @@ class Emitter:
         length = sum(reach, whole.offset + ONE)
         size = self._builder.index(length) if length.constant is None else length.offset
         shape = [size if isinstance(size, int) else DYNAMIC_INDEX]
-        type = MemRefType(cell.type, shape, memory_space=memref_type(whole.root).memory_space)
+        type_ = MemRefType(cell.type, shape, memory_space=memref_type(whole.root).memory_space)
         flat = self._builder.shared(
             (Buffer, whole.root),
             [whole.root],
-            lambda: memref.ReinterpretCastOp.from_dynamic(whole.root, [0], [size], [1], type),
+            lambda: memref.ReinterpretCastOp.from_dynamic(whole.root, [0], [size], [1], type_),
         )
         return flat, operands
 

@@ -148,7 +148,7 @@ class _Lifter:
         self.depth += 1
         if self.depth > _DEEPEST_NEST:
             raise Refusal(f"it is more than {_DEEPEST_NEST} regions deep; flatten it")
-        if any(isinstance(type, MemRefType) for type in op.result_types):
+        if any(isinstance(type_, MemRefType) for type_ in op.result_types):
             raise Refusal("a memref is handed out of a region, and may be any of several buffers; name it directly")
         if isinstance(op, scf.IfOp):
             self._if(op, body)

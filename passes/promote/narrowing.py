@@ -64,8 +64,8 @@ def _narrow_padded(choice: Expr, other: Expr) -> Operand:
     """Padding with zeros that was applied after the widening."""
     condition, *sides = choice.operands
     inner = narrow(next(side for side in sides if not side.is_zero), other)
-    type = inner.element.type
-    padded = make(choice.head, type, (condition, *(zero(type) if side.is_zero else inner.element for side in sides)))
+    type_ = inner.element.type
+    padded = make(choice.head, type_, (condition, *(zero(type_) if side.is_zero else inner.element for side in sides)))
     return Operand(padded, inner.is_unsigned)
 
 

@@ -34,7 +34,7 @@ _REGROUPED = ("arith.addf", "arith.subf", "arith.mulf", "math.fma")
 
 
 def is_scalar_arithmetic(op: Operation) -> bool:
-    is_scalar = all(isinstance(type, AnyFloat | IntegerType | IndexType) for type in op.result_types)
+    is_scalar = all(isinstance(type_, AnyFloat | IntegerType | IndexType) for type_ in op.result_types)
     return op.dialect_name() in ("arith", "math") and len(op.results) == 1 and is_scalar
 
 

@@ -29,7 +29,7 @@ class ParallelLoop:
 
 def touches_memory(op: Operation) -> bool:
     """Whether `op` itself reads or writes a buffer's contents."""
-    return not isinstance(op, _NO_CONTENTS) and any(isinstance(type, MemRefType) for type in op.operand_types)
+    return not isinstance(op, _NO_CONTENTS) and any(isinstance(type_, MemRefType) for type_ in op.operand_types)
 
 
 def may_write(op: Operation) -> bool:

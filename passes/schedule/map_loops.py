@@ -51,12 +51,12 @@ class MapLoops(ModulePass):
 
 
 def _needs_host(op: Operation) -> bool:
-    if op.name in _HOST_ONLY or (op.regions and any(isinstance(type, MemRefType) for type in op.result_types)):
+    if op.name in _HOST_ONLY or (op.regions and any(isinstance(type_, MemRefType) for type_ in op.result_types)):
         return True
     if isinstance(op, memref.AllocOp | memref.AllocaOp):
-        type = memref_type(op.memref)
-        shape = type.get_shape()
-        return DYNAMIC_INDEX in shape or prod(shape) * storage_bits(type.element_type) > 8 * _LARGEST_PRIVATE_BYTES
+        type_ = memref_type(op.memref)
+        shape = type_.get_shape()
+        return DYNAMIC_INDEX in shape or prod(shape) * storage_bits(type_.element_type) > 8 * _LARGEST_PRIVATE_BYTES
     return False
 
 
@@ -85,7 +85,7 @@ class _Mapper:
                 self._run_serially(serial)
                 self._keep_on_host(op)
             elif not any(map(touches_memory, op.walk())):
-                if is_fed and any(isinstance(type, MemRefType) for type in op.result_types):
+                if is_fed and any(isinstance(type_, MemRefType) for type_ in op.result_types):
                     self._run_serially(serial)
                 elif is_fed:
                     serial[op] = None
@@ -189,8 +189,8 @@ def _move(op: Operation, builder: Builder) -> None:
         if isinstance(inner, memref.DeallocOp):
             Rewriter.erase_op(inner)
         elif isinstance(inner, memref.AllocOp):
-            type = memref_type(inner.memref)
-            private = memref.AllocaOp.create(result_types=[type], properties=inner.properties)
+            type_ = memref_type(inner.memref)
+            private = memref.AllocaOp.create(result_types=[type_], properties=inner.properties)
             private.location = inner.location
             Rewriter.replace_op(inner, private)
 

@@ -44,8 +44,8 @@ class View:
 
 def integer_bits(value: SSAValue) -> int | None:
     """The width of an index or integer value; None for anything else."""
-    type = value.type
-    return 64 if isinstance(type, IndexType) else type.bitwidth if isinstance(type, IntegerType) else None
+    type_ = value.type
+    return 64 if isinstance(type_, IndexType) else type_.bitwidth if isinstance(type_, IntegerType) else None
 
 
 def _shift(amount: Poly) -> int:
@@ -184,13 +184,13 @@ class Indices:
         def known(number: int | None, field: Field, low: int) -> Poly:
             return Poly.of(Symbol(field, low, MAX_EXTENT) if number in (None, DYNAMIC_INDEX) else number)
 
-        type, op = memref_type(root), root.owner
+        type_, op = memref_type(root), root.owner
         given = iter(op.dynamic_sizes) if isinstance(op, memref.AllocOp | memref.AllocaOp) else None
         sizes = tuple(
             self.of(next(given)) if given and size == DYNAMIC_INDEX else known(size, Field(root, "size", axis), 0)
-            for axis, size in enumerate(type.get_shape())
+            for axis, size in enumerate(type_.get_shape())
         )
-        if isinstance(layout := type.layout, StridedLayoutAttr):
+        if isinstance(layout := type_.layout, StridedLayoutAttr):
             strides = [known(n, Field(root, "stride", i), -MAX_EXTENT) for i, n in enumerate(layout.get_strides())]
             return View(root, known(layout.get_offset(), Field(root, "offset"), 0), sizes, tuple(strides))
         strides = [ONE] * len(sizes)

@@ -36,7 +36,7 @@ def test_no_conflicts_and_no_waste(arch, element, output, tf32, layout):
     problem = replace(large, m=m, n=n, k=max(2 * k, 64))
     program = vyre_dialect.compile(problem.mlir(), arch, tf32=tf32, **schedule)
     types = (element, element, output or problem.sum_type)
-    a, b, c = (np.ones(shape, scalar_type(type).dtype) for shape, type in zip(problem.shapes, types, strict=True))
+    a, b, c = (np.ones(shape, scalar_type(type_).dtype) for shape, type_ in zip(problem.shapes, types, strict=True))
     profile = program.profile(a, b, c)[1]
     assert (c == problem.k).all()
     wasteful = [

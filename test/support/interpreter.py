@@ -94,8 +94,8 @@ def interpret(module: builtin.ModuleOp, *arguments):
         if isinstance(value, _Buffer):
             array[...] = value.to_numpy(array.dtype)
     results = [
-        value.to_numpy(_dtype(type.element_type)) if isinstance(value, _Buffer) else _dtype(type).type(value)
-        for value, type in zip(results, function.function_type.outputs, strict=True)
+        value.to_numpy(_dtype(type_.element_type)) if isinstance(value, _Buffer) else _dtype(type_).type(value)
+        for value, type_ in zip(results, function.function_type.outputs, strict=True)
     ]
     return results[0] if len(results) == 1 else tuple(results) or None
 

@@ -12,8 +12,8 @@ def product(m, n, k, a="f16", b=None, *, sum=None, out=None, layout="nn", dynami
     """
     dynamic = "ijk" if dynamic is True else dynamic or ""
     b = b or a
-    sum = sum or ("i32" if a[0] in "iu" else "f64" if a == "f64" else "f32")
-    out = out or sum
+    wide = sum or ("i32" if a[0] in "iu" else "f64" if a == "f64" else "f32")
+    out = out or wide
     axes = {
         name: pair[::-1] if order == "t" else pair
         for name, pair, order in zip("ABC", ("ik", "kj", "ij"), f"{layout}n", strict=False)
@@ -31,8 +31,9 @@ def product(m, n, k, a="f16", b=None, *, sum=None, out=None, layout="nn", dynami
         known = f"arith.constant {sizes[axis]} : index"
         return f"memref.dim %{name}, %c{axes[name].index(axis)} : {types[name]}" if axis in dynamic else known
 
-    is_float = sum[0] != "i"
-    start = f"%old = memref.load {cells['C']}\n      {_cast('start', 'old', out, sum)}"
+    is_float = wide[0] != "i"
+    start = f"%old = memref.load {cells['C']}\n      {_cast('start', 'old', out, wide)}"
+    initial = "old" if add and out == wide else "start"
     return Case.of(f"""
 // args: {" ".join(f"{name}:{elements[name]}:{shapes[name]}" for name in axes)}
 // numpy: {views["C"]}[:] {"+=" if add else "="} {views["A"]} @ {views["B"]}
@@ -46,18 +47,18 @@ func.func @main(%A: {types["A"]}, %B: {types["B"]}, %C: {types["C"]}) {{
   %K = {extent("k", "A")}
   scf.for %i = %c0 to %M step %c1 {{
     scf.for %j = %c0 to %N step %c1 {{
-      {start if add else f"%start = arith.constant {'0.0' if is_float else 0} : {sum}"}
-      %sum = scf.for %k = %c0 to %K step %c1 iter_args(%acc = %{"old" if add and out == sum else "start"}) -> ({sum}) {{
+      {start if add else f"%start = arith.constant {'0.0' if is_float else 0} : {wide}"}
+      %sum = scf.for %k = %c0 to %K step %c1 iter_args(%acc = %{initial}) -> ({wide}) {{
         %a = memref.load {cells["A"]}
         %b = memref.load {cells["B"]}
-        {_cast("aw", "a", a, sum)}
-        {_cast("bw", "b", b, sum)}
-        %p = arith.mul{"f" if is_float else "i"} %{"a" if a == sum else "aw"}, %{"b" if b == sum else "bw"} : {sum}
-        %next = arith.add{"f" if is_float else "i"} %acc, %p : {sum}
-        scf.yield %next : {sum}
+        {_cast("aw", "a", a, wide)}
+        {_cast("bw", "b", b, wide)}
+        %p = arith.mul{"f" if is_float else "i"} %{"a" if a == wide else "aw"}, %{"b" if b == wide else "bw"} : {wide}
+        %next = arith.add{"f" if is_float else "i"} %acc, %p : {wide}
+        scf.yield %next : {wide}
       }}
-      {_cast("new", "sum", sum, out)}
-      memref.store %{"sum" if out == sum else "new"}, {cells["C"]}
+      {_cast("new", "sum", wide, out)}
+      memref.store %{"sum" if out == wide else "new"}, {cells["C"]}
     }}
   }}
   return

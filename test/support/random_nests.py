@@ -81,10 +81,10 @@ class Generator:
         return self._inside(For(self._name("i"), start, stop, 1))
 
     def _compute(self, op: str, *operands, type: str | None = None) -> str:
-        type = type or self.sum
+        result = type or self.sum
         if op in ("add", "sub", "mul", "max"):
-            op = {"maxf": "maximumf", "maxi": "maxsi"}.get(op := op + "fi"[type[0] == "i"], op)
-        self.body.append(Compute(name := self._name(), op, list(operands), type))
+            op = {"maxf": "maximumf", "maxi": "maxsi"}.get(op := op + "fi"[result[0] == "i"], op)
+        self.body.append(Compute(name := self._name(), op, list(operands), result))
         return name
 
     def _buffer(self, type: str, axes: str, is_temporary: bool = False) -> str:

@@ -142,10 +142,10 @@ class _Host:
         name = self.define(value, value.name_hint or f"arg{value.index}")
         if not isinstance(value.type, MemRefType):
             return {"name": name, "type": _element(value)}
-        type = memref_type(value)
-        strided = type.layout if isinstance(type.layout, StridedLayoutAttr) else None
+        type_ = memref_type(value)
+        strided = type_.layout if isinstance(type_.layout, StridedLayoutAttr) else None
         layout: launch.Layout = {
-            "shape": [None if size == DYNAMIC_INDEX else size for size in type.get_shape()],
+            "shape": [None if size == DYNAMIC_INDEX else size for size in type_.get_shape()],
             "strides": list(strided.get_strides()) if strided else None,
             "offset": strided.get_offset() if strided else 0,
         }
@@ -231,8 +231,8 @@ class _Host:
                 return {"op": "size", "result": result, "memref": self.name(op.source), "axis": self.operands[op.index]}
             case memref.AllocOp() | memref.AllocaOp():
                 shape = self.mixed(memref_type(op.memref).get_shape(), op.dynamic_sizes)
-                type, returned = _element(op.memref), op.memref in self.returned
-                return {"op": "allocate", "result": result, "type": type, "shape": shape, "returned": returned}
+                type_, returned = _element(op.memref), op.memref in self.returned
+                return {"op": "allocate", "result": result, "type": type_, "shape": shape, "returned": returned}
             case memref.GetGlobalOp():
                 return {"op": "constant", "result": result, "symbol": op.name_.string_value()}
             case memref.LoadOp():

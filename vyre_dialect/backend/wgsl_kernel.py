@@ -126,10 +126,10 @@ class KernelPrinter:
         )
 
     def _constant(self, op: arith.ConstantOp) -> Sequence[Elements]:
-        value, type = op.value, self._type(op.result)
+        value, type_ = op.value, self._type(op.result)
         assert isa(value, IntegerAttr | FloatAttr | DenseIntOrFPElementsAttr)
         numbers = value.get_values() if isinstance(value, DenseIntOrFPElementsAttr) else [value.value.data]
-        names = [self._let(wgsl_scalars.literal(op, n, type)) for n in numbers if not isinstance(n, tuple)]
+        names = [self._let(wgsl_scalars.literal(op, n, type_)) for n in numbers if not isinstance(n, tuple)]
         return [names * (self._length(op.result) // len(names))]
 
     def _id(self, op: gpu.ThreadIdOp) -> Sequence[Elements]:
@@ -229,9 +229,9 @@ class KernelPrinter:
         if isinstance(argument.type, MemRefType):
             self._memory.receive(self._kernel, argument)
         else:
-            type = wgsl_scalars.type_name(self._kernel, argument.type)
+            type_ = wgsl_scalars.type_name(self._kernel, argument.type)
             self._values[argument] = [
-                self._let(f"{type}({self._memory.add_field('f32' if type[0] == 'f' else 'i32')})")
+                self._let(f"{type_}({self._memory.add_field('f32' if type_[0] == 'f' else 'i32')})")
             ]
 
     def _allocate(self, op: Operation) -> None:

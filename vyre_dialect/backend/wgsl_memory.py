@@ -67,25 +67,25 @@ class Memory:
         return f"{self._prefix}_{name}"
 
     def receive(self, kernel: Operation, argument: SSAValue) -> None:
-        type = memref_type(argument)
-        if type.element_type not in (f32, f16, i32):
-            raise error_at(kernel, f"WGSL has no buffers of {type.element_type}; use f32, f16 or i32")
-        element = type_name(kernel, type.element_type)
+        type_ = memref_type(argument)
+        if type_.element_type not in (f32, f16, i32):
+            raise error_at(kernel, f"WGSL has no buffers of {type_.element_type}; use f32, f16 or i32")
+        element = type_name(kernel, type_.element_type)
         array = self.add_binding(f"buffer{len(self._bindings) - 1}", f"array<{element}>", is_written(argument))
-        given = {(field.kind, field.axis): self.add_field("i32") for field in memref_parameters(type)[1:]}
-        self.views[argument] = _root_view(kernel, array, type, given)
+        given = {(field.kind, field.axis): self.add_field("i32") for field in memref_parameters(type_)[1:]}
+        self.views[argument] = _root_view(kernel, array, type_, given)
 
     def allocate(self, op: Operation) -> str | None:
         """Returns the statement that declares a thread's own array; a shared one is declared outside the kernel."""
-        type, array = memref_type(op.results[0]), f"{self._prefix}_memory{len(self.views)}"
-        if DYNAMIC_INDEX in type.get_shape() or op.operands:
+        type_, array = memref_type(op.results[0]), f"{self._prefix}_memory{len(self.views)}"
+        if DYNAMIC_INDEX in type_.get_shape() or op.operands:
             raise error_at(op, "WGSL sizes a kernel's own buffers when compiling; replace each ?")
-        view = self.views[op.results[0]] = _root_view(op, array, type, {})
+        view = self.views[op.results[0]] = _root_view(op, array, type_, {})
         spans = ((int(size) - 1) * int(stride) for size, stride in zip(view.sizes, view.strides, strict=True))
-        length = int(view.offset) + sum(spans) + 1 if prod(type.get_shape()) else 1
-        element = type_name(op, type.element_type)
+        length = int(view.offset) + sum(spans) + 1 if prod(type_.get_shape()) else 1
+        element = type_name(op, type_.element_type)
         declared, size = f"{array}: array<{element}, {length}>;", length * (2 if element == "f16" else 4)
-        if is_shared(type):
+        if is_shared(type_):
             self._shared.append(f"var<workgroup> {declared}")
             self.shared_bytes += size
             return None

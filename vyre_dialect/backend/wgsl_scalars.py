@@ -173,7 +173,7 @@ def _as(wanted: str, type: str, value: str) -> str:
 
 
 def _all_as(wanted: str, types: Sequence[str], values: Sequence[str]) -> list[str]:
-    return [_as(wanted, type, value) for type, value in zip(types, values, strict=True)]
+    return [_as(wanted, type_, value) for type_, value in zip(types, values, strict=True)]
 
 
 def _rounds_to_nearest(op: Operation) -> bool:

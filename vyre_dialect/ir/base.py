@@ -32,13 +32,13 @@ class KernelOp(IRDLOperation):
             raise VerifyException(f"{self.name}: {problem}")
 
     def require_subscripts(self, buffer: SSAValue, subscripts: Sequence[SSAValue], shared: bool | None = None) -> None:
-        type = memref_type(buffer)
-        rank = type.get_num_dims()
-        self.require(len(subscripts) == rank, f"{type} takes {rank} subscripts, not {len(subscripts)}; give one each")
+        type_ = memref_type(buffer)
+        rank = type_.get_num_dims()
+        self.require(len(subscripts) == rank, f"{type_} takes {rank} subscripts, not {len(subscripts)}; give one each")
         if shared is not None:
             fix = "get it from vyre.stage" if shared else "pass a kernel argument"
             self.require(
-                is_shared(type) == shared, f"{type} must be in {'shared' if shared else 'global'} memory; {fix}"
+                is_shared(type_) == shared, f"{type_} must be in {'shared' if shared else 'global'} memory; {fix}"
             )
 
 

@@ -94,7 +94,7 @@ class ContractOp(IRDLOperation):
             ("result", self.result, (self.batch, self.m, self.n)),
         ):
             block, axes, sums = region.block, sum(map(len, groups)), int(name == "result")
-            if len(block.args) != axes + sums or any(type != IndexType() for type in block.arg_types[:axes]):
+            if len(block.args) != axes + sums or any(type_ != IndexType() for type_ in block.arg_types[:axes]):
                 raise VerifyException(f"vyre.contract: give {name} {axes} index arguments{' and the sum' * sums}")
             if not isinstance(block.last_op, YieldOp) or len(block.last_op.operands) != 1 - sums:
                 raise VerifyException(

@@ -49,9 +49,9 @@ def _access_bytes(op: Operation) -> int:
     if isinstance(op, AsyncCopyOp):
         return op.size_bytes
     if isinstance(op, FragmentAccess):
-        type = op.fragment_type
-        return BASE_ALIGNMENT if type.is_opaque else max(1, type.layout.contiguous * type.element.storage_bits // 8)
-    for type in (*op.operand_types, *op.result_types):
-        if isa(type, VectorType):
-            return max(1, type.element_count() * storage_bits(type.element_type) // 8)
+        type_ = op.fragment_type
+        return BASE_ALIGNMENT if type_.is_opaque else max(1, type_.layout.contiguous * type_.element.storage_bits // 8)
+    for type_ in (*op.operand_types, *op.result_types):
+        if isa(type_, VectorType):
+            return max(1, type_.element_count() * storage_bits(type_.element_type) // 8)
     return 1

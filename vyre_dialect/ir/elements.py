@@ -27,7 +27,7 @@ _TYPES: dict[Element, Attribute] = {
     elements.S4: IntegerType(4),
     elements.U4: IntegerType(4, Signedness.UNSIGNED),
 }
-_ELEMENTS = {type: element for element, type in _TYPES.items()}
+_ELEMENTS = {type_: element for element, type_ in _TYPES.items()}
 
 
 def type_of(element: Element) -> Attribute:
@@ -46,5 +46,5 @@ def element_of(type: Attribute, unsigned: bool = False) -> Element | None:
     """The element for `type`, if tensor cores know it. A signless integer is signed unless `unsigned`."""
     if isa(type, IntegerType):
         is_unsigned = unsigned or type.signedness.data is Signedness.UNSIGNED
-        type = IntegerType(type.bitwidth, Signedness.UNSIGNED if is_unsigned else Signedness.SIGNLESS)
+        return _ELEMENTS.get(IntegerType(type.bitwidth, Signedness.UNSIGNED if is_unsigned else Signedness.SIGNLESS))
     return _ELEMENTS.get(type)

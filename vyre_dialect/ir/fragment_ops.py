@@ -52,9 +52,9 @@ def _require_registers(op: KernelOp, fragment: FragmentType, types: Sequence[Att
     count, natural = fragment.register_count, fragment.register_type
     op.require(not fragment.is_opaque, "a wmma fragment is opaque; go through memory with vyre.load and vyre.store")
     op.require(len(types) == count, f"{fragment} has {count} registers a lane, not {len(types)}; list them all")
-    for type in types:
-        is_raw = type == i32 and fragment.bits <= 32
-        op.require(type == natural or is_raw, f"a register of {fragment} is not {type}; use {natural}")
+    for type_ in types:
+        is_raw = type_ == i32 and fragment.bits <= 32
+        op.require(type_ == natural or is_raw, f"a register of {fragment} is not {type_}; use {natural}")
 
 
 @irdl_op_definition
@@ -97,9 +97,9 @@ class UnpackOp(KernelOp):
     assembly_format = "$fragment attr-dict `:` type($fragment) `->` type($registers)"
 
     def __init__(self, fragment: SSAValue, register_type: Attribute | None = None) -> None:
-        type = type_as(fragment, FragmentType)
+        type_ = type_as(fragment, FragmentType)
         super().__init__(
-            operands=[fragment], result_types=[[register_type or type.register_type] * type.register_count]
+            operands=[fragment], result_types=[[register_type or type_.register_type] * type_.register_count]
         )
 
     def verify_(self) -> None:

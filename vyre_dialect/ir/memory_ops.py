@@ -60,15 +60,15 @@ class StageOp(KernelOp):
         super().__init__(result_types=[type])
 
     def verify_(self) -> None:
-        type = memref_type(self.result)
+        type_ = memref_type(self.result)
         self.require(
-            is_shared(type), f"{type} is not in shared memory; add the space 3 or #gpu.address_space<workgroup>"
+            is_shared(type_), f"{type_} is not in shared memory; add the space 3 or #gpu.address_space<workgroup>"
         )
-        self.require(DYNAMIC_INDEX not in type.get_shape(), "shared memory is sized when compiling; replace each ?")
+        self.require(DYNAMIC_INDEX not in type_.get_shape(), "shared memory is sized when compiling; replace each ?")
         self.require(
-            isinstance(type.layout, ArrangementAttr | NoneAttr), "a stage takes no such layout; use #vyre.arrangement"
+            isinstance(type_.layout, ArrangementAttr | NoneAttr), "a stage takes no such layout; use #vyre.arrangement"
         )
-        tile = tile_layout(type)
+        tile = tile_layout(type_)
         self.require(
             tile.arrangement is Arrangement.IN_ORDER or (tile.row_bytes and tile.row_bytes % tile.chunk_bytes == 0),
             f"rows of {tile.row_bytes} bytes cannot be {tile.arrangement}; make them a multiple of {tile.chunk_bytes}",
@@ -86,10 +86,10 @@ class MatrixAccess(KernelOp):
     def require_registers(self, types: Sequence[Attribute]) -> None:
         self.require_subscripts(self.buffer, self.indices, shared=True)
         self.require(len(types) in (1, 2, 4), f"it cannot move {len(types)} matrices; use 1, 2 or 4")
-        for type in types:
-            bits = type.element_count() * storage_bits(type.element_type) if isa(type, VectorType) else 0
-            is_word = bits == 32 or type in (i32, f32)
-            self.require(is_word, f"{type} is not one register; use i32, f32 or a 32-bit vector such as vector<2xf16>")
+        for type_ in types:
+            bits = type_.element_count() * storage_bits(type_.element_type) if isa(type_, VectorType) else 0
+            is_word = bits == 32 or type_ in (i32, f32)
+            self.require(is_word, f"{type_} is not one register; use i32, f32 or a 32-bit vector such as vector<2xf16>")
 
 
 @irdl_op_definition

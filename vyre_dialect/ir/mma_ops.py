@@ -84,10 +84,10 @@ class MultiplyOp(KernelOp):
 
     def verify_(self) -> None:
         a, b, c = (type_as(value, MatrixType) for value in (self.a, self.b, self.c))
-        for type, role in zip((a, b, c), Role, strict=True):
-            self.require(type.role is role, f"{type} stands where role {role} belongs; pass a, b, acc in that order")
-            self.require(type.is_opaque == c.is_opaque, "wmma fragments do not mix with others; make all three alike")
-            is_in_registers = isinstance(type, FragmentType)
+        for type_, role in zip((a, b, c), Role, strict=True):
+            self.require(type_.role is role, f"{type_} stands where role {role} belongs; pass a, b, acc in that order")
+            self.require(type_.is_opaque == c.is_opaque, "wmma fragments do not mix with others; make all three alike")
+            is_in_registers = isinstance(type_, FragmentType)
             self.require(
                 is_in_registers or self._family is Family.WGMMA, "this op takes no descriptor; use vyre.warpgroup_mma"
             )

@@ -92,13 +92,13 @@ def _require_transfer(
     op: KernelOp, map: SSAValue, coordinates: Sequence[SSAValue], stage: SSAValue, indices: Sequence[SSAValue]
 ) -> None:
     op.require_subscripts(stage, indices, shared=True)
-    box, type = type_as(map, TensorMapType).box, memref_type(stage)
-    box_tile, tile = tile_layout(box), tile_layout(type)
+    box, type_ = type_as(map, TensorMapType).box, memref_type(stage)
+    box_tile, tile = tile_layout(box), tile_layout(type_)
     _require_coordinates(op, map, coordinates)
     op.require(
         (box.element_type, box_tile.arrangement, box_tile.pitch, box_tile.chunk_bytes)
-        == (type.element_type, tile.arrangement, tile.pitch, tile.chunk_bytes),
-        f"{box} does not lie as a part of {type} does; "
+        == (type_.element_type, tile.arrangement, tile.pitch, tile.chunk_bytes),
+        f"{box} does not lie as a part of {type_} does; "
         "give the box the stage's element type, arrangement and panel width",
     )
 

@@ -51,34 +51,34 @@ def _marks(numbers: Sequence[int | None]) -> list[str]:
 
 
 def fit_scalar(argument: Argument, value: object, limits: Limits) -> Number:
-    type, given = scalar_type(argument["type"]), value.__class__.__name__
+    type_, given = scalar_type(argument["type"]), value.__class__.__name__
     number: object = cast(Any, value).item() if getattr(value, "shape", None) == () else value
     if not isinstance(number, int | float):
         raise LaunchError(f"it is of type {given}; pass a Python or numpy number")
-    if type.is_float:
+    if type_.is_float:
         if isinstance(number, int) and abs(number) > sys.float_info.max:
             raise LaunchError("it is out of range; pass a float")
-        return type.wrap(float(number))
+        return type_.wrap(float(number))
     if isinstance(number, float):
         raise LaunchError(f"it is of type {given}; pass an integer")
     integer = int(number)
-    low, high = -(1 << (type.bits - 1)), (1 << type.bits) - 1
-    if type.name == "index":
+    low, high = -(1 << (type_.bits - 1)), (1 << type_.bits) - 1
+    if type_.name == "index":
         low, high = 1 - limits["index"], limits["index"] - 1
     if not low <= integer <= high:
         raise LaunchError(f"it is out of range; pass an integer from {low} to {high}")
-    return type.wrap(integer)
+    return type_.wrap(integer)
 
 
 def fit_array(argument: Argument, layout: Layout, array: Array, limits: Limits) -> Memref:
-    type, written = scalar_type(argument["type"]), argument.get("written", False)
+    type_, written = scalar_type(argument["type"]), argument.get("written", False)
     shape, strides = array.shape, array.strides
-    is_packed = type.bits == 4 and array.dtype in _PACKED_DTYPES
+    is_packed = type_.bits == 4 and array.dtype in _PACKED_DTYPES
     if is_packed:
         shape, strides = _unpacked_layout(array, layout)
-    elif array.dtype not in type.dtypes or (type.bits == 4 and array.gpu is not None):
-        packed = " on the host, or uint8 with two values to a byte" if type.bits == 4 else ""
-        raise LaunchError(f"its dtype is {array.dtype}; pass {' or '.join(type.dtypes)}{packed}")
+    elif array.dtype not in type_.dtypes or (type_.bits == 4 and array.gpu is not None):
+        packed = " on the host, or uint8 with two values to a byte" if type_.bits == 4 else ""
+        raise LaunchError(f"its dtype is {array.dtype}; pass {' or '.join(type_.dtypes)}{packed}")
     if not _matches(shape, layout["shape"]):
         wanted = ", ".join(_marks(layout["shape"]))
         unpacked = f", which at two values to a byte is {shape}" if is_packed else ""
@@ -97,7 +97,7 @@ def fit_array(argument: Argument, layout: Layout, array: Array, limits: Limits) 
         offset = past * (2 if is_packed else 1) - lowest
     if offset + reach(shape, strides).start < 0 or (is_packed and offset % 2):
         raise LaunchError(f"the offset of {offset} puts it before the base pointer, or in the middle of a byte")
-    return Memref(argument["name"], type, array, written, offset, shape, strides)
+    return Memref(argument["name"], type_, array, written, offset, shape, strides)
 
 
 def _matches(actual: Sequence[int], wanted: Sequence[int | None]) -> bool:

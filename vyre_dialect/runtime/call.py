@@ -118,8 +118,8 @@ class Call:
 
     def _export(self, value: Value, type_name: str) -> Any:
         if isinstance(value, int | float):
-            type = scalar_type(type_name)
-            return np.frombuffer(type.encode(value), type.dtype)[0]
+            type_ = scalar_type(type_name)
+            return np.frombuffer(type_.encode(value), type_.dtype)[0]
         assert isinstance(value, View)
         if self.framework and value.buffer.address in self._storage:
             return self.framework.typed(self._storage[value.buffer.address], value)

@@ -34,16 +34,16 @@ class View:
 
     def read(self, device: Device) -> HostArray:
         """A copy on the host, with a byte to each 4-bit value."""
-        type, span = self.type, reach(self.shape, self.strides)
+        type_, span = self.type, reach(self.shape, self.strides)
         if not span:
-            return np.empty(self.shape, type.dtype)
-        first = (self.offset + span.start) * type.storage_bits // 8
-        data: Bytes = device.read(self.buffer.address, first, type.bytes_for(self.offset + span.stop) - first)
-        if type.bits == 4:
+            return np.empty(self.shape, type_.dtype)
+        first = (self.offset + span.start) * type_.storage_bits // 8
+        data: Bytes = device.read(self.buffer.address, first, type_.bytes_for(self.offset + span.stop) - first)
+        if type_.bits == 4:
             data = unpack_nibbles(data)
-        skipped, itemsize = self.offset - first * 8 // type.storage_bits, type.dtype.itemsize
+        skipped, itemsize = self.offset - first * 8 // type_.storage_bits, type_.dtype.itemsize
         strides = [stride * itemsize for stride in self.strides]
-        return np.ndarray(self.shape, type.dtype, data, skipped * itemsize, strides)
+        return np.ndarray(self.shape, type_.dtype, data, skipped * itemsize, strides)
 
 
 Value = Number | View | TensorMap
@@ -142,17 +142,17 @@ class Host:
             carried = self._body(bodies[1], *carried)
 
     def _allocate(self, step: steps.Allocate) -> View:
-        type, shape, name = scalar_type(step["type"]), tuple(self._all(step["shape"])), f"%{step['result']}"
+        type_, shape, name = scalar_type(step["type"]), tuple(self._all(step["shape"])), f"%{step['result']}"
         if min(shape, default=0) < 0 or prod(shape) >= self.description["limits"]["extent"]:
             raise LaunchError(f"cannot allocate {name} with the shape {shape}; check the sizes and scalar arguments")
-        size = type.bytes_for(prod(shape))
+        size = type_.bytes_for(prod(shape))
         size += -size % 4  # a store of less than a word may be an atomic update of the whole word
         buffer = Buffer(name, (self.allocate_result if step["returned"] else self.device.allocate)(size, name))
         if not step["returned"]:
             self.temporaries.add(buffer)
         if self.trace.is_repeatable:
             self.trace.allocations.append((buffer, size))
-        return View(buffer, type, 0, shape, row_major(shape))
+        return View(buffer, type_, 0, shape, row_major(shape))
 
     def _free(self, buffer: Buffer) -> None:
         if buffer in self.temporaries:
@@ -192,8 +192,8 @@ class Host:
                 number = view.query(parameter["kind"], parameter["axis"])
                 return Scalar(parameter["kind"], _INDEX.name, _INDEX.encode(number))
             case "scalar":
-                type = scalar_type(parameter["type"])
-                return Scalar("scalar", type.name, type.encode(self._get(parameter["value"])))
+                type_ = scalar_type(parameter["type"])
+                return Scalar("scalar", type_.name, type_.encode(self._get(parameter["value"])))
             case "tensor_map":
                 return self._get(parameter["value"])
 

@@ -34,7 +34,7 @@ _MOST_REPLAYS = 256
 _NUMBERS = (int, float, np.generic)
 
 
-def compile(
+def compile(  # noqa: A001
     source: "str | os.PathLike[str] | ModuleOp | Source", arch: str | None = None, *, cache: bool = True, **options: Any
 ) -> "Program":
     """Compiles MLIR text, a file or a module, which stays as it is. `options` are those of vyre-pipeline.

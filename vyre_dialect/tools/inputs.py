@@ -90,27 +90,27 @@ def make_arguments(
     rng = np.random.default_rng(seed)
     arguments: list[Any] = []
     for position, argument in enumerate(signature):
-        type, value = scalar_type(argument["type"]), values.get(position)
+        type_, value = scalar_type(argument["type"]), values.get(position)
         if "layout" in argument:
             if value is None:
                 shape = [sizes.get((position, axis), default_size) for axis in range(len(argument["layout"]["shape"]))]
                 if prod(shape) > MAX_RANDOM_ELEMENTS:
                     raise LaunchError(f"{spell(argument)} is too large to fill at random; use smaller sizes")
-                value = random_array(rng, type, shape, whole_numbers)
+                value = random_array(rng, type_, shape, whole_numbers)
             value = laid_out(value, argument["layout"])
         elif value is None:
-            size = min(sizes.get((position, None), default_size), (1 << max(1, type.bits - 1)) - 1)
-            value = float(rng.uniform(0.5, 1.5)) if type.is_float else size
+            size = min(sizes.get((position, None), default_size), (1 << max(1, type_.bits - 1)) - 1)
+            value = float(rng.uniform(0.5, 1.5)) if type_.is_float else size
         arguments.append(value)
     return arguments
 
 
 def _read(argument: Argument, text: str) -> Any:
-    type = scalar_type(argument["type"])
+    type_ = scalar_type(argument["type"])
     if "layout" in argument or text.endswith(".npy"):
-        return load_array(text, type)
+        return load_array(text, type_)
     try:
-        return float(text) if type.is_float else int({"true": "1", "false": "0"}.get(text, text), 0)
+        return float(text) if type_.is_float else int({"true": "1", "false": "0"}.get(text, text), 0)
     except ValueError:
         raise LaunchError(f"{text!r} is no value for {spell(argument)}; give a number of its type") from None
 

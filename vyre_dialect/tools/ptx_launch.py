@@ -25,7 +25,7 @@ _TYPES = {
         name: e.mlir for e in ELEMENTS.values() if e.is_float and e.name != "tf32" for name in (e.dtype, e.name, e.mlir)
     },
     **_INTEGERS,
-    **{name: type for type in _INTEGERS.values() for name in (type, type.replace("ui", "u"))},
+    **{name: type_ for type_ in _INTEGERS.values() for name in (type_, type_.replace("ui", "u"))},
     "bool": "i1",
 }
 ARGUMENT_HELP = "f16:64x32 (a random array), a.npy, i32=7 (a scalar) or null; NAME: may go before any of them"
@@ -89,18 +89,18 @@ class _Signature:
             raise LaunchError(f"two parameters are called {name!r}; rename one")
         if kind not in ("buffer", "tensor_map", "scalar", "null"):
             raise LaunchError(f"the kind of {name} is {kind!r}; use buffer, tensor_map, scalar or null")
-        if (type := "ui64" if kind == "null" else _TYPES.get(str(spec.get("dtype")))) is None:
+        if (type_ := "ui64" if kind == "null" else _TYPES.get(str(spec.get("dtype")))) is None:
             raise LaunchError(
                 f"{name} has the dtype {spec.get('dtype')!r}; use one such as float16, bf16, e4m3 or int32"
             )
         if kind in ("scalar", "null"):
             self.given[position] = str(spec.get("value", 0))
-            self.arguments.append({"name": name, "type": type})
-            self.parameters.append({"kind": "scalar", "value": name, "type": type})
+            self.arguments.append({"name": name, "type": type_})
+            self.parameters.append({"kind": "scalar", "value": name, "type": type_})
             return
         shape, written = _sizes(spec.get("shape"), f"the shape of {name}"), spec.get("role") != "in"
         layout: launch.Layout = {"shape": list(shape), "strides": None, "offset": 0}
-        self.arguments.append({"name": name, "type": type, "layout": layout, "written": written})
+        self.arguments.append({"name": name, "type": type_, "layout": layout, "written": written})
         if "file" in spec:
             self.given[position] = str(spec["file"])
         if kind == "buffer":
@@ -109,10 +109,10 @@ class _Signature:
         tiling: dict[str, Any] = _checked(spec.get("tensor_map"), dict, f"the tensor_map of {name}", "an object")
         box, result = _sizes(tiling.get("box"), f"the box of {name}")[::-1], f"{name} map"
         swizzle = _checked(tiling.get("swizzle_bytes", 0), int, f"the swizzle_bytes of {name}", "an integer")
-        if not shape or scalar_type(type).bits == 4:
+        if not shape or scalar_type(type_).bits == 4:
             raise LaunchError(f"a tensor map cannot describe {name}; give it a shape, and elements of whole bytes")
         self.steps.append({"op": "tensor_map", "result": result, "memref": name, "box": box, "swizzle": swizzle})
-        self.parameters.append({"kind": "tensor_map", "value": result, "type": type})
+        self.parameters.append({"kind": "tensor_map", "value": result, "type": type_})
 
 
 def wrap(path: Path, spec: dict[str, Any]) -> PtxLaunch:

@@ -62,17 +62,17 @@ def make_parser() -> argparse.ArgumentParser:
     add("--expect", metavar="'c = a @ b'", help="what --check compares with")
 
     add = parser.add_argument_group("options of vyre-pipeline (default arch: the GPU present, else sm_80)").add_argument
-    for name, type in option_types().items():
+    for name, type_ in option_types().items():
         flag = f"--{name.replace('_', '-')}"
-        if "bool" in type:
+        if "bool" in type_:
             add(flag, action=argparse.BooleanOptionalAction)
-        elif "tuple" in type:
+        elif "tuple" in type_:
             add(flag, metavar="N,N,...")
         else:
-            add(flag, type=_count if "int" in type else str, metavar="N" if "int" in type else "NAME")
+            add(flag, type=_count if "int" in type_ else str, metavar="N" if "int" in type_ else "NAME")
     return parser
 
 
 def pipeline_options(flags: argparse.Namespace) -> dict[str, object]:
-    given = {name: (getattr(flags, name), type) for name, type in option_types().items()}
-    return {name: parse_shape(v) if "tuple" in type else v for name, (v, type) in given.items() if v is not None}
+    given = {name: (getattr(flags, name), type_) for name, type_ in option_types().items()}
+    return {name: parse_shape(v) if "tuple" in type_ else v for name, (v, type_) in given.items() if v is not None}

@@ -67,9 +67,9 @@ class MaxOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> "MaxOp":
-        map = parse_attribute_of(parser, AffineMapAttr, "an affine map")
+        map_ = parse_attribute_of(parser, AffineMapAttr, "an affine map")
         operands, attributes = _parse_map_operands(parser), parser.parse_optional_attr_dict()
-        return cls.create(operands=operands, result_types=[INDEX], properties={"map": map}, attributes=attributes)
+        return cls.create(operands=operands, result_types=[INDEX], properties={"map": map_}, attributes=attributes)
 
     def verify_(self) -> None:
         _require_operands(self.map.data, len(self.operands))
@@ -130,8 +130,8 @@ class PrefetchOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> "PrefetchOp":
-        name, (map, indices) = parser.parse_unresolved_operand(), _parse_subscripts(parser)
-        attributes = parse_prefetch_hints(parser) | {"map": map}
+        name, (map_, indices) = parser.parse_unresolved_operand(), _parse_subscripts(parser)
+        attributes = parse_prefetch_hints(parser) | {"map": map_}
         return cls.create(
             operands=[parser.resolve_operand(name, parse_colon_type(parser)), *indices], attributes=attributes
         )
@@ -167,8 +167,8 @@ class _ExpressionsOfValues(SemiAffineParser):
         return self._parse_affine_expr(self._parse_optional_value)
 
     def map_and_operands(self, results: Sequence[AffineExpr]) -> tuple[AffineMapAttr, list[SSAValue]]:
-        map = AffineMap(len(self._dimensions), len(self._symbols), tuple(results))
-        return AffineMapAttr(map), [*self._dimensions, *self._symbols]
+        map_ = AffineMap(len(self._dimensions), len(self._symbols), tuple(results))
+        return AffineMapAttr(map_), [*self._dimensions, *self._symbols]
 
     def _parse_optional_value(self) -> AffineExpr | None:
         if self.parse_optional_keyword("symbol"):
@@ -210,17 +210,17 @@ _Access = affine.LoadOp | affine.StoreOp | affine.VectorLoadOp | affine.VectorSt
 def _access(is_store: bool, is_vector: bool) -> Amendment:
     def parse(parser: Parser, op_type: type[Operation]) -> Operation:
         names = parser.parse_comma_separated_list(Delimiter.NONE, parser.parse_unresolved_operand)
-        start, (map, indices) = parser.pos, _parse_subscripts(parser)
-        attributes = parser.parse_optional_attr_dict() | {"map": map}
+        start, (map_, indices) = parser.pos, _parse_subscripts(parser)
+        attributes = parser.parse_optional_attr_dict() | {"map": map_}
         buffer = parse_colon_type(parser)
         value = parser.parse_type() if is_vector and parser.parse_punctuation(",") else element_of(buffer)
         operands = [*parser.resolve_operands(names, [value, buffer] if is_store else [buffer], start), *indices]
         return op_type.create(operands=operands, result_types=[] if is_store else [value], attributes=attributes)
 
     def print_op(printer: Printer, op: _Access) -> None:
-        map = op.map.data
+        map_ = op.map.data
         emit(printer, " ", op.operands[: 1 + is_store], "[")
-        printer.print_list(map.results, lambda result: _emit_expression(printer, result, map, op.indices))
+        printer.print_list(map_.results, lambda result: _emit_expression(printer, result, map_, op.indices))
         emit(printer, "]")
         emit_attributes(printer, op, ["map"])
         emit(printer, " : ", [op.memref.type, *[(op.operands if is_store else op.results)[0].type] * is_vector])
@@ -260,9 +260,9 @@ def _parse_bounds(parser: Parser, keyword: str, side: str) -> tuple[dict[str, At
         return [expressions.parse()]
 
     groups = parser.parse_comma_separated_list(Delimiter.PAREN, group)
-    map, operands = expressions.map_and_operands([expression for each in groups for expression in each])
+    map_, operands = expressions.map_and_operands([expression for each in groups for expression in each])
     sizes = DenseIntOrFPElementsAttr.from_list(TensorType(i32, [len(groups)]), [len(each) for each in groups])
-    return {f"{side}BoundsMap": map, f"{side}BoundsGroups": sizes}, operands
+    return {f"{side}BoundsMap": map_, f"{side}BoundsGroups": sizes}, operands
 
 
 def _parse_parallel(parser: Parser, op_type: type[Operation]) -> Operation:
@@ -300,9 +300,9 @@ def _verify_parallel(op: affine.ParallelOp) -> None:
     )
     lower, upper, rank = op.lowerBoundsMap.data, op.upperBoundsMap.data, len(op.body.block.args)
     _require_operands(upper, len(op.operands) - lower.num_dims - lower.num_symbols)
-    for map, groups in ((lower, integers(op.lowerBoundsGroups)), (upper, integers(op.upperBoundsGroups))):
+    for map_, groups in ((lower, integers(op.lowerBoundsGroups)), (upper, integers(op.upperBoundsGroups))):
         require(
-            len(groups) == len(op.steps) == rank and sum(groups) == len(map.results), "expected bounds for each index"
+            len(groups) == len(op.steps) == rank and sum(groups) == len(map_.results), "expected bounds for each index"
         )
     require(len(op.reductions) == len(op.results), "expected one reduction for each result")
     require_yields(op)

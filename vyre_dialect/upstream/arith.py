@@ -91,9 +91,9 @@ def _narrows(before: IntegerType | AnyFloat, after: IntegerType | AnyFloat) -> b
 def parse_test(parser: Parser, op_type: type[Operation]) -> Operation:
     """`%a, %b flags : type`, with one i1 for each element as the result."""
     names, attributes = parse_operand_names(parser), parse_flags(parser)
-    type = parse_colon_type(parser)
-    operands = [parser.resolve_operand(name, type) for name in names]
-    return op_type.create(operands=operands, result_types=[with_element(type, i1)], attributes=attributes)
+    type_ = parse_colon_type(parser)
+    operands = [parser.resolve_operand(name, type_) for name in names]
+    return op_type.create(operands=operands, result_types=[with_element(type_, i1)], attributes=attributes)
 
 
 def _comparison(predicates: Sequence[str], kind: Any, what: str) -> Amendment:

@@ -69,10 +69,10 @@ class AttributeParser(Parser):
             self._resume_from(spelling.end())
             return self._known_types[spelling[0]]
         with self.nested():
-            type = super()._parse_optional_builtin_parametrized_type()
+            type_ = super()._parse_optional_builtin_parametrized_type()
         if spelling:
-            self._known_types[spelling[0]] = type
-        return type
+            self._known_types[spelling[0]] = type_
+        return type_
 
     def parse_optional_attribute(self) -> Attribute | None:
         with self.nested():
@@ -139,10 +139,11 @@ class AttributeParser(Parser):
             text = self._parse_optional_resource() or self.parse_optional_str_literal()
             empty = self._current_token.kind == MLIRTokenKind.GREATER
             elements, shape = ([], []) if empty else self._parse_tensor_literal()
-        if type is None:
+        type_ = type
+        if type_ is None:
             self.parse_punctuation(":", " in dense attribute")
-            type = self._parse_dense_literal_type()
-        element_type, count = type.element_type, math.prod(type.get_shape())
+            type_ = self._parse_dense_literal_type()
+        element_type, count = type_.element_type, math.prod(type_.get_shape())
         size = element_type.compile_time_size
         if count * size > MAX_CONSTANT_BYTES:
             self.raise_error(f"this constant is over the limit of {MAX_CONSTANT_BYTES >> 20} MiB", start)
@@ -152,9 +153,9 @@ class AttributeParser(Parser):
             data = _unpack_hex(text, element_type, count)
         if not shape and len(data) == size:
             data *= count
-        if len(data) != count * size or (shape and count and tuple(shape) != type.get_shape()):
-            self.raise_error(f"the values of this constant do not have the shape of {type}", start)
-        return DenseIntOrFPElementsAttr(type, BytesAttr(data))
+        if len(data) != count * size or (shape and count and tuple(shape) != type_.get_shape()):
+            self.raise_error(f"the values of this constant do not have the shape of {type_}", start)
+        return DenseIntOrFPElementsAttr(type_, BytesAttr(data))
 
     def _parse_builtin_dense_resource_attr(self) -> Any:
         return self.parse_dense_int_or_fp_elements_attr(None)

@@ -101,7 +101,7 @@ class ComputeOp(IRDLOperation):
     assembly_format = "$a `,` $b `,` $c attr-dict `:` type($a) `,` type($b) `->` type($result)"
 
     def verify_(self) -> None:
-        roles = tuple(type.role.data for type in self.operand_types if isinstance(type, MatrixType))
+        roles = tuple(type_.role.data for type_ in self.operand_types if isinstance(type_, MatrixType))
         require(roles == ROLES, f"the operands must be {', '.join(ROLES)}, in that order")
 
 

@@ -14,10 +14,12 @@ def loop_extents(maps: Sequence[AffineMap], types: Sequence[Attribute], loop_cou
     """Each loop's extent, or `DYNAMIC_INDEX`. Verifies that the operands' static sizes agree with one another."""
     require(len(maps) == len(types), "expected one indexing map for each operand")
     extents: dict[int, int] = {}
-    for position, (map, type) in enumerate(zip(maps, types, strict=True)):
-        require(map.num_dims == loop_count and not map.num_symbols, f"each map must take the {loop_count} loop indices")
-        require(len(map.results) == len(shape_of(type)), f"operand {position} must have {len(map.results)} axes")
-        for axis, (result, size) in enumerate(zip(map.results, shape_of(type), strict=True)):
+    for position, (map_, type_) in enumerate(zip(maps, types, strict=True)):
+        require(
+            map_.num_dims == loop_count and not map_.num_symbols, f"each map must take the {loop_count} loop indices"
+        )
+        require(len(map_.results) == len(shape_of(type_)), f"operand {position} must have {len(map_.results)} axes")
+        for axis, (result, size) in enumerate(zip(map_.results, shape_of(type_), strict=True)):
             if isinstance(result, AffineDimExpr):
                 known = extents.get(result.position, DYNAMIC_INDEX)
                 agrees = DYNAMIC_INDEX in (known, size) or known == size
@@ -29,9 +31,9 @@ def loop_extents(maps: Sequence[AffineMap], types: Sequence[Attribute], loop_cou
     require(len(extents) == loop_count, "each loop must be, on its own, an axis of some operand")
     ordered = [extents[loop] for loop in range(loop_count)]
     if min(ordered, default=1) > 0:
-        for position, (map, type) in enumerate(zip(maps, types, strict=True)):
+        for position, (map_, type_) in enumerate(zip(maps, types, strict=True)):
             for axis, (last, size) in enumerate(
-                zip(map.eval([n - 1 for n in ordered], []), shape_of(type), strict=True)
+                zip(map_.eval([n - 1 for n in ordered], []), shape_of(type_), strict=True)
             ):
                 fits = size == DYNAMIC_INDEX or last < size
                 require(fits, f"axis {axis} of operand {position} has size {size}, but is read up to {last}")

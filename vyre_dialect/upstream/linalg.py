@@ -177,7 +177,7 @@ def _parse_terse(parser: Parser, op_type: type[Operation]) -> Operation:
 
 def _payload_body(op: Operation, kind: Any, attributes: dict[str, Attribute]) -> Region:
     """The body that `{ arith.addf }` stands for."""
-    is_map, elements = op.name == "linalg.map", [element_of(type) for type in op.operand_types]
+    is_map, elements = op.name == "linalg.map", [element_of(type_) for type_ in op.operand_types]
     block = Block(arg_types=elements[:-1] if is_map else elements)
     operands = block.args if is_map else block.args[::-1]
     payload = kind.build(operands=operands, result_types=elements[-1:], properties=attributes)
@@ -218,10 +218,10 @@ def _verify_structured(op: Operation) -> None:
     split = input_count(op)
     outputs = op.operand_types[split:]
     require(
-        outputs and all(isinstance(type, TensorType | MemRefType) for type in outputs),
+        outputs and all(isinstance(type_, TensorType | MemRefType) for type_ in outputs),
         "outs must be tensors or memrefs",
     )
-    tensors = tuple(type for type in outputs if is_tensor(type))
+    tensors = tuple(type_ for type_ in outputs if is_tensor(type_))
     require(op.result_types == tensors, "the results must have the types of the tensors in outs")
     maps = indexing_maps(op)
     loop_extents(maps, op.operand_types, maps[0].num_dims if maps else 0)

@@ -173,7 +173,7 @@ def _case(op: Operation, name: str) -> str:
 
 def implied_body(op: Operation, named: Named) -> Region:
     require(len(op.operands) == named.input_count + 1, f"expected {named.input_count} inputs and one output")
-    block = Block(arg_types=[element_of(type) for type in op.operand_types])
+    block = Block(arg_types=[element_of(type_) for type_ in op.operand_types])
 
     def emit(new: Operation) -> SSAValue:
         require(len(set(new.operand_types[-2:])) < 2, f"{op.name}: the element types of the operands differ")
@@ -196,10 +196,10 @@ def input_count(op: Operation) -> int:
 def indexing_maps(op: Operation) -> list[AffineMap]:
     """For each operand of a structured op, the element that it gives at each point of the nest."""
     if (given := op.get_attr_or_prop("indexing_maps")) is not None:
-        return [map.data for map in cast(ArrayAttr[AffineMapAttr], given)]
+        return [map_.data for map_ in cast(ArrayAttr[AffineMapAttr], given)]
     if (named := named_of(op)) and named.subscripts:
         return _einsum_maps(op, named.subscripts)
-    inputs, ranks = input_count(op), [len(shape_of(type)) for type in op.operand_types]
+    inputs, ranks = input_count(op), [len(shape_of(type_)) for type_ in op.operand_types]
     loops = range(ranks[0] if op.name == "linalg.reduce" else ranks[-1])
     kept = [loop for loop in loops if loop not in integers(op.get_attr_or_prop("dimensions"))]
     match op.name:

@@ -125,10 +125,10 @@ def _parse_global(parser: Parser, op_type: type[Operation]) -> Operation:
     if parser.parse_optional_keyword("constant"):
         properties["constant"] = UnitAttr()
     properties["sym_name"] = parser.parse_symbol_name()
-    properties["type"] = type = parse_colon_type(parser)
+    properties["type"] = type_ = parse_colon_type(parser)
     if parser.parse_optional_punctuation("="):
         form = parser.parse_keyword_in(("uninitialized", "dense", "dense_resource"))
-        tensor: Any = TensorType(element_of(type), shape_of(type))
+        tensor: Any = TensorType(element_of(type_), shape_of(type_))
         properties["initial_value"] = (
             UnitAttr() if form == "uninitialized" else parser.parse_dense_int_or_fp_elements_attr(tensor)
         )

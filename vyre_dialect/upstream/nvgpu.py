@@ -48,7 +48,7 @@ class MmaSyncOp(IRDLOperation):
 
     def verify_(self) -> None:
         require(len(self.shape) == 3, "mmaShape must be [m, n, k]")
-        require(all(len(shape_of(type)) == 2 for type in self.operand_types), "the operands must be 2-D vectors")
+        require(all(len(shape_of(type_)) == 2 for type_ in self.operand_types), "the operands must be 2-D vectors")
 
 
 @irdl_op_definition

@@ -104,7 +104,7 @@ def _resolve(
     parser: Parser, pairs: Sequence[tuple[Parser.UnresolvedArgument, UnresolvedOperand]], types: Sequence[Attribute]
 ) -> tuple[list[SSAValue], list[Parser.Argument]]:
     values = parser.resolve_operands([value for _, value in pairs], types, parser.pos)
-    return list(values), [name.resolve(type) for (name, _), type in zip(pairs, types, strict=True)]
+    return list(values), [name.resolve(type_) for (name, _), type_ in zip(pairs, types, strict=True)]
 
 
 def _parse_carried(parser: Parser, keyword: str) -> tuple[list[SSAValue], list[Parser.Argument]]:
@@ -117,9 +117,9 @@ def _parse_for(parser: Parser, op_type: type[scf.ForOp]) -> Operation:
     index = parser.parse_argument(expect_type=False)
     names = [parser.parse_unresolved_operand() for word in ("=", "to", "step") if parser.parse_characters(word)]
     initial, arguments = _parse_carried(parser, "iter_args")
-    type = parser.parse_type() if parser.parse_optional_punctuation(":") else INDEX
-    lower, upper, step = (parser.resolve_operand(name, type) for name in names)
-    op = op_type(lower, upper, step, initial, parse_body(parser, [index.resolve(type), *arguments], scf.YieldOp()))
+    type_ = parser.parse_type() if parser.parse_optional_punctuation(":") else INDEX
+    lower, upper, step = (parser.resolve_operand(name, type_) for name in names)
+    op = op_type(lower, upper, step, initial, parse_body(parser, [index.resolve(type_), *arguments], scf.YieldOp()))
     op.attributes |= parser.parse_optional_attr_dict()
     return op
 

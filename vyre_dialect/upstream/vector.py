@@ -98,12 +98,12 @@ class ContractOp(IRDLOperation):
         return cls.create(operands=operands, result_types=[result], attributes=attributes)
 
     def extents(self) -> list[int]:
-        maps = [map.data for map in self.indexing_maps]
+        maps = [map_.data for map_ in self.indexing_maps]
         return loop_extents(maps, self.operand_types, len(self.iterator_types))
 
     def verify_(self) -> None:
-        maps = [map.data for map in self.indexing_maps]
-        require(all(map.is_projected_permutation() for map in maps), "each map must pick distinct axes")
+        maps = [map_.data for map_ in self.indexing_maps]
+        require(all(map_.is_projected_permutation() for map_ in maps), "each map must pick distinct axes")
         self.extents()
 
 
@@ -121,12 +121,12 @@ class OuterProductOp(IRDLOperation):
         start, names, attributes = parser.pos, parse_operand_names(parser), parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         types = parse_types(parser)
-        result = VectorType(element_of(types[0]), [size for type in types for size in shape_of(type)])
+        result = VectorType(element_of(types[0]), [size for type_ in types for size in shape_of(type_)])
         operands = parser.resolve_operands(names, [*types, result][: max(2, len(names))], start)
         return cls.create(operands=operands, result_types=[result], attributes=attributes)
 
     def verify_(self) -> None:
-        require(len({element_of(type) for type in self.operand_types}) == 1, "the element types differ")
+        require(len({element_of(type_) for type_ in self.operand_types}) == 1, "the element types differ")
         shape = shape_of(self.lhs.type) + shape_of(self.rhs.type)
         require(shape_of(self.result.type) == shape, "the result must have the axes of both operands")
 

@@ -41,7 +41,7 @@ def _slot(storage: Storage, type: Attribute, find_home: Callable[[], Home]) -> _
 
 
 def _types(slots: Sequence[_Slot]) -> list[Attribute]:
-    return [type for slot in slots for type in slot.types]
+    return [type_ for slot in slots for type_ in slot.types]
 
 
 def _scalars(storage: Storage, slots: Sequence[_Slot], values: Sequence[SSAValue]) -> list[SSAValue]:
@@ -92,7 +92,7 @@ def _lower_body(
 ) -> None:
     """Lowers a block whose last arguments arrive in `slots`."""
     old = block.args[len(block.args) - len(slots) :]
-    _receive(storage, slots, old, iter([block.insert_arg(type, len(block.args)) for type in _types(slots)]))
+    _receive(storage, slots, old, iter([block.insert_arg(type_, len(block.args)) for type_ in _types(slots)]))
     lower(block, finish)
     for argument in old:
         block.erase_arg(argument, safe_erase=False)

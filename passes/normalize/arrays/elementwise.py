@@ -36,7 +36,7 @@ def lower(storage: Storage, op: Operation) -> Sequence[Array]:
     arrays = [array for array, has_axes in operands if has_axes]
     if len(arrays) < len(operands) and len({array.shape for array in arrays}) > 1:
         raise error_at(op, f"{op.name} picks between tensors whose sizes may differ; state the sizes in the type")
-    elements = [element_of(type) for type in op.result_types]
+    elements = [element_of(type_) for type_ in op.result_types]
 
     def result(which: int) -> Array:
         def read(at: Position) -> SSAValue:
@@ -72,12 +72,12 @@ def _global(storage: Storage, op: arith.ConstantOp, data: bytes) -> SSAValue:
     assert isinstance(module, ModuleOp)
     element, shape = element_of(op.result.type), shape_of(op.result.type)
     tensor: Any = TensorType(element, shape)
-    type = MemRefType(element, shape)
+    type_ = MemRefType(element, shape)
     definition = memref.GlobalOp.get(
-        StringAttr("constant"), type, DenseIntOrFPElementsAttr(tensor, BytesAttr(data)), constant=UnitAttr()
+        StringAttr("constant"), type_, DenseIntOrFPElementsAttr(tensor, BytesAttr(data)), constant=UnitAttr()
     )
     name = storage.symbols.add(module, "constant", definition)
     definition.location = op.location
     module.body.block.insert_op_before(definition, storage.function)
     with storage.building_before(next(iter(storage.function.regions[0].block.ops))):
-        return storage.builder.value(memref.GetGlobalOp(name.data, type))
+        return storage.builder.value(memref.GetGlobalOp(name.data, type_))

@@ -45,8 +45,8 @@ class _Structured:
 
     def _extents(self) -> list[Poly]:
         extents: dict[int | None, Poly] = {}
-        for map, array in reversed(list(zip(self.maps, self.arrays, strict=True))):
-            for loop, size in zip(plain_axes(map), array.shape, strict=True):
+        for map_, array in reversed(list(zip(self.maps, self.arrays, strict=True))):
+            for loop, size in zip(plain_axes(map_), array.shape, strict=True):
                 if loop not in extents or size.constant is not None:
                     extents[loop] = size
         return [extents[loop] for loop in range(self.maps[0].num_dims)]
@@ -71,14 +71,14 @@ class _Structured:
         if value not in self.body.args:
             return splat(output.shape, value)
         operand = self.body.args.index(value)
-        source, map = self.arrays[operand], self.maps[operand]
+        source, map_ = self.arrays[operand], self.maps[operand]
 
         def locate(at: Position) -> Position:
-            return evaluate(self.op, map, [at[order.index(loop)] for loop in range(len(at))])
+            return evaluate(self.op, map_, [at[order.index(loop)] for loop in range(len(at))])
 
         if not self._is_one_to_one(operand):
             return source.reindexed(output.shape, locate)
-        axes = [plain_axes(map).index(loop) for loop in order]
+        axes = [plain_axes(map_).index(loop) for loop in order]
         return rearranged(self.storage, source, output.shape, locate, lambda view: permuted(view, axes))
 
     def _disturbed_by(self, output: int, home: Home | None) -> list[Array]:
@@ -86,13 +86,13 @@ class _Structured:
         is_in_step = home is not None and self._is_one_to_one(output)
         return [
             array
-            for operand, (array, map) in enumerate(zip(self.arrays, self.maps, strict=True))
+            for operand, (array, map_) in enumerate(zip(self.arrays, self.maps, strict=True))
             if operand != output and (operand >= self.split or self._uses(operand))
             if not (
                 is_in_step
                 and home
                 and operand < self.split
-                and map == self.maps[output]
+                and map_ == self.maps[output]
                 and not array.clashes_with(home.view)
             )
         ]
@@ -125,7 +125,7 @@ class _Structured:
         loops = {op.results[0]: integer(op, "dim") for op in self.body.walk() if op.name == "linalg.index"}
 
         def at_point(point: Position) -> None:
-            places = [evaluate(self.op, map, point) for map in self.maps]
+            places = [evaluate(self.op, map_, point) for map_ in self.maps]
             elements = [
                 array.read(at) if self._uses(operand) else argument
                 for operand, (argument, array, at) in enumerate(zip(self.body.args, self.arrays, places, strict=False))
@@ -137,7 +137,7 @@ class _Structured:
 
         for_each(builder, self.extents, at_point, self._parallel_loops(homes))
         outputs = zip(self.arrays[self.split :], self.op.operand_types[self.split :], strict=True)
-        return [array for array, type in outputs if is_tensor(type)]
+        return [array for array, type_ in outputs if is_tensor(type_)]
 
 
 def _structured(storage: Storage, op: Operation) -> Sequence[Array]:

@@ -59,7 +59,7 @@ def _unrolls(ops: Sequence[Operation]) -> bool:
     """Scalars suit threads and small vectors; loops suit the rest."""
     if not any(op.name in KERNELS or op.name.startswith((*_PIECEWISE, "vyre.")) for op in ops):
         return False
-    sizes = (prod(shape_of(type)) for op in ops for type in op.result_types if is_vector(type))
+    sizes = (prod(shape_of(type_)) for op in ops for type_ in op.result_types if is_vector(type_))
     work = sum(sizes) + sum(prod(op.extents()) for op in ops if isinstance(op, ContractOp))
     # A recipe reads memory late, which is wrong once other threads may write it.
     if work > MAX_UNROLLED_ELEMENTS and (kernel := next(filter(_cooperates, ops), None)):

@@ -135,10 +135,10 @@ class Storage:
     # Memory
 
     def allocate(self, shape: Sequence[Poly], element: Attribute, is_small: bool = False) -> Home:
-        type = MemRefType(element, [DYNAMIC_INDEX if size.constant is None else size.offset for size in shape])
+        type_ = MemRefType(element, [DYNAMIC_INDEX if size.constant is None else size.offset for size in shape])
         sizes = self.builder.subscripts([size for size in shape if size.constant is None])
         kind = memref.AllocaOp if is_small else memref.AllocOp
-        root = self.builder.value(kind.build(operands=[sizes, []], result_types=[type]))
+        root = self.builder.value(kind.build(operands=[sizes, []], result_types=[type_]))
         return Home(replace(self.indices.view(root), sizes=tuple(shape), strides=row_major(shape)), inf)
 
     def copied(self, array: Array, is_small: bool = False) -> Home:

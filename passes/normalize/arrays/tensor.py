@@ -168,8 +168,8 @@ def _concat(storage: Storage, op: Any) -> Sequence[Array]:
 
 def _computed(storage: Storage, op: Operation, shape: Sequence[Poly], read: Callable[[Position], SSAValue]) -> Array:
     """Stored at once, since the op's body may read what changes later."""
-    type = op.results[0].type
-    return storage.stored(storage.copied(Array(refined(shape, type), element_of(type), read)))
+    type_ = op.results[0].type
+    return storage.stored(storage.copied(Array(refined(shape, type_), element_of(type_), read)))
 
 
 def _body_at(storage: Storage, op: Operation, at: Position) -> SSAValue:

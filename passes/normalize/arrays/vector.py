@@ -62,7 +62,7 @@ def _multiply_into(builder: Builder, kind: str, lhs: SSAValue, rhs: SSAValue, to
 
 def _contract(storage: Storage, op: ContractOp) -> Sequence[Array]:
     lhs, rhs = storage.shared(op.lhs), storage.shared(op.rhs)
-    *factor_axes, kept = (plain_axes(map.data) for map in op.indexing_maps)
+    *factor_axes, kept = (plain_axes(map_.data) for map_ in op.indexing_maps)
 
     def step(point: Position, total: SSAValue) -> SSAValue:
         x, y = (
@@ -113,7 +113,9 @@ def _reduce(storage: Storage, op: MultiReductionOp | vector.ReductionOp) -> Sequ
 def _bitcast(storage: Storage, op: vector.BitcastOp) -> Sequence[Array]:
     """Within a wider element, the narrower ones lie from the low bits up."""
     source, element = storage[op.source], element_of(op.result.type)
-    before, after = (type.bitwidth if isinstance(type, FixedBitwidthType) else 64 for type in (source.element, element))
+    before, after = (
+        type_.bitwidth if isinstance(type_, FixedBitwidthType) else 64 for type_ in (source.element, element)
+    )
     narrow, wide = IntegerType(min(before, after)), IntegerType(max(before, after))
     count = wide.bitwidth // narrow.bitwidth
 

@@ -190,5 +190,5 @@ def strided_view(
     source = memref_type(root)
     shape = [DYNAMIC_INDEX if size is None else size for size in known(sizes)]
     layout = StridedLayoutAttr(known(strides), offset.constant)
-    type = MemRefType(source.element_type, shape, layout, source.memory_space)
-    return b.value(memref.ReinterpretCastOp.from_dynamic(root, mixed([offset]), mixed(sizes), mixed(strides), type))
+    type_ = MemRefType(source.element_type, shape, layout, source.memory_space)
+    return b.value(memref.ReinterpretCastOp.from_dynamic(root, mixed([offset]), mixed(sizes), mixed(strides), type_))

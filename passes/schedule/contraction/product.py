@@ -75,9 +75,11 @@ def cooperative_product(problem: Problem, decision: Decision, tf32: bool) -> Pro
     """Operands are widened as they are staged, so that the inner loop is nothing but FMAs."""
     wanted = problem.result.sum.type
     is_wide = storage_bits(wanted) > 32
-    type = (f64 if is_wide else f32) if isinstance(wanted, AnyFloat) else (i64 if is_wide else i32)
-    feeds = tuple(Feed(each, type, imitates_tf32=tf32 and each.type == type == f32) for each in (problem.a, problem.b))
-    return Product(problem, decision, feeds, type)
+    type_ = (f64 if is_wide else f32) if isinstance(wanted, AnyFloat) else (i64 if is_wide else i32)
+    feeds = tuple(
+        Feed(each, type_, imitates_tf32=tf32 and each.type == type_ == f32) for each in (problem.a, problem.b)
+    )
+    return Product(problem, decision, feeds, type_)
 
 
 def tensor_product(problem: Problem, target: Capabilities, forms: list[MmaForm], tf32: bool) -> Product:
@@ -116,10 +118,10 @@ def _element(operand: Operand, tf32: bool) -> Element | None:
 
 
 def _accumulator(problem: Problem) -> Element | None:
-    type = problem.result.sum.type
-    if isinstance(type, IntegerType):
-        return S32 if type.bitwidth <= 32 or problem.extent(Axis.K).high <= _EXACT_BYTE_PRODUCTS else None
-    return F32 if storage_bits(type) <= 32 else F64
+    type_ = problem.result.sum.type
+    if isinstance(type_, IntegerType):
+        return S32 if type_.bitwidth <= 32 or problem.extent(Axis.K).high <= _EXACT_BYTE_PRODUCTS else None
+    return F32 if storage_bits(type_) <= 32 else F64
 
 
 def _exact_pairs(a: Element | None, b: Element | None, tf32: bool) -> list[tuple[Element, Element]]:

@@ -36,8 +36,8 @@ class Sums:
     @staticmethod
     def start(b: Builder, result: Result, first: Cell, sums: Sequence[Item], is_inside: Condition) -> "Sums":
         line = Line.over(b, result.body, [{**first, Axis.N: first[Axis.N] + place} for place in range(len(sums))])
-        type = result.sum.type
-        line.known[result.sum] = [convert(b, item, type) for item in sums]
+        type_ = result.sum.type
+        line.known[result.sum] = [convert(b, item, type_) for item in sums]
         line.run(result.phases[0], is_inside, keep=True)
         return Sums(line, result, is_inside)
 

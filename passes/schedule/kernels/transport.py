@@ -147,7 +147,7 @@ class Reader:
         """One register for each corner, up to four an instruction."""
         assert self.buffer is not None
         registers: list[SSAValue] = []
-        type = i32 if self.is_interleaved else self.type.register_type
+        type_ = i32 if self.is_interleaved else self.type.register_type
         while left := corners[len(registers) :]:
             count = 4 if len(left) >= 4 else 2 if len(left) >= 2 else 1
             # The corners of a group are a corner plus any choice of two steps, so a lane finds its own by two bits.
@@ -157,7 +157,7 @@ class Reader:
                     corner[axis] += self.lane // (8 * bit) % 2 * (left[bit][axis] - left[0][axis])
             subscripts = self.b.subscripts([slot, *row_of(corner[0], corner[1], self.lane % 8)])
             registers += self.b.emit(
-                LdmatrixOp(self.buffer, subscripts, [type] * count, not self.stage.feed.is_k_major)
+                LdmatrixOp(self.buffer, subscripts, [type_] * count, not self.stage.feed.is_k_major)
             )
         return registers
 

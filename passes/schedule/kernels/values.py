@@ -34,9 +34,9 @@ def items(value: SSAValue) -> list[Item]:
 def scalar(b: Builder, item: Item) -> SSAValue:
     if not isinstance(item, Part):
         return item
-    whole, type = item.whole, item.whole.type
-    assert isa(type, VectorType)
-    return b.shared(item, [whole], lambda: vector.ExtractOp(whole, [item.position], type.element_type))
+    whole, type_ = item.whole, item.whole.type
+    assert isa(type_, VectorType)
+    return b.shared(item, [whole], lambda: vector.ExtractOp(whole, [item.position], type_.element_type))
 
 
 def pack(b: Builder, elements: Sequence[Item]) -> SSAValue:
@@ -46,10 +46,10 @@ def pack(b: Builder, elements: Sequence[Item]) -> SSAValue:
     if isinstance(elements[0], Part) and list(elements) == items(elements[0].whole):
         return elements[0].whole
     scalars = [scalar(b, element) for element in elements]
-    type = VectorType(scalars[0].type, [len(scalars)])
+    type_ = VectorType(scalars[0].type, [len(scalars)])
     if len(set(scalars)) == 1:
-        return b.pure(vector.BroadcastOp, scalars[:1], type)
-    return b.pure(FromElementsOp, scalars, type)
+        return b.pure(vector.BroadcastOp, scalars[:1], type_)
+    return b.pure(FromElementsOp, scalars, type_)
 
 
 def zero(b: Builder, type: Attribute) -> SSAValue:
@@ -80,8 +80,8 @@ def load(b: Builder, buffer: SSAValue, subscripts: Sequence[Index], length: int)
     """`length` neighbours, aligned to their size or to 16 bytes; a scalar if `length` is 1."""
     if length == 1:
         return b.value(memref.LoadOp.get(buffer, b.subscripts(subscripts)))
-    type = VectorType(memref_type(buffer).element_type, [length])
-    return b.value(vector.LoadOp(buffer, b.subscripts(subscripts), type))
+    type_ = VectorType(memref_type(buffer).element_type, [length])
+    return b.value(vector.LoadOp(buffer, b.subscripts(subscripts), type_))
 
 
 def store(b: Builder, value: SSAValue, buffer: SSAValue, subscripts: Sequence[Index]) -> None:

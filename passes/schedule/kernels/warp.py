@@ -42,7 +42,7 @@ def slab_type(product: Product, schedule: Schedule) -> MemRefType:
         for height in range(rows, 0, -band)
         if rows % height == 0
     ]
-    return next((type for type in types if shared_bytes(type) <= room), types[-1])
+    return next((type_ for type_ in types if shared_bytes(type_) <= room), types[-1])
 
 
 def shared_memory(product: Product, schedule: Schedule) -> int:

@@ -256,8 +256,8 @@ class _Block:
             b.emit(TmaLoadOp(source.tensor_map, coordinates, buffer, place, self.full, [b.index(slot)], multicast))
 
     def _zeros(self) -> Values:
-        type = FragmentType.of(self._form, Role.ACC)
-        return [self.b.value(FillOp(zero(self.b, self.product.sum_type), type)) for _ in self._starts]
+        type_ = FragmentType.of(self._form, Role.ACC)
+        return [self.b.value(FillOp(zero(self.b, self.product.sum_type), type_)) for _ in self._starts]
 
     def _sum(self, cursor: _Cursor, steps: Poly, stale: Values | None = None) -> tuple[_Cursor, Values]:
         """Multiplies `steps` slots, each while the one before is still in flight. `stale` only lends its registers."""
@@ -310,8 +310,8 @@ class _Block:
         side = int(role is Role.B)
         is_k_major = self.inputs[side].stage.feed.is_k_major
         subscripts = self.b.subscripts([slot, start, k] if is_k_major else [slot, k, start])
-        type = DescriptorType.of(self._form, role, mn_major=not is_k_major)
-        return self.b.value(DescriptorOp(operands=[self.buffers[side], subscripts], result_types=[type]))
+        type_ = DescriptorType.of(self._form, role, mn_major=not is_k_major)
+        return self.b.value(DescriptorOp(operands=[self.buffers[side], subscripts], result_types=[type_]))
 
     def _release(self, slot: Slot, is_read: Condition) -> None:
         """Each warp tells each block of the cluster, from a lane of that block's rank."""

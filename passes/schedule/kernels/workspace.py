@@ -41,13 +41,13 @@ class Workspace:
         stand_ins = Block(arg_types=[INDEX] * len(unknown)).args
         for stand_in, size in zip(stand_ins, unknown, strict=True):
             indices.define(stand_in, size)
-        type = MemRefType(element, [size.constant or DYNAMIC_INDEX for size in sizes])
+        type_ = MemRefType(element, [size.constant or DYNAMIC_INDEX for size in sizes])
         block = Block(arg_types=[INDEX] * len(extents))
         groups = {
             axis: [Dimension(indices.bound(argument, 0, extent.high - 1), extent)]
             for (axis, extent), argument in zip(extents.items(), block.args, strict=True)
         }
-        return Workspace(memref.AllocOp(stand_ins, [], type), Body(block, groups, indices))
+        return Workspace(memref.AllocOp(stand_ins, [], type_), Body(block, groups, indices))
 
     def allocate(self, b: Builder) -> None:
         self.allocation.operands = b.subscripts([b.indices.of(size) for size in self.allocation.dynamic_sizes])
@@ -120,18 +120,18 @@ class PartialSums:
 def finish_sums(b: Builder, problem: Problem, parts: PartialSums | None) -> None:
     """The kernel that hands `result` the total of the parts, or zero if there are none."""
     result = problem.result
-    length, type = gcd(result.width, 4), parts.result.sum.type if parts else result.sum.type
+    length, type_ = gcd(result.width, 4), parts.result.sum.type if parts else result.sum.type
     counts = [problem.extent(Axis.BATCH), problem.extent(Axis.M), problem.extent(Axis.N) // length]
     with _each_of(b, counts) as ((batch, row, line), is_mine):
         cell = {Axis.BATCH: batch, Axis.M: row, Axis.N: line * length}
 
         def finish() -> None:
-            total = pack(b, [zero(b, type)] * length)
+            total = pack(b, [zero(b, type_)] * length)
             if parts:
                 with b.loop(0, parts.workspace.body.extent(Axis.SPLIT), [total]) as loop:
                     part = load(b, parts.workspace.buffer, [loop.index, *cell.values()], length)
                     loop.carried = [
-                        b.binary(arith.AddfOp if isinstance(type, AnyFloat) else arith.AddiOp, loop.carried[0], part)
+                        b.binary(arith.AddfOp if isinstance(type_, AnyFloat) else arith.AddiOp, loop.carried[0], part)
                     ]
                 total = loop.results[0]
             finish_lines(b, result, Tile(cell, ZERO, {}), [(cell, items(total), True)])

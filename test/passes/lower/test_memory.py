@@ -87,17 +87,17 @@ def test_strided_and_dynamic_buffers():
 
 @pytest.mark.parametrize("rows", ["5242880", "?"])
 def test_offsets_past_32_bits(rows):
-    type = f"memref<{rows}x1024xi8>"
+    type_ = f"memref<{rows}x1024xi8>"
     body = f"""
     %one = arith.constant 1 : i8
     %first = arith.muli %t, %c163840 : index
     scf.for %i = %c0 to %c163840 step %c81920 {{
       %row = arith.addi %first, %i : index
-      memref.store %one, %big[%row, %t] : {type}
+      memref.store %one, %big[%row, %t] : {type_}
     }}
-    memref.store %one, %big[%c5242879, %t] : {type}"""
+    memref.store %one, %big[%c5242879, %t] : {type_}"""
     big = np.zeros((5242880, 1024), np.int8)  # its pages exist only once they are touched
-    lowered(launched(f"%big: {type}", body))(big, device="sim")
+    lowered(launched(f"%big: {type_}", body))(big, device="sim")
     assert big[np.arange(64) * 81920, np.arange(64) // 2].all()
     assert big[-1, :32].all()
 
@@ -190,11 +190,11 @@ def test_atomics_lose_no_update(type):
 
 def test_scalar_arguments_of_every_width():
     values = {"i1": True, "i8": -3, "i16": -300, "f16": 1.5, "bf16": -2.5, "f8E4M3FN": 0.5, "f32": 0.25, "f64": 1e300}
-    signature = ", ".join(f"%x{n}: {type}, %out{n}: memref<{type}>" for n, type in enumerate(values))
-    body = "\n".join(f"memref.store %x{n}, %out{n}[] : memref<{type}>" for n, type in enumerate(values))
+    signature = ", ".join(f"%x{n}: {type_}, %out{n}: memref<{type_}>" for n, type_ in enumerate(values))
+    body = "\n".join(f"memref.store %x{n}, %out{n}[] : memref<{type_}>" for n, type_ in enumerate(values))
     program = lowered(launched(signature, body, threads=1))
     assemble(program.ptx)
-    arguments = [each for type, value in values.items() for each in (value, np.zeros((), scalar_type(type).dtype))]
+    arguments = [each for type_, value in values.items() for each in (value, np.zeros((), scalar_type(type_).dtype))]
     assert [out.item() for out in run(program, *arguments)[1::2]] == list(values.values())
 
 

@@ -22,19 +22,22 @@ def mapped(
 ) -> list[np.ndarray]:
     """Runs `prelude`, then each op, given with its result type, on each element of the inputs."""
     (count,) = {len(values) for _, values in inputs.values()}
-    types = {name: type for name, (type, _) in inputs.items()} | {f"r{n}": type for n, (_, type) in enumerate(ops)}
+    types = {name: type_ for name, (type_, _) in inputs.items()} | {f"r{n}": type_ for n, (_, type_) in enumerate(ops)}
     body = [
         "%first = arith.muli %block, %c256 : index\n%i = arith.addi %first, %t : index",
         f"%inside = arith.cmpi ult, %i, %c{count} : index\nscf.if %inside {{",
         *(f"%{name} = memref.load %{name}s[%i] : memref<{count}x{types[name]}>" for name in inputs),
         prelude,
-        *(f"%r{n} = {op}\nmemref.store %r{n}, %r{n}s[%i] : memref<{count}x{type}>" for n, (op, type) in enumerate(ops)),
+        *(
+            f"%r{n} = {op}\nmemref.store %r{n}, %r{n}s[%i] : memref<{count}x{type_}>"
+            for n, (op, type_) in enumerate(ops)
+        ),
         "}",
     ]
-    signature = ", ".join(f"%{name}s: memref<{count}x{type}>" for name, type in types.items())
+    signature = ", ".join(f"%{name}s: memref<{count}x{type_}>" for name, type_ in types.items())
     program = lowered(launched(signature, "\n".join(body), 256, -(-count // 256)), arch)
     assemble(program.ptx)
-    results = [np.zeros(count, scalar_type(type).dtype) for _, type in ops]
+    results = [np.zeros(count, scalar_type(type_).dtype) for _, type_ in ops]
     return list(run(program, *(values for _, values in inputs.values()), *results)[len(inputs) :])
 
 
@@ -280,7 +283,7 @@ def test_wide_values_round_once(arch):
         np.array([1 + 2**-8 + 2**-40, 1 + 2**-8, 1 + 2**-4 + 2**-40]),
         np.array([2**40 + 2**32 + 1, 2**40 + 2**32, -3]),
     )
-    ops = [(f"arith.truncf %x : f64 to {type}", type) for type in ("bf16", "f8E4M3FN")]
+    ops = [(f"arith.truncf %x : f64 to {type_}", type_) for type_ in ("bf16", "f8E4M3FN")]
     results = mapped([*ops, ("arith.sitofp %n : i64 to bf16", "bf16")], arch, x=("f64", x), n=("i64", n))
     expected = [[1 + 2**-7, 1, 1 + 2**-4], [1, 1, 1.125], [2**40 + 2**33, 2**40, -3]]
     assert [result.astype(np.float64).tolist() for result in results] == expected
@@ -336,8 +339,8 @@ def test_integers_and_floats_convert(integer):
         (f"arith.fptosi %x : f64 to {integer}", integer): x,
         (f"arith.fptoui %size : f16 to {integer}", integer): np.float16(abs(x)),
     }
-    for type in ("f16", "f32", "f64"):
-        expected |= {(f"arith.{s}itofp %n : {integer} to {type}", type): v for s, v in (("s", n), ("u", unsigned))}
+    for type_ in ("f16", "f32", "f64"):
+        expected |= {(f"arith.{s}itofp %n : {integer} to {type_}", type_): v for s, v in (("s", n), ("u", unsigned))}
     prelude = "%wide = math.absf %x : f64\n%size = arith.truncf %wide : f64 to f16"
     results = mapped(list(expected), prelude=prelude, n=(integer, n), x=("f64", x))
     for (op, wanted), got in zip(expected.items(), results, strict=True):

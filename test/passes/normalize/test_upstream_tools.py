@@ -47,7 +47,7 @@ def test_named_op_means_what_upstream_generalizes_it_to(name):
         arrays = [rng.integers(-9, 9, shape, np.int32) for shape in shapes]
         interpret(
             normalized(text),
-            *(np.asarray(x) if "memref" in type else x[()] for x, type in zip(arrays, types, strict=True)),
+            *(np.asarray(x) if "memref" in type_ else x[()] for x, type_ in zip(arrays, types, strict=True)),
         )
         return arrays[-1]
 

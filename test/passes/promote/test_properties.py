@@ -36,7 +36,7 @@ def _nest(sizes: dict[str, int], order: str, transposed: str, in_memory: bool, i
 // args: {" ".join(f"{name}:{elements[name]}:{shapes[name]}" for name in axes)}
 // numpy: {"{}[:] += {} @ {}".format(*views)}
 // expect: {"mma" if is_dynamic or all(sizes.values()) else "either"}
-func.func @main({", ".join(f"%{name}: {type}" for name, type in types.items())}) {{
+func.func @main({", ".join(f"%{name}: {type_}" for name, type_ in types.items())}) {{
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   {" ".join(extents)}

@@ -92,12 +92,12 @@ def block_scaled(m, n, k, a, b, scale, run, b_order="nk"):
     }
     scales = "[0.5, 1, 2, 4]" if scale == "f8E8M0FNU" else "[0.5, -1, 1.5, -3]"
     return Case.of(f"""
-// args: {" ".join(f"{name}:{type.rpartition('x')[2]}:{type.rpartition('x')[0]}" for name, type in types.items())}
+// args: {" ".join(f"{name}:{type_.rpartition('x')[2]}:{type_.rpartition('x')[0]}" for name, type_ in types.items())}
 // numpy: C += (A * sa.repeat({run}, 1)[:, :{k}]) @ ({weights} * sb.repeat({run}, 1)[:, :{k}]).T
 // expect: block_scale
 // arch: sm_120a
 // setup: r = np.random.default_rng(1); sa[:] = r.choice({scales}, sa.shape); sb[:] = r.choice({scales}, sb.shape)
-func.func @main({", ".join(f"%{name}: memref<{type}>" for name, type in types.items())}) {{
+func.func @main({", ".join(f"%{name}: memref<{type_}>" for name, type_ in types.items())}) {{
   affine.for %i = 0 to {m} {{
     affine.for %j = 0 to {n} {{
       affine.for %k = 0 to {k} {{
