@@ -39,6 +39,7 @@ _STEPS = {
     "subgroup_mma": ("gpu.subgroup_mma",),
     "arrays.lowering": ("linalg.", "bufferization.", "nvgpu.", "gpu.subgroup_mma", _ARRAYS),
     "views": (*VIEW_OPS, "memref.copy", "memref.rank", "memref.prefetch", "gpu.memcpy"),
+    "splats": ("memref.global",),
     "scalars": (
         "arith.remf", "arith.index_castui", "arith.scaling_extf", "math.is", "math.erfc", "ub.poison",
         "llvm.mlir.undef",

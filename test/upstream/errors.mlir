@@ -105,14 +105,6 @@ func.func @f() {
 // -----
 
 func.func @f() {
-  // CHECK: :[[# @LINE + 1]]:{{[0-9]+}}: error: this constant is over the limit of 256 MiB
-  %s = arith.constant dense<0> : tensor<1000000x1000000xi32>
-  return
-}
-
-// -----
-
-func.func @f() {
   // CHECK: :[[# @LINE + 1]]:{{[0-9]+}}: error: the file lacks the data of resource __elided__
   %s = arith.constant dense_resource<__elided__> : tensor<2xi32>
   return

@@ -25,7 +25,8 @@ from xdsl.parser.affine_parser import AffineParser
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
-from vyre_dialect.upstream.limits import MAX_CONSTANT_BYTES, MAX_NESTING
+from vyre_dialect.upstream.dense import LONGEST_SPELLED_SPLAT
+from vyre_dialect.upstream.limits import MAX_NESTING
 
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)\s*=\s*loc\s*\(", re.MULTILINE)
 _RESOURCE = re.compile(r'(?<![\w$.])([\w$.]++)\s*:\s*"0x[0-9A-Fa-f]{8}([0-9A-Fa-f]*)"')  # 8 digits of alignment first
@@ -145,15 +146,13 @@ class AttributeParser(Parser):
             type_ = self._parse_dense_literal_type()
         element_type, count = type_.element_type, math.prod(type_.get_shape())
         size = element_type.compile_time_size
-        if count * size > MAX_CONSTANT_BYTES:
-            self.raise_error(f"this constant is over the limit of {MAX_CONSTANT_BYTES >> 20} MiB", start)
         if text is None:
             data = b"".join(self._pack(element, element_type) for element in elements)
         else:
             data = _unpack_hex(text, element_type, count)
         if not shape and len(data) == size:
-            data *= count
-        if len(data) != count * size or (shape and count and tuple(shape) != type_.get_shape()):
+            data *= count if count <= LONGEST_SPELLED_SPLAT else 1
+        elif len(data) != count * size or (shape and count and tuple(shape) != type_.get_shape()):
             self.raise_error(f"the values of this constant do not have the shape of {type_}", start)
         return DenseIntOrFPElementsAttr(type_, BytesAttr(data))
 

@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove
 
+from vyre_dialect.upstream.dense import splat_value
 from vyre_dialect.upstream.supplement import amendment_of
 
 _LONGEST_LIST = 100
@@ -35,7 +36,6 @@ class _Printer(Printer):
         """xDSL takes 0.0 and -0.0 for a splat, and prints sub-byte elements in a layout of its own."""
         element = cast(Any, dense.get_element_type())
         data = dense.data.data
-        first = data[: element.compile_time_size]
 
         def print_values(values: Sequence[Any], shape: Sequence[int]) -> None:
             if not shape:
@@ -46,8 +46,8 @@ class _Printer(Printer):
                 self.print_list(range(shape[0]), lambda at: print_values(values[at * row : (at + 1) * row], shape[1:]))
 
         with self.delimited("dense<", "> : "):
-            if data and data == first * len(dense):
-                print_values(element.unpack(first, 1), ())
+            if (value := splat_value(dense)) is not None:
+                print_values([value], ())
             elif len(dense) > _LONGEST_LIST and getattr(element, "bitwidth", 64) >= 8:
                 self.print_string(f'"0x{data.hex().upper()}"')
             elif data:

@@ -22,6 +22,7 @@ from vyre_dialect.passes.normalize.check import refusal
 from vyre_dialect.passes.normalize.rewriting import kernel_of
 from vyre_dialect.passes.normalize.root_subscripts import Position
 from vyre_dialect.passes.normalize.windows import refined
+from vyre_dialect.upstream.dense import splat_value
 from vyre_dialect.upstream.shapes import element_of, is_vector, shape_of
 
 
@@ -56,11 +57,9 @@ def _constant(storage: Storage, op: arith.ConstantOp) -> Array:
     if not isinstance(op.value, DenseIntOrFPElementsAttr):
         raise error_at(op, "arith.constant: give the values as dense<...>")
     shape, element, data = static_shape(op.result), element_of(op.result.type), dense.data.data
-    first = data[: dense.type.element_type.compile_time_size]
     if not data:
         return storage.undefined(op, shape, element)
-    if data == first * len(dense):
-        (number,) = dense.type.element_type.unpack(first, 1)
+    if (number := splat_value(dense)) is not None:
         return Array(shape, element, lambda _: storage.builder.constant(number, element))
     if kernel_of(op) or (storage.unrolls and is_vector(op.result.type)):
         return storage.listed(shape, element, [storage.builder.constant(n, element) for n in dense.get_values()])
