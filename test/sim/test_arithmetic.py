@@ -55,7 +55,7 @@ BINARY = {
     "mul.lo": lambda a, b, bits: a * b,
     "mul.hi": lambda a, b, bits: a * b >> bits,
     "div": lambda a, b, bits: quotient(a, b),
-    "rem": lambda a, b, bits: a - quotient(a, b) * b,
+    "rem": lambda a, b, bits: a - quotient(a, b) * b if b else -1,
     "min": lambda a, b, bits: min(a, b),
     "max": lambda a, b, bits: max(a, b),
 }

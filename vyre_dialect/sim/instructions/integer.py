@@ -36,16 +36,21 @@ def _high_product(a: Array, b: Array) -> Array:
     return (high - (a < 0) * y - (b < 0) * x).view(a.dtype)
 
 
+def _ones_where_zero(divisor: Array, result: Array) -> Array:
+    """In the machine code of ptxas, `div` and `rem` by zero give all ones, at every width, signed or not."""
+    return result if divisor.all() else np.where(divisor == 0, ~np.zeros_like(result), result)
+
+
 def _quotient(a: Array, b: Array) -> Array:
-    """Toward zero. Dividing by zero gives all ones, as NVIDIA's hardware does."""
+    """Toward zero."""
     quotient = a // b
     if a.dtype.kind == "i":
         quotient = quotient + ((quotient < 0) & (quotient * b != a))
-    return quotient if b.all() else np.where(b == 0, ~np.zeros_like(quotient), quotient)
+    return _ones_where_zero(b, quotient)
 
 
 def _remainder(a: Array, b: Array) -> Array:
-    return a - _quotient(a, b) * b
+    return _ones_where_zero(b, a - _quotient(a, b) * b)
 
 
 def _carry_flag(decoder: Decoder) -> Name:
