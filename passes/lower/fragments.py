@@ -83,7 +83,7 @@ def _load(lowering: Lowering, op: LoadOp) -> Sequence[Parts]:
         if length == 1:
             elements.append(load_scalar(lowering, op.buffer, start))
         else:
-            parts = load_vector(lowering, op.buffer, start, length, trusting=False)
+            parts = load_vector(lowering, op.buffer, start, length)
             elements += unpack(emit, parts, bits)[:length] if bits < 32 else parts
     return [_registers(emit, op, type_, elements)]
 
@@ -103,7 +103,7 @@ def _store(lowering: Lowering, op: StoreOp) -> None:
             store_scalar(lowering, op.buffer, start, run[0])
         else:
             words = pack(emit, run, type_.bits) if type_.bits < 32 else run
-            store_vector(lowering, op.buffer, start, length, words, trusting=False)
+            store_vector(lowering, op.buffer, start, length, words)
 
 
 def _wmma_access(lowering: Lowering, op: FragmentAccess, verb: str) -> tuple[str, list[Operand], str]:

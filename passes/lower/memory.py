@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from math import gcd
 from typing import TYPE_CHECKING
 
-from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import IntegerType, VectorType, i1
+from xdsl.dialects import arith, gpu, memref
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
@@ -83,19 +83,24 @@ def _write_nibble(lowering: Lowering, buffer: SSAValue, offset_bits: Poly, value
 
 
 def _pieces(
-    lowering: Lowering, buffer: SSAValue, subscripts: Sequence[Poly], count: int, trusting: bool
+    lowering: Lowering, buffer: SSAValue, subscripts: Sequence[Poly], count: int, declared_bytes: int
 ) -> tuple[int, list[Sequence[Poly]]]:
     """The widest access that serves for `count` elements along the last dimension, and where each one starts."""
     element = memref_type(buffer).element_type
     bits = storage_bits(element)
     if count == 1:
         return bits, [subscripts]
-    piece = bits if element == i1 else gcd(count * bits, lowering.buffers.alignment_bits(buffer, subscripts, trusting))
+    aligned = lowering.buffers.alignment_bits(buffer, subscripts, trusting=False)
+    if 8 * declared_bytes > aligned:
+        aligned = min(8 * declared_bytes, lowering.buffers.alignment_bits(buffer, subscripts, trusting=True))
+    piece = bits if element == i1 else gcd(count * bits, aligned)
     return piece, [[*subscripts[:-1], subscripts[-1] + step] for step in range(0, count, piece // bits)]
 
 
-def load_vector(lowering: Lowering, buffer: SSAValue, subscripts: Sequence[Poly], count: int, trusting: bool) -> Parts:
-    bits, starts = _pieces(lowering, buffer, subscripts, count, trusting)
+def load_vector(
+    lowering: Lowering, buffer: SSAValue, subscripts: Sequence[Poly], count: int, declared_bytes: int = 0
+) -> Parts:
+    bits, starts = _pieces(lowering, buffer, subscripts, count, declared_bytes)
     if memref_type(buffer).element_type == i1:
         return tuple(load_scalar(lowering, buffer, start) for start in starts)
     registers = [register for start in starts for register in _read(lowering, buffer, start, bits)]
@@ -105,9 +110,9 @@ def load_vector(lowering: Lowering, buffer: SSAValue, subscripts: Sequence[Poly]
 
 
 def store_vector(
-    lowering: Lowering, buffer: SSAValue, subscripts: Sequence[Poly], count: int, parts: Parts, trusting: bool
+    lowering: Lowering, buffer: SSAValue, subscripts: Sequence[Poly], count: int, parts: Parts, declared_bytes: int = 0
 ) -> None:
-    bits, starts = _pieces(lowering, buffer, subscripts, count, trusting)
+    bits, starts = _pieces(lowering, buffer, subscripts, count, declared_bytes)
     if memref_type(buffer).element_type == i1:
         parts = tuple(integers.extended(lowering.emit, part, i1, False) for part in parts)
     elif bits < 32:
@@ -167,15 +172,28 @@ def _store(lowering: Lowering, op: memref.StoreOp) -> None:
     store_scalar(lowering, op.memref, lowering.polys(op.indices), lowering.scalar(op.value))
 
 
+def _declared_bytes(op: Operation) -> int:
+    """The alignment that a vector access declares. The scheduler's are aligned, by checks that the host makes."""
+    if (declared := op.attributes.get("alignment")) is not None:
+        if not isa(declared, IntegerAttr) or declared.value.data < 1 or declared.value.data.bit_count() > 1:
+            raise error_at(op, f"the alignment is {declared}; give a number of bytes that is a power of two")
+        return declared.value.data
+    kernel = op
+    while not isinstance(kernel, gpu.FuncOp) and (parent := kernel.parent_op()):
+        kernel = parent
+    return MAX_ACCESS_BYTES if "vyre.schedule" in kernel.attributes else 0
+
+
 def _vector_load(lowering: Lowering, op: "vector.LoadOp") -> Sequence[Parts]:
-    return [load_vector(lowering, op.base, lowering.polys(op.indices), op.result.type.element_count(), trusting=True)]
+    count = op.result.type.element_count()
+    return [load_vector(lowering, op.base, lowering.polys(op.indices), count, _declared_bytes(op))]
 
 
 def _vector_store(lowering: Lowering, op: "vector.StoreOp") -> None:
     type_ = op.vector.type
     assert isa(type_, VectorType)
     parts = lowering.parts(op.vector)
-    store_vector(lowering, op.base, lowering.polys(op.indices), type_.element_count(), parts, trusting=True)
+    store_vector(lowering, op.base, lowering.polys(op.indices), type_.element_count(), parts, _declared_bytes(op))
 
 
 def _source_size(lowering: Lowering, op: AsyncCopyOp, valid: SSAValue) -> list[Operand]:

@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import vyre_dialect
 from support.kernels import launched, lowered, run, small_integers
 from support.toolchain import assemble
 from vyre_dialect.runtime.scalars import scalar_type
@@ -45,6 +46,49 @@ def test_vectors_move_as_wide_as_their_alignment_allows(type, length, columns, a
     source, old = (small_integers((32, columns), scalar_type(type).dtype, seed) for seed in range(2))
     expected = np.concatenate([source[:, : length - 1], source[:, :1], old[:, length:]], axis=1)
     np.testing.assert_array_equal(run(program, source, old)[1], expected)
+
+
+def shifted_copy(offset: str, attributes: str = "") -> str:
+    """Copies lines of 4 at %at, which `offset` makes of %n, through shared memory."""
+    body = f"""
+    %stage = memref.alloc() : memref<200xf32, 3>
+    %line = arith.muli %t, %c4 : index
+    {offset}
+    %at = arith.addi %line, %shift : index
+    %x = vector.load %in[%at] {attributes} : memref<200xf32>, vector<4xf32>
+    vector.store %x, %stage[%at] {attributes} : memref<200xf32, 3>, vector<4xf32>
+    gpu.barrier
+    %y = vector.load %stage[%at] {attributes} : memref<200xf32, 3>, vector<4xf32>
+    vector.store %y, %out[%at] {attributes} : memref<200xf32>, vector<4xf32>"""
+    return launched("%in: memref<200xf32>, %out: memref<200xf32>, %n: index", body)
+
+
+@pytest.mark.parametrize(
+    ("offset", "attributes", "shift", "access"),
+    [
+        ("%shift = arith.muli %n, %c1 : index", "", 3, "b32"),
+        ("%shift = arith.muli %n, %c2 : index", "", 6, "v2.b32"),
+        ("%shift = arith.muli %n, %c4 : index", "", 12, "v4.b32"),
+        ("%shift = arith.addi %n, %c3 : index", "{alignment = 4}", 6, "b32"),
+        ("%m = arith.muli %n, %n : index\n%shift = arith.addi %m, %n : index", "{alignment = 8}", 12, "v2.b32"),
+        ("%m = arith.muli %n, %n : index\n%shift = arith.addi %m, %n : index", "{alignment = 16}", 12, "v4.b32"),
+        (
+            "%f = memref.load %in[%n] : memref<200xf32>\n%i = arith.fptosi %f : f32 to i32\n"
+            "%shift = arith.index_cast %i : i32 to index",
+            *("", 3, "b32"),
+        ),
+    ],
+)
+def test_only_proven_or_declared_alignment_is_assumed(offset, attributes, shift, access):
+    program = vyre_dialect.compile(shifted_copy(offset, attributes))
+    assert opcodes(program.ptx, "st.") == {f"st.shared.{access}", f"st.global.{access}"}
+    x = np.arange(200, dtype=np.float32)
+    np.testing.assert_array_equal(run(program, x, np.zeros_like(x), 3)[1], x * (x >= shift) * (x < shift + 128))
+
+
+def test_a_declared_alignment_is_a_power_of_two():
+    with pytest.raises(vyre_dialect.CompileError, match="the alignment is 12 : i64; give a number of bytes"):
+        vyre_dialect.compile(shifted_copy("%shift = arith.muli %n, %c1 : index", "{alignment = 12}"))
 
 
 def test_bitcasts_and_run_time_positions():
