@@ -29,6 +29,7 @@ from xdsl.utils.target import Target
 
 from vyre_dialect.backend import launch
 from vyre_dialect.backend.launch import Operand, Step
+from vyre_dialect.backend.launch_lifetimes import shorten_lifetimes
 from vyre_dialect.ir import abi
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at
@@ -131,12 +132,14 @@ class _Host:
             if is_written
         )
         arguments = [self.argument(value, value in written) for value in block.args]
-        return {
+        function: launch.Function = {
             "is_public": op.sym_visibility is None or op.sym_visibility.data == "public",
             "arguments": arguments,
             "steps": self.steps(block),
             "results": [{"value": self.operands[value], "type": _element(value)} for value in results],
         }
+        shorten_lifetimes(function)
+        return function
 
     def argument(self, value: BlockArgument, written: bool) -> launch.Argument:
         name = self.define(value, value.name_hint or f"arg{value.index}")
