@@ -163,4 +163,40 @@ def test_four_bit_values_come_loose_or_packed(stored):
 
 def test_bytes_for_four_bit_values_must_be_packed():
     with pytest.raises(LaunchError, match=r"at two values to a byte is \(4, 12\)"):
-        copier("4x6xi4", "4x6xi8", "arith.extsi %v : i4 to i8")(*[numbers(4, 6, dtype=np.int8) for _ in "xy"], 1.0)
+        copier("4x6xi4", "4x6xi8", "arith.extsi %v : i4 to i8")(*[numbers(4, 6, dtype=np.uint8) for _ in "xy"], 1.0)
+
+
+@pytest.mark.parametrize(
+    ("type", "wide", "convert", "dtype"),
+    [
+        ("?x?xi4", "?x?xi8", "arith.extsi %v : i4 to i8", np.int8),
+        ("4x12xi4", "4x12xi8", "arith.extsi %v : i4 to i8", np.int8),
+        ("?x?xf4E2M1FN", "?x?xf32", "arith.extf %v : f4E2M1FN to f32", np.float32),
+    ],
+)
+def test_int8_is_never_read_as_packed(type, wide, convert, dtype):
+    with pytest.raises(LaunchError, match=r"its dtype is int8; pass .* or uint8 with two values to a byte"):
+        copier(type, wide, convert)(numbers(4, 6, dtype=np.int8), numbers(4, 12, dtype=dtype), 1.0)
+
+
+def strided(shape, strides):
+    """A type with static strides, and an array that has them."""
+    array = as_strided(np.zeros(1024, np.float32)[512:], shape, [4 * stride for stride in strides])
+    return f"{shape[0]}x{shape[1]}xf32, strided<{list(strides)}, offset: 512>", array
+
+
+@pytest.mark.parametrize("strides", [(0, 1), (16, 0), (4, 1), (15, 1), (6, 10), (-4, 1)])
+def test_static_strides_that_overlap_may_only_be_read(strides):
+    (type, overlapping), plain = strided((16, 16), strides), numbers(16, 16)
+    with pytest.raises(LaunchError, match="its elements overlap; declare strides that keep them apart"):
+        copier("16x16xf32", type)(plain, overlapping, 1.0)
+    overlapping[...] = plain
+    copier(type, "16x16xf32")(overlapping, plain, 1.0)
+    np.testing.assert_array_equal(plain, overlapping)
+
+
+@pytest.mark.parametrize(("shape", "strides"), [((2, 3), (3, 2)), ((1, 4), (0, 1)), ((4, 4), (-4, 1))])
+def test_strides_that_interleave_do_not_overlap(shape, strides):
+    type, y = strided(shape, strides)
+    copier(f"{shape[0]}x{shape[1]}xf32", type)(numbers(*shape), y, 1.0)
+    np.testing.assert_array_equal(y, numbers(*shape))

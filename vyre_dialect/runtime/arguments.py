@@ -14,8 +14,8 @@ from vyre_dialect.errors import LaunchError
 from vyre_dialect.runtime.arrays import Array, reach, row_major
 from vyre_dialect.runtime.scalars import Number, ScalarType, scalar_type
 
-_PACKED_DTYPES = ("uint8", "int8", "float4_e2m1fn_x2")
 _OVERLAP_EFFORT: Any = 100_000  # past it, numpy answers that the arrays may overlap
+_ANY_ADDRESS = 1 << 48  # for a view that is never read
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,12 @@ class Memref:
     @property
     def needs_packing(self) -> bool:
         """Whether the array gives a byte to each 4-bit value."""
-        return self.type.bits == 4 and self.array.dtype not in _PACKED_DTYPES
+        return self.type.bits == 4 and not _is_packed(self.type, self.array)
+
+
+def _is_packed(type_: ScalarType, array: Array) -> bool:
+    """Not int8: that is how libraries without a 4-bit type hold such values, one to a byte."""
+    return type_.bits == 4 and array.dtype in ("uint8", f"{type_.dtypes[0]}_x2")
 
 
 def spell(argument: Argument) -> str:
@@ -73,7 +78,7 @@ def fit_scalar(argument: Argument, value: object, limits: Limits) -> Number:
 def fit_array(argument: Argument, layout: Layout, array: Array, limits: Limits) -> Memref:
     type_, written = scalar_type(argument["type"]), argument.get("written", False)
     shape, strides = array.shape, array.strides
-    is_packed = type_.bits == 4 and array.dtype in _PACKED_DTYPES
+    is_packed = _is_packed(type_, array)
     if is_packed:
         shape, strides = _unpacked_layout(array, layout)
     elif array.dtype not in type_.dtypes or (type_.bits == 4 and array.gpu is not None):
@@ -83,13 +88,16 @@ def fit_array(argument: Argument, layout: Layout, array: Array, limits: Limits) 
         wanted = ", ".join(_marks(layout["shape"]))
         unpacked = f", which at two values to a byte is {shape}" if is_packed else ""
         raise LaunchError(f"its shape is {array.shape}{unpacked}; pass an array of shape ({wanted})")
-    strides = _fit_strides(shape, strides, layout, written)
+    strides = _fit_strides(shape, strides, layout)
     if written and not array.is_writable:
         raise LaunchError(
             "the program writes it, but it is read-only; pass a writable array (JAX arrays are inputs only)"
         )
     if max((*shape, *strides, len(reach(shape, strides)))) >= limits["extent"]:
         raise LaunchError(f"its sizes or strides reach the limit of {limits['extent']} elements; split the problem")
+    if written and _may_overlap_itself(shape, strides):
+        fix = "pass a copy" if None in (layout["strides"] or ()) else "declare strides that keep them apart"
+        raise LaunchError(f"the program writes it, but with strides of {strides} its elements overlap; {fix}")
     offset = layout["offset"]
     if offset is None:  # kernels may assume an aligned base, so the offset takes up the rest
         lowest = reach(shape, strides).start
@@ -114,7 +122,7 @@ def _unpacked_layout(array: Array, layout: Layout) -> tuple[tuple[int, ...], tup
     return (*array.shape[:-1], 2 * array.shape[-1]), (*(2 * stride for stride in array.strides[:-1]), 1)
 
 
-def _fit_strides(shape: tuple[int, ...], strides: tuple[int, ...], layout: Layout, written: bool) -> tuple[int, ...]:
+def _fit_strides(shape: tuple[int, ...], strides: tuple[int, ...], layout: Layout) -> tuple[int, ...]:
     dense = row_major(shape)
     wanted = dense if layout["strides"] is None else layout["strides"]
     # Libraries give any stride to an axis that is never stepped along.
@@ -127,17 +135,18 @@ def _fit_strides(shape: tuple[int, ...], strides: tuple[int, ...], layout: Layou
         raise LaunchError(f"its strides are {strides} elements; pass {fix}, or declare a layout with `?` strides")
     if any(stride < 0 for stride, fixed in zip(strides, wanted, strict=True) if fixed is None):
         raise LaunchError(f"its strides are {strides} elements; a `?` stride cannot be negative, so pass a copy")
-    if written and None in wanted and _may_overlap_itself(shape, strides):
-        raise LaunchError(f"the program writes it, but with strides of {strides} its elements overlap; pass a copy")
     return strides
 
 
-def _may_overlap_itself(shape: Sequence[int], strides: Sequence[int]) -> bool:
-    covered = 1
-    for stride, size in sorted((abs(stride), size) for size, stride in zip(shape, strides, strict=True) if size > 1):
-        if stride < covered:
-            return 0 not in shape
-        covered += (size - 1) * stride
+def _may_overlap_itself(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    """Two elements differ first along some axis, and can be shifted until one of them has an index of 0 there."""
+    if 0 in shape or strides == row_major(shape):
+        return False
+    cells = Array(_ANY_ADDRESS, "uint8", 1, shape, strides, None, False).items()
+    for _ in shape:
+        if np.may_share_memory(cells[:1], cells[1:], max_work=_OVERLAP_EFFORT):
+            return True
+        cells = cells[0, ...]
     return False
 
 
