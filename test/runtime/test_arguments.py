@@ -187,16 +187,16 @@ def strided(shape, strides):
 
 @pytest.mark.parametrize("strides", [(0, 1), (16, 0), (4, 1), (15, 1), (6, 10), (-4, 1)])
 def test_static_strides_that_overlap_may_only_be_read(strides):
-    (type, overlapping), plain = strided((16, 16), strides), numbers(16, 16)
+    (layout, overlapping), plain = strided((16, 16), strides), numbers(16, 16)
     with pytest.raises(LaunchError, match="its elements overlap; declare strides that keep them apart"):
-        copier("16x16xf32", type)(plain, overlapping, 1.0)
+        copier("16x16xf32", layout)(plain, overlapping, 1.0)
     overlapping[...] = plain
-    copier(type, "16x16xf32")(overlapping, plain, 1.0)
+    copier(layout, "16x16xf32")(overlapping, plain, 1.0)
     np.testing.assert_array_equal(plain, overlapping)
 
 
 @pytest.mark.parametrize(("shape", "strides"), [((2, 3), (3, 2)), ((1, 4), (0, 1)), ((4, 4), (-4, 1))])
 def test_strides_that_interleave_do_not_overlap(shape, strides):
-    type, y = strided(shape, strides)
-    copier(f"{shape[0]}x{shape[1]}xf32", type)(numbers(*shape), y, 1.0)
+    layout, y = strided(shape, strides)
+    copier(f"{shape[0]}x{shape[1]}xf32", layout)(numbers(*shape), y, 1.0)
     np.testing.assert_array_equal(y, numbers(*shape))

@@ -27,7 +27,7 @@ def _as_definition(step: Step) -> _Definition | None:
 
 
 def _bodies(step: Step) -> list[Body]:
-    return step["bodies"] if "bodies" in step else []
+    return step.get("bodies", [])
 
 
 def _uses(step: Step) -> Iterator[Operand]:
