@@ -127,7 +127,7 @@ def best_design(problem: Problem, request: Request) -> Design:
 
 def _for_any_size(request: Request, aligned: Design) -> Request:
     path = Path.COOPERATIVE if aligned.schedule.path is Path.COOPERATIVE else Path.MMA
-    return replace(request, wishes=Wishes(path=path))
+    return replace(request, wishes=Wishes(path=path, repack=False))
 
 
 def _limits(b: Builder, design: Design) -> list[Condition]:

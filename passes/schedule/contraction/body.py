@@ -1,6 +1,6 @@
 """A region of a contraction, as a function of flat coordinates: what it reads and writes, and with which strides."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -13,7 +13,7 @@ from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Field, Indices, integer_bits
-from vyre_dialect.passes.symbolic.poly import ZERO, Index, Poly, Symbol
+from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Derived, Index, Operator, Poly, Symbol
 
 
 class Axis(StrEnum):
@@ -23,6 +23,8 @@ class Axis(StrEnum):
     N = "n"
     K = "k"
 
+
+TILE_AXES: tuple[Axis, ...] = (Axis.M, Axis.N, Axis.K)
 
 Cell = Mapping[Axis, Poly]
 Access = memref.LoadOp | memref.StoreOp
@@ -47,22 +49,6 @@ class Dimension:
 
     index: Poly
     extent: Poly
-
-
-@dataclass(frozen=True)
-class Matrix:
-    """An access that is `root[offset + row * row_stride + col + batch indices * their strides]`."""
-
-    root: SSAValue
-    offset: Poly
-    row_stride: Poly
-    batch: tuple[tuple[Dimension, Poly], ...]
-
-    def is_aligned(self, alignment: int) -> bool:
-        """Whether every row starts a multiple of so many bytes past the root's base pointer."""
-        bits = storage_bits(memref_type(self.root).element_type)
-        steps = (self.offset, self.row_stride, *(stride for _, stride in self.batch))
-        return all(step.divisor * bits % (8 * alignment) == 0 for step in steps)
 
 
 @dataclass(frozen=True)
@@ -135,6 +121,23 @@ class Body:
         """Whether `value` is the same within each aligned run of so many cells along `axis`."""
         place = Symbol(None, 0, run - 1)
         bindings = self.bindings({axis: Poly.of(Symbol(None, 0, MAX_EXTENT)) * run + Poly.of(place)})
+        return not any(place in poly.substitute(bindings).symbols for poly in self._indices_behind(value))
+
+    def repeats(self, value: SSAValue, dimension: Dimension) -> Poly:
+        """How many neighbours along `dimension` share `value`: all if it is broadcast, or a group of heads."""
+        symbol, extent = dimension.index.atom, dimension.extent.substitute(self.assumed)
+        polys = [poly for poly in self._indices_behind(value) if symbol in poly.symbols]
+        if not polys or not isinstance(symbol, Symbol):
+            return extent
+        for run in divisors_of(polys[0], symbol):
+            place = Symbol(None, 0, run - 1)
+            bindings = {symbol: Poly.of(Symbol(None, 0, MAX_EXTENT)) * run + Poly.of(place)}
+            if extent.divisor % run == 0 and not any(place in poly.substitute(bindings).symbols for poly in polys):
+                return Poly.of(run)
+        return ONE
+
+    def _indices_behind(self, value: SSAValue) -> Iterator[Poly]:
+        """The functions of the cell through which `value` depends on it."""
         seen, pending = set[SSAValue](), [value]
         while pending:
             value = pending.pop()
@@ -142,27 +145,9 @@ class Body:
                 continue
             seen.add(value)
             if integer_bits(value) and not self.varies(poly := self.indices.of(value)):
-                if place in poly.substitute(bindings).symbols:
-                    return False
+                yield poly
             elif isinstance(op := value.owner, Operation):
                 pending += [operand for inner in op.walk() for operand in inner.operands]
-        return True
-
-    def matrix(self, access: Access, rows: Axis, cols: Axis) -> Matrix | None:
-        """The access as a strided matrix whose `cols` are contiguous, if it is one."""
-        row, col = Symbol(None, 0, MAX_EXTENT), Symbol(None, 0, MAX_EXTENT)
-        address = self.address(access, {rows: Poly.of(row), cols: Poly.of(col)})
-        outer = [d for axis, group in self.groups.items() if axis not in (rows, cols) for d in group]
-        batch = [(d, symbol) for d in outer if isinstance(symbol := d.index.atom, Symbol) and symbol in address.symbols]
-        symbols = [row, col, *(symbol for _, symbol in batch)]
-        strides = [stride for symbol in symbols if (stride := address.stride(symbol)) is not None]
-        if len(strides) < len(symbols) or strides[1] != 1 or self.varies(address):
-            return None
-        if any(not stride.symbols.isdisjoint(symbols) for stride in strides):
-            return None
-        offset = address.substitute(dict.fromkeys(symbols, 0))
-        steps = tuple((dimension, stride) for (dimension, _), stride in zip(batch, strides[2:], strict=True))
-        return Matrix(self.indices.view(access.memref).root, offset, strides[0], steps)
 
     def slice(self, values: Iterable[SSAValue]) -> list[Operation]:
         """The top-level ops that `values` are computed by, in order."""
@@ -174,6 +159,17 @@ class Body:
                 needed.add(op)
                 pending += [operand for inner in op.walk() for operand in inner.operands]
         return [op for op in self.block.ops if op in needed]
+
+
+def divisors_of(poly: Poly, symbol: Symbol) -> list[int]:
+    """The numbers that `poly` divides `symbol` by, for a quotient or a remainder; largest first."""
+    found: set[int] = set()
+    for atom in poly.atoms():
+        if isinstance(atom, Derived) and symbol in atom.symbols:
+            found.update(divisors_of(atom.lhs, symbol))
+            if atom.operator in (Operator.FLOORDIV, Operator.MOD) and atom.rhs.constant:
+                found.add(atom.rhs.constant)
+    return sorted(found, reverse=True)
 
 
 def strided_view(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import copysign, gcd
+from math import copysign, gcd, prod
 
 from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, f32
@@ -14,7 +14,7 @@ from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
 from vyre_dialect.ir.contract import ContractOp, yielded
 from vyre_dialect.passes.schedule.contraction.body import Access, Axis, Body, Dimension, has_effects, writes
 from vyre_dialect.passes.symbolic.indices import Indices
-from vyre_dialect.passes.symbolic.poly import Poly, Symbol, maximum, minimum
+from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol, maximum, minimum
 
 
 @dataclass(frozen=True)
@@ -85,16 +85,34 @@ class Operand:
             return None
         return next((cells for cells in (1, 2, 4, 8) if self.body.step(access, axis, cells) == 1), None)
 
+    @property
+    def cells_per_element(self) -> int:
+        return self._cells_per_element(self.contiguous_axis) or 1
+
     @cached_property
     def cell_bytes(self) -> float:
         """What a cell takes in global memory; 0 if it is computed from nothing."""
         bits = storage_bits(memref_type(self.main_access.memref).element_type) if self.main_access else 0
-        return bits / 8 / (self._cells_per_element(self.contiguous_axis) or 1)
+        return bits / 8 / self.cells_per_element
 
     @cached_property
     def cells_per_load(self) -> int:
-        access, unit = self.main_access, self._cells_per_element(self.contiguous_axis) or 1
+        access, unit = self.main_access, self.cells_per_element
         return self.body.width(access, self.contiguous_axis, unit) * unit if access and unit > 1 else self.width
+
+    @cached_property
+    def batch_runs(self) -> list[tuple[Dimension, Poly, Poly]]:
+        """Each batch axis, with the length and the number of the runs along it in which the operand is the same."""
+        runs: list[tuple[Dimension, Poly, Poly]] = []
+        for dimension in self.body.groups[Axis.BATCH]:
+            extent = dimension.extent.substitute(self.body.assumed)
+            length = ONE if any(map(writes, self.ops)) else self.body.repeats(self.value, dimension)
+            runs.append((dimension, length, ONE if length == extent else extent // length))
+        return runs
+
+    @property
+    def distinct_batches(self) -> Poly:
+        return prod((count for _, _, count in self.batch_runs), start=ONE)
 
     def factors(self) -> "tuple[Operand, Operand] | None":
         """The two narrow floats that the value is the widened product of, if it is."""
@@ -233,7 +251,8 @@ def _body(block: Block, axes: tuple[Axis, Axis], extents: Mapping[Axis, Sequence
         ]
         for axis in (Axis.BATCH, *axes)
     }
-    return Body(block, groups, indices)
+    # An axis of one cell would only hide that the others merge.
+    return Body(block, {axis: [d for d in group if d.extent != 1] for axis, group in groups.items()}, indices)
 
 
 def _strides(body: Body, access: Access | None, axis: Axis) -> list[int] | None:

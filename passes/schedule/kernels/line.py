@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from xdsl.dialects import memref, scf
+from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
@@ -119,11 +119,28 @@ class Line:
     def _compute(self, op: Operation) -> None:
         if len(op.results) != 1:
             return self._clone(op)
+        if isinstance(op, arith.CmpiOp) and (outcome := self._common_outcome(op)) is not None:
+            self.known[op.result] = [self.b.boolean(outcome)] * len(self.bindings)
+            return
         columns = [self._scalars(operand) for operand in op.operands]
         self.known[op.results[0]] = [
             self.b.pure(type(op), [column[cell] for column in columns], op.results[0].type, op.properties)
             for cell in range(len(self.bindings))
         ]
+
+    def _common_outcome(self, op: arith.CmpiOp) -> Condition | None:
+        """Of a comparison of indices whose boundary never runs through the line, as in a concatenation."""
+        predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+        if op.lhs.type != INDEX or predicate[0] != "s":
+            return None
+        lhs, rhs = (self.body.indices.of(side) for side in op.operands)
+        excess = (lhs - rhs if predicate[1] == "l" else rhs - lhs) - int(predicate[2] == "e")  # negative if it holds
+        if not (lhs.fits(62) and rhs.fits(62)) or self._data_symbols(excess):
+            return None
+        each = self._each(excess)
+        unit = (each[0] - each[0].offset).divisor
+        coarse = {poly // unit for poly in each} if unit > 1 and len(set(each)) > 1 else set[Poly]()
+        return self.b.less(coarse.pop(), 0) if len(coarse) == 1 else None
 
     def _run(self, op: Operation) -> None:
         if isinstance(op, memref.LoadOp):

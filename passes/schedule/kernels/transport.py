@@ -13,7 +13,8 @@ from vyre_dialect.ir.types import FragmentType
 from vyre_dialect.isa.forms import MmaForm
 from vyre_dialect.isa.layouts import Role
 from vyre_dialect.isa.targets import WMMA_ALIGNMENT
-from vyre_dialect.passes.schedule.contraction.body import Axis, Matrix, strided_view
+from vyre_dialect.passes.schedule.contraction.body import Axis, strided_view
+from vyre_dialect.passes.schedule.contraction.matrix import Matrix
 from vyre_dialect.passes.schedule.contraction.product import Feed
 from vyre_dialect.passes.schedule.kernels.fill import fetch
 from vyre_dialect.passes.schedule.kernels.grid import Tile
@@ -36,8 +37,8 @@ def opaque_matrix(feed: Feed) -> Matrix | None:
         or any(operand.body.extent(axis).divisor % 16 for axis in feed.axes)
     ):
         return None
-    matrix = operand.body.matrix(operand.plain_load, *feed.axes)
-    return matrix if matrix and matrix.is_aligned(WMMA_ALIGNMENT) else None
+    matrix = Matrix.of(operand.body, operand.plain_load, feed.axes)
+    return matrix if matrix and not matrix.runs and matrix.is_aligned(WMMA_ALIGNMENT) else None
 
 
 @dataclass(frozen=True)

@@ -251,7 +251,7 @@ class _Block:
         for col in range(0, cols, 8 * tile_layout(stage.type).panel_bytes // stage.feed.bits):
             offsets = dict(zip(stage.feed.axes, (row, col), strict=True))
             offsets[Axis.K] += step * self.schedule.tile[2]
-            coordinates = b.subscripts(source.mapped.coordinates(tile.cell(offsets)))
+            coordinates = b.subscripts(source.mapped.matrix.coordinates(tile.cell(offsets)))
             place = b.subscripts([slot, row, col])
             b.emit(TmaLoadOp(source.tensor_map, coordinates, buffer, place, self.full, [b.index(slot)], multicast))
 

@@ -40,13 +40,16 @@ def mapped_output(result: Result, cols: int) -> Mapped | None:
     if isinstance(mapped, str) or mapped.bits > 32 or memref_type(access.memref).element_type == i1:
         return None
     is_whole = result.body.extent(Axis.N).divisor * mapped.bits % (8 * TMA_ALIGNMENT) == 0
-    return mapped if is_whole and cols * mapped.bits % (8 * SWIZZLE_WIDTHS[0]) == 0 else None
+    panel = gcd(cols, 8 * BANK_ROW_BYTES // mapped.bits)
+    has_panels = panel * mapped.bits >= 8 * SWIZZLE_WIDTHS[0] and mapped.matrix.holds({Axis.M: BAND, Axis.N: panel})
+    return mapped if is_whole and has_panels else None
 
 
 def mapped_addends(result: Result) -> list[Mapped]:
     """The whole matrices that the result reads, such as the old C or a residual, as TMA would fetch them."""
     found = (Mapped.of(result.body, op, (Axis.M, Axis.N)) for op in result.phases[0] if isinstance(op, memref.LoadOp))
-    return [mapped for mapped in found if isinstance(mapped, Mapped) and mapped.bits <= 32][:_MOST_ADDENDS]
+    whole = [mapped for mapped in found if isinstance(mapped, Mapped) and not mapped.matrix.runs]
+    return [mapped for mapped in whole if mapped.bits <= 32][:_MOST_ADDENDS]
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class Prefetcher:
         """One panel a step, which leaves most of the bandwidth to the operands."""
         width = 8 * BANK_ROW_BYTES // self.mapped.bits
         panel = step - maximum(0, tile.steps - Poly.of(self.cols).ceildiv(width))
-        corner = self.mapped.coordinates(tile.cell({Axis.N: panel * width}))
+        corner = self.mapped.matrix.coordinates(tile.cell({Axis.N: panel * width}))
         b.branch(b.less(-1, panel), lambda: b.emit(TmaPrefetchOp(operands=[self.tensor_map, b.subscripts(corner)])))
 
 
@@ -151,7 +154,7 @@ class BandWriter:
         b.emit(WarpBarrierOp())
         operands = [
             tensor_map,
-            b.subscripts(mapped.coordinates(corner)),
+            b.subscripts(mapped.matrix.coordinates(corner)),
             self.patch,
             b.subscripts([self.warp, panel, 0, 0]),
         ]

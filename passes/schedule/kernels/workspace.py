@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import gcd, prod
 
@@ -21,7 +21,7 @@ from vyre_dialect.passes.schedule.kernels.grid import Tile
 from vyre_dialect.passes.schedule.kernels.values import items, load, pack, scalar, store, zero
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder, Condition
 from vyre_dialect.passes.symbolic.indices import Indices
-from vyre_dialect.passes.symbolic.poly import ZERO, Poly
+from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly
 
 _THREADS = 256
 
@@ -60,7 +60,7 @@ class Workspace:
 
 @dataclass(frozen=True)
 class Repacked:
-    """An operand copied ahead of the product: k contiguous, rows aligned, already rounded."""
+    """An operand copied ahead of the product: k contiguous, rows aligned, rounded, and equal batches once."""
 
     source: Feed
     workspace: Workspace
@@ -68,24 +68,44 @@ class Repacked:
 
     @staticmethod
     def of(feed: Feed) -> "Repacked":
-        operand = feed.operand
-        extents = {axis: operand.body.extent(axis) for axis in (Axis.BATCH, operand.axis, Axis.K)}
-        workspace = Workspace.of(feed.type, extents, operand.body.indices, 8 * SECTOR_BYTES // feed.bits)
-        workspace.body.block.add_op(value := memref.LoadOp.get(workspace.buffer, workspace.body.block.args))
-        return Repacked(
-            feed, workspace, Operand(workspace.body, operand.axis, value.res, operand.unsigned, is_rounded=True)
-        )
+        operand, source = feed.operand, feed.operand.body
+        extents = {
+            Axis.BATCH: operand.distinct_batches,
+            **{axis: source.extent(axis) for axis in (operand.axis, Axis.K)},
+        }
+        workspace = Workspace.of(feed.type, extents, source.indices, 8 * SECTOR_BYTES // feed.bits)
+        body = workspace.body
+        body.block.add_op(value := memref.LoadOp.get(workspace.buffer, body.block.args))
+        if operand.distinct_batches != source.extent(Axis.BATCH):
+            number = ZERO
+            for dimension, repeats, count in operand.batch_runs:
+                number = number * count + (dimension.index // repeats if count != 1 else 0)
+            body.indices.define(body.block.args[0], number)
+            batch = [replace(d, extent=d.extent.substitute(source.assumed)) for d in source.groups[Axis.BATCH]]
+            body = replace(body, groups={**body.groups, Axis.BATCH: batch})
+        return Repacked(feed, workspace, Operand(body, operand.axis, value.res, operand.unsigned, is_rounded=True))
+
+    def _first_batch(self, number: Poly) -> Poly:
+        """The first of the product's batches that read this one of the copy's."""
+        operand = self.source.operand
+        if operand.distinct_batches == operand.body.extent(Axis.BATCH):
+            return number
+        batch, stride = ZERO, ONE
+        for _, repeats, count in reversed(operand.batch_runs):
+            batch += number % count * repeats * stride
+            number, stride = number // count, stride * count * repeats
+        return batch
 
     def build(self, b: Builder) -> None:
         """Each thread writes 16 bytes of one row, or of a few if it has to turn them. Both sides use whole sectors."""
         feed, body, axis = self.source, self.workspace.body, self.operand.axis
         length, is_turned = 8 * MAX_ACCESS_BYTES // feed.bits, not feed.operand.is_k_major
-        rows = gcd(feed.operand.width, body.extent(axis).divisor, 4 if feed.bits <= 8 else 1) if is_turned else 1
+        rows = gcd(feed.operand.width, body.extent(axis).divisor, 4 if feed.bits <= 16 else 1) if is_turned else 1
         pairs = body.extent(Axis.K).ceildiv(2 * length)
         outer = [pairs, body.extent(axis) // rows] if is_turned else [body.extent(axis), pairs]
         with _each_of(b, [body.extent(Axis.BATCH), *outer, Poly.of(2)]) as ((batch, first, second, half), is_mine):
             pair, row = (first, second) if is_turned else (second, first)
-            cell = {Axis.BATCH: batch, axis: row * rows, Axis.K: (pair * 2 + half) * length}
+            cell = {Axis.BATCH: self._first_batch(batch), axis: row * rows, Axis.K: (pair * 2 + half) * length}
             tile = Tile(cell, ZERO, {Axis.K: body.extent(Axis.K)} if body.extent(Axis.K) % (2 * length) != 0 else {})
             if is_turned:
                 columns = [fetch(b, feed, tile, tile.cell({Axis.K: k}), axis, rows, is_mine) for k in range(length)]

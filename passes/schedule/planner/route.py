@@ -1,13 +1,12 @@
 """Chooses how operands reach the multiplier: the path, the instruction, the transport and the fill."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from vyre_dialect.isa.arrangements import CHUNK_BYTES, Arrangement
+from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, CHUNK_BYTES, Arrangement
 from vyre_dialect.isa.forms import Family
 from vyre_dialect.isa.gate import COOPERATIVE, gate
 from vyre_dialect.isa.targets import ASYNC_COPY, MAX_ACCESS_BYTES, TMA_MAX_BOX, WGMMA, Capabilities
-from vyre_dialect.passes.schedule.contraction.body import Axis
+from vyre_dialect.passes.schedule.contraction.body import TILE_AXES
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.contraction.product import (
     Feed,
@@ -19,11 +18,10 @@ from vyre_dialect.passes.schedule.contraction.product import (
 from vyre_dialect.passes.schedule.kernels.transport import opaque_matrix
 from vyre_dialect.passes.schedule.kernels.warpgroup import mapped_input
 from vyre_dialect.passes.schedule.kernels.workspace import Repacked
+from vyre_dialect.passes.schedule.planner.copies import repacking
 from vyre_dialect.passes.schedule.schedule import Fill, Path, Refusal, Transport, Wishes
 
-# From this m and n on, one more pass over an operand is small beside the product.
-_WORTH_REPACKING = 2048
-_WORTH_TURNING = 256  # for nibbles whose k is not contiguous, which a stage would gather one by one
+_SHORTEST_RUN = 64  # along m or n, of an operand that TMA loads run by run
 
 
 @dataclass(frozen=True)
@@ -81,12 +79,22 @@ def _by_warpgroups(problem: Problem, request: Request, notes: list[str]) -> Rout
     if wishes.tile and wishes.tile[2] % product.form.k:
         notes.append(f"no wgmma: its stages are a multiple of {product.form.k} deep")
         return None
-    product, repacked = _repacking(product, wishes, lambda feed: isinstance(mapped_input(feed, product.form), str))
+    gaining = [_obstacle_to_tma(feed, product, wishes) is not None for feed in product.feeds]
+    product, repacked = repacking(product, gaining, wishes.repack)
     for name, feed in zip(("the m by k operand", "the k by n operand"), product.feeds, strict=True):
-        if isinstance(obstacle := mapped_input(feed, product.form), str):
+        if obstacle := _obstacle_to_tma(feed, product, wishes):
             notes.append(f"no wgmma: {name} {obstacle} (repack=true would copy it into shape first)")
             return None
     return Route(Path.WGMMA, product, Transport.DESCRIPTOR, Fill.TMA, repacked)
+
+
+def _obstacle_to_tma(feed: Feed, product: Product, wishes: Wishes) -> str | None:
+    mapped = mapped_input(feed, product.form)
+    if isinstance(mapped, str):
+        return mapped
+    least = (_SHORTEST_RUN, _SHORTEST_RUN, 8 * BANK_ROW_BYTES // feed.bits)
+    boxes = (dict(zip(TILE_AXES, tile, strict=True)) for tile in (least, wishes.tile or least))
+    return None if all(map(mapped.matrix.holds, boxes)) else "lies in runs that are no multiple of a tile"
 
 
 def _conflict_with_wgmma(wishes: Wishes) -> str | None:
@@ -122,7 +130,7 @@ def _by_warps(problem: Problem, request: Request, notes: list[str]) -> Route:
             raise Refusal(
                 f"a stage {wishes.tile[2]} deep does not divide into {deep.label}; use a multiple of {deep.k}"
             )
-    product, repacked = _repacking(product, wishes, _is_slow_to_stage)
+    product, repacked = repacking(product, [_is_slow_to_stage(feed) for feed in product.feeds[:2]], wishes.repack)
     fill = _fill(request, notes)
     if product.form.family is not Family.WMMA:
         return Route(Path.MMA, product, _transport(product, wishes, fill, notes), fill, repacked)
@@ -169,30 +177,3 @@ def _transport(product: Product, wishes: Wishes, fill: Fill, notes: list[str]) -
 
 def _is_slow_to_stage(feed: Feed) -> bool:
     return feed.needs_rounding or not feed.is_verbatim or feed.operand.width * feed.bits < 8 * MAX_ACCESS_BYTES
-
-
-def _repacking(product: Product, wishes: Wishes, gains: Callable[[Feed], bool]) -> tuple[Product, tuple[Repacked, ...]]:
-    """Unasked, only large plain matrices are copied: never a window, and never a widened operand."""
-    problem = product.problem
-    if not (problem.is_static if wishes.repack is None else wishes.repack):
-        return product, ()
-    gaining = {side: feed for side, feed in enumerate(product.feeds[:2]) if gains(feed)}
-    shorter = min(problem.extent(Axis.M).offset, problem.extent(Axis.N).offset)
-    if not (wishes.repack or all(_pays_to_copy(feed, shorter) for feed in gaining.values())):
-        return product, ()
-    copies = {side: Repacked.of(feed) for side, feed in gaining.items()}
-    feeds = (
-        replace(feed, operand=copies[side].operand) if side in copies else feed
-        for side, feed in enumerate(product.feeds)
-    )
-    return replace(product, feeds=tuple(feeds)), tuple(copies.values())
-
-
-def _pays_to_copy(feed: Feed, side: int) -> bool:
-    """Whether it is a plain matrix, and the product's shorter `side` long enough to make up for a pass over it."""
-    operand = feed.operand
-    if operand.plain_load is None or operand.type != feed.type:
-        return False
-    axes = (operand.axis, Axis.K) if operand.is_k_major else (Axis.K, operand.axis)
-    least = _WORTH_REPACKING if operand.is_k_major == feed.is_k_major else _WORTH_TURNING
-    return side >= least and operand.body.matrix(operand.plain_load, *axes) is not None

@@ -19,13 +19,15 @@ from vyre_dialect.isa.targets import (
     WARP_SIZE,
     Capabilities,
 )
-from vyre_dialect.passes.schedule.contraction.body import Axis
+from vyre_dialect.passes.schedule.contraction.body import TILE_AXES, Axis
 from vyre_dialect.passes.schedule.contraction.problem import Operand
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.kernels.cooperative import LANES
+from vyre_dialect.passes.schedule.kernels.tma import Mapped
+from vyre_dialect.passes.schedule.kernels.warpgroup import mapped_input
 from vyre_dialect.passes.schedule.schedule import Fill, Path, Schedule, Wishes
 
-_UNKNOWN_SIZE = 4096  # what a `?` is planned as
+UNKNOWN_SIZE = 4096  # what a `?` is planned as
 _SIDES = (256, 128, 64, 32, 16)
 _WARP_GRIDS = sorted(((m, n) for m, n in combinations(range(1, 17), repeat=2) if m * n <= 32), key=lambda g: -prod(g))
 _USUAL_WARP_GRIDS = [(m, n) for m, n in _WARP_GRIDS if m * n in (1, 2, 4, 8)]
@@ -67,7 +69,7 @@ class Model:
         """Every shape that the wishes allow, best first."""
         shapes = (
             Shape(tile, warps, split)
-            for tile in self._tiles()
+            for tile in filter(self._stays_within_runs, self._tiles())
             for warps in self._warp_grids(tile)
             for split in self._splits(tile)
         )
@@ -80,7 +82,7 @@ class Model:
     @cached_property
     def sizes(self) -> dict[Axis, int]:
         extents = {axis: self.product.problem.extent(axis) for axis in (Axis.BATCH, Axis.M, Axis.N, Axis.K)}
-        guess = {axis: 1 if axis is Axis.BATCH else _UNKNOWN_SIZE for axis in extents}
+        guess = {axis: 1 if axis is Axis.BATCH else UNKNOWN_SIZE for axis in extents}
         if self.short_side:
             guess[Axis.N if extents[Axis.M].constant else Axis.M] = self.short_side
         return {axis: extent.constant or min(guess[axis], extent.high) for axis, extent in extents.items()}
@@ -154,6 +156,14 @@ class Model:
         for n, m, k in combinations(_SIDES, _SIDES, depths):
             if self.wishes.warps or (m < 4 * max(16, self.sizes[Axis.M]) + 1 and n < 4 * max(16, self.sizes[Axis.N])):
                 yield m, n, k
+
+    def _stays_within_runs(self, tile: tuple[int, int, int]) -> bool:
+        return all(mapped.matrix.holds(dict(zip(TILE_AXES, tile, strict=True))) for mapped in self._tensor_maps)
+
+    @cached_property
+    def _tensor_maps(self) -> list[Mapped]:
+        found = (mapped_input(feed, self.product.form) for feed in self.product.feeds if self.fill is Fill.TMA)
+        return [mapped for mapped in found if isinstance(mapped, Mapped)]
 
     def _warp_grids(self, tile: tuple[int, int, int]) -> list[tuple[int, int]]:
         def divides(grid: tuple[int, int]) -> bool:
