@@ -13,7 +13,7 @@ from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.ptx import SHARED_ARRAY
 from vyre_dialect.ir.types import ArrangementAttr, tile_layout
 from vyre_dialect.isa.arrangements import Arrangement
-from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, MAX_LOCAL_BYTES
+from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, MAX_PRIVATE_BYTES
 from vyre_dialect.passes.lower.code import Emitter, Operand, Register, signed
 from vyre_dialect.passes.lower.index_code import IndexCode
 from vyre_dialect.passes.lower.ranges import Counter, Counting, Special
@@ -119,10 +119,11 @@ class Buffers:
     def allocate_local(self, op: Operation) -> None:
         size, name = self._size_bytes(op), f"$local{len(self.declarations)}"
         self._local_bytes += size
-        if self._local_bytes > MAX_LOCAL_BYTES:
+        if self._local_bytes > MAX_PRIVATE_BYTES:
             raise error_at(
                 op,
-                f"a thread has {MAX_LOCAL_BYTES} bytes for buffers of its own; allocate this one in the host function",
+                f"a thread has {MAX_PRIVATE_BYTES} bytes for buffers of its own, since the driver reserves them for "
+                "every thread that the card can hold; allocate this one in the host function",
             )
         alignment = max(MAX_ACCESS_BYTES, _asked_alignment(op))
         self.declarations.append(f".local .align {alignment} .b8 {name}[{max(1, size)}]")

@@ -8,37 +8,15 @@ import pytest
 import vyre_dialect
 from benchmarks.programs import Matmul
 from support.cases import case
+from support.mock_arrays import CardArray
 from vyre_dialect import LaunchError
-from vyre_dialect.runtime import frameworks, gpu
+from vyre_dialect.runtime import gpu
 from vyre_dialect.tools import run
-
-pytest.importorskip("cuda.bindings", reason="NVIDIA's bindings are not installed")
-from support.mock_cuda import CardArray, MockDriver, mock_cupy, mock_torch
 
 PROBLEM = Matmul(64, 32, 48)
 A, B = (np.random.default_rng(0).integers(-3, 4, shape).astype(np.float16) for shape in PROBLEM.shapes[:2])
 ZEROS = np.zeros((64, 32), np.float32)
 PRODUCT = A.astype(np.float32) @ B
-
-
-@pytest.fixture
-def install(monkeypatch):
-    def install(**card):
-        driver = MockDriver(**card)
-        monkeypatch.setattr(gpu, "_load", lambda: driver)
-        monkeypatch.setitem(sys.modules, "torch", mock_torch(driver))
-        monkeypatch.setitem(sys.modules, "cupy", mock_cupy(driver))
-        return driver
-
-    gpu.gpu_number.cache_clear()
-    yield install
-    gpu.gpu_number.cache_clear()
-    frameworks.framework_of.cache_clear()
-
-
-@pytest.fixture
-def driver(install):
-    return install()
 
 
 def tensors(driver, *arrays):
@@ -146,33 +124,6 @@ def test_a_repeated_call_still_checks_addresses_and_scalars(driver):
         assert y.numpy()[0].tobytes() == np.float32(value).tobytes()
 
 
-CHAIN = """
-func.func @chain(%a: tensor<64x48xf16>, %b: tensor<48x32xf16>) -> tensor<64x2xf32> {
-  %zeros = arith.constant dense<0.0> : tensor<64x32xf32>
-  %out = arith.constant dense<0.0> : tensor<64x2xf32>
-  %w = arith.constant dense<[WEIGHTS]> : tensor<32x2xf32>
-  %ab = linalg.matmul ins(%a, %b : tensor<64x48xf16>, tensor<48x32xf16>)
-      outs(%zeros : tensor<64x32xf32>) -> tensor<64x32xf32>
-  %y = linalg.matmul ins(%ab, %w : tensor<64x32xf32>, tensor<32x2xf32>)
-      outs(%out : tensor<64x2xf32>) -> tensor<64x2xf32>
-  return %y : tensor<64x2xf32>
-}""".replace("WEIGHTS", ", ".join(["[1.0, 2.0]"] * 32))
-
-
-def test_a_graph_captures_temporaries_constants_and_results(driver):
-    program, (a, b) = vyre_dialect.compile(CHAIN), tensors(driver, A, B)
-    driver.graph = []
-    results = [program(a, b) for _ in range(2)]  # the first call, and a repeat
-    with pytest.raises(LaunchError, match="while a CUDA graph is being captured"):
-        program(A, b)
-    for launch in driver.graph:
-        launch()
-    assert results[0].address != results[1].address
-    for result in results:
-        np.testing.assert_array_equal(result.numpy(), PRODUCT @ np.tile([1, 2], (32, 1)))
-    assert len(driver.live) == 1, "only the constant stays"
-
-
 def test_autotune_keeps_and_remembers_the_fastest(driver, tmp_path, monkeypatch):
     monkeypatch.setenv("VYRE_CACHE_DIR", str(tmp_path))
     (c,), trials = tensors(driver, ZEROS + 5), []
@@ -181,6 +132,7 @@ def test_autotune_keeps_and_remembers_the_fastest(driver, tmp_path, monkeypatch)
     assert [trial.problem for trial in trials] == [None] * trials[0].total
     assert program.schedules == [next(trial.schedule for trial in trials if trial.milliseconds == 5)]
     np.testing.assert_array_equal(c.numpy(), ZEROS + 5)
+    assert remembers_a_winner(tmp_path)
     driver.calls.clear()
     assert vyre_dialect.autotune(PROBLEM.mlir(), A, B, c).schedules == program.schedules
     assert "cuLaunchKernel" not in driver.calls
@@ -189,7 +141,7 @@ def test_autotune_keeps_and_remembers_the_fastest(driver, tmp_path, monkeypatch)
 def test_autotune_passes_over_wrong_values(driver, monkeypatch, tmp_path, capsys):
     def launch(function, *rest):
         driver.is_timing, was_timing = driver.is_timing or len(driver.modules) > 1, driver.is_timing  # computes nothing
-        MockDriver._cuLaunchKernel(driver, function, *rest)
+        type(driver)._cuLaunchKernel(driver, function, *rest)
         driver.is_timing = was_timing
 
     driver._cuLaunchKernel, driver.cost = launch, lambda *launch: 20.0 / len(driver.modules)
@@ -199,3 +151,43 @@ def test_autotune_passes_over_wrong_values(driver, monkeypatch, tmp_path, capsys
     assert "refused (wrong values)" in printed.err
     assert f"fastest: {vyre_dialect.compile(PROBLEM.mlir()).schedules}" in printed.err
     assert "on cuda: Mock A100 (sm_80)" in printed.out
+
+
+def remembers_a_winner(folder):
+    return any(b"launch" not in entry.read_bytes() for entry in folder.iterdir())
+
+
+def tuning_with_a_bad_third_schedule(driver, spoil):
+    def load(*arguments):
+        handle = type(driver)._cuModuleLoadDataEx(driver, *arguments)
+        if len(driver.modules) == 3:
+            spoil()
+        return handle
+
+    driver._cuModuleLoadDataEx, trials = load, []
+    vyre_dialect.autotune(PROBLEM.mlir(), A, B, ZEROS, report=trials.append)
+    return trials
+
+
+def test_autotune_stops_at_a_fault_and_remembers_nothing(driver, tmp_path, monkeypatch):
+    def fault():
+        driver.enqueue(0, lambda: setattr(driver, "fault", "a stray store"))
+
+    monkeypatch.setenv("VYRE_CACHE_DIR", str(tmp_path))
+    with pytest.raises(LaunchError, match=r"stopped at the schedule \{.*cannot use CUDA.*ILLEGAL_ADDRESS"):
+        tuning_with_a_bad_third_schedule(driver, fault)
+    assert (len(driver.modules), driver.contexts) == (3, [])
+    assert not remembers_a_winner(tmp_path)
+
+
+def test_autotune_goes_on_after_a_refusal_but_remembers_nothing(driver, tmp_path, monkeypatch):
+    from support.mock_cuda import Refusal
+
+    def refuse():
+        raise Refusal("OUT_OF_MEMORY")
+
+    monkeypatch.setenv("VYRE_CACHE_DIR", str(tmp_path))
+    trials = tuning_with_a_bad_third_schedule(driver, refuse)
+    assert [trial.number for trial in trials if trial.problem] == [3]
+    assert trials[-1].number == trials[-1].total > 3
+    assert not remembers_a_winner(tmp_path)

@@ -1,45 +1,85 @@
-"""A CUDA driver whose card is the simulator, and just enough of PyTorch and CuPy to hold arrays on it.
+"""A CUDA driver whose card is the simulator.
 
-Types and enums are the real bindings', and every call must fit the real function's signature.
+Types and enums are the real bindings', and every call must fit the real function's signature. A stream's work runs
+only once something waits for it, so what is not ordered happens in the wrong order.
 """
 
 import ctypes
 import functools
 import inspect
-from collections import Counter
-from math import prod
+import re
+import sys
+import threading
+from collections import Counter, defaultdict
+from contextlib import contextmanager
+from itertools import count
 from types import SimpleNamespace
 
-import numpy as np
+import pytest
 from cuda.bindings import driver as real
 
+from support.mock_arrays import mock_cupy, mock_torch
 from vyre_dialect import capabilities, sim
-from vyre_dialect.runtime import dlpack
-from vyre_dialect.runtime.arrays import row_major
-from vyre_dialect.runtime.scalars import numpy_dtype
+from vyre_dialect.runtime import card, frameworks, gpu, module
 
 _DEFAULT_SHARED_BYTES = 48 * 1024
+_MODES = real.CUstreamCaptureMode
+_WIDE, _NARROW = ctypes.POINTER(ctypes.c_uint64), ctypes.POINTER(ctypes.c_uint32)
+_ENCODE_TILED = ctypes.CFUNCTYPE(
+    ctypes.c_int,
+    *(ctypes.c_void_p, ctypes.c_int, ctypes.c_uint32, ctypes.c_void_p, _WIDE, _WIDE, _NARROW, _NARROW),
+    *[ctypes.c_int] * 4,
+)
 
 
 class Refusal(Exception):
     """The driver answers with this error."""
 
 
+class _Thread(threading.local):
+    def __init__(self):
+        self.contexts, self.capture_mode = [], _MODES.CU_STREAM_CAPTURE_MODE_GLOBAL
+
+
+@contextmanager
+def installed(**card_facts):
+    """Puts a mock driver, PyTorch and CuPy in place of the real ones."""
+    driver = MockDriver(**card_facts)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(gpu, "_load", lambda: driver)
+        patch.setattr(card, "driver_library", lambda: driver.library)
+        patch.setitem(sys.modules, "torch", mock_torch(driver))
+        patch.setitem(sys.modules, "cupy", mock_cupy(driver))
+        gpu.gpu_number.cache_clear()
+        try:
+            yield driver
+        finally:
+            gpu.gpu_number.cache_clear()
+            frameworks.framework_of.cache_clear()
+            module.abandoned.clear()
+
+
 class MockDriver:
-    def __init__(self, sm=80, name="Mock A100", has_pools=True):
+    def __init__(self, sm=80, name="Mock A100", has_pools=True, sm_count=2, memory_bytes=40 * 2**30):
         self.sm, self.name, self.has_pools = sm, name, has_pools
+        self.sm_count, self.memory_bytes = sm_count, memory_bytes
         self.memory = sim.Memory()
         self.calls = Counter()
-        self.contexts = []
-        self.live = {}  # the size of each allocation
-        self.spare = []  # freed ones, which the pool hands out again
-        self.modules, self.functions, self.shared_limits = [], [], {}
+        self.thread, self.lock = _Thread(), threading.RLock()
+        self.live, self.peak_bytes = {}, 0  # the size of each allocation, and the greatest sum of those
+        self.spare = defaultdict(list)  # by stream and size: freed ones, which the pool hands out again
+        self.modules, self.loaded, self.functions, self.shared_limits = [], set(), [], {}
         self.streams_launched_on = []
-        self.graph = None  # while capturing, the launches so far
-        self.capture_mode = real.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL
+        self.queued, self.done = defaultdict(list), Counter()  # each stream's work, and how much of it has run
+        self.captures, self.graphs, self.is_capture_spoiled = {}, [], False
+        self.events, self.handles = {}, count(100)
         self.jit_error = None
+        self.fault = None  # of a kernel; every later call fails
         self.cost = lambda module, grid, block: 5.0  # the milliseconds that a launch takes
-        self.clock, self.events, self.is_timing = 0.0, [], False
+        self.clock, self.is_timing = 0.0, False
+        self.encode_tiled = _ENCODE_TILED(self._encode_tiled)
+
+    contexts = property(lambda self: self.thread.contexts)
 
     def __getattr__(self, name):
         if name.startswith("_"):
@@ -47,25 +87,53 @@ class MockDriver:
         original = getattr(real, name)
         if isinstance(original, type):
             return original
+        signature = inspect.signature(original)
 
         @functools.wraps(original)
         def function(*arguments):
-            inspect.signature(original).bind(*arguments)
-            self.calls[name] += 1
-            try:
-                result = getattr(self, f"_{name}")(*arguments)
-            except Refusal as refusal:
-                return getattr(real.CUresult, f"CUDA_ERROR_{refusal}"), None
+            signature.bind(*arguments)
+            with self.lock:
+                self.calls[name] += 1
+                try:
+                    result = getattr(self, f"_{name}")(*arguments)
+                except Refusal as refusal:
+                    return getattr(real.CUresult, f"CUDA_ERROR_{refusal}"), None
             return (real.CUresult.CUDA_SUCCESS, *([] if result is None else [result]))
 
+        setattr(self, name, function)
         return function
+
+    @property
+    def library(self):
+        """The C functions that tell of the card."""
+
+        def put(place, value):
+            place.value = value
+            return 0
+
+        return SimpleNamespace(
+            cuCtxGetDevice=lambda device: int(self.cuCtxGetDevice()[0]),
+            cuDeviceGet=lambda device, ordinal: put(device.contents, ordinal),
+            cuDeviceGetName=lambda name, length, device: put(name, self.name.encode()),
+            cuDeviceGetAttribute=lambda value, attribute, device: put(
+                value.contents, self._cuDeviceGetAttribute(real.CUdevice_attribute(attribute), device)
+            ),
+        )
 
     def _need_context(self, allowed_in_capture=True):
         if not self.contexts:
             raise Refusal("INVALID_CONTEXT")
-        is_relaxed = self.capture_mode == real.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-        if self.graph is not None and not (allowed_in_capture or is_relaxed):
+        if self.fault:
+            raise Refusal("ILLEGAL_ADDRESS")
+        if not allowed_in_capture and self.thread.capture_mode != _MODES.CU_STREAM_CAPTURE_MODE_RELAXED:
+            self._spoil_captures()
+
+    def _spoil_captures(self):
+        if self.captures:
+            self.is_capture_spoiled = True
             raise Refusal("STREAM_CAPTURE_UNSUPPORTED")
+
+    # The card and its context
 
     def _cuDeviceGetCount(self):
         return 1
@@ -80,7 +148,7 @@ class MockDriver:
         return {
             "COMPUTE_CAPABILITY_MAJOR": self.sm // 10,
             "COMPUTE_CAPABILITY_MINOR": self.sm % 10,
-            "MULTIPROCESSOR_COUNT": 2,
+            "MULTIPROCESSOR_COUNT": self.sm_count,
             "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": capabilities(f"sm_{self.sm}").shared_bytes,
             "MEMORY_POOLS_SUPPORTED": int(self.has_pools),
         }[attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")]
@@ -102,23 +170,106 @@ class MockDriver:
         return real.CUdevice(0)
 
     def _cuCtxSynchronize(self):
-        self._need_context(allowed_in_capture=False)
+        self._spoil_captures()
+        self.finish()
+        self._need_context()
 
-    def _cuThreadExchangeStreamCaptureMode(self, mode):
-        mode, self.capture_mode = self.capture_mode, mode
-        return mode
+    # Streams, events and graphs
 
-    def _cuStreamIsCapturing(self, stream):
-        return real.CUstreamCaptureStatus(int(self.graph is not None))
+    def enqueue(self, stream, work):
+        self.captures.get(int(stream), self.queued[int(stream)]).append(work)
+
+    def finish(self, stream=None, length=None):
+        """Runs the first `length` pieces of a stream's work; by default, all of every stream's."""
+        with self.lock:
+            for each in list(self.queued) if stream is None else [int(stream)]:
+                while self.done[each] < (len(self.queued[each]) if length is None else length) and not self.fault:
+                    self.done[each] += 1
+                    try:
+                        self.queued[each][self.done[each] - 1]()
+                    except sim.KernelFault as fault:
+                        self.fault = fault
 
     def _cuStreamCreate(self, flags):
-        return real.CUstream(99)
+        self._need_context()
+        return real.CUstream(next(self.handles))
 
     def _cuStreamDestroy(self, stream):
         pass
 
     def _cuStreamSynchronize(self, stream):
+        if int(stream) in self.captures:
+            self._spoil_captures()
+        self.finish(stream)
         self._need_context(allowed_in_capture=False)
+
+    def _cuEventCreate(self, flags):
+        self._need_context()
+        event = next(self.handles)
+        self.events[event] = SimpleNamespace(is_timed=not flags & real.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        return real.CUevent(event)
+
+    def _cuEventRecord(self, event, stream):
+        self._need_context()
+        record = self.events[int(event)]
+        record.place, record.clock = (int(stream), len(self.queued[int(stream)])), self.clock
+        record.is_captured = int(stream) in self.captures
+        self.is_timing ^= record.is_timed
+
+    def _cuStreamWaitEvent(self, stream, event, flags):
+        self._need_context()
+        record = self.events[int(event)]
+        if record.is_captured != (int(stream) in self.captures):
+            self._spoil_captures()
+        self.enqueue(stream, functools.partial(self.finish, *record.place))
+
+    def _cuEventQuery(self, event):
+        self._need_context(allowed_in_capture=False)
+        stream, length = self.events[int(event)].place
+        if self.done[stream] < length:
+            raise Refusal("NOT_READY")
+
+    def _cuEventSynchronize(self, event):
+        self.finish(*self.events[int(event)].place)
+        self._need_context(allowed_in_capture=False)
+
+    def _cuEventElapsedTime(self, start, end):
+        return self.events[int(end)].clock - self.events[int(start)].clock
+
+    def _cuEventDestroy(self, event):
+        del self.events[int(event)]
+
+    def _cuThreadExchangeStreamCaptureMode(self, mode):
+        mode, self.thread.capture_mode = self.thread.capture_mode, mode
+        return mode
+
+    def _cuStreamIsCapturing(self, stream):
+        return real.CUstreamCaptureStatus(int(int(stream) in self.captures))
+
+    def _cuStreamBeginCapture(self, stream, mode):
+        if not int(stream):
+            raise Refusal("STREAM_CAPTURE_UNSUPPORTED")
+        self.captures[int(stream)], self.is_capture_spoiled = [], False
+
+    def _cuStreamEndCapture(self, stream):
+        self.graphs.append(self.captures.pop(int(stream)))
+        if self.is_capture_spoiled:
+            raise Refusal("STREAM_CAPTURE_INVALIDATED")
+        return real.CUgraph(len(self.graphs))
+
+    def _cuGraphInstantiate(self, graph, flags):
+        return real.CUgraphExec(int(graph))
+
+    def _cuGraphLaunch(self, graph, stream):
+        for work in self.graphs[int(graph) - 1]:
+            self.enqueue(stream, work)
+
+    def _cuGraphDestroy(self, graph):
+        pass
+
+    _cuGraphExecDestroy = _cuGraphDestroy
+
+    # Memory
 
     def _cuMemPoolCreate(self, properties):
         self._need_context(allowed_in_capture=False)
@@ -129,29 +280,43 @@ class MockDriver:
 
     def _cuMemAlloc(self, size):
         self._need_context(allowed_in_capture=False)
-        return self._cuMemAllocFromPoolAsync(size, None, 0)
+        return self._take(self.memory.allocate(size), size)
 
     def _cuMemAllocFromPoolAsync(self, size, pool, stream):
         self._need_context()
+        spare = self.spare[int(stream), size]
+        return self._take(spare.pop() if spare else self.memory.allocate(size), size)
+
+    def _take(self, address, size):
         assert size > 0
-        address = next((address for address, room in self.spare if room == size), None) or self.memory.allocate(size)
-        self.spare = [each for each in self.spare if each[0] != address]
         self.live[address] = size
+        self.peak_bytes = max(self.peak_bytes, sum(self.live.values()))
         return real.CUdeviceptr(address)
 
     def _cuMemFree(self, address):
-        self.spare.append((address, self.live.pop(address)))
+        """It only may wait for the card, so here it does not."""
+        self._need_context(allowed_in_capture=False)
+        del self.live[address]
+        self.memory.free(address)
 
     def _cuMemFreeAsync(self, address, stream):
-        self._cuMemFree(address)
+        size = self.live.pop(address)
+        self.spare[int(stream), size].append(address)
+        self.enqueue(stream, lambda: self.memory.write(address, b"\xff" * size))
 
     def _cuMemcpyHtoDAsync(self, address, host, size, stream):
         self._need_context()
-        self.memory.write(address, ctypes.string_at(host, size))
+        self.enqueue(stream, lambda: self.memory.write(address, ctypes.string_at(host, size)))
 
     def _cuMemcpyDtoHAsync(self, host, address, size, stream):
         self._need_context()
-        ctypes.memmove(host, self.memory.read(address, size), size)
+        self.enqueue(stream, lambda: ctypes.memmove(host, self.memory.read(address, size), size))
+
+    def _cuMemcpyDtoDAsync(self, destination, source, size, stream):
+        self._need_context()
+        self.enqueue(stream, lambda: self.memory.write(destination, self.memory.read(source, size)))
+
+    # Code
 
     def _cuModuleLoadDataEx(self, image, count, options, values):
         self._need_context(allowed_in_capture=False)
@@ -160,130 +325,60 @@ class MockDriver:
         if self.jit_error:
             values[options.index(real.CUjit_option.CU_JIT_ERROR_LOG_BUFFER)][: len(self.jit_error)] = self.jit_error
             raise Refusal("UNSUPPORTED_PTX_VERSION")
+        local_bytes = sum(map(int, re.findall(rb"\.local .*\[(\d+)\]", image)))
+        if local_bytes * capabilities(f"sm_{self.sm}").max_sm_threads * self.sm_count > self.memory_bytes:
+            raise Refusal("OUT_OF_MEMORY")
         self.modules.append(sim.parse_ptx(image[:-1].decode()))
+        self.loaded.add(len(self.modules))
         return real.CUmodule(len(self.modules))
 
-    def _cuModuleGetFunction(self, module, name):
-        self.functions.append((self.modules[int(module) - 1], name.decode()))
+    def _cuModuleUnload(self, handle):
+        self._spoil_captures()
+        self._need_context()
+        self.loaded.remove(int(handle))
+
+    def _cuModuleGetFunction(self, handle, name):
+        self.functions.append((int(handle), name.decode()))
         return real.CUfunction(len(self.functions))
 
     def _cuFuncSetAttribute(self, function, attribute, value):
         assert attribute == real.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         self.shared_limits[int(function)] = value
 
-    def _cuTensorMapEncodeTiled(self, type, rank, address, dims, strides, box, steps, interleave, swizzle, l2, fill):
-        assert all(isinstance(number, real.cuuint64_t) for number in dims + strides)
-        assert all(isinstance(number, real.cuuint32_t) for number in box + steps)
-        assert rank == len(dims) == len(box) == len(steps)
-        size, width = int(type.name.rpartition("UINT")[2]) // 8, (0, 32, 64, 128)[int(swizzle)]
-        dims, strides, box = ([int(number) for number in each] for each in (dims, strides[: rank - 1], box))
-        encoded = real.CUtensorMap()
-        ctypes.memmove(encoded.getPtr(), sim.encode_tensor_map(address, size, dims, strides, box, width), 128)
-        return encoded
+    def _cuGetProcAddress(self, symbol, version, flags):
+        assert (symbol, flags) == (b"cuTensorMapEncodeTiled", 0)
+        return ctypes.cast(self.encode_tiled, ctypes.c_void_p).value
+
+    def _cuTensorMapEncodeTiled(self, *arguments):
+        """The bindings' own: it encodes into one of their objects, whose place is a matter of luck."""
+        raise Refusal("INVALID_VALUE")
+
+    def _encode_tiled(self, place, kind, rank, address, dims, strides, box, steps, interleave, swizzle, l2, fill):
+        self.calls["cuTensorMapEncodeTiled"] += 1
+        if place % 64 or steps[:rank] != [1] * rank or interleave or fill:
+            return int(real.CUresult.CUDA_ERROR_INVALID_VALUE)
+        size, width = int(real.CUtensorMapDataType(kind).name.rpartition("UINT")[2]) // 8, (0, 32, 64, 128)[swizzle]
+        encoded = sim.encode_tensor_map(address, size, dims[:rank], strides[: rank - 1], box[:rank], width)
+        ctypes.memmove(place, encoded, len(encoded))
+        return 0
 
     def _cuLaunchKernel(self, function, x, y, z, width, height, depth, shared_bytes, stream, pointers, extra):
         self._need_context()
         if shared_bytes > self.shared_limits.get(int(function), _DEFAULT_SHARED_BYTES):
             raise Refusal("INVALID_VALUE")
-        module, entry = self.functions[int(function) - 1]
-        kernel, grid, block = module.kernels[entry], (x, y, z), (width, height, depth)
+        handle, entry = self.functions[int(function) - 1]
+        code, grid, block = self.modules[handle - 1], (x, y, z), (width, height, depth)
+        kernel = code.kernels[entry]
         packed = bytearray(kernel.parameter_bytes)
         places = (ctypes.c_void_p * len(kernel.parameters)).from_address(pointers)
         for parameter, place in zip(kernel.parameters, places, strict=True):
             packed[parameter.offset : parameter.offset + parameter.size] = ctypes.string_at(place, parameter.size)
-        run = functools.partial(
-            sim.run_packed, module, entry, self.memory, bytes(packed), grid=grid, block=block, shared_bytes=shared_bytes
-        )
+
+        def run():
+            assert handle in self.loaded, "a kernel runs after its module was unloaded"
+            sim.run_packed(code, entry, self.memory, bytes(packed), grid=grid, block=block, shared_bytes=shared_bytes)
+
         self.streams_launched_on.append(stream)
-        self.clock += self.cost(module, grid, block)
-        if self.graph is not None:
-            self.graph.append(run)
-        elif not self.is_timing:  # nobody reads what timed launches compute
-            run()
-
-    def _cuEventCreate(self, flags):
-        self.events.append(None)
-        return real.CUevent(len(self.events))
-
-    def _cuEventRecord(self, event, stream):
-        self.events[int(event) - 1], self.is_timing = self.clock, not self.is_timing
-
-    def _cuEventSynchronize(self, event):
-        pass
-
-    def _cuEventElapsedTime(self, start, end):
-        return self.events[int(end) - 1] - self.events[int(start) - 1]
-
-    def _cuEventDestroy(self, event):
-        pass
-
-
-class CardArray:
-    """An array on the mock card that speaks only DLPack."""
-
-    def __init__(self, driver, address, dtype, shape):
-        self.driver, self.address, self.item, self.shape = driver, address, numpy_dtype(dtype), tuple(shape)
-        self.exported_for = []
-
-    @classmethod
-    def of(cls, driver, values, misalignment=0):
-        return cls(driver, driver.memory.map(values.copy(), misalignment=misalignment), values.dtype.name, values.shape)
-
-    def numpy(self):
-        data = self.driver.memory.read(self.address, prod(self.shape) * self.item.itemsize)
-        return np.frombuffer(data, self.item).reshape(self.shape)
-
-    def __dlpack_device__(self):
-        return 2, 0
-
-    def __dlpack__(self, *, stream, **options):
-        self.exported_for.append(stream)
-        capsule = np.empty(self.shape, self.item).__dlpack__(**options)
-        tensor = dlpack._VersionedTensor.from_address(dlpack._capsule_pointer(capsule, b"dltensor_versioned")).tensor
-        tensor.data, tensor.device_type = self.address, 2
-        return capsule
-
-
-def mock_torch(driver):
-    class Tensor(CardArray):
-        device, layout, is_cuda = type("device", (), {"type": "cuda", "index": 0})(), "strided", True
-        dtype = property(lambda self: f"torch.{self.item.name}")
-
-        def data_ptr(self):
-            return self.address
-
-        def element_size(self):
-            return self.item.itemsize
-
-        def stride(self):
-            return row_major(self.shape)
-
-        def get_device(self):
-            return 0
-
-        def is_neg(self):
-            return False
-
-        def view(self, dtype):
-            return Tensor(driver, self.address, dtype, [prod(self.shape) // numpy_dtype(dtype).itemsize])
-
-        def as_strided(self, shape, strides, offset):
-            assert (strides, offset) == (row_major(shape), 0)
-            return Tensor(driver, self.address, self.item.name, shape)
-
-    torch = SimpleNamespace(Tensor=Tensor, strided="strided", stream=0, device=lambda *place: place)
-    torch.__dict__.update({name: name for name in ("uint8", "float16", "float32")})
-    torch._C = SimpleNamespace(_cuda_getCurrentRawStream=lambda gpu: torch.stream)
-    torch.empty = lambda size, dtype, device: Tensor(driver, driver.memory.allocate(size), dtype, [size])
-    return torch
-
-
-def mock_cupy(driver):
-    class Array(CardArray):
-        data = property(lambda self: SimpleNamespace(ptr=self.address, device_id=0))
-        dtype = property(lambda self: self.item)
-        strides = property(lambda self: row_major(self.shape))
-
-    cupy = SimpleNamespace(ndarray=Array, stream=0)
-    cupy.cuda = SimpleNamespace(get_current_stream=lambda gpu: SimpleNamespace(ptr=cupy.stream))
-    return cupy
+        self.clock += self.cost(code, grid, block)
+        if not self.is_timing:  # nobody reads what timed launches compute
+            self.enqueue(stream, run)

@@ -20,7 +20,9 @@ SHARED_BANKS = 32
 BANK_BYTES = 4
 SECTOR_BYTES = 32
 MAX_ACCESS_BYTES = 16
-MAX_LOCAL_BYTES = 512 * 1024  # of one thread
+MAX_LOCAL_BYTES = 512 * 1024  # that one thread can address
+# What we let one thread have. The driver reserves it for every thread that the card can hold: 270,336 on an H100.
+MAX_PRIVATE_BYTES = 32 * 1024
 MAX_PARAMETER_BYTES = 4096  # of one kernel
 ASYNC_COPY_BYTES = (4, 8, 16)
 TMA_ALIGNMENT = 16  # of the base address and of every stride but the innermost

@@ -57,7 +57,10 @@ def _marks(numbers: Sequence[int | None]) -> list[str]:
 
 def fit_scalar(argument: Argument, value: object, limits: Limits) -> Number:
     type_, given = scalar_type(argument["type"]), value.__class__.__name__
-    number: object = cast(Any, value).item() if getattr(value, "shape", None) == () else value
+    try:
+        number: object = cast(Any, value).item() if getattr(value, "shape", None) == () else value
+    except RuntimeError as error:  # a tensor without storage
+        raise LaunchError(f"its value cannot be read: {error}") from None
     if not isinstance(number, int | float):
         raise LaunchError(f"it is of type {given}; pass a Python or numpy number")
     if type_.is_float:

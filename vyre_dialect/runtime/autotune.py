@@ -17,7 +17,8 @@ from vyre_dialect.runtime.compiler import function_named, promoted
 from vyre_dialect.runtime.cuda_device import CudaDevice, Prepared, prepare
 from vyre_dialect.runtime.device import Launch
 from vyre_dialect.runtime.frameworks import gpu_of
-from vyre_dialect.runtime.gpu import Gpu, call, chosen_gpu, current_gpu
+from vyre_dialect.runtime.gpu import DriverError, Gpu, call, chosen_gpu, current_gpu
+from vyre_dialect.runtime.module import Module
 from vyre_dialect.runtime.program import Program, cache_key, compile, resolve_options
 from vyre_dialect.runtime.scalars import HostArray, Number, numpy_dtype
 from vyre_dialect.runtime.source import Source
@@ -73,7 +74,7 @@ def autotune(
         [_values(each) for each in copies if isinstance(each, Memref) and not each.written], tolerance.depth
     )
     wanted, best = _measure(default, name, copies, gpu)
-    winner, fastest = schedules[0], default
+    winner, fastest, is_conclusive = schedules[0], default, True
     for number, schedule in enumerate(schedules, start=1):
         program, milliseconds, problem = default, best, None
         try:
@@ -82,15 +83,29 @@ def autotune(
                 outputs, milliseconds = _measure(program, name, copies, gpu)
                 pairs = zip(outputs, wanted, strict=True)
                 problem = "wrong values" if any(compare("", *pair, tolerance, scale).wrong for pair in pairs) else None
+        except DriverError as error:
+            _require_usable(gpu, schedule, error)
+            problem, is_conclusive = error.message, False  # such as a lack of memory, which may pass
         except (CompileError, LaunchError) as error:
             problem = error.message
         if problem is None and milliseconds < best:
             winner, fastest, best = schedule, program, milliseconds
         if report:
             report(Trial(number, len(schedules), schedule, None if problem else milliseconds, problem))
-    if key is not None:
+    if key is not None and is_conclusive:
         disk.store(key, winner)
     return fastest
+
+
+def _require_usable(gpu: Gpu, schedule: dict[str, Any], error: DriverError) -> None:
+    """After a kernel faults, the driver answers every call of this process with the same error."""
+    try:
+        with gpu.current():
+            call(gpu.cuda.cuCtxSynchronize)
+    except DriverError:
+        raise DriverError(
+            f"tuning stopped at the schedule {schedule}, after which this process cannot use CUDA: {error.message}"
+        ) from None
 
 
 def _on_host(memref: Memref, gpu: Gpu) -> Memref:
@@ -119,7 +134,7 @@ def _values(memref: Memref) -> HostArray:
 def _measure(program: Program, name: str, inputs: Sequence[Memref | Number], gpu: Gpu) -> tuple[list[HostArray], float]:
     """The outputs of one run, and the milliseconds that its launches take."""
     bound = [_on_host(each, gpu) if isinstance(each, Memref) and each.written else each for each in inputs]
-    device = _TimingDevice(gpu, program.ptx)
+    device = _TimingDevice(gpu, program.module_on(gpu))
     function = program.launch["functions"][name]
     result = Call(program.launch, function, device).run(bound)
     results = [result] if len(function["results"]) == 1 else result or []
@@ -132,14 +147,14 @@ def _measure(program: Program, name: str, inputs: Sequence[Memref | Number], gpu
 class _TimingDevice(CudaDevice):
     """Once the outputs are read, runs the call's launches again and again between two events."""
 
-    def __init__(self, gpu: Gpu, ptx: str) -> None:
-        super().__init__(gpu, ptx)
+    def __init__(self, gpu: Gpu, module: Module) -> None:
+        super().__init__(gpu, module)
         self.launches: list[Prepared] = []
         self.milliseconds = 0.0
 
     def launch(self, launch: Launch) -> None:
         super().launch(launch)
-        self.launches.append(prepare(self.gpu, self.ptx, launch))
+        self.launches.append(prepare(self.module, launch))
 
     def free(self, address: int) -> None:
         """Temporaries last until the end, for the repeats."""

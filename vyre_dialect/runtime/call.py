@@ -1,7 +1,8 @@
 """One call of a host function: arguments in, launches, results out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from vyre_dialect.errors import LaunchError
 from vyre_dialect.runtime.arguments import Memref, fit_array, fit_scalar, require_apart, spell
 from vyre_dialect.runtime.arrays import Array, reach
 from vyre_dialect.runtime.compiled import Extent, SizeRule
+from vyre_dialect.runtime.cuda_device import CudaDevice
 from vyre_dialect.runtime.device import Buffer, Device
 from vyre_dialect.runtime.frameworks import Framework, describe_array
 from vyre_dialect.runtime.host import Host, Trace, Value, View
@@ -25,15 +27,22 @@ def bind(description: Description, name: str, values: Sequence[object], stream: 
         raise LaunchError(f"@{name}({declared}) takes {len(signature)} arguments, but got {len(values)}")
     bound: list[Memref | Number] = []
     for position, (argument, value) in enumerate(zip(signature, values, strict=True)):
-        try:
+        with naming_argument(name, description["functions"][name], position):
             if "layout" in argument:
                 bound.append(fit_array(argument, argument["layout"], describe_array(value, stream), limits))
             else:
                 bound.append(fit_scalar(argument, value, limits))
-        except LaunchError as error:
-            raise LaunchError(f"argument {position} of @{name}, {spell(argument)}: {error.message}") from None
     require_apart([each for each in bound if isinstance(each, Memref)])
     return bound
+
+
+@contextmanager
+def naming_argument(name: str, function: Function, position: int) -> Generator[None]:
+    try:
+        yield
+    except LaunchError as error:
+        declared = spell(function["arguments"][position])
+        raise LaunchError(f"argument {position} of @{name}, {declared}: {error.message}") from None
 
 
 def require_sizes(rules: Sequence[SizeRule], function: Function, bound: Sequence[Memref | Number]) -> None:
@@ -64,7 +73,6 @@ class Call:
     function: Function
     device: Device
     framework: Framework | None = None
-    gpu: int = 0
     arguments: list[Value] = field(default_factory=list[Value])
     results: list[Value] = field(default_factory=list[Value])
     trace: Trace = field(default_factory=Trace)
@@ -73,10 +81,10 @@ class Call:
     def run(self, bound: Sequence[Memref | Number]) -> Any:
         try:
             self.arguments = [self._place(each) if isinstance(each, Memref) else each for each in bound]
-            host = Host(self.description, self.device, self._allocate_result if self.framework else None)
+            self.trace.is_repeatable = self.framework is not None
+            host = Host(self.description, self.device, self.trace, self._allocate_result)
             names = [argument["name"] for argument in self.function["arguments"]]
             self.results = host.run(self.function, dict(zip(names, self.arguments, strict=True)))
-            self.trace = host.trace
             for memref, view in zip(bound, self.arguments, strict=True):
                 if isinstance(memref, Memref) and isinstance(view, View) and self._is_staged(memref):
                     items = memref.array.items()
@@ -110,8 +118,10 @@ class Call:
         return view.read(self.device)
 
     def _allocate_result(self, size: int, name: str) -> int:
-        assert self.framework is not None
-        storage = self.framework.allocate(size, self.gpu)
+        if self.framework is None:
+            return self.device.allocate(size, name)
+        assert isinstance(self.device, CudaDevice)
+        storage = self.framework.allocate(size, self.device.gpu.ordinal, self.device.stream)
         address = self.framework.identify(storage)[0]
         self._storage[address] = storage
         return address
@@ -121,9 +131,21 @@ class Call:
             type_ = scalar_type(type_name)
             return np.frombuffer(type_.encode(value), type_.dtype)[0]
         assert isinstance(value, View)
-        if self.framework and value.buffer.address in self._storage:
-            return self.framework.typed(self._storage[value.buffer.address], value)
-        return value.read(self.device)
+        if self.framework is None:
+            return value.read(self.device)
+        if value.buffer.address not in self._storage:
+            value = self._copied(value)
+        return self.framework.typed(self._storage[value.buffer.address], value)
+
+    def _copied(self, view: View) -> View:
+        """An argument or a constant that the function returns, in memory of its own, as on the host."""
+        assert isinstance(self.device, CudaDevice)
+        span, bits = reach(view.shape, view.strides), view.type.storage_bits
+        first = (view.offset + span.start) * bits // 8
+        size = view.type.bytes_for(view.offset + span.stop) - first
+        buffer = Buffer(view.buffer.name, self._allocate_result(size, view.buffer.name))
+        self.device.copy(buffer.address, view.buffer.address + first, size)
+        return replace(view, buffer=buffer, offset=view.offset - first * 8 // bits)
 
 
 def as_result(values: Sequence[Any]) -> Any:

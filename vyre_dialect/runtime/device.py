@@ -112,6 +112,6 @@ class Device(ABC):
     def close(self) -> None:
         """Ends the call, and frees the buffers that are left."""
 
-    def constant(self, data: Bytes, symbol: str) -> int:
+    def constant(self, symbol: str, contents: Callable[[], Bytes]) -> int:
         """The address of one of the program's constants."""
-        return self.upload(data, 0, symbol)
+        return self.upload(contents(), 0, symbol)

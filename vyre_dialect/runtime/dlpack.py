@@ -75,6 +75,8 @@ def describe(value: Any, stream: int) -> Array:
     if bits % 8 and not flags & _PADDED_SUB_BYTE:
         raise LaunchError(f"its {dtype} values share bytes; pass a uint8 view of them")
     shape = tuple(tensor.shape[: tensor.ndim])
+    if not tensor.data and 0 not in shape:
+        raise LaunchError("no memory holds its values; pass an array that has some")
     # JAX's arrays are immutable, but its capsules do not say so.
     is_writable = not flags & _READ_ONLY and not type(value).__module__.startswith("jax")
     return Array(

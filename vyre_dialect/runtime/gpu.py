@@ -1,6 +1,5 @@
 """The NVIDIA cards of this machine, through NVIDIA's bindings to the driver."""
 
-import ctypes
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from functools import cache, cached_property
@@ -9,12 +8,13 @@ from typing import Any
 
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.targets import Capabilities, best_arch
+from vyre_dialect.runtime.card import driver_library
 
-_DRIVER_LIBRARIES = ("libcuda.so.1", "nvcuda.dll")
-_JIT_LOG_BYTES = 8192
+DEFAULT_STREAM, PER_THREAD_STREAM = 0, 2
 _POOL_KEEPS_BYTES = 512 * 2**20
 _ADVICE = {
     "CUDA_ERROR_UNSUPPORTED_PTX_VERSION": "the driver is older than this PTX; update the NVIDIA driver",
+    "CUDA_ERROR_NOT_INITIALIZED": "a forked process cannot use CUDA once its parent has; start it with `spawn`",
     "CUDA_ERROR_OUT_OF_MEMORY": "free some of the card's memory, or split the problem",
     "CUDA_ERROR_ILLEGAL_ADDRESS": 'run the same call with device="sim" to see which access strays',
     "CUDA_ERROR_MISALIGNED_ADDRESS": 'run the same call with device="sim" to see which access is misaligned',
@@ -22,22 +22,15 @@ _ADVICE = {
 
 
 class DriverError(LaunchError):
-    pass
-
-
-def _has_driver_library() -> bool:
-    for name in _DRIVER_LIBRARIES:
-        try:
-            return bool(ctypes.CDLL(name))
-        except OSError:
-            continue
-    return False
+    def __init__(self, message: str, status: str = "") -> None:
+        super().__init__(message)
+        self.status = status
 
 
 @cache
 def _load() -> Any:
     """The bindings, started, or else why there are none. They are imported only where there is a driver."""
-    if not _has_driver_library():
+    if driver_library() is None:
         return "no NVIDIA driver is installed"
     try:
         bindings = import_module("cuda.bindings.driver")
@@ -62,7 +55,8 @@ def driver() -> Any:
 
 def failure(function: Callable[..., Any], status: Any) -> DriverError:
     advice = _ADVICE.get(status.name)
-    return DriverError(f"{function.__name__} failed with {status.name}" + (f": {advice}" if advice else ""))
+    message = f"{function.__name__} failed with {status.name}" + (f": {advice}" if advice else "")
+    return DriverError(message, status.name)
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -74,8 +68,7 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class Gpu:
-    """One card, in its primary context, which PyTorch, CuPy and JAX use too. Loaded code stays for good, since a
-    captured graph may outlive its program."""
+    """One card, in its primary context, which PyTorch, CuPy and JAX use too."""
 
     def __init__(self, ordinal: int) -> None:
         self.cuda = cuda = driver()
@@ -87,9 +80,6 @@ class Gpu:
         self.sm = 10 * self.attribute("COMPUTE_CAPABILITY_MAJOR") + self.attribute("COMPUTE_CAPABILITY_MINOR")
         self.sm_count = self.attribute("MULTIPROCESSOR_COUNT")
         self.shared_bytes = self.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
-        self.constants: dict[tuple[str, bytes], int] = {}
-        self._modules: dict[str, Any] = {}
-        self._kernels: dict[tuple[str, str], tuple[Any, int]] = {}
 
     def __str__(self) -> str:
         return f"{self.name} (sm_{self.sm})"
@@ -157,33 +147,12 @@ class Gpu:
         else:
             self.cuda.cuMemFreeAsync(address, stream)
 
-    def kernel(self, ptx: str, entry: str, shared_bytes: int) -> Any:
-        """Loads the module on first use, and opts in to as much dynamic shared memory as any launch has asked for."""
-        function, allowed = self._kernels.get((ptx, entry), (None, -1))
-        if shared_bytes <= allowed:
-            return function
-        if shared_bytes > self.shared_bytes:
-            raise LaunchError(
-                f"{entry} needs {shared_bytes} bytes of shared memory, and {self} gives a block {self.shared_bytes}; "
-                f"compile with arch='{best_arch(self.sm)}'"
-            )
-        with self.outside_capture():
-            if ptx not in self._modules:
-                self._modules[ptx] = self._load_module(ptx)
-            function = call(self.cuda.cuModuleGetFunction, self._modules[ptx], entry.encode())
-            limit = self.cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            call(self.cuda.cuFuncSetAttribute, function, limit, shared_bytes)
-        self._kernels[ptx, entry] = function, shared_bytes
-        return function
+    def is_capturing(self, stream: int) -> bool:
+        idle = self.cuda.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE
+        return call(self.cuda.cuStreamIsCapturing, stream) != idle
 
-    def _load_module(self, ptx: str) -> Any:
-        log, option = bytearray(_JIT_LOG_BYTES), self.cuda.CUjit_option
-        options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
-        try:
-            return call(self.cuda.cuModuleLoadDataEx, ptx.encode() + b"\0", len(options), options, [log, len(log)])
-        except DriverError as error:
-            said = log.partition(b"\0")[0].decode(errors="replace")
-            raise DriverError(f"{self} cannot load the kernels: {error}\n{said}".rstrip()) from None
+    def new_event(self) -> Any:
+        return call(self.cuda.cuEventCreate, int(self.cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING))
 
 
 @cache

@@ -1,10 +1,10 @@
 """Runs the steps of a host function on a device."""
 
-import base64
+from base64 import b64decode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from vyre_dialect.runtime.arrays import reach, row_major
 from vyre_dialect.runtime.device import Buffer, Device, Launch, Pointer, Scalar, TensorMap
 from vyre_dialect.runtime.scalars import Bytes, HostArray, Number, ScalarType, scalar_type, unpack_nibbles
 
+MOST_TRACED_STEPS = 2**16  # a loop on the host may run without end
 _INDEX = scalar_type("index")
 
 
@@ -49,30 +50,44 @@ class View:
 Value = Number | View | TensorMap
 
 
+class Allocation(NamedTuple):
+    buffer: Buffer
+    size: int
+    is_returned: bool
+
+
+class Release(NamedTuple):
+    buffer: Buffer
+
+
 @dataclass
 class Trace:
     """What one call did. Unless it read values back, a call with arguments of the same layout would do the same."""
 
-    allocations: list[tuple[Buffer, int]] = field(default_factory=list[tuple[Buffer, int]])
-    launches: list[Launch] = field(default_factory=list[Launch])
-    is_repeatable: bool = True
+    is_repeatable: bool = False
+    steps: list[Launch | Allocation | Release] = field(default_factory=list[Launch | Allocation | Release])
+
+    def add(self, step: Launch | Allocation | Release) -> None:
+        self.is_repeatable &= len(self.steps) < MOST_TRACED_STEPS
+        if self.is_repeatable:
+            self.steps.append(step)
 
 
 class Host:
-    _MOST_TRACED_LAUNCHES = 256
-
     def __init__(
         self,
         description: steps.Description,
         device: Device,
-        allocate_result: Callable[[int, str], int] | None = None,
+        trace: Trace,
+        allocate_result: Callable[[int, str], int],
     ) -> None:
         self.description = description
         self.device = device
-        self.allocate_result = allocate_result or device.allocate
-        self.trace = Trace()
+        self.trace = trace
+        self.allocate_result = allocate_result
         self.values: dict[str, Any] = {}
         self.temporaries: set[Buffer] = set()
+        self.constants: dict[str, Buffer] = {}
 
     def run(self, function: steps.Function, arguments: Mapping[str, Value]) -> list[Value]:
         self.values.update(arguments)
@@ -150,20 +165,22 @@ class Host:
         buffer = Buffer(name, (self.allocate_result if step["returned"] else self.device.allocate)(size, name))
         if not step["returned"]:
             self.temporaries.add(buffer)
-        if self.trace.is_repeatable:
-            self.trace.allocations.append((buffer, size))
+        self.trace.add(Allocation(buffer, size, step["returned"]))
         return View(buffer, type_, 0, shape, row_major(shape))
 
     def _free(self, buffer: Buffer) -> None:
         if buffer in self.temporaries:
             self.temporaries.remove(buffer)
             self.device.free(buffer.address)
+            self.trace.add(Release(buffer))
 
     def _constant(self, symbol: str) -> View:
         constant = self.description["constants"][symbol]
-        data, shape = np.frombuffer(base64.b64decode(constant["base64"]), np.uint8), tuple(constant["shape"])
-        buffer = Buffer(f"@{symbol}", self.device.constant(data, symbol))
-        return View(buffer, scalar_type(constant["type"]), 0, shape, row_major(shape))
+        if symbol not in self.constants:
+            address = self.device.constant(symbol, lambda: np.frombuffer(b64decode(constant["base64"]), np.uint8))
+            self.constants[symbol] = Buffer(f"@{symbol}", address)
+        shape = tuple(constant["shape"])
+        return View(self.constants[symbol], scalar_type(constant["type"]), 0, shape, row_major(shape))
 
     def _load(self, view: View, indices: list[int]) -> Number:
         if not all(0 <= index < size for index, size in zip(indices, view.shape, strict=True)):
@@ -179,9 +196,7 @@ class Host:
         parameters = tuple(map(self._parameter, step["parameters"]))
         launch = Launch(step["entry"], (x, y, z), (width, height, depth), step["shared_bytes"], parameters)
         self.device.launch(launch)
-        self.trace.is_repeatable &= len(self.trace.launches) < self._MOST_TRACED_LAUNCHES
-        if self.trace.is_repeatable:
-            self.trace.launches.append(launch)
+        self.trace.add(launch)
 
     def _parameter(self, parameter: steps.Parameter) -> Pointer | Scalar | TensorMap:
         match parameter["kind"]:

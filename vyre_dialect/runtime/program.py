@@ -9,18 +9,22 @@ import numpy as np
 
 from vyre_dialect.backend.launch import Description
 from vyre_dialect.errors import CompileError, LaunchError
-from vyre_dialect.isa.targets import DEFAULT_ARCH, best_arch, capabilities
+from vyre_dialect.isa.targets import DEFAULT_ARCH, TARGETS, best_arch, capabilities
 from vyre_dialect.runtime import cache as disk
 from vyre_dialect.runtime.arguments import Memref
 from vyre_dialect.runtime.call import Call, bind, require_sizes
+from vyre_dialect.runtime.card import present_card
 from vyre_dialect.runtime.compiled import Compiled, Option, Options, SizeRule
 from vyre_dialect.runtime.cuda_device import CudaDevice
 from vyre_dialect.runtime.device import Device
-from vyre_dialect.runtime.frameworks import Framework, framework_of, gpu_of, stream_handle
-from vyre_dialect.runtime.gpu import chosen_gpu, current_gpu, why_no_gpu
+from vyre_dialect.runtime.frameworks import Framework, framework_of, gpu_of, mark_written
+from vyre_dialect.runtime.gpu import Gpu, chosen_gpu, current_gpu, why_no_gpu
+from vyre_dialect.runtime.host import MOST_TRACED_STEPS
+from vyre_dialect.runtime.module import Module
 from vyre_dialect.runtime.replay import Replay
 from vyre_dialect.runtime.scalars import Number
 from vyre_dialect.runtime.source import Source
+from vyre_dialect.runtime.streams import choose_streams, stream_handle
 from vyre_dialect.runtime.wgpu_device import WgpuDevice
 
 if TYPE_CHECKING:
@@ -39,7 +43,7 @@ def compile(  # noqa: A001
 ) -> "Program":
     """Compiles MLIR text, a file or a module, which stays as it is. `options` are those of vyre-pipeline.
 
-    With no `arch`, the target is the GPU that is present, or else sm_80.
+    With no `arch`, the target is the GPU that is present, or else sm_80. CUDA is not started in this process.
     """
     given, settings = Source.of(source), resolve_options(arch, options)
     key = cache_key(given, settings) if cache else None
@@ -59,12 +63,14 @@ def cache_key(source: Source, options: Options, *more: object) -> str | None:
 
 
 def resolve_options(arch: str | None, options: dict[str, Any]) -> Options:
-    card: Options = {}
-    if arch is None and not why_no_gpu():
-        gpu = current_gpu()
-        arch, card = best_arch(gpu.sm), {"device_name": gpu.name, "sm_count": gpu.sm_count}
-    given = {"arch": DEFAULT_ARCH if arch is None else arch, **options}
-    return card | {name: _plain(name, value) for name, value in given.items() if value is not None}
+    given = {name: _plain(name, value) for name, value in {"arch": arch, **options}.items() if value is not None}
+    if arch is None and (card := present_card()):
+        return {"arch": best_arch(card.sm), "device_name": card.name, "sm_count": card.sm_count} | given
+    target = TARGETS.get(str(arch))
+    wants_count = target and target.prints_ptx and "sm_count" not in given
+    if target and wants_count and (card := present_card()) and target.runs_on(card.sm):
+        return {"sm_count": card.sm_count} | given
+    return {"arch": DEFAULT_ARCH} | given
 
 
 def _plain(name: str, value: object) -> Option:
@@ -86,6 +92,7 @@ class Program:
         self._target = capabilities(compiled["launch"]["target"])
         self._alignment = compiled["launch"]["limits"]["base_alignment"]
         self._replays: dict[Hashable, Replay] = {}
+        self._modules: dict[Gpu, Module] = {}
 
     @property
     def arch(self) -> str:
@@ -141,17 +148,19 @@ class Program:
         """
         handle = None if stream is None else stream_handle(stream)
         layouts: list[Hashable] = []
+        arrays: list[object] = []
         addresses: list[int] = []
         for argument in arguments:
             if framework := framework_of(argument.__class__):
                 address, layout = framework.identify(argument)
+                arrays.append(argument)
                 addresses.append(address)
                 layouts += layout, address % self._alignment
             else:  # as text, since 0.0 == -0.0 and 1 == 1.0
                 layouts.append(repr(argument) if issubclass(argument.__class__, _NUMBERS) else None)
         key = (function, device, *layouts)
         if (replay := self._replays.get(key)) and not sim_options:
-            return replay(tuple(addresses), handle)
+            return replay(arrays, tuple(addresses), handle)
 
         name = self.choose_function(function)
         bound = self.bind(name, arguments, handle or 0)
@@ -161,6 +170,7 @@ class Program:
         if device == "cuda":
             return self._run_on_gpu(name, arguments, bound, handle, None if None in layouts else key)
         opened = self._simulator(sim_options) if device == "sim" else WgpuDevice(self.wgsl, self._target)
+        mark_written(arguments, bound)
         return self._call(name, opened).run(bound)
 
     def profile(self, *arguments: Any, function: str | None = None, **sim_options: Any) -> "tuple[Any, Profile]":
@@ -169,6 +179,7 @@ class Program:
         bound = self.bind(name, arguments)
         self.choose_device("sim", has_gpu_arrays=gpu_of(bound) is not None)
         device = self._simulator({**sim_options, "profile": True})
+        mark_written(arguments, bound)
         return self._call(name, device).run(bound), device.profile
 
     def choose_function(self, name: str | None = None) -> str:
@@ -210,8 +221,12 @@ class Program:
         require_sizes(self.size_rules(name), self.launch["functions"][name], bound)
         return bound
 
-    def _call(self, name: str, device: Device, framework: Framework | None = None, gpu: int = 0) -> Call:
-        return Call(self.launch, self.launch["functions"][name], device, framework, gpu)
+    def module_on(self, gpu: Gpu) -> Module:
+        """The code and constants on that card, which stay there while this program lives."""
+        return self._modules.get(gpu) or self._modules.setdefault(gpu, Module(gpu, self.ptx))
+
+    def _call(self, name: str, device: Device, framework: Framework | None = None) -> Call:
+        return Call(self.launch, self.launch["functions"][name], device, framework)
 
     def _simulator(self, options: dict[str, Any]) -> "SimDevice":
         from vyre_dialect.runtime.sim_device import SimDevice
@@ -230,17 +245,21 @@ class Program:
             for argument, each in zip(arguments, bound, strict=True)
             if isinstance(each, Memref) and each.array.gpu is not None
         ]
-        framework = next(filter(None, owners), None)
+        known = [owner for owner in owners if owner]
         # Another library may free or reuse its array as soon as we return, since it knows nothing of our stream.
         waits = stream is None and None in owners
-        if stream is None and framework and (stream := framework.current_stream(gpu.ordinal)) and None in owners:
+        stream, others = choose_streams(gpu, list(dict.fromkeys(known)), stream)
+        if waits and stream:
             bound = self.bind(name, arguments, stream)  # so that the other libraries order their work before it
-        call = self._call(name, CudaDevice(gpu, self.ptx, stream or 0, waits), framework, gpu.ordinal)
+        mark_written(arguments, bound)
+        module = self.module_on(gpu)
+        call = self._call(name, CudaDevice(gpu, module, stream, waits, others), next(iter(known), None))
         result = call.run(bound)
         # A scalar in a tensor of rank 0 has a value that the key does not show.
         has_only_arrays = sum(framework_of(type(argument)) is not None for argument in arguments) == len(memrefs)
-        if key and framework and has_only_arrays and len(owners) == len(memrefs) and Replay.can_repeat(call):
-            if len(self._replays) >= _MOST_REPLAYS:
+        if key and has_only_arrays and len(known) == len(memrefs) and Replay.can_repeat(call):
+            kept = [replay.length for replay in self._replays.copy().values()]
+            if len(kept) >= _MOST_REPLAYS or sum(kept) > MOST_TRACED_STEPS:
                 self._replays.clear()
-            self._replays[key] = Replay(call, memrefs, gpu, self.ptx, framework)
+            self._replays[key] = Replay(name, call, memrefs, known, module)
         return result

@@ -124,7 +124,7 @@ gpu.module @kernels {
 
 // -----
 
-// CHECK: error: a thread has 524288 bytes for buffers of its own
+// CHECK: error: a thread has 32768 bytes for buffers of its own
 gpu.module @kernels {
   gpu.func @main(%n: index) kernel {
     %mine = memref.alloca(%n) : memref<?xf32>
