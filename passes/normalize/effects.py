@@ -24,14 +24,36 @@ _READERS = frozenset(
 )  # fmt: skip
 
 
+_TENSOR_VIEWS = (
+    "tensor.cast",
+    "tensor.extract_slice",
+    "tensor.collapse_shape",
+    "tensor.expand_shape",
+    "tensor.reshape",
+)
+
+
+def named_buffer(tensor: SSAValue) -> SSAValue | None:
+    """The memref for which a tensor is only another name: `to_tensor` copies nothing, and nor do views of it."""
+    while isinstance(tensor, OpResult) and tensor.op.name in _TENSOR_VIEWS:
+        tensor = tensor.op.operands[0]
+    is_name = isinstance(tensor, OpResult) and tensor.op.name == "bufferization.to_tensor"
+    return tensor.op.operands[0] if isinstance(tensor, OpResult) and is_name else None
+
+
 def root_of(value: SSAValue) -> SSAValue:
-    while isinstance(value, OpResult) and value.op.name in VIEW_OPS:
-        value = value.op.operands[0]
+    while isinstance(value, OpResult):
+        if value.op.name in VIEW_OPS:
+            value = value.op.operands[0]
+        elif value.op.name == "bufferization.to_buffer" and (buffer := named_buffer(value.op.operands[0])):
+            value = buffer
+        else:
+            break
     return value
 
 
 def _may_write(op: Operation, operand: int) -> bool:
-    if op.name.startswith("linalg."):
+    if op.name.startswith(("linalg.", "tm_tensor.")):
         inputs = integers(op.properties.get("operandSegmentSizes")) or (1,)
         return operand >= inputs[0]
     return operand == 1 if op.name == "memref.copy" else op.name not in _READERS
@@ -42,6 +64,8 @@ def _accesses(op: Operation) -> Iterator[tuple[SSAValue, bool]]:
         for position, operand in enumerate(op.operands):
             if isinstance(operand.type, MemRefType | UnrankedMemRefType):
                 yield operand, _may_write(op, position)
+    if op.name == "bufferization.materialize_in_destination" and (buffer := named_buffer(op.operands[1])):
+        yield buffer, True
 
 
 def is_written(buffer: SSAValue) -> bool:
@@ -49,9 +73,9 @@ def is_written(buffer: SSAValue) -> bool:
     pending = [buffer]
     for value in pending:
         for use in value.uses:
-            if use.operation.name in VIEW_OPS:
+            if use.operation.name in (*VIEW_OPS, *_TENSOR_VIEWS, "bufferization.to_tensor", "bufferization.to_buffer"):
                 pending.append(use.operation.results[0])
-            elif (value, True) in _accesses(use.operation):
+            elif any(writes and each in (value, named_buffer(value)) for each, writes in _accesses(use.operation)):
                 return True
     return False
 

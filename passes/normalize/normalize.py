@@ -37,7 +37,7 @@ _STEPS = {
     "buffers": ("memref.view", "memref.global", "memref.get_global", "gpu.dynamic_shared_memory", _AFFINE_LAYOUT),
     "nvgpu": ("nvgpu.",),
     "subgroup_mma": ("gpu.subgroup_mma",),
-    "arrays.lowering": ("linalg.", "bufferization.", "nvgpu.", "gpu.subgroup_mma", _ARRAYS),
+    "arrays.lowering": ("linalg.", "tm_tensor.", "bufferization.", "nvgpu.", "gpu.subgroup_mma", _ARRAYS),
     "views": (*VIEW_OPS, "memref.copy", "memref.rank", "memref.prefetch", "gpu.memcpy"),
     "splats": ("memref.global",),
     "scalars": (

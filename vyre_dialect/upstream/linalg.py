@@ -57,9 +57,9 @@ from vyre_dialect.upstream.syntax import (
     parse_arrow_types,
     parse_attribute_of,
     parse_mixed,
+    parse_operand_group,
     parse_typed_argument,
     parse_typed_operand,
-    parse_typed_operands,
     require,
     require_same_shape,
     split_mixed,
@@ -95,13 +95,6 @@ class _Structured(IRDLOperation):
     body = region_def("single_block")
 
 
-def _parse_group(parser: Parser, keyword: str) -> list[SSAValue]:
-    if not parser.parse_optional_keyword(keyword):
-        return []
-    with parser.in_parens():
-        return parse_typed_operands(parser)
-
-
 def _parse_integers(parser: Parser, keyword: str) -> dict[str, Attribute]:
     """`keyword = [1, 0]`, or nothing."""
     if not parser.parse_optional_keyword(keyword):
@@ -124,7 +117,7 @@ def _parse_named(parser: Parser, op_type: type[Operation]) -> Operation:
         parser.parse_punctuation("=")
         attributes[keyword] = parser.parse_attribute()
     attributes |= parser.parse_optional_properties_dict() | parser.parse_optional_attr_dict()
-    inputs, outputs = _parse_group(parser, "ins"), _parse_group(parser, "outs")
+    inputs, outputs = parse_operand_group(parser, "ins"), parse_operand_group(parser, "outs")
     attributes |= parser.parse_optional_attr_dict() | _segments(inputs, outputs)
     op = op_type.create(operands=inputs + outputs, result_types=parse_arrow_types(parser), properties=attributes)
     return _completed(op)
@@ -144,7 +137,7 @@ def _completed(op: Operation) -> Operation:
 def _parse_generic(parser: Parser, op_type: type[Operation]) -> Operation:
     attributes = dict(parse_attribute_of(parser, DictionaryAttr, "indexing_maps and iterator_types, in braces").data)
     attributes["iterator_types"] = enums_from_strings(attributes.get("iterator_types"), linalg.attrs.IteratorTypeAttr)
-    inputs, outputs = _parse_group(parser, "ins"), _parse_group(parser, "outs")
+    inputs, outputs = parse_operand_group(parser, "ins"), parse_operand_group(parser, "outs")
     if parser.parse_optional_keyword("attrs"):
         parser.parse_punctuation("=")
         attributes |= parser.parse_optional_attr_dict()
@@ -158,7 +151,7 @@ def _parse_terse(parser: Parser, op_type: type[Operation]) -> Operation:
     if op_type.name in ("linalg.map", "linalg.reduce") and parser.parse_optional_punctuation("{"):
         payload = parser.ctx.get_op(parser.parse_identifier()), parser.parse_optional_attr_dict()
         parser.parse_punctuation("}")
-    inputs, outputs = _parse_group(parser, "ins"), _parse_group(parser, "outs")
+    inputs, outputs = parse_operand_group(parser, "ins"), parse_operand_group(parser, "outs")
     attributes = _parse_integers(parser, _TERSE[op_type.name] or "") | parser.parse_optional_attr_dict()
     results = [output.type for output in outputs if is_tensor(output.type)]
     op = op_type.create(operands=inputs + outputs, result_types=results, attributes=attributes)
@@ -259,7 +252,7 @@ class SoftmaxOp(IRDLOperation):
         parser.parse_keyword("dimension")
         with parser.in_parens():
             attributes["dimension"] = IntegerAttr(parser.parse_integer(), 64)
-        operands = _parse_group(parser, "ins") + _parse_group(parser, "outs")
+        operands = parse_operand_group(parser, "ins") + parse_operand_group(parser, "outs")
         return cls.create(operands=operands, result_types=parse_arrow_types(parser), attributes=attributes)
 
     def verify_(self) -> None:

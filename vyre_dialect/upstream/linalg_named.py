@@ -102,9 +102,13 @@ _PRODUCTS = {
     "conv_3d_ncdhw_fcdhw": "ncDHW,fcdhw->nfDHW",
     "depthwise_conv_1d_nwc_wc": "nWc,wc->nWc",
     "depthwise_conv_1d_ncw_cw": "ncW,cw->ncW",
+    "depthwise_conv_1d_nwc_wcm": "nWc,wcm->nWcm",
     "depthwise_conv_2d_nhwc_hwc": "nHWc,hwc->nHWc",
     "depthwise_conv_2d_nhwc_hwcm": "nHWc,hwcm->nHWcm",
     "depthwise_conv_2d_nchw_chw": "ncHW,chw->ncHW",
+    "depthwise_conv_3d_ndhwc_dhwc": "nDHWc,dhwc->nDHWc",
+    "depthwise_conv_3d_ndhwc_dhwcm": "nDHWc,dhwcm->nDHWcm",
+    "depthwise_conv_3d_ncdhw_cdhw": "ncDHW,cdhw->ncDHW",
 }
 _QUANTIZED = {
     "quantized_matmul": "matmul",
@@ -114,10 +118,17 @@ _QUANTIZED = {
         for name in (
             "conv_2d_nhwc_hwcf", "conv_2d_nhwc_fhwc", "conv_2d_nchw_fchw", "conv_2d_ngchw_gfchw",
             "conv_2d_nhwgc_gfhwc", "depthwise_conv_2d_nhwc_hwc", "depthwise_conv_2d_nhwc_hwcm",
+            "conv_3d_ndhwc_dhwcf",
         )
     },
 }  # fmt: skip
-_POOLED = {"nhwc": "nHWc,hw->nHWc", "nchw": "ncHW,hw->ncHW", "nwc": "nWc,w->nWc", "ncw": "ncW,w->ncW"}
+_POOLED = {
+    "ndhwc": "nDHWc,dhw->nDHWc",
+    "nhwc": "nHWc,hw->nHWc",
+    "nchw": "ncHW,hw->ncHW",
+    "nwc": "nWc,w->nWc",
+    "ncw": "ncW,w->ncW",
+}
 _POOLINGS = {"sum": Numbers.add, "max": Numbers.max, "min": Numbers.min}
 _UNARY = {
     "exp": math.ExpOp, "log": math.LogOp, "abs": math.AbsFOp, "ceil": math.CeilOp, "floor": math.FloorOp,
@@ -151,6 +162,11 @@ NAMED = {
         for layout, subscripts in _POOLED.items()
         for name, combine in _POOLINGS.items()
         if name != "min" or layout.endswith("c")
+    },
+    **{
+        f"pooling_{layout}_{name}_unsigned": Named(2, _pooling(_POOLINGS[name]), _POOLED[layout], unsigned=True)
+        for layout in ("nwc", "nhwc")
+        for name in ("max", "min")
     },
     **{kind.removesuffix("_signed"): named for kind, named in ELEMENTWISE_KINDS.items()},
     "contract": Named(2, _product),

@@ -17,8 +17,11 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 SUPPLEMENTED_DIALECTS = frozenset(
-    ["affine", "arith", "bufferization", "func", "gpu", "linalg", "math", "memref", "nvgpu", "scf", "tensor", "vector"]
-)
+    [
+        "affine", "arith", "bufferization", "func", "gpu", "linalg", "math", "memref", "nvgpu", "scf", "tensor",
+        "tm_tensor", "vector",
+    ]
+)  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -119,6 +119,14 @@ def parse_typed_operands(parser: Parser) -> list[SSAValue]:
     return list(parser.resolve_operands(names, parse_types(parser), start))
 
 
+def parse_operand_group(parser: Parser, keyword: str) -> list[SSAValue]:
+    """`ins(%a, %b : f32, i32)`, or nothing."""
+    if not parser.parse_optional_keyword(keyword):
+        return []
+    with parser.in_parens():
+        return parse_typed_operands(parser)
+
+
 def parse_typed_operand(parser: Parser) -> SSAValue:
     """`%a : f32`"""
     name = parser.parse_unresolved_operand()

@@ -11,7 +11,7 @@ from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.arrays.array import Array, Home
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
-from vyre_dialect.passes.normalize.effects import is_written
+from vyre_dialect.passes.normalize.effects import Effects, is_written, named_buffer
 from vyre_dialect.passes.normalize.windows import (
     contiguous,
     memref_of,
@@ -28,11 +28,13 @@ def _to_tensor(storage: Storage, op: Operation) -> Sequence[Array]:
 
 
 def _to_buffer(storage: Storage, op: Operation) -> Sequence[SSAValue]:
-    """The tensor's own memory, if neither name for it will be used to change it; else a copy."""
+    """The tensor's own memory, if it names a memref or neither name will be used to change it; else a copy."""
     array, buffer = storage[op.operands[0]], op.results[0]
     view = array.home.view if array.home and array.home.lease < 0 else None
-    if view is None or is_written(view.root) or is_written(buffer) or not _suits(view, memref_type(buffer)):
+    is_shared = view and (named_buffer(op.operands[0]) or not (is_written(view.root) or is_written(buffer)))
+    if view is None or not is_shared or not _suits(view, memref_type(buffer)):
         view = storage.copied(array).view
+        storage.effects = Effects()  # what they say of the old result now holds for the copy
     return [standing_for(storage.builder, view, buffer)]
 
 
@@ -48,10 +50,13 @@ def _suits(view: View, type: MemRefType) -> bool:
 
 def _materialize(storage: Storage, op: Operation) -> Sequence[Array]:
     source, dest = op.operands
-    if op.results:
+    if op.results and named_buffer(dest) is None:
         return [storage[source]]
-    storage.assign(storage.indices.view(dest), storage[source])
-    return []
+    target = storage[dest]
+    if target.home is None:
+        raise error_at(op, f"{op.name}: this destination has no strides in its memref; reshape the source instead")
+    storage.assign(target.home.view, storage[source])
+    return [target] if op.results else []
 
 
 def _clone(storage: Storage, op: Operation) -> Sequence[SSAValue]:

@@ -1,18 +1,17 @@
 """linalg, on tensors and on memrefs, to loop nests."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects import arith, math, memref
+from xdsl.dialects import memref
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.arrays.array import Array, Home, derived, splat
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
 from vyre_dialect.passes.normalize.arrays.tensor import rearranged
-from vyre_dialect.passes.normalize.combining import combine, neutral
 from vyre_dialect.passes.normalize.maps import evaluate, plain_axes
-from vyre_dialect.passes.normalize.nests import for_each, over_shape
+from vyre_dialect.passes.normalize.nests import for_each
 from vyre_dialect.passes.normalize.rewriting import copy_body, polys, terminator
 from vyre_dialect.passes.normalize.root_subscripts import Position
 from vyre_dialect.passes.normalize.windows import permuted, store
@@ -145,36 +144,6 @@ def _structured(storage: Storage, op: Operation) -> Sequence[Array]:
     return [array] if (array := structured.as_rearrangement()) else structured.lower()
 
 
-def _softmax(storage: Storage, op: Any) -> Sequence[Array]:
-    source, builder, axis = storage[op.input], storage.builder, integer(op, "dimension")
-    home = (
-        storage.claim(op.output, keep=False, also_read=[source])
-        if op.results
-        else Home(storage.indices.view(op.output))
-    )
-    length = [source.shape[axis]]
-
-    def row(outer: Position) -> None:
-        def at(along: Position) -> Position:
-            return [*outer[:axis], *along, *outer[axis:]]
-
-        def reduced(kind: str, read: Callable[[Position], SSAValue]) -> SSAValue:
-            initial = [neutral(builder, kind, source.element)]
-            return over_shape(builder, length, lambda i, total: [combine(builder, kind, total[0], read(i))], initial)[0]
-
-        def weight(along: Position) -> SSAValue:
-            return builder.value(math.ExpOp(builder.value(arith.SubfOp(source.read(at(along)), greatest))))
-
-        greatest = reduced("maximumf", lambda along: source.read(at(along)))
-        total = reduced("add", weight)
-        for_each(
-            builder, length, lambda i: store(builder, builder.value(arith.DivfOp(weight(i), total)), home.view, at(i))
-        )
-
-    for_each(builder, [*source.shape[:axis], *source.shape[axis + 1 :]], row)
-    return [storage.stored(home)] if op.results else []
-
-
 def _tiling(storage: Storage, op: Any, rank: int, packed_rank: int) -> tuple[Sequence[int], dict[int, Poly]]:
     """The order of the outer axes, and each tiled axis's tile, in the order of the inner axes."""
     order, tiled = integers(op.outer_dims_perm) or range(rank), integers(op.inner_dims_pos)
@@ -216,7 +185,6 @@ def _unpack(storage: Storage, op: Any) -> Sequence[Array]:
 
 RULES: dict[str, ArrayRule] = {
     **dict.fromkeys(STRUCTURED_OPS, _structured),
-    "linalg.softmax": _softmax,
     "linalg.pack": _pack,
     "linalg.unpack": _unpack,
 }

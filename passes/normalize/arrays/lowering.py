@@ -12,7 +12,19 @@ from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.memory_space import is_shared
 from vyre_dialect.passes.normalize import scalars, views
-from vyre_dialect.passes.normalize.arrays import boundaries, carried, elementwise, linalg, tensor, vector, vector_memory
+from vyre_dialect.passes.normalize.arrays import (
+    boundaries,
+    carried,
+    elementwise,
+    linalg,
+    scan,
+    scatter,
+    softmax,
+    sorting,
+    tensor,
+    vector,
+    vector_memory,
+)
 from vyre_dialect.passes.normalize.arrays.array import Array, Home, is_array
 from vyre_dialect.passes.normalize.arrays.registers import gather
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
@@ -31,7 +43,11 @@ from vyre_dialect.upstream.shapes import element_of, is_memref, is_tensor, is_ve
 from vyre_dialect.upstream.symbols import Symbols
 from vyre_dialect.upstream.vector import ContractOp
 
-_RULES: dict[str, ArrayRule] = boundaries.RULES | tensor.RULES | linalg.RULES | vector.RULES | vector_memory.RULES
+_RULES: dict[str, ArrayRule] = {
+    name: rule
+    for family in (boundaries, tensor, linalg, softmax, scan, scatter, sorting, vector, vector_memory)
+    for name, rule in family.RULES.items()
+}
 # These put vectors together from parts, which loops could only do by testing their indices.
 _PIECEWISE = ("vector.insert", "vector.from_elements", "vector.shuffle", "vector.interleave")
 _KEEPS_ITS_TYPE = ("arith.extf", "arith.truncf")
@@ -146,7 +162,7 @@ def _define(storage: Storage, value: SSAValue, result: Array | SSAValue) -> None
 def _stays(storage: Storage, op: Operation) -> bool:
     """Whether later passes take the op as it is, with its 1-D vectors."""
     types = (*op.operand_types, *op.result_types)
-    if any(map(storage.is_lowered, types)) or op.name.startswith("linalg."):
+    if any(map(storage.is_lowered, types)) or op.name.startswith(("linalg.", "tm_tensor.")):
         return False
     if op.name.startswith(("arith.", "math.")):
         is_uniform = len(set(types)) == 1 or op.name in _KEEPS_ITS_TYPE

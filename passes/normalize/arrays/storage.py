@@ -19,7 +19,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from vyre_dialect.passes.normalize.arrays.array import Array, Home, is_array, splat, static_shape
 from vyre_dialect.passes.normalize.arrays.lifetimes import Lifetimes
 from vyre_dialect.passes.normalize.arrays.registers import extract
-from vyre_dialect.passes.normalize.effects import Effects
+from vyre_dialect.passes.normalize.effects import Effects, named_buffer
 from vyre_dialect.passes.normalize.nests import for_each, over_shape
 from vyre_dialect.passes.normalize.rewriting import ancestors
 from vyre_dialect.passes.normalize.root_subscripts import Position, TracingIndices
@@ -189,12 +189,16 @@ class Storage:
         return [value for value in readers if root in self[value].sources and self.lifetimes.is_live_after(value, time)]
 
     def rescue_readers(self, op: Operation) -> None:
-        """Stores the recipes that read a memref which `op` is about to write, if they are needed afterwards."""
+        """Stores the recipes that read a memref which `op` is about to write, if they are needed afterwards.
+
+        A tensor that only names the memref follows its contents, until the memref is freed.
+        """
         if not self._readers:
             return
         for root in [root for root, writes in self.effects.of(op).items() if writes]:
             for value in self._live_readers(root, self.now):
-                self.bind(value, self.stored(self.copied(self[value], is_vector(value.type))))
+                if named_buffer(value) is None or isinstance(op, memref.DeallocOp):
+                    self.bind(value, self.stored(self.copied(self[value], is_vector(value.type))))
 
     def forbid_parallel(self, op: Operation) -> None:
         """The loops around `op` now share memory between iterations that the source kept apart."""
