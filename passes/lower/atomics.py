@@ -31,6 +31,7 @@ _KINDS: Sequence[tuple[str | None, str | None]] = (
     ("arith.andi", "and.b"),
     ("arith.maxnumf", None),
     ("arith.minnumf", None),
+    ("arith.xori", "xor.b"),
 )
 
 

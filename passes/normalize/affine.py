@@ -18,7 +18,7 @@ from vyre_dialect.passes.normalize.windows import delinearize, linearize
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.poly import ONE, Poly, maximum, minimum
 from vyre_dialect.upstream.affine import DelinearizeIndexOp, LinearizeIndexOp, MaxOp
-from vyre_dialect.upstream.memref import ATOMIC_KINDS
+from vyre_dialect.upstream.atomic_kinds import ATOMIC_KINDS
 from vyre_dialect.upstream.shapes import integers
 
 _Pick = Callable[[Poly, Poly], Poly]

@@ -35,7 +35,7 @@ _ON_INTEGERS: dict[str, tuple[_Binary, Callable[[int], int]]] = {
     "minui": (arith.MinUIOp, lambda _: -1),
 }
 _SYNONYMS = {
-    "addf": "add", "addi": "add", "mulf": "mul", "muli": "mul", "andi": "and", "ori": "or",
+    "addf": "add", "addi": "add", "mulf": "mul", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor",
     "maxs": "maxsi", "mins": "minsi", "maxu": "maxui", "minu": "minui",
 }  # fmt: skip
 

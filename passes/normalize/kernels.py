@@ -1,6 +1,6 @@
 """The gpu dialect: buffers become allocations, and launches run in program order."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from xdsl.dialects import arith, func, gpu, memref
 from xdsl.dialects.builtin import DenseArrayBase, IndexType, ModuleOp, UnitAttr, i32
@@ -72,7 +72,7 @@ def _allocate_attributions(kernel: gpu.LaunchOp | gpu.FuncOp) -> None:
 def _drop_last_barrier(kernel: gpu.LaunchOp | gpu.FuncOp) -> None:
     """Upstream's mapping of scf.forall to threads ends with one. It orders nothing, but would hide a product."""
     barrier = terminator(kernel.body.block).prev_op
-    if isinstance(barrier, gpu.BarrierOp) and _threads_work_alone(kernel, ignored=barrier):
+    if isinstance(barrier, gpu.BarrierOp) and threads_work_alone(kernel, ignored=[barrier]):
         erase(barrier)
 
 
@@ -170,9 +170,9 @@ def _inline_thread_code(module: ModuleOp) -> None:
     for launch in [op for op in module.walk() if isinstance(op, gpu.LaunchFuncOp)]:
         if launch.clusterSizeX:
             raise error_at(launch, "gpu.launch_func: give the cluster's size on the kernel, as vyre.cluster")
-        if isinstance(kernel := symbols.lookup(launch, launch.kernel), gpu.FuncOp) and _threads_work_alone(kernel):
+        if isinstance(kernel := symbols.lookup(launch, launch.kernel), gpu.FuncOp) and threads_work_alone(kernel):
             kernels[launch] = kernel
-    multiplying = {_function_of(launch) for launch, kernel in kernels.items() if _multiplies(kernel)}
+    multiplying = {_function_of(launch) for launch, kernel in kernels.items() if multiplies(kernel)}
     inlined = dict.fromkeys(kernel for launch, kernel in kernels.items() if _function_of(launch) in multiplying)
     for launch, kernel in kernels.items():
         if kernel in inlined:
@@ -188,15 +188,15 @@ def _function_of(op: Operation) -> Operation | None:
     return next((parent for parent in ancestors(op) if isinstance(parent, func.FuncOp)), None)
 
 
-def _threads_work_alone(kernel: Operation, ignored: Operation | None = None) -> bool:
-    ops = (op for op in kernel.walk() if op is not ignored)
+def threads_work_alone(kernel: Operation, ignored: Collection[Operation] = ()) -> bool:
+    ops = (op for op in kernel.walk() if op not in ignored)
     is_tuned = any(name.startswith("vyre.") for name in kernel.attributes)
     return not is_tuned and not any(
         op.name.startswith(_COOPERATIVE) or isinstance(op, memref.AllocOp | func.CallOp) for op in ops
     )
 
 
-def _multiplies(kernel: Operation) -> bool:
+def multiplies(kernel: Operation) -> bool:
     return any(op.name in _PRODUCTS and not isinstance(op.results[0].type, IndexType) for op in kernel.walk())
 
 

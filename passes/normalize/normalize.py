@@ -3,19 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import AffineMapAttr, MemRefType, ModuleOp, TensorType, VectorType
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, LocationAttr, MemRefType, ModuleOp, TensorType, VectorType
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.ir.diagnostics import error_at, remark
 from vyre_dialect.passes.normalize.check import check_input, check_normal_form, values_of
 from vyre_dialect.passes.normalize.cleanup import clean_up
 from vyre_dialect.passes.normalize.effects import VIEW_OPS
 from vyre_dialect.passes.normalize.rewriting import erase, functions_of
+from vyre_dialect.upstream.parser import SKIPPED_SCRIPTS
 from vyre_dialect.upstream.shapes import element_of, is_memref, is_vector
 from vyre_dialect.upstream.symbols import Symbols
 
@@ -35,6 +37,7 @@ _STEPS = {
     "divisions": ("arith.divsi", "arith.divui", "arith.remsi"),
     "vector_buffers": (_VECTOR_BUFFER, "vector.type_cast"),
     "buffers": ("memref.view", "memref.global", "memref.get_global", "gpu.dynamic_shared_memory", _AFFINE_LAYOUT),
+    "uniform_kernels": ("gpu.launch",),
     "nvgpu": ("nvgpu.",),
     "subgroup_mma": ("gpu.subgroup_mma",),
     "arrays.lowering": ("linalg.", "tm_tensor.", "bufferization.", "nvgpu.", "gpu.subgroup_mma", _ARRAYS),
@@ -59,6 +62,7 @@ class Normalize(ModulePass):
     name = "vyre-normalize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        _report_scripts(op)
         _flatten_modules(op)
         features = _features(op)
         steps = [step for step, signs in _STEPS.items() if any(feature.startswith(signs) for feature in features)]
@@ -69,6 +73,15 @@ class Normalize(ModulePass):
         if steps:
             clean_up(op)
         check_normal_form(op)
+
+
+def _report_scripts(module: ModuleOp) -> None:
+    for place in cast(ArrayAttr[LocationAttr], module.attributes.pop(SKIPPED_SCRIPTS, ArrayAttr([]))):
+        script = ModuleOp([])
+        script.location = place
+        remark(
+            script, "this transform script is skipped, not applied; to apply it, run mlir-opt --transform-interpreter"
+        )
 
 
 def _flatten_modules(module: ModuleOp) -> None:

@@ -34,8 +34,9 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from vyre_dialect.upstream.atomic_kinds import ATOMIC_KINDS
 from vyre_dialect.upstream.attribute_parser import SemiAffineParser
-from vyre_dialect.upstream.memref import ATOMIC_KINDS, parse_prefetch_hints
+from vyre_dialect.upstream.memref import parse_prefetch_hints
 from vyre_dialect.upstream.shapes import element_of, integers, shape_of
 from vyre_dialect.upstream.supplement import Amendment, Supplement
 from vyre_dialect.upstream.syntax import (

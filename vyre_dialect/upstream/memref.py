@@ -18,6 +18,7 @@ from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, 
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from vyre_dialect.upstream.atomic_kinds import ATOMIC_KINDS, is_ambiguous
 from vyre_dialect.upstream.shapes import element_of, integers, shape_of
 from vyre_dialect.upstream.supplement import Amendment, Supplement, always, declarative
 from vyre_dialect.upstream.syntax import (
@@ -30,11 +31,6 @@ from vyre_dialect.upstream.syntax import (
     require_same_shape,
 )
 from vyre_dialect.upstream.views import verify_regrouping, verify_slice
-
-ATOMIC_KINDS = (
-    "addf", "addi", "assign", "maximumf", "maxs", "maxu", "minimumf", "mins", "minu", "mulf", "muli", "ori", "andi",
-    "maxnumf", "minnumf",
-)  # fmt: skip
 
 
 @irdl_op_definition
@@ -174,7 +170,7 @@ SUPPLEMENT = Supplement(
         "memref.expand_shape": Amendment(verify=verify_regrouping),
         "memref.reinterpret_cast": Amendment(verify=_verify_reinterpret_cast),
         "memref.subview": Amendment(verify=verify_slice),
-        "memref.atomic_rmw": Amendment(_parse_atomic, _print_atomic, _verify_atomic),
+        "memref.atomic_rmw": Amendment(_parse_atomic, _print_atomic, _verify_atomic, needs_custom_form=is_ambiguous),
         "memref.global": Amendment(_parse_global, verify=_verify_global, prints_generically=always),
     },
 )

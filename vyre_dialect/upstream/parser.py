@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, ModuleOp, StringAttr, UnknownLoc
+from xdsl.dialects.builtin import ArrayAttr, FileLineColLoc, IntAttr, LocationAttr, ModuleOp, StringAttr, UnknownLoc
 from xdsl.ir import AttributeInvT, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import UnresolvedOperand
@@ -17,12 +17,16 @@ from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from vyre_dialect.errors import CompileError, Location
+from vyre_dialect.upstream.atomic_kinds import TELLING_OPS, settle_kinds
 from vyre_dialect.upstream.attribute_parser import AttributeParser
 from vyre_dialect.upstream.context import make_context
 from vyre_dialect.upstream.lexer import Lexer
 from vyre_dialect.upstream.limits import MAX_NESTING, MAX_SOURCE_CHARACTERS
 from vyre_dialect.upstream.supplement import SUPPLEMENTED_DIALECTS, amendment_of
 from vyre_dialect.upstream.verify import verify_module
+
+SKIPPED_SCRIPTS = "vyre.skipped_scripts"
+"""The module's attribute that lists where its source had transform scripts."""
 
 _BYTECODE_MAGIC = b"ML\xefR"
 _SCRIPTS = ("transform.named_sequence", "transform.sequence")
@@ -72,6 +76,8 @@ class _Parser(AttributeParser):
         self._open = [0]
         """Where each of the ops being read starts, outermost first."""
         self._first_uses: dict[str, int] = {}
+        self._scripts: list[LocationAttr] = []
+        self._telling_ops: list[Operation] = []
 
     def parse_file(self) -> ModuleOp:
         try:
@@ -79,6 +85,8 @@ class _Parser(AttributeParser):
             return self._parse_top_level()
         except ParseError as error:
             message, position = error.msg, error.span.start
+        except CompileError:
+            raise
         except RecursionError:
             message, position = f"this is nested deeper than the limit of {MAX_NESTING} levels", self.pos
         except Exception as error:  # xDSL's builders reject ill-typed input with whatever exception comes to hand
@@ -99,10 +107,14 @@ class _Parser(AttributeParser):
             self.raise_error(f"%{name} is not defined here", self._first_uses[name])
         if not ops:
             self.raise_error("there is no op in this source; expected a func.func", 0)
+        settle_kinds(self._telling_ops)
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
-            return ops[0]
-        module = ModuleOp(ops)
-        module.location = self._location_at(0)
+            module = ops[0]
+        else:
+            module = ModuleOp(ops)
+            module.location = self._location_at(0)
+        if self._scripts:
+            module.attributes[SKIPPED_SCRIPTS] = ArrayAttr(self._scripts)
         return module
 
     def parse_optional_operation(self) -> Operation | None:
@@ -114,6 +126,7 @@ class _Parser(AttributeParser):
         """`mlir-opt` prints a transform script beside the program that it transformed. It computes nothing."""
         if self._current_token.text.strip('"') not in _SCRIPTS:
             return False
+        self._scripts.append(self._location_at(self.pos))
         depth = 0
         while self._current_token.kind != MLIRTokenKind.EOF:
             last = self._consume_token()
@@ -174,6 +187,7 @@ class _Parser(AttributeParser):
         self._parser_state.dialect_stack.append(op_type.dialect_name())
         if custom_name is None:
             op = self._parse_generic_operation(op_type)
+            self._telling_ops += [op] if op.name in TELLING_OPS else []
         else:
             op = self._parse_custom_form(op_type)
             op.location = self.parse_optional_location() or UnknownLoc()

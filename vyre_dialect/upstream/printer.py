@@ -70,7 +70,8 @@ class _Printer(Printer):
     def print_op(self, op: Operation) -> None:
         amendment = amendment_of(op.name)
         lossy = amendment.prints_generically is not None and amendment.prints_generically(op)
-        if self.print_generic_format or not (lossy or amendment.print):
+        is_generic = self.print_generic_format and not (amendment.needs_custom_form and amendment.needs_custom_form(op))
+        if is_generic or not (lossy or amendment.print):
             super().print_op(op)
             return
         self._print_results(op)

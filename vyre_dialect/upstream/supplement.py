@@ -34,6 +34,8 @@ class Amendment:
     verify: Callable[[Any], None] | None = None
     prints_generically: Callable[[Any], bool] | None = None
     """Whether the custom form would lose something of this op."""
+    needs_custom_form: Callable[[Any], bool] | None = None
+    """Whether the generic form could be misread."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ def test_normal_form(case):
     check_normal_form(case)
 
 
-@pytest.mark.parametrize("case", ON_THE_HOST + programs("kernels"), ids=str)
+@pytest.mark.parametrize("case", ON_THE_HOST + programs("kernels", "warps"), ids=str)
 def test_compiled(case):
     case.check()
 
