@@ -22,16 +22,17 @@ TELLING_OPS = ("memref.atomic_rmw", "affine.parallel", "func.func")
 """Those that have kinds, or whose generic form shows who printed it."""
 
 
-def _meaning(numbering: Sequence[str], number: int, type: Attribute) -> str | None:
-    """None where the kind does not apply to the type."""
+def _meaning(op: Operation, numbering: Sequence[str], number: int, type: Attribute) -> str | None:
+    """None where the kind does not apply to the op and the type."""
     kind = numbering[number] if 0 <= number < len(numbering) else None
-    suits = kind == "assign" or (kind and kind.endswith("f") == isinstance(element_of(type), AnyFloat))
-    return kind if suits else None
+    if kind == "assign":
+        return kind if op.name == "memref.atomic_rmw" else None
+    return kind if kind and kind.endswith("f") == isinstance(element_of(type), AnyFloat) else None
 
 
 def is_ambiguous(op: Operation) -> bool:
     """Whether the generic form of a `memref.atomic_rmw` would not say what it does."""
-    return any(_meaning(_SINCE_LLVM_22, *use) not in (None, ATOMIC_KINDS[use[0]]) for use in _uses(op))
+    return any(_meaning(op, _SINCE_LLVM_22, *use) not in (None, ATOMIC_KINDS[use[0]]) for use in _uses(op))
 
 
 def _uses(op: Operation) -> list[tuple[int, Attribute]]:
@@ -47,7 +48,7 @@ def settle_kinds(ops: Sequence[Operation]) -> None:
     numberings = [ATOMIC_KINDS] if is_from_xdsl else [_UNTIL_LLVM_21, _SINCE_LLVM_22]
     ops = [op for op in ops if _uses(op)]
     for op in ops:
-        numberings = [each for each in numberings if all(_meaning(each, *use) for use in _uses(op))]
+        numberings = [each for each in numberings if all(_meaning(op, each, *use) for use in _uses(op))]
         if not numberings:
             raise error_at(op, f"{op.name}: this kind does not apply to the type; name the kind, in the custom form")
     for op in ops:

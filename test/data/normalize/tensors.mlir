@@ -258,3 +258,55 @@ func.func @main(%X: tensor<16x20xf16>, %W: tensor<24x16xf16>) -> tensor<16x16xf3
       outs(%zeros : tensor<16x16xf32>) -> tensor<16x16xf32>
   return %Y : tensor<16x16xf32>
 }
+// -----
+// name: names_of_a_buffer_follow_its_contents
+// args: X:f32:2x4
+// numpy: result = (X.ravel() + 7) * 2
+func.func @main(%X: memref<2x4xf32>) -> tensor<8xf32> {
+  %seven = arith.constant 7.0 : f32
+  %M = memref.alloc() : memref<2x4xf32>
+  %t = bufferization.to_tensor %M : memref<2x4xf32> to tensor<2x4xf32>
+  %flat = tensor.collapse_shape %t [[0, 1]] : tensor<2x4xf32> into tensor<8xf32>
+  %again = bufferization.to_buffer %t : tensor<2x4xf32> to memref<2x4xf32>
+  linalg.fill ins(%seven : f32) outs(%M : memref<2x4xf32>)
+  linalg.add ins(%X, %again : memref<2x4xf32>, memref<2x4xf32>) outs(%again : memref<2x4xf32>)
+  memref.dealloc %M : memref<2x4xf32>
+  %twice = arith.addf %flat, %flat : tensor<8xf32>
+  return %twice : tensor<8xf32>
+}
+// -----
+// name: materialized_in_the_name_of_a_buffer
+// args: M:f32:4 X:f32:2
+// numpy: result = 2 * M; M[1:3] = X
+func.func @main(%M: memref<4xf32>, %X: tensor<2xf32>) -> tensor<4xf32> {
+  %t = bufferization.to_tensor %M restrict writable : memref<4xf32> to tensor<4xf32>
+  %twice = arith.addf %t, %t : tensor<4xf32>
+  %middle = tensor.extract_slice %t[1] [2] [1] : tensor<4xf32> to tensor<2xf32>
+  %done = bufferization.materialize_in_destination %X in %middle : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+  return %twice : tensor<4xf32>
+}
+// -----
+// name: volume_pooling_and_depthwise_convolution
+// args: X:f32:1x4x4x6x2 K:f32:2x2x2x2x3
+// numpy: P = np.maximum(X.reshape(1, 2, 2, 2, 2, 3, 2, 2).max((2, 4, 6)), 0); result = np.stack([np.einsum("dhwc,dhwcm->cm", P[0, :, :, w : w + 2], K) for w in (0, 1)])[None, None, None]
+func.func @main(%X: tensor<1x4x4x6x2xf32>, %K: tensor<2x2x2x2x3xf32>) -> tensor<1x1x1x2x2x3xf32> {
+  %window = tensor.empty() : tensor<2x2x2xf32>
+  %lowest = arith.constant dense<0.0> : tensor<1x2x2x3x2xf32>
+  %zeros = arith.constant dense<0.0> : tensor<1x1x1x2x2x3xf32>
+  %P = linalg.pooling_ndhwc_max {strides = dense<2> : vector<3xi64>}
+      ins(%X, %window : tensor<1x4x4x6x2xf32>, tensor<2x2x2xf32>) outs(%lowest : tensor<1x2x2x3x2xf32>) -> tensor<1x2x2x3x2xf32>
+  %Y = linalg.depthwise_conv_3d_ndhwc_dhwcm
+      ins(%P, %K : tensor<1x2x2x3x2xf32>, tensor<2x2x2x2x3xf32>) outs(%zeros : tensor<1x1x1x2x2x3xf32>) -> tensor<1x1x1x2x2x3xf32>
+  return %Y : tensor<1x1x1x2x2x3xf32>
+}
+// -----
+// name: unsigned_pooling
+// args: X:u8:1x8x2 Y:u8:1x4x2
+// numpy: Y[:] = np.maximum(Y, X.reshape(1, 4, 2, 2).max(2))
+// data: full
+func.func @main(%X: memref<1x8x2xi8>, %Y: memref<1x4x2xi8>) {
+  %window = memref.alloc() : memref<2xi8>
+  linalg.pooling_nwc_max_unsigned {strides = dense<2> : vector<1xi64>}
+      ins(%X, %window : memref<1x8x2xi8>, memref<2xi8>) outs(%Y : memref<1x4x2xi8>)
+  return
+}
