@@ -200,3 +200,17 @@ def test_strides_that_interleave_do_not_overlap(shape, strides):
     layout, y = strided(shape, strides)
     copier(f"{shape[0]}x{shape[1]}xf32", layout)(numbers(*shape), y, 1.0)
     np.testing.assert_array_equal(y, numbers(*shape))
+
+
+def test_what_tma_only_prefetches_is_not_written():
+    square = "tensor<256x256xf16>"
+    program = vyre_dialect.compile(
+        f"""func.func @f(%a: {square}, %b: {square}) -> {square} {{
+          %c = linalg.matmul ins(%a, %b : {square}, {square}) outs(%a : {square}) -> {square}
+          return %c : {square}
+        }}""",
+        "sm_90a",
+    )
+    assert "prefetch" in program.ptx
+    ones = read_only(np.ones((256, 256), np.float16))
+    assert (program(ones, ones) == 257).all()

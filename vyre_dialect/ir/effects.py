@@ -14,7 +14,7 @@ from vyre_dialect.ir.memory_ops import AsyncCopyOp
 from vyre_dialect.ir.tma_ops import TensorMapOp
 
 _LOADS = frozenset(["memref.load", "vector.load", "vyre.load", "vyre.async_copy", "vyre.tma_load"])
-_QUERIES = frozenset(["memref.dim", "memref.reinterpret_cast", "memref.extract_strided_metadata"])
+_QUERIES = frozenset(["memref.dim", "memref.reinterpret_cast", "memref.extract_strided_metadata", "vyre.tma_prefetch"])
 
 
 def root_of(value: SSAValue) -> SSAValue:
