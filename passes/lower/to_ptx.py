@@ -27,6 +27,7 @@ from vyre_dialect.passes.lower import (
     threads,
     vectors,
     warpgroups,
+    widening,
 )
 from vyre_dialect.passes.lower.assembly import assemble
 from vyre_dialect.passes.lower.kernels import Kernel, unique_name
@@ -38,7 +39,7 @@ from vyre_dialect.passes.symbolic.poly import Poly
 
 RULES = {
     name: rule
-    for module in (arithmetic, atomics, control, fragments, memory, threads, vectors, warpgroups)
+    for module in (arithmetic, atomics, control, fragments, memory, threads, vectors, warpgroups, widening)
     for name, rule in module.RULES.items()
 }
 _RESERVED_NAMES = ("WARP_SZ", "function_name", "inlined_at")

@@ -97,8 +97,7 @@ def tensor_product(problem: Problem, target: Capabilities, forms: list[MmaForm],
         return choose(request, names, [form for form in among if (form.a, form.b) == pair], target)
 
     decision = decide((a, b), forms)
-    has_own_instruction = any((form.a, form.b, form.acc) == (a, b, _accumulator(problem)) for form in FORMS)
-    if not has_own_instruction or (decision.form and decision.form.is_emulated_on(target)):
+    if decision.form is None or decision.form.is_emulated_on(target):
         wider = [decide(pair, forms) for pair in _exact_pairs(a, b, tf32)]
         native = (option for option in wider if option.form and not option.form.is_emulated_on(target))
         decision = next(native, decision)

@@ -119,7 +119,7 @@ def _by_warps(problem: Problem, request: Request, notes: list[str]) -> Route:
         return _cooperative(product, request, notes)
     if wishes.transport is Transport.WMMA:
         opaque = tensor_product(problem, request.target, forms_of(Family.WMMA), request.tf32)
-        if opaque.decision.form:
+        if opaque.decision.form and opaque.form.a == product.form.a:
             product = opaque
         else:
             notes.append("transport=wmma falls back to mma.sync: wmma serves only 16-bit floats here")

@@ -29,6 +29,9 @@ E4M3, E5M2, E3M2, E2M3, E2M1 = "f8E4M3FN", "f8E5M2", "f6E3M2FN", "f6E2M3FN", "f4
         (E2M1, E3M2, "sm_120a", "kind::f8f6f4.f32.e2m1.e3m2"),
         (E2M3, E2M1, "sm_121f", "kind::f8f6f4.f32.e2m3.e2m1"),
         ("f16", E4M3, "sm_80", "m16n8k16.row.col.f32.f16"),
+        # The target lacks their own instruction.
+        (E4M3, E5M2, "sm_80", "m16n8k16.row.col.f32.f16"),
+        (E2M1, E3M2, "sm_70", "wmma.mma.sync"),
         # Emulated there, so the operands are widened for a native form.
         ("i4", "i4", "sm_90", "m16n8k32.row.col.s32.s8.s8"),
         (E4M3, E4M3, "sm_100", "m16n8k16.row.col.f32.f16"),
@@ -55,7 +58,7 @@ def test_odd_sizes(a, arch, layout):
         (product(33, 20, 24, "f32", layout="nt", dynamic=True), {}, "f32 must stay f32"),
         (product(32, 32, 32), {"path": "cooperative"}, "was asked for"),
         (product(32, 32, 32), {"arch": "sm_75", "device_name": "GeForce GTX 1650"}, "no tensor cores"),
-        (product(32, 32, 32, E4M3), {}, "requires sm_89+, target is sm_80"),
+        (product(32, 32, 32, "bf16"), {"arch": "sm_75"}, "requires sm_80+, target is sm_75"),
         (product(32, 32, 32, "f64"), {"arch": "sm_75"}, "requires sm_80+, target is sm_75"),
         (product(32, 32, 32, "f16", "bf16"), {}, "no tensor-core instruction computes f16 times bf16"),
         (product(32, 24, 20, "i16", sum="i64"), {}, "no tensor-core instruction"),
@@ -69,6 +72,22 @@ def test_cooperative_path(case, options, reason):
     with pytest.raises(CompileError, match="require-mma is set") as error:
         case.compile(require_mma=True, **options)
     assert reason in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("element", "arch"), [*((each, "sm_80") for each in (E4M3, E5M2, E3M2, E2M3, E2M1)), (E4M3, "sm_90")]
+)
+def test_every_narrow_float_is_widened_exactly(element, arch):
+    """Each row holds one code, at each place of a word in turn, and zeros."""
+    case = product(256, 8, 32, element, layout="nt", add=False)
+    a, b, c = case.arguments().values()
+    program, rows = case.compile(arch=arch), np.arange(256)
+    for start in range(8):
+        a[:], b[:] = 0, 1
+        a.view(np.uint8)[rows, (rows + start) % 32] = rows % 2 ** int(element[1])
+        program(a, b, c, device="sim")
+        np.testing.assert_array_equal(c[:, 0], a.astype(np.float32).sum(1))
+    assert "f32.f16.f16" in program.ptx and "cvt.rn.f16.f32" not in program.ptx and "f16x2.f32" not in program.ptx
 
 
 def test_narrow_and_wide_sums():
