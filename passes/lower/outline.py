@@ -1,6 +1,7 @@
 """Moves the body of each gpu.launch into a gpu.func."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from math import inf
 
@@ -29,7 +30,9 @@ from vyre_dialect.ir.effects import alignment_needed, is_written
 from vyre_dialect.ir.types import TensorMapType
 from vyre_dialect.isa.targets import MAX_BLOCK_THREADS, MAX_GRID
 from vyre_dialect.passes.lower import kernels
+from vyre_dialect.passes.lower.fingerprint import Expansion, Fingerprint
 from vyre_dialect.passes.lower.kernels import Kernel, block_of, find_kernels, grid_of, unique_name
+from vyre_dialect.passes.lower.names import PURPOSE, kernel_name
 from vyre_dialect.passes.symbolic.indices import LAUNCH_ARGUMENTS, Indices, integer_bits, is_index_arithmetic
 
 _VIEWS = (memref.ReinterpretCastOp, memref.ExtractStridedMetaDataOp)
@@ -41,7 +44,8 @@ class OutlineKernels(ModulePass):
     """Turns each `gpu.launch` into a `gpu.func` and a `gpu.launch_func`.
 
     Constants, sizes, views and index arithmetic are recomputed inside the kernel, so its arguments are whole buffers
-    and scalars. Each launch notes which arguments are written and how they must be aligned. A kernel that nothing
+    and scalars. Launches that differ only in those share one kernel, named after its function, its `vyre.purpose` and
+    its source line. Each launch notes which arguments are written and how they must be aligned. A kernel that nothing
     launches gets a host function of its own name, if `known_block_size` and `known_grid_size` tell how.
     """
 
@@ -53,9 +57,8 @@ class OutlineKernels(ModulePass):
 
 def outline_kernels(module: ModuleOp) -> list[Kernel]:
     indices = Indices()
-    symbols = {name.data for op in module.ops if isinstance(name := op.properties.get("sym_name"), StringAttr)}
-    _outline_launches(module, symbols, indices)
-    found = find_kernels(module)
+    _outline_launches(module, indices)
+    found, symbols = find_kernels(module), _symbols(module)
     has_host = any(isinstance(op, func.FuncOp) and op.body.blocks for op in module.ops)
     for kernel in found:
         if len(kernel.op.body.blocks) != 1:
@@ -68,25 +71,57 @@ def outline_kernels(module: ModuleOp) -> list[Kernel]:
     return found
 
 
-def _outline_launches(module: ModuleOp, symbols: set[str], indices: Indices) -> None:
-    home, names = unique_name("kernels", symbols), set[str]()
-    outlined = Block()
-    for function in (op for op in module.ops if isinstance(op, func.FuncOp)):
-        for number, launch in enumerate([op for op in function.walk() if isinstance(op, gpu.LaunchOp)]):
-            name = unique_name(f"{function.sym_name.data}_kernel{number or ''}", names)
-            names.add(name)
-            outlined.add_op(_outline(launch, home, name, indices))
-    if names:
-        module.body.block.add_op(
-            gpu.ModuleOp.create(properties={"sym_name": StringAttr(home)}, regions=[Region(outlined)])
-        )
-        module.attributes["gpu.container_module"] = UnitAttr()
-        symbols.add(home)
+def _symbols(module: ModuleOp) -> set[str]:
+    return {name.data for op in module.ops if isinstance(name := op.properties.get("sym_name"), StringAttr)}
 
 
-def _outline(launch: gpu.LaunchOp, home: str, name: str, indices: Indices) -> gpu.FuncOp:
-    if len(launch.body.blocks) != 1 or launch.asyncToken or launch.asyncDependencies:
-        raise error_at(launch, "a launch has one block and no async tokens; use scf, and leave `async` out")
+def _outline_launches(module: ModuleOp, indices: Indices) -> None:
+    launches = [
+        (function, launch, number)
+        for function in module.ops
+        if isinstance(function, func.FuncOp)
+        for number, launch in enumerate(op for op in function.walk() if isinstance(op, gpu.LaunchOp))
+    ]
+    purposes = Counter(launch.attributes.get(PURPOSE) for _, launch, _ in launches)
+    outliner, outlined = Outliner(module, indices), dict[Hashable, Expansion]()
+    for function, launch, number in launches:
+        if len(launch.body.blocks) != 1 or launch.asyncToken or launch.asyncDependencies:
+            raise error_at(launch, "a launch has one block and no async tokens; use scf, and leave `async` out")
+        if purposes[launch.attributes.get(PURPOSE)] == 1:  # it can have no twin, and a large kernel is slow to compare
+            outliner.outline(function, launch, number)
+            continue
+        fingerprint = Fingerprint(launch, indices)
+        if expansion := outlined.get(fingerprint.key):
+            expansion.repeat_before(fingerprint)
+            Rewriter.erase_op(launch)
+            _erase_unused(list(fingerprint.derivations))
+        else:
+            call = outliner.outline(function, launch, number)
+            outlined[fingerprint.key] = Expansion(fingerprint.inputs, call.location, [call])
+
+
+class Outliner:
+    """Puts kernels in a `gpu.module` of their own, which it adds with the first."""
+
+    def __init__(self, module: ModuleOp, indices: Indices) -> None:
+        self._module, self._indices = module, indices
+        self._home, self._kernels = unique_name("kernels", _symbols(module)), Block()
+        homes = (op for op in module.ops if isinstance(op, gpu.ModuleOp))
+        self._names = {op.sym_name.data for home in homes for op in home.body.ops if isinstance(op, gpu.FuncOp)}
+
+    def outline(self, function: func.FuncOp, launch: gpu.LaunchOp, number: int = 0) -> gpu.LaunchFuncOp:
+        if self._kernels.parent is None:
+            home = gpu.ModuleOp.create(properties={"sym_name": StringAttr(self._home)}, regions=[Region(self._kernels)])
+            self._module.body.block.add_op(home)
+            self._module.attributes["gpu.container_module"] = UnitAttr()
+        name = unique_name(kernel_name(function.sym_name.data, launch, number), self._names)
+        self._names.add(name)
+        kernel, call = _outline(launch, self._home, name, self._indices)
+        self._kernels.add_op(kernel)
+        return call
+
+
+def _outline(launch: gpu.LaunchOp, home: str, name: str, indices: Indices) -> tuple[gpu.FuncOp, gpu.LaunchFuncOp]:
     body = launch.body.block
     inside = [op for top in body.ops for op in top.walk()]
     if nested := next((op for op in inside if isinstance(op, gpu.LaunchOp | gpu.LaunchFuncOp)), None):
@@ -110,7 +145,7 @@ def _outline(launch: gpu.LaunchOp, home: str, name: str, indices: Indices) -> gp
 
     operands = capture.arrange()
     kernel = gpu.FuncOp(name, (capture.block.arg_types, ()), Region(capture.block), kernel=True)
-    kernel.attributes.update(launch.attributes)
+    kernel.attributes.update({key: value for key, value in launch.attributes.items() if key != PURPOSE})
     if launch.clusterSizeX:
         sizes = [
             size and indices.of(size).constant
@@ -125,7 +160,7 @@ def _outline(launch: gpu.LaunchOp, home: str, name: str, indices: Indices) -> gp
     kernel.location = call.location = launch.location
     Rewriter.replace_op(launch, call)
     _erase_unused(capture.recomputed)
-    return kernel
+    return kernel, call
 
 
 class _Capture:

@@ -13,7 +13,16 @@ from xdsl.utils.hints import isa
 from vyre_dialect.ir.abi import storage_bits
 from vyre_dialect.ir.types import DescriptorType, FragmentType
 from vyre_dialect.isa.targets import PACKED_ROUNDING
-from vyre_dialect.passes.lower.code import PREDICATE, Emitter, Operand, Parts, Register, made_by, operands_of
+from vyre_dialect.passes.lower.code import (
+    PREDICATE,
+    Emitter,
+    Instruction,
+    Operand,
+    Parts,
+    Register,
+    made_by,
+    operands_of,
+)
 
 _SPLIT, _JOIN = "{{{}, {}}}, {}", "{}, {{{}, {}}}"
 _PAIRED = {
@@ -104,6 +113,14 @@ def _paired(emit: Emitter, low: Operand, high: Operand, depth: int) -> Register 
     first = low.origin if isinstance(low, Register) else None
     if first is None or (second := made_by(high, first.opcode)) is None:
         return None
+    # The pair is charged to the source line of its halves, not to that of whatever packs them.
+    packer, emit.source = emit.source, first.source
+    together = _together(emit, first, second, depth)
+    emit.source = packer
+    return together
+
+
+def _together(emit: Emitter, first: Instruction, second: Instruction, depth: int) -> Register | None:
     pairs = list(zip(operands_of(first), operands_of(second), strict=True))
     if first.opcode in ("cvt.rn.f16.f32", "cvt.rn.bf16.f32") and emit.uses(PACKED_ROUNDING):
         return emit.pure(first.opcode.replace("16.", "16x2."), 32, *reversed(pairs[0]))

@@ -42,11 +42,11 @@ def _to_f16(emit: Emitter, code: Register, type: ReducedPrecisionFloatType) -> O
 
 def _decode(emit: Emitter, codes: Register, type: ReducedPrecisionFloatType) -> Register:
     """Each half of `codes` has a code from bit 8 up. Multiplying mends the bias, for subnormals too."""
-    pure, format, element = emit.pure, type.SEMANTICS, element_of(type)
+    pure, layout, element = emit.pure, type.SEMANTICS, element_of(type)
     if element == E5M2:
         return codes  # the high byte of an f16
-    fields = pure("and.b32", 32, codes, ((1 << format.sign_shift) - 1 << 8) * _BOTH)
-    if up := _F16_MANTISSA_BITS - format.mantissa_bits - 8:
+    fields = pure("and.b32", 32, codes, ((1 << layout.sign_shift) - 1 << 8) * _BOTH)
+    if up := _F16_MANTISSA_BITS - layout.mantissa_bits - 8:
         fields = pure("shl.b32" if up > 0 else "shr.u32", 32, fields, abs(up))
     if element == E4M3:
         # Only NaN has all ones, which carry into the exponent bit that an f16 has more.
@@ -54,7 +54,7 @@ def _decode(emit: Emitter, codes: Register, type: ReducedPrecisionFloatType) -> 
         fields = pure("or.b32", 32, fields, carried)
     signs = pure("shl.b32", 32, codes, 8 - type.bitwidth) if type.bitwidth < 8 else codes
     fields = pure("or.b32", 32, fields, pure("and.b32", 32, signs, 0x8000 * _BOTH))
-    factor = bits_of(2.0 ** (_F16_BIAS - format.exponent_bias), f16) * _BOTH
+    factor = bits_of(2.0 ** (_F16_BIAS - layout.exponent_bias), f16) * _BOTH
     return pure("mul.rn.f16x2", 32, fields, emit.register(factor, 32))
 
 

@@ -14,10 +14,12 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.ir.diagnostics import remark
 from vyre_dialect.isa.targets import DEFAULT_ARCH, MAX_GRID, WARP_SIZE, Capabilities, capabilities
+from vyre_dialect.passes.lower.names import describe
 from vyre_dialect.passes.normalize.rewriting import ancestors
 from vyre_dialect.passes.promote.buffers import Buffers
 from vyre_dialect.passes.promote.notes import FALLBACK
 from vyre_dialect.passes.schedule.independence import ParallelLoop, may_write, parallel_loops, touches_memory
+from vyre_dialect.passes.schedule.purposes import purpose_of
 from vyre_dialect.passes.schedule.readback import sink_loads
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.indices import Indices
@@ -145,6 +147,7 @@ class _Mapper:
             else:
                 with builder.loop(first, total, step=blocks * threads) as loop:
                     run(loop.index)
+        describe(kernel.op, purpose_of(kernel.op, is_serial=False))
 
     def _run_serially(self, ops: dict[Operation, None]) -> None:
         """Puts `ops` in a one-thread kernel and empties it. Mere loads stay, for the host to read back."""
@@ -163,12 +166,13 @@ class _Mapper:
         cells = {
             value: self._handover(value) for value in results if any(u.operation not in inside for u in value.uses)
         }
-        with builder.launch([1], [1]):
+        with builder.launch([1], [1]) as kernel:
             for op in moved:
                 _move(op, builder)
             for value, cell in cells.items():
                 inside.add(store := memref.StoreOp.get(value, cell, []))
                 builder.emit(store)
+        describe(kernel.op, purpose_of(kernel.op, is_serial=True))
         for value, cell in cells.items():
             value.replace_uses_with_if(builder.value(memref.LoadOp.get(cell, [])), lambda u: u.operation not in inside)
         if cells:

@@ -1,6 +1,6 @@
 """The pass that gives every contraction a schedule."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from itertools import islice
@@ -17,6 +17,7 @@ from vyre_dialect.errors import CompileError
 from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.ir.diagnostics import error_at, remark
 from vyre_dialect.isa.targets import DEFAULT_ARCH, capabilities
+from vyre_dialect.passes.lower.fingerprint import Expansion, Fingerprint, expanding
 from vyre_dialect.passes.schedule.contraction.alignment import Alignment
 from vyre_dialect.passes.schedule.contraction.body import Axis
 from vyre_dialect.passes.schedule.contraction.problem import Problem
@@ -25,7 +26,7 @@ from vyre_dialect.passes.schedule.kernels.warpgroup import tensor_map_limits
 from vyre_dialect.passes.schedule.planner.designs import Design, designs
 from vyre_dialect.passes.schedule.planner.ladder import Rung, rungs_below
 from vyre_dialect.passes.schedule.planner.route import Request
-from vyre_dialect.passes.schedule.schedule import OptionValue, Path, Refusal, Wishes
+from vyre_dialect.passes.schedule.schedule import OptionValue, Path, Refusal, Schedule, Wishes
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.indices import Indices
 
@@ -66,6 +67,22 @@ class PlanOptions(ModulePass):
 
 
 @dataclass(frozen=True)
+class _Outcome:
+    """What the planner decided, for all contractions that differ only in their buffers."""
+
+    remark: str
+    schedule: Schedule | None = None
+    has_variants: bool = False  # scheduled copies, under tests of the sizes, take the contraction's place
+
+    def apply_to(self, op: ContractOp) -> None:
+        remark(op, self.remark)
+        if self.has_variants:
+            Rewriter.erase_op(op)
+        elif self.schedule:
+            op.schedule = self.schedule.to_attribute()
+
+
+@dataclass(frozen=True)
 class Plan(PlanOptions):
     """Sends each `vyre.contract` through the gate and writes a schedule on it, with a remark that gives both.
 
@@ -81,19 +98,30 @@ class Plan(PlanOptions):
         op.attributes[SM_COUNT] = IntegerAttr(request.sm_count, i64)
         if self.device_name:
             op.attributes[DEVICE_NAME] = StringAttr(self.device_name)
+        indices, plans = Indices(), dict[Hashable, tuple[_Outcome, Expansion]]()
         for function in [inner for inner in op.walk() if isinstance(inner, func.FuncOp)]:
-            contracts = [inner for inner in function.walk() if isinstance(inner, ContractOp)]
-            if schedules := [schedule for contract in contracts if (schedule := self._plan(contract, request))]:
+            schedules: list[DictionaryAttr] = []
+            for contract in [inner for inner in function.walk() if isinstance(inner, ContractOp)]:
+                if self.tf32:
+                    contract.attributes[TF32] = UnitAttr()
+                fingerprint = Fingerprint(contract, indices)
+                if known := plans.get(fingerprint.key):
+                    outcome, expansion = known
+                    expansion.repeat_before(fingerprint)
+                else:
+                    with expanding(fingerprint) as expansion:
+                        outcome = self._plan(contract, request)
+                    plans[fingerprint.key] = outcome, expansion
+                outcome.apply_to(contract)
+                schedules += [outcome.schedule.to_attribute()] if outcome.schedule else []
+            if schedules:
                 function.attributes[SCHEDULES] = ArrayAttr(schedules)
 
-    def _plan(self, op: ContractOp, request: Request) -> DictionaryAttr | None:
+    def _plan(self, op: ContractOp, request: Request) -> _Outcome:
         b = Builder(op)
         problem = Problem.read(op, b.indices)
         if not problem.multiplies:
-            remark(op, "this product has a size of zero, so nothing is multiplied")
-            return None
-        if self.tf32:
-            op.attributes[TF32] = UnitAttr()
+            return _Outcome("this product has a size of zero, so nothing is multiplied")
         if op.schedule:  # planned before, or by hand
             request = replace(request, wishes=Wishes.from_attribute(op.schedule))
         alignment = Alignment.wanted_by(problem)
@@ -104,18 +132,16 @@ class Plan(PlanOptions):
             raise error_at(op, f"require-mma is set, but this product gets no MMA: {decision.reason}")
         rungs = rungs_below(design, aligned, request)
         schedule = replace(design.schedule, adapt=bool(rungs))
-        remark(op, _description(problem, replace(design, schedule=schedule), rungs))
-        op.schedule = design.schedule.to_attribute()
         limits = [limit for each in (design, *(rung.design for rung in rungs)) for limit in _limits(b, each)]
         is_aligned = b.all_of(*alignment.conditions(b), *limits)
-        if rungs or is_aligned is not True:
+        has_variants = bool(rungs) or is_aligned is not True
+        if has_variants:
             b.branch(
                 is_aligned,
                 lambda: _emit_ladder(b, op, design, rungs),
                 lambda: b.emit(_scheduled(op, best_design(problem, _for_any_size(request, design)))),
             )
-            Rewriter.erase_op(op)
-        return schedule.to_attribute()
+        return _Outcome(_description(problem, replace(design, schedule=schedule), rungs), schedule, has_variants)
 
 
 def best_design(problem: Problem, request: Request) -> Design:
@@ -158,8 +184,7 @@ def _emit_ladder(b: Builder, op: ContractOp, top: Design, rungs: Sequence[Rung])
 
 
 def _description(problem: Problem, design: Design, rungs: Sequence[Rung]) -> str:
-    sizes = [problem.extent(axis).constant for axis in (Axis.BATCH, Axis.M, Axis.N, Axis.K)]
-    size = "x".join("?" if size is None else str(size) for size in sizes[sizes[0] == 1 :])
+    size = problem.shown(lambda _: "?")
     decision = design.product.decision
     if decision.form is None:
         instruction = f"scalar FMAs ({decision.reason})"

@@ -1,9 +1,11 @@
 """The pass that turns scheduled contractions into kernels."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects import memref
+from xdsl.dialects import func, gpu, memref
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
@@ -12,6 +14,10 @@ from xdsl.utils.hints import isa
 from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.isa.targets import DEFAULT_ARCH, capabilities
+from vyre_dialect.passes.lower.fingerprint import Fingerprint, expanding
+from vyre_dialect.passes.lower.names import describe
+from vyre_dialect.passes.lower.outline import Outliner
+from vyre_dialect.passes.normalize.rewriting import ancestors
 from vyre_dialect.passes.schedule.contraction.alignment import Alignment
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.kernels import cooperative, warp, warpgroup
@@ -20,23 +26,51 @@ from vyre_dialect.passes.schedule.plan import ALIGNED, DEVICE_NAME, SM_COUNT, TA
 from vyre_dialect.passes.schedule.planner.route import Request
 from vyre_dialect.passes.schedule.schedule import Path, Wishes
 from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.indices import Indices
 
 
 @dataclass(frozen=True)
 class Tile(ModulePass):
-    """Replaces each `vyre.contract` by the `gpu.launch` ops that its schedule describes. `vyre-plan` runs first."""
+    """Replaces each `vyre.contract` by the `gpu.launch` ops that its schedule describes. `vyre-plan` runs first.
+
+    Contractions that differ only in their buffers are built once: their kernels are outlined, and each launches them.
+    """
 
     name = "vyre-tile"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for contract in [inner for inner in op.walk() if isinstance(inner, ContractOp)]:
-            b = Builder(contract)
-            problem = Problem.read(contract, b.indices)
-            if problem.multiplies:
-                _build(b, problem, _request(op, contract))
-            elif not problem.is_empty:
-                finish_sums(b, problem, parts=None)
-            Rewriter.erase_op(contract)
+        indices, groups = Indices(), dict[Hashable, list[Fingerprint]]()
+        for contract in (inner for inner in op.walk() if isinstance(inner, ContractOp)):
+            fingerprint = Fingerprint(contract, indices)
+            groups.setdefault(fingerprint.key, []).append(fingerprint)
+        outliner = Outliner(op, indices)
+        for group in groups.values():
+            first, *twins = group
+            with expanding(first) as expansion:
+                launches = _tile(op, cast(ContractOp, first.op))
+                # vyre-map-loops moves the host's loads into a kernel only while that is still in place.
+                if twins and not any(each.uses_host_scalars for each in group):
+                    _outline(outliner, op, launches)
+            for twin in twins:
+                expansion.repeat_before(twin)
+            for each in group:
+                Rewriter.erase_op(each.op)
+
+
+def _tile(module: ModuleOp, contract: ContractOp) -> list[gpu.LaunchOp]:
+    b = Builder(contract)
+    problem = Problem.read(contract, b.indices)
+    if problem.multiplies:
+        return _build(b, problem, _request(module, contract))
+    return [] if problem.is_empty else [_described(finish_sums(b, problem, parts=None), "empty_sum", problem)]
+
+
+def _outline(outliner: Outliner, module: ModuleOp, launches: list[gpu.LaunchOp]) -> None:
+    for launch in launches:
+        for function in ancestors(launch):
+            if isinstance(function, func.FuncOp) and function.parent_op() is module:
+                outliner.outline(function, launch)
+                break
 
 
 def _request(module: ModuleOp, contract: ContractOp) -> Request:
@@ -50,7 +84,7 @@ def _request(module: ModuleOp, contract: ContractOp) -> Request:
     return Request(target, count, TF32 in contract.attributes, Wishes.from_attribute(contract.schedule))
 
 
-def _build(b: Builder, problem: Problem, request: Request) -> None:
+def _build(b: Builder, problem: Problem, request: Request) -> list[gpu.LaunchOp]:
     if ALIGNED in problem.op.attributes:
         problem = Alignment.wanted_by(problem).applied(problem)
     design = best_design(problem, request)
@@ -58,14 +92,25 @@ def _build(b: Builder, problem: Problem, request: Request) -> None:
     workspaces = [user.workspace for user in (*design.route.repacked, design.parts) if user]
     for workspace in workspaces:
         workspace.allocate(b)
+    launches: list[gpu.LaunchOp] = []
     for repacked in design.route.repacked:
-        repacked.build(b)
+        side = "lhs" if repacked.source.operand.body.block is problem.op.lhs.block else "rhs"
+        launches.append(_described(repacked.build(b), f"copy_{side}", problem))
     if schedule.path is Path.WGMMA:
         launch = warpgroup.build(b, product, schedule, request.sm_count)
     else:
         launch = (warp if schedule.path is Path.MMA else cooperative).build(b, product, schedule)
     launch.attributes["vyre.schedule"] = schedule.to_attribute()
+    variant = "" if problem.is_static else f"_tile{schedule.tile[0]}x{schedule.tile[1]}"
+    launches.append(_described(launch, "matmul", problem, variant))
     if design.parts:
-        finish_sums(b, problem, design.parts)
+        launches.append(_described(finish_sums(b, problem, design.parts), "split_k_sum", problem))
     for workspace in workspaces:
         b.emit(memref.DeallocOp.get(workspace.buffer))
+    return launches
+
+
+def _described(launch: gpu.LaunchOp, kind: str, problem: Problem, variant: str = "") -> gpu.LaunchOp:
+    """A `?` is shown as the initial of its axis."""
+    describe(launch, f"{kind}_{problem.shown(lambda axis: axis[0].upper())}{variant}")
+    return launch

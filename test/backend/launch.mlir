@@ -7,7 +7,7 @@
 // CHECK-SAME: {"name":"x","type":"f32","layout":{"shape":[null],"strides":[2],"offset":null},"written":true},
 // CHECK-SAME: {"name":"factor","type":"f32"}]
 // CHECK-SAME: {"op":"size","result":"{{[^"]+}}","memref":"x","axis":0}
-// CHECK-SAME: {"op":"launch","entry":"scale_kernel"
+// CHECK-SAME: {"op":"launch","entry":"scale_{{[a-z_]+_line[0-9]+}}"
 // CHECK-SAME: {"kind":"pointer","memref":"x","alignment":4,"written":true},
 // CHECK-SAME: {"kind":"offset","memref":"x","axis":0},{"kind":"size","memref":"x","axis":0}
 // CHECK-SAME: {"kind":"scalar","value":"factor","type":"f32"}

@@ -1,6 +1,6 @@
 """A `vyre.contract` read as a batch of m by n by k products."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import copysign, gcd, prod
@@ -12,7 +12,7 @@ from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
 from vyre_dialect.ir.contract import ContractOp, yielded
-from vyre_dialect.passes.schedule.contraction.body import Access, Axis, Body, Dimension, has_effects, writes
+from vyre_dialect.passes.schedule.contraction.body import TILE_AXES, Access, Axis, Body, Dimension, has_effects, writes
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol, maximum, minimum
 
@@ -200,6 +200,12 @@ class Problem:
     @property
     def is_static(self) -> bool:
         return all(self.extent(axis).constant is not None for axis in (Axis.BATCH, Axis.M, Axis.N, Axis.K))
+
+    def shown(self, unknown: Callable[[Axis], str]) -> str:
+        """Its sizes, as in `128x768x64`, after the batch's if there is one."""
+        sizes = {axis: self.extent(axis).constant for axis in (Axis.BATCH, *TILE_AXES)}
+        axes = TILE_AXES if sizes[Axis.BATCH] == 1 else sizes
+        return "x".join(unknown(axis) if sizes[axis] is None else str(sizes[axis]) for axis in axes)
 
     def assuming(self, assumed: Mapping[Symbol, Poly]) -> "Problem":
         return self._with([replace(body, assumed=assumed) for body in self.bodies])

@@ -110,12 +110,18 @@ class BandWriter:
         for place, (corner, _) in enumerate(panels):
             current, started = started, self._start(tile, *panels[place + 1]) if place + 1 < len(panels) else []
             is_reused_at_once = place == 0 and len(panels) % _PANELS != 0
-            self._through_tma(corner, current, place % _PANELS, pending=0 if is_reused_at_once else _PANELS - 1)
+            with self.b.citing(self._store):
+                self._through_tma(corner, current, place % _PANELS, pending=0 if is_reused_at_once else _PANELS - 1)
 
     def close(self) -> None:
         """Shared memory must outlive the stores that read it."""
         if self.output:
             self._as_leader(TmaWaitOp(0, read=True))
+
+    @property
+    def _store(self) -> memref.StoreOp:
+        assert self.result.only_store is not None
+        return self.result.only_store
 
     def _pairs(self, registers: Sequence[SSAValue]) -> list[tuple[Poly, Poly, Sequence[SSAValue]]]:
         return [
@@ -138,8 +144,8 @@ class BandWriter:
         ]
 
     def _through_tma(self, corner: Cell, started: Sequence[Sums], panel: int, pending: int) -> None:
-        b, access = self.b, self.result.only_store
-        assert access is not None and self.output is not None
+        b, access = self.b, self._store
+        assert self.output is not None
         mapped, tensor_map = self.output
         pairs = [pack(b, sums.line.values(access.value)) for sums in started]
         self._as_leader(TmaWaitOp(pending, read=True))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from math import gcd, prod
 
-from xdsl.dialects import arith, memref
+from xdsl.dialects import arith, gpu, memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, AnyFloat, MemRefType, f32
 from xdsl.ir import Attribute, Block, SSAValue
 
@@ -96,14 +96,19 @@ class Repacked:
             number, stride = number // count, stride * count * repeats
         return batch
 
-    def build(self, b: Builder) -> None:
+    def build(self, b: Builder) -> gpu.LaunchOp:
         """Each thread writes 16 bytes of one row, or of a few if it has to turn them. Both sides use whole sectors."""
         feed, body, axis = self.source, self.workspace.body, self.operand.axis
         length, is_turned = 8 * MAX_ACCESS_BYTES // feed.bits, not feed.operand.is_k_major
         rows = gcd(feed.operand.width, body.extent(axis).divisor, 4 if feed.bits <= 16 else 1) if is_turned else 1
         pairs = body.extent(Axis.K).ceildiv(2 * length)
         outer = [pairs, body.extent(axis) // rows] if is_turned else [body.extent(axis), pairs]
-        with _each_of(b, [body.extent(Axis.BATCH), *outer, Poly.of(2)]) as ((batch, first, second, half), is_mine):
+        counts = [body.extent(Axis.BATCH), *outer, Poly.of(2)]
+        with _each_of(b, counts) as (
+            launch,
+            (batch, first, second, half),
+            is_mine,
+        ):
             pair, row = (first, second) if is_turned else (second, first)
             cell = {Axis.BATCH: self._first_batch(batch), axis: row * rows, Axis.K: (pair * 2 + half) * length}
             tile = Tile(cell, ZERO, {Axis.K: body.extent(Axis.K)} if body.extent(Axis.K) % (2 * length) != 0 else {})
@@ -118,6 +123,7 @@ class Repacked:
                 )
                 place = [batch, cell[axis] + offset, cell[Axis.K]]
                 b.branch(is_mine, partial(store, b, pack(b, rounded), self.workspace.buffer, place))
+        return launch
 
 
 @dataclass(frozen=True)
@@ -137,12 +143,12 @@ class PartialSums:
         return PartialSums(workspace, Result(workspace.body))
 
 
-def finish_sums(b: Builder, problem: Problem, parts: PartialSums | None) -> None:
+def finish_sums(b: Builder, problem: Problem, parts: PartialSums | None) -> gpu.LaunchOp:
     """The kernel that hands `result` the total of the parts, or zero if there are none."""
     result = problem.result
     length, type_ = gcd(result.width, 4), parts.result.sum.type if parts else result.sum.type
     counts = [problem.extent(Axis.BATCH), problem.extent(Axis.M), problem.extent(Axis.N) // length]
-    with _each_of(b, counts) as ((batch, row, line), is_mine):
+    with _each_of(b, counts) as (launch, (batch, row, line), is_mine):
         cell = {Axis.BATCH: batch, Axis.M: row, Axis.N: line * length}
 
         def finish() -> None:
@@ -157,10 +163,11 @@ def finish_sums(b: Builder, problem: Problem, parts: PartialSums | None) -> None
             finish_lines(b, result, Tile(cell, ZERO, {}), [(cell, items(total), True)])
 
         b.branch(is_mine, finish)
+    return launch
 
 
 @contextmanager
-def _each_of(b: Builder, counts: list[Poly]) -> Generator[tuple[list[Poly], Condition]]:
+def _each_of(b: Builder, counts: list[Poly]) -> Generator[tuple[gpu.LaunchOp, list[Poly], Condition]]:
     """A kernel with a thread for each combination of indices below `counts`; the last runs fastest."""
     total = prod(counts, start=Poly.of(1))
     with b.launch([total.ceildiv(_THREADS)], [_THREADS]) as kernel:
@@ -169,4 +176,4 @@ def _each_of(b: Builder, counts: list[Poly]) -> Generator[tuple[list[Poly], Cond
         for count in reversed(counts):
             indices.insert(0, rest % count)
             rest //= count
-        yield indices, b.less(number, total)
+        yield kernel.op, indices, b.less(number, total)
