@@ -24,6 +24,7 @@ _ARITHMETIC = {
     **dict.fromkeys(["divui", "floordivsi"], operator.floordiv),
     **dict.fromkeys(["shrui", "shrsi"], operator.rshift),
     "maxui": max,
+    "minui": min,
     "ceildivsi": lambda a, b: -(-a // b),
     "index_cast": operator.pos,
     "remui": operator.mod,
@@ -41,7 +42,7 @@ _ARITHMETIC = {
     **{name: getattr(np, name) for name in ("exp", "trunc", "copysign", "sqrt", "floor")},
     "erf": math.erf,
 }
-_UNSIGNED = ("extui", "uitofp", "divui", "remui", "shrui", "maxui")
+_UNSIGNED = ("extui", "uitofp", "divui", "remui", "shrui", "maxui", "minui")
 _COMPARISONS = {
     **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     "no": lambda a, b: math.isnan(a) or math.isnan(b),
