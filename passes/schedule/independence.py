@@ -1,7 +1,7 @@
 """Which loops of a nest can be spread over threads."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from xdsl.dialects import memref, scf
@@ -25,6 +25,7 @@ class ParallelLoop:
     op: scf.ForOp
     most_turns: Poly
     is_exact: bool
+    is_transposed: bool = False  # a load is contiguous along this loop, and not along the one that the stores are
 
 
 def touches_memory(op: Operation) -> bool:
@@ -82,7 +83,13 @@ class _Analysis:
             is_outermost &= most is not None
             if axis and most is not None:
                 found.append(ParallelLoop(loop, most, most == axis.extent))
-        return sorted(found, key=self._stride_rank, reverse=True)
+        found.sort(key=self._stride_rank, reverse=True)
+        return [replace(loop, is_transposed=self._is_transposed(loop, found[-1])) for loop in found]
+
+    def _is_transposed(self, loop: ParallelLoop, fastest: ParallelLoop) -> bool:
+        along, across = (self.axes[each.op].symbol for each in (loop, fastest))
+        addresses = (self.indices.address(op.memref, op.indices) for op in self.ops if isinstance(op, memref.LoadOp))
+        return any(each.stride(along) == 1 and each.stride(across) not in (None, 0, 1, -1) for each in addresses)
 
     def _is_read_around(self, loop: scf.ForOp) -> bool:
         """Whether a load outside `loop`, which each of its threads would repeat, may see what another one stores."""

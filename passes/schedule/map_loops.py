@@ -23,9 +23,10 @@ from vyre_dialect.passes.schedule.purposes import purpose_of
 from vyre_dialect.passes.schedule.readback import sink_loads
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.indices import Indices
-from vyre_dialect.passes.symbolic.poly import ONE, Poly, maximum, minimum
+from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly, maximum, minimum
 
 _BLOCK_THREADS = 256
+_PATCH_WIDTH = 8  # cells along the stores; a warp takes 4 such rows
 _LARGEST_PRIVATE_BYTES = 4096  # of a buffer that each thread gets its own copy of
 _HOST_ONLY = ("gpu.launch", "gpu.launch_func", "vyre.contract", "vyre.tensor_map", "func.return", "func.call")
 
@@ -70,6 +71,25 @@ def _remark(nest: Operation, text: str) -> None:
     """A promoted nest has its remark already."""
     if not any(FALLBACK in op.attributes for op in (nest, *ancestors(nest))):
         remark(nest, text)
+
+
+@dataclass(frozen=True)
+class _Digit:
+    """A digit of a thread's number. It runs below `count`, and each step is `weight` iterations of `loop`."""
+
+    loop: ParallelLoop
+    count: Poly
+    weight: int = 1
+
+
+def _digits(loops: Sequence[ParallelLoop]) -> list[_Digit]:
+    """The last runs fastest. In a transpose a warp takes a patch, so that loads and stores both share sectors."""
+    *outer, last = digits = [_Digit(loop, maximum(loop.most_turns, 0)) for loop in loops]
+    across = next((digit for digit in outer if digit.loop.is_transposed), None)
+    if across is None or last.count.high <= _PATCH_WIDTH or last.loop.op.lb.type != INDEX:
+        return digits
+    patches = _Digit(last.loop, last.count.ceildiv(_PATCH_WIDTH), _PATCH_WIDTH)
+    return [*(each for each in outer if each is not across), patches, across, _Digit(last.loop, Poly.of(_PATCH_WIDTH))]
 
 
 class _Mapper:
@@ -119,24 +139,28 @@ class _Mapper:
         return False
 
     def _spread(self, nest: Operation, loops: Sequence[ParallelLoop]) -> None:
-        counts = [maximum(loop.most_turns, 0) for loop in loops]
-        total, anchor = prod(counts, start=ONE), nest.next_op
+        digits = _digits(loops)
+        total, anchor = prod((digit.count for digit in digits), start=ONE), nest.next_op
         assert anchor is not None
-        threads = min(_BLOCK_THREADS, self.target.max_block_threads, -(-max(1, total.high) // WARP_SIZE) * WARP_SIZE)
+        # Threads with loops of their own run for long, so a few of them go to as many SMs as they can.
+        has_loops = sum(isinstance(op, scf.ForOp | scf.WhileOp) for op in nest.walk()) > len(loops)
+        warps = -(-max(1, total.high) // (WARP_SIZE * (self.target.sm_count if has_loops else 1)))
+        threads = min(_BLOCK_THREADS, self.target.max_block_threads, warps * WARP_SIZE)
         needed = total.ceildiv(threads)
         blocks = minimum(needed, MAX_GRID[0] if self.target.prints_ptx else min(MAX_GRID))
         builder = Builder(anchor, self.indices)
         builder.location = nest.location
 
         def run(number: Poly) -> None:
-            turns: list[SSAValue] = []
-            for count in reversed(counts[1:]):
-                turns.append(builder.index(number % count))
-                number //= count
-            turns.append(builder.index(number))
+            iterations = dict.fromkeys(loops, ZERO)
+            for digit in reversed(digits):
+                iterations[digit.loop] += (number if digit is digits[0] else number % digit.count) * digit.weight
+                number //= digit.count
+            turns = builder.subscripts(list(iterations.values()))
             _move(nest, builder)
-            for loop, turn in zip(loops, reversed(turns), strict=True):
-                _take_one_turn(loop, turn)
+            for loop, turn in zip(loops, turns, strict=True):
+                covered = prod((digit.count for digit in digits if digit.loop is loop), start=ONE)
+                _take_one_turn(loop.op, turn, is_exact=loop.is_exact and covered == maximum(loop.most_turns, 0))
 
         if total == 0:
             return Rewriter.erase_op(nest)
@@ -199,8 +223,8 @@ def _move(op: Operation, builder: Builder) -> None:
             Rewriter.replace_op(inner, private)
 
 
-def _take_one_turn(loop: ParallelLoop, turn: SSAValue) -> None:
-    op, body = loop.op, loop.op.body.block
+def _take_one_turn(op: scf.ForOp, turn: SSAValue, is_exact: bool) -> None:
+    body = op.body.block
     builder, counter = Builder(op), body.args[0]
     if counter.type != INDEX:
         turn = builder.pure(arith.IndexCastOp, [turn], counter.type)
@@ -209,7 +233,7 @@ def _take_one_turn(loop: ParallelLoop, turn: SSAValue) -> None:
     value = turn if builder.indices.of(op.lb) == 0 else builder.binary(arith.AddiOp, op.lb, turn)
     counter.replace_all_uses_with(value)
     body.erase_arg(counter)
-    if loop.is_exact:
+    if is_exact:
         assert body.last_op is not None
         Rewriter.erase_op(body.last_op)
         Rewriter.inline_block(body, InsertPoint.before(op))

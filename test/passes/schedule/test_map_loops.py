@@ -108,3 +108,28 @@ def test_values_and_remarks(name):
     case = Case.of(f"// args: {arguments}\n// numpy: {effect}\nfunc.func @main({signature}) {{\n{body}\nreturn\n}}")
     remarks = case.check_values(promote=False).remarks
     assert [remark in each for each in remarks] == [True] if remark else not remarks
+
+
+@pytest.mark.parametrize(("rows", "cols"), [(64, 96), (37, 21)])
+def test_a_transpose_shares_sectors_on_both_sides(rows, cols):
+    case = Case.of(f"""
+// args: X:f32:{cols}x{rows} Y:f32:{rows}x{cols}
+// numpy: Y[:] = X.T
+func.func @main(%X: memref<{cols}x{rows}xf32>, %Y: memref<{rows}x{cols}xf32>) {{
+  linalg.transpose ins(%X : memref<{cols}x{rows}xf32>) outs(%Y : memref<{rows}x{cols}xf32>) permutation = [1, 0]
+  return
+}}""")
+    totals = case.check_values().profile(*case.arguments().values())[1].totals
+    assert totals.sectors_fetched <= 2.5 * totals.sectors_used, "a thread for each cell of a row would make it 4.5"
+
+
+def test_long_rows_are_spread_over_the_sms():
+    program = Case.of("""
+// args: X:f32:256x40 Y:f32:256
+// numpy: Y += X.sum(1)
+func.func @main(%X: memref<256x40xf32>, %Y: memref<256xf32>) {
+  linalg.reduce { arith.addf } ins(%X : memref<256x40xf32>) outs(%Y : memref<256xf32>) dimensions = [1]
+  return
+}""").check_values()
+    assert "grid (8, 1, 1), block (32, 1, 1)" in program.ptx
+    assert ".entry main_reduction_addf_line5" in program.ptx
