@@ -9,7 +9,7 @@ from functools import reduce
 
 from xdsl.dialects.builtin import f32, f64
 
-from vyre_dialect.ir.approximations import ERF_END, ERF_TAIL, LOG2_ERFC, TANH_EDGE, TANH_TAIL
+from vyre_dialect.ir.approximations import ERF_END, ERF_TAIL, ERFC_END, ERFC_RATIO, LOG2_ERFC, TANH_EDGE, TANH_TAIL
 from vyre_dialect.passes.lower import trigonometry
 from vyre_dialect.passes.lower.packing import halves, joined
 from vyre_dialect.passes.lower.reals import Real, two_sum
@@ -17,6 +17,7 @@ from vyre_dialect.passes.lower.reals import Real, two_sum
 _LN2, _LOG2_E = math.log(2), 1 / math.log(2)
 # What the nearest f64 lacks of ln 2 and of 1 / ln 10, and the nearest f32 of ln 2.
 _LN2_REST, _LOG10_E_REST, _LN2_REST_F32 = 2.3190468138462996e-17, 1.098319650216765e-17, -1.904654299957768e-09
+_TWO_THIRDS_REST = 2.0**-53 / 3
 _LOG10_E = 0.4342944819032518
 _LARGE = 2.0**28  # from here on, 1 is lost beside the square of an f64
 
@@ -115,8 +116,16 @@ def _long_log(x: Real) -> tuple[Real, Real]:
     s_rest = (-s).fma(f, s.fma(-2, f)) / (f + 2)
     whole = k * _LN2
     high, low = two_sum(whole, s * 2)
-    small = s.fma(_atanh_tail(s), s_rest * (s * s).fma(2, 2)) + k.fma(_LN2_REST, k.fma(_LN2, -whole))
-    return two_sum(high, low + small)
+    # The series goes on with 2/3 s^3, which a large power would show the rounding of.
+    square = s * s
+    cube = square * s
+    cube_rest = s.fma(s, -square).fma(s, square.fma(s, -cube))
+    term = cube * (2 / 3)
+    term_rest = cube.fma(_TWO_THIRDS_REST, cube_rest.fma(2 / 3, cube.fma(2 / 3, -term)))
+    high, lost = two_sum(high, term)
+    tail = (cube * square).fma(square.polynomial([2 / (2 * n + 5) for n in range(12)]), term_rest)
+    small = s_rest.fma(square.fma(square.fma(2, 2), 2), tail) + k.fma(_LN2_REST, k.fma(_LN2, -whole))
+    return two_sum(high, low + lost + small)
 
 
 def _log10(x: Real) -> Real:
@@ -130,7 +139,7 @@ def _log1p(x: Real) -> Real:
     return (log(total) + lost.unless(lost.test("nan", lost), 0)).unless(total.test("eq", 1), x)
 
 
-def _power(x: Real, y: Real) -> Real:
+def power_of(x: Real, y: Real) -> Real:
     emit, size = x.emit, abs(x)
     high, low = _long_log(size)
     high = _as_logarithm(size, high)
@@ -149,7 +158,7 @@ def _powf(x: Real, y: Real) -> Real:
     for exponent in (2, 3, 4):
         if y == y.number(exponent):
             return reduce(Real.__mul__, [x] * exponent)
-    return _power(x.to(f64), y.to(f64))
+    return power_of(x.to(f64), y.to(f64))
 
 
 def _cbrt(x: Real) -> Real:
@@ -177,6 +186,33 @@ def _erf(x: Real) -> Real:
     beyond = abs(x).apply("min", ERF_END) - 1
     power = beyond.polynomial(LOG2_ERFC)
     return near.unless(abs(x).test("ge", 1), (1 - power.apply("ex2.approx.ftz")).with_sign_of(x))
+
+
+def _gaussian(x: Real) -> Real:
+    """`exp(-x^2)`, with what rounding takes from the square put back."""
+    square = x * x
+    value = exp(-square)
+    return (-x).fma(x, square).fma(value, value)
+
+
+def _erfc_by_trapezoids(x: Real) -> Real:
+    """For an f64 from 0.5 on: the trapezoid rule with steps of 0.5 on erfc's integral, less its pole's share."""
+    square = x * x
+    terms = [math.exp(-n * n / 4) / (square + n * n / 4) for n in range(13, 0, -1)]
+    total = reduce(Real.__add__, [*terms, 0.5 / square])
+    pole = (2 / (exp(x * (4 * math.pi)) - 1)).unless(x.test("gt", math.tau), 0)
+    return (total * x * (1 / math.pi)).fma(_gaussian(x), -pole)
+
+
+def _erfc(x: Real) -> Real:
+    if x.type == f64:
+        size = _clamped(abs(x), 28)
+        taylor = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(13)]
+        tail = _erfc_by_trapezoids(size).unless(size.test("lt", 0.5), (-size).fma((x * x).polynomial(taylor), 1))
+    else:
+        size = _clamped(abs(x), ERFC_END)
+        tail = ((size - 2) / (size + 2)).polynomial(ERFC_RATIO) / size.fma(2, 1) * _gaussian(size)
+    return tail.unless(x.test("lt", 0), 2 - tail)
 
 
 def _rsqrt(x: Real) -> Real:
@@ -228,6 +264,7 @@ _IN_OWN_TYPE: dict[str, Callable[..., Real]] = {
     "log1p": _log1p,
     "tanh": _tanh,
     "erf": _erf,
+    "erfc": _erfc,
     "powf": _powf,
     "rsqrt": _rsqrt,
 }

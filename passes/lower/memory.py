@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from math import gcd
 from typing import TYPE_CHECKING
 
-from xdsl.dialects import arith, gpu, memref
+from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.abi import memref_type, storage_bits
+from vyre_dialect.ir.base import is_scheduled
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.memory_ops import AsyncCopyOp, AsyncWaitOp, LdmatrixOp, MatrixAccess, StmatrixOp
 from vyre_dialect.ir.memory_space import is_shared
@@ -178,10 +179,7 @@ def _declared_bytes(op: Operation) -> int:
         if not isa(declared, IntegerAttr) or declared.value.data < 1 or declared.value.data.bit_count() > 1:
             raise error_at(op, f"the alignment is {declared}; give a number of bytes that is a power of two")
         return declared.value.data
-    kernel = op
-    while not isinstance(kernel, gpu.FuncOp) and (parent := kernel.parent_op()):
-        kernel = parent
-    return MAX_ACCESS_BYTES if "vyre.schedule" in kernel.attributes else 0
+    return MAX_ACCESS_BYTES if is_scheduled(op) else 0
 
 
 def _vector_load(lowering: Lowering, op: "vector.LoadOp") -> Sequence[Parts]:

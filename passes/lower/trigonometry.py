@@ -2,31 +2,20 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
 
+from vyre_dialect.ir.approximations import PI_BITS, scaled_pi
 from vyre_dialect.passes.lower.code import made_by
 from vyre_dialect.passes.lower.reals import Real, two_sum
 
-_PRECISION = 1400  # bits of pi: enough to reduce the largest f64
 _DIGIT_BITS = 53
 _HUGE = 2.0**30  # below this, three digits of pi reduce an angle
 _HEADROOM = 200  # moves the last digits of 1 / pi up into the range of f64
 
 
-@cache
-def _pi() -> int:
-    """Times two to the precision, by Machin's formula."""
-
-    def arctan_of_inverse(n: int) -> int:
-        return sum((-1) ** k * ((1 << _PRECISION) // ((2 * k + 1) * n ** (2 * k + 1))) for k in range(_PRECISION // 4))
-
-    return 16 * arctan_of_inverse(5) - 4 * arctan_of_inverse(239)
-
-
 def _digits(scaled: int, count: int, power: int = 0) -> list[float]:
-    """Floats that add up to `scaled` over two to the precision, times two to the `power`."""
+    """Floats that add up to `scaled` over two to the `PI_BITS`, times two to the `power`."""
     shifts = (scaled.bit_length() - _DIGIT_BITS * place for place in range(1, count + 1))
-    return [math.ldexp((scaled >> shift) % (1 << _DIGIT_BITS), shift - _PRECISION + power) for shift in shifts]
+    return [math.ldexp((scaled >> shift) % (1 << _DIGIT_BITS), shift - PI_BITS + power) for shift in shifts]
 
 
 def _reduce_huge(x: Real) -> tuple[Real, Real]:
@@ -34,7 +23,7 @@ def _reduce_huge(x: Real) -> tuple[Real, Real]:
     count = 5 if made_by(x.value, "cvt.f64.f32") else 22
     x = x * 2.0**-_HEADROOM
     turns = rest = x.number(0)
-    for digit in _digits((1 << 2 * _PRECISION) // (2 * _pi()), count, _HEADROOM):
+    for digit in _digits((1 << 2 * PI_BITS) // (2 * scaled_pi()), count, _HEADROOM):
         large = x * digit
         for part in (large, x.fma(digit, -large)):
             turns, lost = two_sum(turns, part - part.rounded())
@@ -46,7 +35,7 @@ def _reduce_huge(x: Real) -> tuple[Real, Real]:
 def _reduce(x: Real) -> tuple[Real, Real]:
     """An angle within an eighth of a turn, and how many quarter turns lie between it and `x`."""
     emit, quarters, angle = x.emit, (x * (2 / math.pi)).rounded(), x
-    for digit in _digits(_pi() // 2, 3):
+    for digit in _digits(scaled_pi() // 2, 3):
         angle = quarters.fma(-digit, angle)
     results, skip = [emit.fresh(64), emit.fresh(64)], emit.new_label("reduced")
     with emit.scope() as rare:

@@ -1,12 +1,12 @@
 // RUN: vyre-opt %s --split-input-file --verify-diagnostics -p vyre-outline-kernels -t vyre-wgsl | filecheck %s
 
-// CHECK:      enable f16;
+// CHECK-NOT:  enable f16;
 // CHECK:      fn is_nan(
 // CHECK:      fn or_nan(
 // CHECK-NOT:  fn erf_of(
 // CHECK:      struct k0_Arguments { {{.*}}, p0: i32, p1: f32 }
 // CHECK-NEXT: @group(0) @binding(0) var<uniform> k0: k0_Arguments;
-// CHECK-NEXT: @group(0) @binding(1) var<storage, read> k0_buffer0: array<f16>;
+// CHECK-NEXT: @group(0) @binding(1) var<storage, read> k0_buffer0: array<u32>;
 // CHECK-NEXT: @group(0) @binding(2) var<storage, read_write> k0_buffer1: array<f32>;
 // CHECK-NEXT: var<workgroup> k0_memory{{[0-9]+}}: array<f32, 92>;
 // CHECK-NEXT: @compute @workgroup_size(8, 1, 1)
@@ -30,7 +30,7 @@ gpu.module @kernels {
 
 // -----
 
-// CHECK: wgsl.mlir:{{[0-9:]+}} error: WGSL has no f64; use f32, f16 or i32
+// CHECK: wgsl.mlir:{{[0-9:]+}} error: WGSL has no f64; use f32, f16, i32 or i64
 gpu.module @kernels {
   gpu.func @main(%x: f32) kernel attributes {known_block_size = array<i32: 32, 1, 1>} {
     %wide = arith.extf %x : f32 to f64
@@ -69,10 +69,22 @@ gpu.module @kernels {
 
 // -----
 
-// CHECK: wgsl.mlir:{{[0-9:]+}} error: an index is an i32 in WGSL, which cannot hold 4294967296
+// An index is an i32 where its range allows.
+// CHECK-LABEL: fn run_main(
+// CHECK:       let [[T:v[0-9]+]] = i32(thread.x);
+// CHECK-NEXT:  let [[SMALL:v[0-9]+]] = i32(1000003);
+// CHECK-NEXT:  let [[LARGE:v[0-9]+]] = i32(1103515245);
+// CHECK-NEXT:  = [[T]] * [[SMALL]];
+// CHECK-NEXT:  let [[WIDE:v[0-9]+]] = long_multiply(long_from_signed([[T]]), long_from_signed([[LARGE]]));
+// CHECK-NEXT:  = i32((long_subtract([[WIDE]],
 gpu.module @kernels {
   gpu.func @main() kernel attributes {known_block_size = array<i32: 32, 1, 1>} {
-    %large = arith.constant 4294967296 : index
+    %t = gpu.thread_id x
+    %small = arith.constant 1000003 : index
+    %large = arith.constant 1103515245 : index
+    %narrow = arith.muli %t, %small : index
+    %wide = arith.muli %t, %large : index
+    %rest = arith.remui %wide, %small : index
     gpu.return
   }
 }

@@ -1,24 +1,25 @@
 """Runs WGSL on whatever WebGPU adapter is here."""
 
-import math
+import random
 
 import numpy as np
 import pytest
 
 import vyre_dialect
 from support.cases import cases
+from support.devices import require_an_adapter
 from support.kernels import launched
 from support.products import product
+from support.scalar_ops import RELATIONS, floats, integer_ops, mapping, shader
 from vyre_dialect.errors import LaunchError
-from vyre_dialect.runtime.wgpu_device import describe_adapter, open_device
+from vyre_dialect.runtime.wgpu_device import describe_adapter
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
 @pytest.fixture(autouse=True)
 def _needs_an_adapter():
-    try:
-        open_device()
-    except LaunchError as error:
-        pytest.skip(str(error))
+    require_an_adapter()
 
 
 def has_wgsl_types(case) -> bool:
@@ -47,36 +48,112 @@ def elementwise(ops: list[str], type: str, x: np.ndarray, y: np.ndarray) -> np.n
     return out
 
 
-def test_integer_ops():
-    x, y = (
-        grid.ravel() for grid in np.meshgrid(np.int32([0, 5, -7, 12, 2**31 - 1, -(2**31)]), np.int32([1, 3, -4, 31]))
-    )
-    a, b, toward_zero = x.view(np.uint32), y.view(np.uint32), np.trunc(x / y).astype(np.int32)
+def wrapped(number: int, bits: int = 64) -> int:
+    return (number + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
+
+
+def wgsl_integer_ops(bits: int) -> dict:
+    return {op: function for op, function in integer_ops(bits).items() if "ipowi" not in op}
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_integer_ops(bits):
+    type_, rng, half = f"i{bits}", random.Random(0), 2 ** (bits - 1)
+    edges = [0, 1, -1, 3, -7, 31, 32, 63, 2**31 - 1, -(2**31), 2**32 - 1, 2**32, half - 1, -half]
+    pairs = [(a, b) for a in edges for b in edges[1:]][:156]
+    pairs += [tuple(rng.randrange(-half, half) >> rng.randrange(bits) for _ in "ab") for _ in range(100)]
+    pairs = [(wrapped(a, bits), wrapped(b, bits)) for a, b in pairs]
+    functions = {
+        f"%r = {op.replace('%a', '%x').replace('%b', '%y')} : {type_}": function
+        for op, function in wgsl_integer_ops(bits).items()
+    }
+    for name, holds in RELATIONS.items():
+        for letter, shift in (("", 0),) if name in ("eq", "ne") else (("s", half), ("u", 0)):
+            op = f"%r.p = arith.cmpi {letter}{name}, %x, %y : {type_}\n%r = arith.extsi %r.p : i1 to {type_}"
+            functions[op] = lambda a, b, holds=holds, shift=shift: -holds(*((n + shift) % 2**bits for n in (a, b)))
+    x, y = np.array(pairs, f"int{bits}").T.copy()
+    for (op, function), results in zip(functions.items(), elementwise(list(functions), type_, x, y), strict=True):
+        for (a, b), got in zip(pairs, results.tolist(), strict=True):
+            assert (expected := function(a, b)) is None or got == wrapped(expected, bits), (op, a, b)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_index_arithmetic_has_64_bits(seed):
+    """Random chains, in which ranges keep some values in an i32 and not others."""
+    rng, threads, argument = random.Random(seed), 32, -(2**31) + seed
+    constants = [0, 1, 5, 20, 31, 40, -3, 1000003, 1103515245, 2**31 - 1, -(2**31), 2**40 + 7]
+    values = {"%t": list(range(threads)), "%n": [argument] * threads}
+    values |= {f"%c{n}".replace("-", "m"): [n] * threads for n in constants}
+    lines, expected = [], []
+    while (number := len(expected)) < 60:
+        op, function = rng.choice(list(wgsl_integer_ops(64).items()))
+        a, b = rng.choice([*values, *["%t"] * 6]), rng.choice(list(values))
+        if None not in (results := list(map(function, values[a], values[b]))):
+            expected.append(list(map(wrapped, results)))
+            values[f"%v{number}"] = expected[-1]
+            lines += [
+                f"%v{number} = {op.replace('%a', a).replace('%b', b)} : index",
+                f"%w{number} = arith.index_cast %v{number} : index to i64",
+                f"memref.store %w{number}, %out[%c{number}, %t] : memref<60x32xi64>",
+            ]
+    out = np.zeros((60, threads), np.int64)
+    shader(launched("%out: memref<60x32xi64>, %n: index", "\n".join(lines)))(out, argument)
+    assert out.tolist() == expected
+
+
+def test_a_loop_counts_and_carries_past_32_bits():
+    body = """
+    %stop = arith.index_cast %end : i64 to index
+    %hash = scf.for %i = %n to %stop step %c1000000007 iter_args(%old = %t) -> index {
+      %product = arith.muli %old, %c1103515245 : index
+      %sum = arith.addi %product, %i : index
+      %new = arith.remui %sum, %c1000003 : index
+      scf.yield %new : index
+    }
+    %word = arith.index_cast %hash : index to i32
+    memref.store %word, %out[%t] : memref<32xi32>"""
+    out, expected = np.zeros(32, np.int32), np.arange(32)
+    for i in range(5, 10**10, 1000000007):
+        expected = (expected * 1103515245 + i) % 1000003
+    vyre_dialect.compile(launched("%out: memref<32xi32>, %n: index, %end: i64", body), "wgpu")(out, 5, 10**10)
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_conversions():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    ties = (halves[:-1].astype(np.float32) + halves[1:]) / 2
+    x = np.concatenate([ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf), floats("f32"), [65520, 65519.9]])
+    x = x.astype(np.float32)
+    h = np.resize(halves, len(x))
+    ops = [("arith.truncf %x : f32 to f16", "f16"), ("arith.extf %h : f16 to f32", "f32")]
+    ops += [("arith.fptosi %x : f32 to i64", "i64"), ("arith.fptoui %x : f32 to i32", "i32")]
+    text, arguments = mapping(ops, "", {"x": ("f32", x), "h": ("f16", h)})
+    shader(text)(*arguments)
+    defined = [~np.isnan(x), ~np.isnan(h), abs(x) < 2.0**63, (x >= 0) & (x < 2.0**32)]
+    expected = [x.astype(np.float16), h.astype(np.float32), x.astype(np.int64), x.astype(np.uint32)]
+    for got, wanted, kept in zip(arguments[2:], expected, defined, strict=True):
+        assert got[kept].tobytes() == wanted[kept].tobytes()
+    assert np.isnan(arguments[2][np.isnan(x)]).all() and np.isnan(arguments[3][np.isnan(h)]).all()
+
+
+def test_float_ops_are_neither_folded_nor_regrouped():
+    x, y = np.float32([-0.0, np.inf, 1e-9, -3]), np.float32([1, 1, 1, 3])
+    zero = "%r.zero = arith.constant 0.0 : f32\n"
     expected = {
-        **{"addi": x + y, "subi": x - y, "muli": x * y, "xori": x ^ y, "divsi": toward_zero, "remsi": np.fmod(x, y)},
-        **{"floordivsi": x // y, "ceildivsi": np.ceil(x / y), "divui": a // b, "remui": a % b},
-        **{"ceildivui": a // b + (a % b > 0), "minui": np.minimum(a, b), "maxsi": np.maximum(x, y)},
+        zero + "%r = arith.addf %x, %r.zero : f32": x + 0,
+        zero + "%r = arith.mulf %x, %r.zero : f32": x * 0,
+        "%r = arith.subf %x, %x : f32": x - x,
+        "%r.sum = arith.addf %x, %y : f32\n%r = arith.subf %r.sum, %y : f32": x + y - y,
     }
-    ops = [f"%r = arith.{name} %x, %y : i32" for name in expected]
-    ops += [
-        f"%r.p = arith.cmpi {test}, %x, %y : i32\n%r = arith.ext{test[0]}i %r.p : i1 to i32" for test in ("slt", "uge")
-    ]
-    wanted = np.array([each.astype(np.int32) for each in (*expected.values(), -1 * (x < y), a >= b)])
-    np.testing.assert_array_equal(elementwise(ops, "i32", x, y), wanted)
+    assert repr(elementwise(list(expected), "f32", x, y).tolist()) == repr(np.array([*expected.values()]).tolist())
 
 
-def test_float_functions():
-    x, y = np.float32([-50, -3, -0.9, -0.3, -1e-5, 1e-3, 0.5, 0.7, 1.5, 2.5, 8]), np.float32([2, 3, -1, 0] * 3)[:11]
-    a = x.astype(np.float64)
-    functions = {name: getattr(np, name) for name in ("exp", "expm1", "tanh", "cbrt", "floor", "sinh")}
-    expected = {f"math.{name} %x": function(a) for name, function in functions.items()} | {
-        "math.erf %x": np.vectorize(math.erf)(a),
-        "math.round %x": np.trunc(a + np.copysign(0.5, a)),
-        "math.powf %x, %y": a**y,
-        "math.copysign %y, %x": np.copysign(y, a),
-    }
-    got = elementwise([f"%r = {op} : f32" for op in expected], "f32", x, y)
-    np.testing.assert_allclose(got, np.array(list(expected.values())), rtol=2e-5, atol=1e-12)
+def test_whole_powers_and_their_inverses_are_exact():
+    x, y = np.float32([3, -7, 10, 2, 0.5, 1.5]), np.float32([15, 3, 7, 100, -20, 4])
+    np.testing.assert_array_equal(elementwise(["%r = math.powf %x, %y : f32"], "f32", x, y)[0], np.float64(x) ** y)
+    x = np.float32([1e6, 1000, 8, 1])
+    logs, roots = elementwise(["%r = math.log10 %x : f32", "%r = math.cbrt %x : f32"], "f32", x, x)
+    assert logs[[0, 1, 3]].tolist() == [6, 3, 0] and roots.tolist() == [100, 10, 2, 1]
 
 
 def test_nan_and_infinity():
@@ -145,15 +222,27 @@ LONG_LOOP = launched(
 )
 
 
-def test_a_driver_that_cuts_loops_short_is_caught():
-    out, turns = np.zeros((), np.int32), 100_001
-    try:
-        vyre_dialect.compile(LONG_LOOP, "wgpu")(out, turns)
-    except LaunchError as error:
-        outcome = "llvmpipe" in describe_adapter() and "ended a thread's loops early" in str(error)
-    else:
-        outcome = out == np.bitwise_xor.reduce(np.arange(turns))
-    assert outcome
+LONG_SUM = """
+func.func @sum(%x: tensor<?xi32>, %start: tensor<i32>) -> tensor<i32> {
+  %sum = linalg.reduce { arith.addi } ins(%x : tensor<?xi32>) outs(%start : tensor<i32>) dimensions = [0]
+  return %sum : tensor<i32>
+}"""
+
+
+@pytest.mark.parametrize("count", [60_000, 65_535, 65_536, 65_537, 100_001])
+def test_a_long_loop_gives_the_right_value_or_an_error(count):
+    def xor_of_counters():
+        vyre_dialect.compile(LONG_LOOP, "wgpu")(out := np.zeros((), np.int32), count)
+        return out
+
+    def sum_of_ones():
+        return vyre_dialect.compile(LONG_SUM, "wgpu")(np.ones(count, np.int32), np.zeros((), np.int32))
+
+    for compute, expected in ((xor_of_counters, np.bitwise_xor.reduce(np.arange(count))), (sum_of_ones, count)):
+        try:
+            assert compute() == expected
+        except LaunchError as error:
+            assert count > 65_000 and "llvmpipe" in describe_adapter() and "ended a thread's loops early" in str(error)
 
 
 def test_what_the_adapter_cannot_do_is_an_error():

@@ -1,17 +1,16 @@
 """How a WGSL kernel is called. The printer and the device both follow this.
 
-Binding 0 is a uniform of 4-byte words: `LAUNCH_FIELDS`, then each parameter that is no pointer, as an i32 or an f32.
-The buffers follow from binding 1, in order, and after them comes one word that is set if a loop was cut short.
+Binding 0 is a uniform of 4-byte words: `LAUNCH_FIELDS`, then each parameter that is no pointer, as an i32 or an f32;
+an i64 takes two words. The buffers follow from binding 1, in order, and after them comes one word that is set if a
+loop was cut short.
 """
 
 import re
 
 # A grid that one dispatch cannot cover takes several, each of which is told where it starts.
-LAUNCH_FIELDS = (*(f"{name}_{axis}" for name in ("first_block", "grid") for axis in "xyz"), "probe_turns")
-# Mesa's CPU driver silently ends every loop once a thread has made 65,535 turns in all. So a kernel with loops
-# ends with one more, of this many turns, and checks that it made them.
-PROBE_TURNS = 2
-INDEX_LIMIT = 1 << 31  # an index is an i32
+LAUNCH_FIELDS = (*(f"{name}_{axis}" for name in ("first_block", "grid") for axis in "xyz"), "two")
+TWO = 2  # the last of those: a number that the shader's compiler cannot know
+INDEX_LIMIT = 1 << 31  # a size, a stride, an offset or an `index` argument is an i32
 
 
 def entry_name(symbol: str) -> str:

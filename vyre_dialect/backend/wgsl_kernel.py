@@ -19,8 +19,11 @@ from xdsl.utils.hints import isa
 from xdsl.utils.type import get_element_type_or_self
 
 from vyre_dialect.backend import wgsl_scalars
-from vyre_dialect.backend.wgsl_abi import entry_name, shared_bytes_note
+from vyre_dialect.backend.wgsl_abi import TWO, entry_name, shared_bytes_note
+from vyre_dialect.backend.wgsl_floats import HIDDEN_ZERO
 from vyre_dialect.backend.wgsl_memory import Memory, Number, View, times
+from vyre_dialect.backend.wgsl_ranges import WORD, Ranges
+from vyre_dialect.backend.wgsl_scalars import LONG, cast
 from vyre_dialect.ir.abi import MAX_VECTOR_ELEMENTS
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.effects import is_read, is_written
@@ -29,6 +32,11 @@ if TYPE_CHECKING:
     from xdsl.dialects import vector
 
 Elements = Sequence[str]  # the names that hold a value
+
+# Mesa's CPU drivers silently end every loop once a thread has made 65,535 iterations in all. So a kernel with loops
+# ends with one more, and checks that it made them. It takes several, since a compiler may peel off the first few.
+_PROBE_ITERATIONS = 16
+_LOOPING = ("scf.for", "scf.while", "arith.remf")
 
 
 def _passed(block: Block) -> Sequence[SSAValue]:
@@ -46,17 +54,18 @@ class KernelPrinter:
             for value in kernel.body.block.args
             if isinstance(value.type, MemRefType)
         )
-        self._memory = Memory(prefix)
+        self._memory, self._ranges = Memory(prefix), Ranges(kernel)
         self._body: list[str] = []
         self._indent = "    "
         self._numbers = count()
         self._values: dict[SSAValue, Elements] = {}
 
     def lines(self) -> list[str]:
+        self._line(f"{HIDDEN_ZERO} = u32({self._prefix}.two - {TWO});")
         for argument in self._kernel.body.block.args:
             self._receive(argument)
         self._block(self._kernel.body.block)
-        if any(isinstance(op, scf.ForOp | scf.WhileOp) for op in self._kernel.walk()):
+        if any(op.name in _LOOPING for op in self._kernel.walk()):
             self._probe_loops()
         return [
             f"{shared_bytes_note(self._kernel.sym_name.data)}{self._memory.shared_bytes}",
@@ -86,7 +95,12 @@ class KernelPrinter:
         return name
 
     def _type(self, value: SSAValue) -> str:
-        return wgsl_scalars.type_name(self._op, get_element_type_or_self(value.type))
+        name = wgsl_scalars.type_name(self._op, get_element_type_or_self(value.type))
+        return "i32" if name == LONG and self._ranges[value].within(WORD) else name
+
+    def _as(self, value: SSAValue, type: str) -> Elements:
+        """The elements of `value`, which may have to be moved between an i32 and 64 bits."""
+        return [cast(element, self._type(value), type) for element in self._values[value]]
 
     def _length(self, value: SSAValue) -> int:
         if not isa(value.type, VectorType):
@@ -99,6 +113,10 @@ class KernelPrinter:
 
     def _scalar(self, value: SSAValue) -> str:
         return self._values[value][0]
+
+    def _word(self, value: SSAValue) -> str:
+        """No buffer reaches 2^31 elements, so the low word of a subscript or a stride is enough."""
+        return self._as(value, "i32")[0]
 
     def _number(self, number: Number) -> str:
         return wgsl_scalars.literal(self._op, number, "i32") if isinstance(number, int) else number
@@ -143,24 +161,27 @@ class KernelPrinter:
             "gpu.grid_dim": f"{self._prefix}.grid_{axis}",
             "gpu.global_id": f"{block} * {size} + {thread}",
         }
+        if self._type(op.result) == LONG:  # only a global id can be so large
+            block, size, thread = (cast(number, "i32", LONG) for number in (block, size, thread))
+            return [[self._let(f"long_add(long_multiply({block}, {size}), {thread})")]]
         return [[self._let(expressions[op.name])]]
 
     # Vectors
 
     def _gathered(self, op: Operation) -> Sequence[Elements]:
-        elements = [element for operand in op.operands for element in self._values[operand]]
+        elements = [element for operand in op.operands for element in self._as(operand, self._type(op.results[0]))]
         return [elements * (self._length(op.results[0]) // len(elements))]
 
     def _extract(self, op: "vector.ExtractOp") -> Sequence[Elements]:
         elements, place = self._values[op.vector], (*op.static_position.get_values(), None)[0]
         if op.dynamic_position:
-            return [[self._let(f"array({', '.join(elements)})[{self._scalar(op.dynamic_position[0])}]")]]
+            return [[self._let(f"array({', '.join(elements)})[{self._word(op.dynamic_position[0])}]")]]
         return [elements if place is None else [elements[place % len(elements)]]]
 
     def _insert(self, op: "vector.InsertOp") -> Sequence[Elements]:
-        new, old = self._values[op.source], enumerate(self._values[op.dest])
+        new, old = self._as(op.source, self._type(op.dest)), enumerate(self._values[op.dest])
         if op.dynamic_position:
-            place = self._scalar(op.dynamic_position[0])
+            place = self._word(op.dynamic_position[0])
             return [[self._let(f"select({kept}, {new[0]}, {place} == {n})") for n, kept in old]]
         places = op.static_position.get_values()
         return [[new[0] if n in places else kept for n, kept in old] if places else new]
@@ -170,9 +191,10 @@ class KernelPrinter:
     def _variables(self, values: Sequence[SSAValue]) -> list[Elements]:
         return [[self._let(f"{self._type(value)}()", "var") for _ in range(self._length(value))] for value in values]
 
-    def _assign(self, variables: Sequence[Elements], values: Sequence[SSAValue]) -> None:
-        for names, value in zip(variables, values, strict=True):
-            for name, element in zip(names, self._values[value], strict=True):
+    def _assign(self, variables: Sequence[Elements], values: Sequence[SSAValue], like: Sequence[SSAValue]) -> None:
+        """`like` are the values that the variables were made for."""
+        for names, value, model in zip(variables, values, like, strict=True):
+            for name, element in zip(names, self._as(value, self._type(model)), strict=True):
                 self._line(f"{name} = {element};")
 
     def _enter(self, block: Block, variables: Sequence[Elements]) -> None:
@@ -183,23 +205,28 @@ class KernelPrinter:
 
     def _for(self, op: scf.ForOp) -> Sequence[Elements]:
         carried, i = self._variables(op.results), f"v{next(self._numbers)}"
-        self._assign(carried, op.iter_args)
-        start, stop, step = map(self._scalar, (op.lb, op.ub, op.step))
-        with self._braces(f"for (var {i} = {start}; {i} < {stop}; {i} += {step})"):
-            self._enter(op.body.block, [[i], *carried])
-            self._assign(carried, _passed(op.body.block))
+        self._assign(carried, op.iter_args, op.results)
+        type_ = "i32" if self._ranges.counts_in_a_word(op) else LONG
+        start, stop, step = (self._as(bound, type_)[0] for bound in (op.lb, op.ub, op.step))
+        goes_on, advance = f"{i} < {stop}", f"{i} += {step}"
+        if type_ == LONG:
+            goes_on, advance = f"long_is_less({i}, {stop})", f"{i} = long_add({i}, {step})"
+        with self._braces(f"for (var {i} = {start}; {goes_on}; {advance})"):
+            self._enter(op.body.block, [[cast(i, type_, self._type(op.body.block.args[0]))], *carried])
+            self._assign(carried, _passed(op.body.block), op.results)
         return carried
 
     def _while(self, op: scf.WhileOp) -> Sequence[Elements]:
-        carried, results = self._variables(op.arguments), self._variables(op.results)
-        self._assign(carried, op.arguments)
+        arguments = op.before_region.block.args
+        carried, results = self._variables(arguments), self._variables(op.results)
+        self._assign(carried, op.arguments, arguments)
         with self._braces("loop"):
             self._enter(op.before_region.block, carried)
             condition, *values = _passed(op.before_region.block)
-            self._assign(results, values)
+            self._assign(results, values, op.results)
             self._line(f"if (!{self._scalar(condition)}) {{ break; }}")
             self._enter(op.after_region.block, results)
-            self._assign(carried, _passed(op.after_region.block))
+            self._assign(carried, _passed(op.after_region.block), arguments)
         return results
 
     def _if(self, op: scf.IfOp) -> Sequence[Elements]:
@@ -208,14 +235,15 @@ class KernelPrinter:
             for block in region.blocks:
                 with self._braces(head):
                     self._block(block)
-                    self._assign(results, _passed(block))
+                    self._assign(results, _passed(block), op.results)
         return results
 
     def _probe_loops(self) -> None:
-        flag, turns = self._memory.add_binding("cut_short", "i32", is_writable=True), f"{self._prefix}.probe_turns"
-        self._line("var turns = 0;")
-        self._line(f"loop {{ turns += 1; if (turns >= {turns}) {{ break; }} }}")
-        self._line(f"if (turns != {turns}) {{ {flag} = 1; }}")
+        flag = self._memory.add_binding("cut_short", "i32", is_writable=True)
+        wanted = self._let(f"{_PROBE_ITERATIONS} + i32({HIDDEN_ZERO})")
+        self._line("var made = 0;")
+        self._line(f"loop {{ made += 1; if (made >= {wanted}) {{ break; }} }}")
+        self._line(f"if (made != {wanted}) {{ {flag} = 1; }}")
 
     def _barrier(self, op: Operation) -> None:
         """A block's threads may also hand each other data through a buffer that they write."""
@@ -229,17 +257,16 @@ class KernelPrinter:
         if isinstance(argument.type, MemRefType):
             self._memory.receive(self._kernel, argument)
         else:
-            type_ = wgsl_scalars.type_name(self._kernel, argument.type)
-            self._values[argument] = [
-                self._let(f"{type_}({self._memory.add_field('f32' if type_[0] == 'f' else 'i32')})")
-            ]
+            type_, add_field = self._type(argument), self._memory.add_field
+            words = ["u32", "u32"] if type_ == LONG else ["i32" if type_ in ("i32", "bool") else "f32"]
+            self._values[argument] = [self._let(f"{type_}({', '.join(map(add_field, words))})")]
 
     def _allocate(self, op: Operation) -> None:
         if declaration := self._memory.allocate(op):
             self._line(declaration)
 
     def _reinterpret(self, op: memref.ReinterpretCastOp) -> None:
-        given = map(self._scalar, op.operands[1:])
+        given = map(self._word, op.operands[1:])
         offsets, sizes, strides = (
             [next(given) if number == DYNAMIC_INDEX else number for number in numbers.get_values()]
             for numbers in (op.static_offsets, op.static_sizes, op.static_strides)
@@ -254,23 +281,25 @@ class KernelPrinter:
     def _dim(self, op: memref.DimOp) -> Sequence[Elements]:
         size, *others = map(self._number, self._memory.view(self._op, op.source).sizes)
         for axis, other in enumerate(others, 1):
-            size = f"select({size}, {other}, {self._scalar(op.index)} == {axis})"
+            size = f"select({size}, {other}, {self._word(op.index)} == {axis})"
         return [[self._let(size)]]
 
-    def _cells(self, buffer: SSAValue, subscripts: Sequence[SSAValue], length: int) -> list[str]:
+    def _cells(self, buffer: SSAValue, subscripts: Sequence[SSAValue], length: int) -> list[tuple[str, str]]:
+        """The array, and the place in it, of each of `length` neighbours."""
         view = self._memory.view(self._op, buffer)
-        first = view.place([self._scalar(subscript) for subscript in subscripts])
-        if length == 1:
-            return [f"{view.array}[{first}]"]
-        first = self._let(first)
-        return [f"{view.array}[{first} + {times(place, view.strides[-1])}]" for place in range(length)]
+        first = self._let(view.place([self._word(subscript) for subscript in subscripts]))
+        return [(view.array, f"{first} + {times(n, view.strides[-1])}" if n else first) for n in range(length)]
 
     def _load(self, op: Operation) -> Sequence[Elements]:
-        return [[self._let(cell) for cell in self._cells(op.operands[0], op.operands[1:], self._length(op.results[0]))]]
+        cells = self._cells(op.operands[0], op.operands[1:], self._length(op.results[0]))
+        return [[self._let(self._memory.read(*cell)) for cell in cells]]
 
     def _store(self, op: Operation) -> None:
         value, buffer, *subscripts = op.operands
-        self._assign([self._cells(buffer, subscripts, self._length(value))], [value])
+        elements = self._as(value, wgsl_scalars.type_name(op, get_element_type_or_self(value.type)))
+        for cell, element in zip(self._cells(buffer, subscripts, len(elements)), elements, strict=True):
+            for statement in self._memory.write(*cell, element):
+                self._line(statement)
 
     _RULES: ClassVar[dict[str, Callable[[Any, Any], Sequence[Elements] | None]]] = {
         "arith.constant": _constant,

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, StridedLayoutAttr, f16, f32, i32
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, StridedLayoutAttr, f16, f32, i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.backend.wgsl_abi import LAUNCH_FIELDS
-from vyre_dialect.backend.wgsl_scalars import type_name
+from vyre_dialect.backend.wgsl_scalars import HALF, LONG, type_name
 from vyre_dialect.ir.abi import memref_parameters, memref_type, storage_bits
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.effects import is_written
@@ -49,6 +49,7 @@ class Memory:
         self._fields = [f"{name}: i32" for name in LAUNCH_FIELDS]
         self._bindings = [f"var<uniform> {prefix}: {prefix}_Arguments;"]
         self._shared: list[str] = []
+        self._pairs: dict[str, bool] = {}  # whether each buffer that has two f16 to a word is written
 
     def declarations(self) -> list[str]:
         return [
@@ -68,10 +69,13 @@ class Memory:
 
     def receive(self, kernel: Operation, argument: SSAValue) -> None:
         type_ = memref_type(argument)
-        if type_.element_type not in (f32, f16, i32):
-            raise error_at(kernel, f"WGSL has no buffers of {type_.element_type}; use f32, f16 or i32")
-        element = type_name(kernel, type_.element_type)
-        array = self.add_binding(f"buffer{len(self._bindings) - 1}", f"array<{element}>", is_written(argument))
+        if type_.element_type not in (f32, f16, i32, i64):
+            raise error_at(kernel, f"WGSL has no buffers of {type_.element_type}; use f32, f16, i32 or i64")
+        element, is_writable = type_name(kernel, type_.element_type), is_written(argument)
+        stored = element if element != HALF else "atomic<u32>" if is_writable else "u32"
+        array = self.add_binding(f"buffer{len(self._bindings) - 1}", f"array<{stored}>", is_writable)
+        if element == HALF:
+            self._pairs[array] = is_writable
         given = {(field.kind, field.axis): self.add_field("i32") for field in memref_parameters(type_)[1:]}
         self.views[argument] = _root_view(kernel, array, type_, given)
 
@@ -84,7 +88,7 @@ class Memory:
         spans = ((int(size) - 1) * int(stride) for size, stride in zip(view.sizes, view.strides, strict=True))
         length = int(view.offset) + sum(spans) + 1 if prod(type_.get_shape()) else 1
         element = type_name(op, type_.element_type)
-        declared, size = f"{array}: array<{element}, {length}>;", length * (2 if element == "f16" else 4)
+        declared, size = f"{array}: array<{element}, {length}>;", length * (8 if element == LONG else 4)
         if is_shared(type_):
             self._shared.append(f"var<workgroup> {declared}")
             self.shared_bytes += size
@@ -96,10 +100,30 @@ class Memory:
             )
         return f"var {declared}"
 
+    def read(self, array: str, place: str) -> str:
+        if array not in self._pairs:
+            return f"{array}[{place}]"
+        word, shift = _half_in_word(array, place)
+        return f"half_from_bits({f'atomicLoad(&{word})' if self._pairs[array] else word} >> {shift})"
+
+    def write(self, array: str, place: str, value: str) -> list[str]:
+        """Another thread may be writing the other f16 of a word, so that takes atomics."""
+        if array not in self._pairs:
+            return [f"{array}[{place}] = {value};"]
+        word, shift = _half_in_word(array, place)
+        return [
+            f"atomicAnd(&{word}, ~((half_bits({value}) ^ 0xffffu) << {shift}));",
+            f"atomicOr(&{word}, half_bits({value}) << {shift});",
+        ]
+
     def view(self, op: Operation, buffer: SSAValue) -> View:
         if buffer not in self.views:
             raise error_at(op, "this buffer is chosen at run time; index one buffer, or branch around each access")
         return self.views[buffer]
+
+
+def _half_in_word(array: str, place: str) -> tuple[str, str]:
+    return f"{array}[u32({place}) >> 1u]", f"((u32({place}) & 1u) * 16u)"
 
 
 def _root_view(op: Operation, array: str, type: MemRefType, given: dict[tuple[str, int], str]) -> View:

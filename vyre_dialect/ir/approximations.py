@@ -1,7 +1,8 @@
-"""Polynomials that give tanh and erf to the precision of f32. The constant coefficient comes first."""
+"""What the PTX and WGSL functions share: polynomials for f32, with the constant coefficient first, and digits of pi."""
 
 import math
 from collections.abc import Callable
+from functools import cache
 
 
 def _fitted(function: Callable[[float], float], low: float, high: float, degree: int) -> list[float]:
@@ -26,3 +27,26 @@ TANH_TAIL = _fitted(lambda z: (math.tanh(z**0.5) / z**0.5 - 1) / z, 0, TANH_EDGE
 ERF_END = 4.0
 ERF_TAIL = _fitted(lambda z: math.erf(z**0.5) / z**0.5 - 1, 0, 1, 6)
 LOG2_ERFC = _fitted(lambda t: math.log2(math.erfc(t + 1)), 0, ERF_END - 1, 8)
+
+# Up to the end, where it vanishes, erfc(x) = exp(-x^2) * ratio(t) / (1 + 2x), with t = (x - 2) / (x + 2).
+ERFC_END = 10.25
+
+
+def _erfc_ratio(t: float) -> float:
+    x = 2 * (1 + t) / (1 - t)
+    return math.erfc(x) * math.exp(x * x) * (1 + 2 * x)
+
+
+ERFC_RATIO = _fitted(_erfc_ratio, -1, (ERFC_END - 2) / (ERFC_END + 2), 10)
+
+PI_BITS = 1400  # enough to reduce the largest f64
+
+
+@cache
+def scaled_pi() -> int:
+    """Pi times two to the `PI_BITS`, by Machin's formula."""
+
+    def arctan_of_inverse(n: int) -> int:
+        return sum((-1) ** k * ((1 << PI_BITS) // ((2 * k + 1) * n ** (2 * k + 1))) for k in range(PI_BITS // 4))
+
+    return 16 * arctan_of_inverse(5) - 4 * arctan_of_inverse(239)

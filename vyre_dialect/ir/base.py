@@ -5,7 +5,7 @@ from typing import ClassVar, TypeVar
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i64
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.utils.exceptions import VerifyException
 
@@ -59,3 +59,11 @@ def number(value: int) -> IntegerAttr:
 def constant_of(value: SSAValue) -> int | None:
     op = value.owner
     return op.value.value.data if isinstance(op, arith.ConstantOp) and isinstance(op.value, IntegerAttr) else None
+
+
+def is_scheduled(op: Operation) -> bool:
+    """Whether the op stands in a product's kernel, which `vyre-tile` built."""
+    while parent := op.parent_op():
+        if "vyre.schedule" in (op := parent).attributes:
+            return True
+    return False

@@ -3,6 +3,8 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,8 +54,10 @@ def _to_integer(value: float) -> int:
     return int(value) if math.isfinite(value) else 0
 
 
-def _fma(a: float, b: float, c: float) -> float:
-    return a * b + c
+def _fma(a: float, b: float, c: float) -> float | Fraction:
+    if not (math.isfinite(a) and math.isfinite(b) and a and b):
+        return a * b + c
+    return Fraction(a) * Fraction(b) + Fraction(c) if math.isfinite(c) else c
 
 
 def _rsqrt(value: float) -> float:
@@ -61,7 +65,22 @@ def _rsqrt(value: float) -> float:
 
 
 def _round_away(value: float) -> float:
-    return np.copysign(np.floor(abs(value) + 0.5), value)
+    fraction, whole = math.modf(value)
+    return whole + math.copysign(abs(fraction) >= 0.5, value)
+
+
+def _whole_power(base: float, exponent: int) -> float:
+    """The sign comes from the integer, which as a float may have lost its last bit."""
+    return math.copysign(np.float_power(abs(base), float(exponent)), base if exponent % 2 else 1)
+
+
+def _extreme(usual: _Function, pick: _Function) -> _Function:
+    """Minus zero is less than zero."""
+
+    def function(a: float, b: float) -> float:
+        return pick(a, b, key=partial(math.copysign, 1)) if a == b else usual(a, b)
+
+    return function
 
 
 _ON_SIGNED: dict[str, _Function] = {
@@ -72,9 +91,10 @@ _ON_SIGNED: dict[str, _Function] = {
     **{f"cmpi.s{order}": getattr(operator, order) for order in _ORDERS},
     **dict.fromkeys(("index_cast", "trunci", "extsi", "sitofp", "extf", "truncf"), _same),
     **{"addf": np.add, "subf": np.subtract, "mulf": np.multiply, "divf": np.divide, "negf": np.negative},
-    **{"maximumf": np.maximum, "minimumf": np.minimum, "maxnumf": np.fmax, "minnumf": np.fmin},
+    **{"maximumf": _extreme(np.maximum, max), "minimumf": _extreme(np.minimum, min), "remf": np.fmod},
+    **{"maxnumf": _extreme(np.fmax, max), "minnumf": _extreme(np.fmin, min), "erfc": math.erfc},
     **{"fptosi": _to_integer, "fptoui": _to_integer, "fma": _fma, "absf": abs, "erf": math.erf, "rsqrt": _rsqrt},
-    **{"powf": np.power, "fpowi": np.power, "roundeven": np.rint, "round": _round_away},
+    **{"powf": np.float_power, "fpowi": _whole_power, "roundeven": np.rint, "round": _round_away},
     **{
         name: getattr(np, name)
         for name in (
@@ -103,12 +123,27 @@ def evaluate(name: str, operands: Sequence[Any], operand_type: ScalarType, type:
         if not (operand_type.is_float or type.is_float):
             return type.wrap(_exact(name, operands, operand_type, type))
         with np.errstate(all="ignore"):
-            return type.wrap(_exact(name, operands, operand_type, type))
+            value = _exact(name, operands, operand_type, type)
+            return type.wrap(_ready_to_round(value, type) if type.is_float else value)
     except ZeroDivisionError:
         raise LaunchError(f"host code divides by zero in {name}; check the sizes and scalar arguments") from None
 
 
-def _exact(name: str, operands: Sequence[Any], source: ScalarType, type: ScalarType) -> Number:
+def _ready_to_round(value: Number | Fraction, type: ScalarType) -> float:
+    """A float that `type.wrap` takes to the nearest of its type, though it may round twice on the way."""
+    try:
+        nearest = float(value)
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+    if type.bits == 64 or not nearest or not math.isfinite(nearest):
+        return nearest
+    # Rounding to odd, with bits to spare, keeps an inexact value off the ties.
+    step = Fraction(2) ** (math.frexp(nearest)[1] - (type.bits + 1))
+    steps, lost = divmod(abs(Fraction(value)), step)
+    return math.copysign((steps | bool(lost)) * step, nearest)
+
+
+def _exact(name: str, operands: Sequence[Any], source: ScalarType, type: ScalarType) -> Any:
     if name in _ON_SIGNED:
         return _ON_SIGNED[name](*operands)
     if name in _ON_UNSIGNED:

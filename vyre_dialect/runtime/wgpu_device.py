@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from vyre_dialect.backend.wgsl_abi import INDEX_LIMIT, PROBE_TURNS, entry_name, shared_bytes_note
+from vyre_dialect.backend.wgsl_abi import INDEX_LIMIT, TWO, entry_name, shared_bytes_note
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.targets import Capabilities
 from vyre_dialect.runtime.device import Device, Dim3, Launch, Pointer, Scalar
@@ -19,7 +19,6 @@ from vyre_dialect.runtime.scalars import Bytes, scalar_type
 
 _WORD = 4  # buffers are sized, written and read in words
 _ADDRESS_STEP = 256
-_F16 = "shader-f16"
 
 
 def _wgpu() -> Any:
@@ -46,7 +45,7 @@ def open_device(arch: str = "wgpu") -> Any:
         adapters, key=lambda each: (each.info["backend_type"] == "OpenGL", ranks.get(each.info["adapter_type"], 2))
     )
     limits = {name: most for name, most in best.limits.items() if name.startswith("max-") and most}
-    return best.request_device_sync(required_features=[_F16] if _F16 in best.features else [], required_limits=limits)
+    return best.request_device_sync(required_limits=limits)
 
 
 def describe_adapter(arch: str = "wgpu") -> str:
@@ -64,8 +63,6 @@ def _reported() -> Generator[None]:
 
 @lru_cache(maxsize=16)
 def _shader(device: Any, wgsl: str) -> Any:
-    if "enable f16;" in wgsl and _F16 not in device.features:
-        raise LaunchError(f"this WebGPU adapter has no {_F16}; use f32")
     return device.create_shader_module(code=wgsl)
 
 
@@ -82,13 +79,18 @@ def _pipeline(device: Any, shader: Any, entry: str, written: tuple[bool, ...]) -
     return device.create_compute_pipeline(layout=layout, compute={"module": shader, "entry_point": entry}), bindings
 
 
-def _word(scalar: Scalar) -> bytes:
+def _words(scalar: Scalar) -> bytes:
     number = scalar_type(scalar.type).decode(scalar.data)
     if isinstance(number, float):
         return struct.pack("<f", number)
+    return scalar.data if scalar.type == "i64" else _word(number, scalar.kind)
+
+
+def _word(number: int, meaning: str) -> bytes:
     if not -INDEX_LIMIT <= number < INDEX_LIMIT:
         raise LaunchError(
-            f"an index is an i32 in WGSL, which cannot hold the {scalar.kind} {number}; use smaller sizes"
+            f"an index is an i32 in WGSL when it is passed, which cannot hold the {meaning} {number}; "
+            "use smaller sizes, or pass an i64"
         )
     return struct.pack("<i", number)
 
@@ -133,7 +135,7 @@ class WgpuDevice(Device):
     def read(self, address: int, start: int, size: int) -> Bytes:
         if any(self._device.queue.read_buffer(self._cut_short)):
             raise LaunchError(
-                "this WebGPU adapter ended a thread's loops early, as Mesa's CPU driver does after 65,535 turns; "
+                "this WebGPU adapter ended a thread's loops early, as Mesa's CPU drivers do after 65,535 iterations; "
                 "use smaller sizes or another adapter"
             )
         if not size:
@@ -153,7 +155,8 @@ class WgpuDevice(Device):
         self._require_within("storage-buffers-per-shader-stage", len(pointers) + 1, "buffers")
         shared_bytes = self._wgsl.partition(shared_bytes_note(launch.entry))[2].partition("\n")[0]
         self._require_within("compute-workgroup-storage-size", int(shared_bytes or 0), "bytes of shared memory")
-        words = b"".join(_word(each) for each in launch.parameters if isinstance(each, Scalar))
+        words = b"".join(_word(size, "grid size") for size in launch.grid) + struct.pack("<i", TWO)
+        words += b"".join(_words(each) for each in launch.parameters if isinstance(each, Scalar))
         with _reported():
             written = tuple(pointer.written for pointer in pointers)
             pipeline, layout = _pipeline(device, self._shader, entry_name(launch.entry), written)
@@ -161,7 +164,7 @@ class WgpuDevice(Device):
             compute = encoder.begin_compute_pass()
             compute.set_pipeline(pipeline)
             for first, size in dispatches(launch.grid, self._limits["max-compute-workgroups-per-dimension"]):
-                arguments = struct.pack("<7i", *first, *launch.grid, PROBE_TURNS) + words
+                arguments = struct.pack("<3i", *first) + words
                 uniform = device.create_buffer_with_data(data=arguments, usage=_wgpu().BufferUsage.UNIFORM)
                 buffers = [uniform, *(self._buffers[pointer.buffer.address] for pointer in pointers), self._cut_short]
                 entries = [{"binding": n, "resource": {"buffer": buffer}} for n, buffer in enumerate(buffers)]

@@ -1,100 +1,32 @@
-"""Every scalar op against numpy or Python's integers, on the simulator."""
+"""Scalar ops and conversions against numpy or Python's integers, on the simulator."""
 
-import math
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-import ml_dtypes
 import numpy as np
 import pytest
 
 from support.kernels import launched, lowered, run
+from support.scalar_ops import FLOAT_OPS, RELATIONS, WIDE, errors, floats, integer_ops, mapping
 from support.toolchain import assemble
 from vyre_dialect.runtime.scalars import scalar_type
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-
-SPECIALS = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, -2.0, 3.0, -3.0, 1.5, -2.5, math.inf, -math.inf, math.nan, 1e-40, 1e-310]
 
 
 def mapped(
     ops: Sequence[tuple[str, str]], arch: str = "sm_80", prelude: str = "", **inputs: tuple[str, np.ndarray]
 ) -> list[np.ndarray]:
     """Runs `prelude`, then each op, given with its result type, on each element of the inputs."""
-    (count,) = {len(values) for _, values in inputs.values()}
-    types = {name: type_ for name, (type_, _) in inputs.items()} | {f"r{n}": type_ for n, (_, type_) in enumerate(ops)}
-    body = [
-        "%first = arith.muli %block, %c256 : index\n%i = arith.addi %first, %t : index",
-        f"%inside = arith.cmpi ult, %i, %c{count} : index\nscf.if %inside {{",
-        *(f"%{name} = memref.load %{name}s[%i] : memref<{count}x{types[name]}>" for name in inputs),
-        prelude,
-        *(
-            f"%r{n} = {op}\nmemref.store %r{n}, %r{n}s[%i] : memref<{count}x{type_}>"
-            for n, (op, type_) in enumerate(ops)
-        ),
-        "}",
-    ]
-    signature = ", ".join(f"%{name}s: memref<{count}x{type_}>" for name, type_ in types.items())
-    program = lowered(launched(signature, "\n".join(body), 256, -(-count // 256)), arch)
+    text, arguments = mapping(ops, prelude, inputs)
+    program = lowered(text, arch)
     assemble(program.ptx)
-    results = [np.zeros(count, scalar_type(type_).dtype) for _, type_ in ops]
-    return list(run(program, *(values for _, values in inputs.values()), *results)[len(inputs) :])
+    return list(run(program, *arguments)[len(inputs) :])
 
 
 def assert_same(got: np.ndarray, expected: np.ndarray, what: object) -> None:
     got, expected = got.astype(np.float64), expected.astype(np.float64)
     np.testing.assert_array_equal(got, expected, str(what))
     assert np.all((np.signbit(got) == np.signbit(expected)) | np.isnan(got)), what
-
-
-def _truncated(a: int, b: int) -> int:
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-
-
-def integer_ops(bits: int) -> dict[str, Callable[[int, int], int | None]]:
-    """What each op gives for two signed values; None where it is undefined."""
-
-    def unsigned(function):
-        return lambda a, b: function(a % 2**bits, b % 2**bits)
-
-    def dividing(function):
-        return lambda a, b: None if b == 0 or (a, b) == (-(2 ** (bits - 1)), -1) else function(a, b)
-
-    def shifting(function):
-        return lambda a, b: function(a, b) if 0 <= b < bits else None
-
-    binary = {
-        "addi": operator.add,
-        "subi": operator.sub,
-        "muli": operator.mul,
-        "andi": operator.and_,
-        "ori": operator.or_,
-        "xori": operator.xor,
-        "minsi": min,
-        "maxsi": max,
-        "minui": unsigned(min),
-        "maxui": unsigned(max),
-        "divsi": dividing(_truncated),
-        "remsi": dividing(lambda a, b: a - b * _truncated(a, b)),
-        "floordivsi": dividing(operator.floordiv),
-        "ceildivsi": dividing(lambda a, b: -(-a // b)),
-        "divui": dividing(unsigned(operator.floordiv)),
-        "remui": dividing(unsigned(operator.mod)),
-        "ceildivui": dividing(unsigned(lambda a, b: -(-a // b))),
-        "shli": shifting(operator.lshift),
-        "shrsi": shifting(operator.rshift),
-        "shrui": shifting(unsigned(operator.rshift)),
-    }
-    return {f"arith.{name} %a, %b": function for name, function in binary.items()} | {
-        "math.absi %a": lambda a, _: abs(a),
-        "math.ctpop %a": unsigned(lambda a, _: a.bit_count()),
-        "math.ctlz %a": unsigned(lambda a, _: bits - a.bit_length()),
-        "math.cttz %a": lambda a, _: (a & -a).bit_length() - 1 if a else bits,
-        "math.ipowi %a, %b": lambda a, b: pow(a, abs(b), 2**bits) if b >= 0 or abs(a) == 1 else 0 if a else None,
-    }
-
-
-RELATIONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 
 @pytest.mark.parametrize("type", ["i1", "i4", "i8", "i13", "i16", "i24", "i32", "i40", "i64", "index"])
@@ -130,56 +62,17 @@ def test_integer_arithmetic(type):
             assert expected is None or wrapped(got) == wrapped(expected), (op, a, b)
 
 
-def floats(type: str, count: int = 600, seed: int = 0) -> np.ndarray:
-    """Special values, then numbers near 1, moderate ones, and those of every size."""
-    rng, info = np.random.default_rng(seed), ml_dtypes.finfo(scalar_type(type).dtype)
-    spread = rng.uniform(-1, 1, count) * 2.0 ** rng.integers(info.minexp - 4, info.maxexp, count)
-    specials = np.repeat(SPECIALS, len(SPECIALS)) if seed else np.tile(SPECIALS, len(SPECIALS))
-    return np.concatenate([specials, rng.uniform(-1.2, 1.2, count), rng.normal(0, 8, count), spread]).astype(info.dtype)
-
-
-@pytest.mark.parametrize(
-    ("type", "arch"),
-    [(t, "sm_80") for t in ("f16", "bf16", "f32", "f64")]
-    + [("bf16", "sm_70"), ("f32", "sm_70"), ("f8E4M3FN", "sm_80")],
-)
-def test_exact_float_arithmetic(type, arch):
-    x, y = floats(type), floats(type, seed=1)
+@pytest.mark.parametrize("type", ["f16", "bf16", "f32", "f64", "f8E4M3FN"])
+def test_float_comparisons(type):
+    x, y = floats(type, 20), floats(type, 20, seed=1)
     a, b = x.astype(np.float64), y.astype(np.float64)
-    sum_of_zeros = np.where((a == 0) & (b == 0), a + b, np.nan)
-
-    def zeros_ordered(result, sign):
-        return np.where(np.isnan(sum_of_zeros), result, sum_of_zeros if sign > 0 else -(-a - b))
-
-    expected = {
-        "arith.addf %x, %y": a + b,
-        "arith.subf %x, %y": a - b,
-        "arith.mulf %x, %y": a * b,
-        "arith.divf %x, %y": a / b,
-        "arith.negf %x": -a,
-        "arith.maximumf %x, %y": zeros_ordered(np.maximum(a, b), 1),
-        "arith.minimumf %x, %y": zeros_ordered(np.minimum(a, b), -1),
-        "arith.maxnumf %x, %y": zeros_ordered(np.fmax(a, b), 1),
-        "arith.minnumf %x, %y": zeros_ordered(np.fmin(a, b), -1),
-        "math.absf %x": abs(a),
-        "math.sqrt %x": np.sqrt(a),
-        "math.copysign %x, %y": np.where(np.isnan(b), np.nan, np.copysign(a, b)),
-        "math.floor %x": np.floor(a),
-        "math.ceil %x": np.ceil(a),
-        "math.trunc %x": np.trunc(a),
-        "math.roundeven %x": np.rint(a),
-        "math.round %x": np.where(abs(a - np.trunc(a)) >= 0.5, np.trunc(a) + np.sign(a), np.trunc(a)),
-    }
-    ops = [(f"{op} : {type}", type) for op in expected]
     unordered = np.isnan(a) | np.isnan(b)
     tests = {"ord": ~unordered, "uno": unordered}
     for name, holds in RELATIONS.items():
         tests |= {f"o{name}": holds(a, b) & ~unordered, f"u{name}": holds(a, b) | unordered}
-    ops += [(f"arith.cmpf {name}, %x, %y : {type}", "i1") for name in tests]
-    results = mapped(ops, arch, x=(type, x), y=(type, y))
-    for (op, wanted), got in zip((expected | tests).items(), results, strict=True):
-        defined = ~np.isnan(b) | ("copysign" not in op)
-        assert_same(got[defined], wanted.astype(got.dtype)[defined], op)
+    results = mapped([(f"arith.cmpf {name}, %x, %y : {type}", "i1") for name in tests], x=(type, x), y=(type, y))
+    for (name, wanted), got in zip(tests.items(), results, strict=True):
+        assert_same(got, wanted, name)
 
 
 def test_a_multiply_and_an_add_are_not_fused():
@@ -189,28 +82,13 @@ def test_a_multiply_and_an_add_are_not_fused():
     assert [r[0] for r in mapped(ops, prelude=prelude, x=("f32", x))] == [2**-11, 2**-11 + 2**-24]
 
 
-FUNCTIONS = {
-    **{name: getattr(np, name) for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt")},
-    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    "erf": np.vectorize(math.erf),
-    "rsqrt": lambda x: 1 / np.sqrt(x),
-}
-
-
-@pytest.mark.parametrize(("type", "ulps"), [("f16", 1), ("f32", 3), ("f64", 16)])
-def test_elementary_functions(type, ulps):
-    x, y = floats(type), floats(type, seed=1)
-    a, b = x.astype(np.float64), y.astype(np.float64)
-    expected = {f"math.{name} %x": function(a) for name, function in FUNCTIONS.items()}
-    expected |= {"math.powf %x, %y": np.power(a, b), "math.atan2 %x, %y": np.arctan2(a, b)}
-    results = mapped([(f"{op} : {type}", type) for op in expected], x=(type, x), y=(type, y))
-    for (op, exact), got in zip(expected.items(), results, strict=True):
-        wanted = exact.astype(x.dtype)
-        is_plain = np.isfinite(wanted) & (exact != 0)
-        assert_same(got[~is_plain], wanted[~is_plain], op)
-        error = abs(got[is_plain] - exact[is_plain]) / np.spacing(abs(wanted[is_plain]))
-        assert error.max() <= ulps, (op, x[is_plain][error.argmax()])
+@pytest.mark.parametrize("type", ["f32", "f64"])
+def test_constant_exponents(type):
+    x, exponents = floats(type, 100), (-40, -2, -1, 0, 1, 2, 3, 4, 5, 41, 2**24 + 1)
+    prelude = "".join(f"%e{place} = arith.constant {n} : i32\n" for place, n in enumerate(exponents))
+    ops = [(f"math.fpowi %x, %e{place} : {type}, i32", type) for place in range(len(exponents))]
+    for n, got in zip(exponents, mapped(ops, prelude=prelude, x=(type, x)), strict=True):
+        assert errors(got, x.astype(WIDE) ** WIDE(n)).max() <= 3, n
 
 
 @pytest.mark.parametrize("type", ["f32", "f64"])
@@ -234,9 +112,8 @@ def test_constants_give_what_loaded_values_give(type):
         ops += [(f"arith.ext{s}i %a : {type} to i64", "i64") for s in "su" if type != "i64"]
         ops = [op for op in ops if type != "i1" or not op[0].startswith("arith.sh")]
     else:
-        names = [f"math.{name} %a" for name in (*FUNCTIONS, "round", "floor", "absf", "sqrt")]
-        names += [f"arith.{name} %a, %b" for name in ("addf", "subf", "mulf", "divf", "maximumf")]
-        names += ["math.powf %a, %b", "math.atan2 %a, %b", "math.copysign %a, %b", "math.fma %a, %a, %b"]
+        names = [f"{op.name} {', '.join(['%a', '%b', '%a'][: len(op.operands)])}" for op in FLOAT_OPS]
+        names.remove("math.fpowi %a, %b")
         numbers, ops = (0.75, -2.5), [(f"{name} : {type}", type) for name in names]
         ops += [(f"arith.fptosi %b : {type} to i8", "i8"), (f"arith.cmpf olt, %a, %b : {type}", "i1")]
         ops += [(f"arith.truncf %b : {type} to f4E2M1FN", "f4E2M1FN")]
