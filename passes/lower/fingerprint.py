@@ -106,10 +106,10 @@ class Expansion:
 
 
 @contextmanager
-def expanding(fingerprint: Fingerprint) -> Generator[Expansion]:
-    """Records what is inserted right before the op, which must stay in place meanwhile."""
-    anchor = fingerprint.op
-    expansion, last_old = Expansion(fingerprint.inputs, anchor.location), anchor.prev_op
+def expanding(fingerprint: Fingerprint, up_to: Operation | None = None) -> Generator[Expansion]:
+    """Records what is inserted right before the op. A pass that consumes the op names the one after it."""
+    anchor = up_to or fingerprint.op
+    expansion, last_old = Expansion(fingerprint.inputs, fingerprint.op.location), fingerprint.op.prev_op
     yield expansion
     op = anchor.prev_op
     while op is not None and op is not last_old:

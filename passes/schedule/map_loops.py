@@ -1,6 +1,6 @@
 """vyre-map-loops: host code that touches memory becomes kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -14,6 +14,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.ir.diagnostics import remark
 from vyre_dialect.isa.targets import DEFAULT_ARCH, MAX_GRID, WARP_SIZE, Capabilities, capabilities
+from vyre_dialect.passes.lower.fingerprint import Expansion, Fingerprint, expanding
 from vyre_dialect.passes.lower.names import describe
 from vyre_dialect.passes.normalize.rewriting import ancestors
 from vyre_dialect.passes.promote.buffers import Buffers
@@ -98,6 +99,7 @@ class _Mapper:
         self.indices = Indices()
         self.buffers = Buffers(self.indices)
         self.handovers: set[SSAValue] = set()  # cells through which a kernel hands a scalar on
+        self.expansions: dict[Hashable, Expansion] = {}
 
     def map_block(self, block: Block) -> None:
         serial: dict[Operation, None] = {}  # what the next one-thread kernel does, in order
@@ -111,7 +113,9 @@ class _Mapper:
                     self._run_serially(serial)
                 elif is_fed:
                     serial[op] = None
-            elif parallel_loops(op, self.indices, self.buffers) or self._has_wide_nest(op):
+            elif not serial and self._spread_if_parallel(op):
+                continue
+            elif (serial and parallel_loops(op, self.indices, self.buffers)) or self._has_wide_nest(op):
                 self._run_serially(serial)
                 self._map_nest(op)
             else:
@@ -124,11 +128,28 @@ class _Mapper:
 
     def _map_nest(self, nest: Operation) -> None:
         # Analysed afresh: the kernel before may have replaced values that the nest's bounds follow.
-        if loops := parallel_loops(nest, self.indices, self.buffers):
-            return self._spread(nest, loops)
+        if self._spread_if_parallel(nest):
+            return
         if not isinstance(nest, scf.IfOp):
             _remark(nest, "stays on the host, and launches the nests in it: its turns may depend on each other")
         self._keep_on_host(nest)
+
+    def _spread_if_parallel(self, nest: Operation) -> bool:
+        """A nest like an earlier one, on buffers that are as surely distinct, gets a copy of that one's launch."""
+        if not nest.regions or nest.results:
+            return False
+        fingerprint = Fingerprint(nest, self.indices)
+        buffers = (self.buffers.of(value) for value in fingerprint.inputs if isinstance(value.type, MemRefType))
+        key = fingerprint.key, tuple(buffer is None for buffer in buffers)
+        if expansion := self.expansions.get(key):
+            expansion.repeat_before(fingerprint)
+            Rewriter.erase_op(nest)
+        elif loops := parallel_loops(nest, self.indices, self.buffers):
+            with expanding(fingerprint, up_to=nest.next_op) as self.expansions[key]:
+                self._spread(nest, loops)
+        else:
+            return False
+        return True
 
     def _has_wide_nest(self, op: Operation) -> bool:
         """Whether a nest inside `op` has enough parallel turns to be worth a launch of its own."""
