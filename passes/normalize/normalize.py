@@ -42,7 +42,7 @@ _STEPS = {
     "subgroup_mma": ("gpu.subgroup_mma",),
     "arrays.lowering": ("linalg.", "tm_tensor.", "bufferization.", "nvgpu.", "gpu.subgroup_mma", _ARRAYS),
     "views": (*VIEW_OPS, "memref.copy", "memref.rank", "memref.prefetch", "gpu.memcpy"),
-    "splats": ("memref.global",),
+    "splats": ("memref.global", "bufferization.to_buffer"),
     "scalars": (
         "arith.remf", "arith.index_castui", "arith.scaling_extf", "math.is", "math.erfc", "ub.poison",
         "llvm.mlir.undef",

@@ -408,3 +408,11 @@ func.func @f(%c: !gpu.mma_matrix<16x16xf16, "COp">) {
   %d = gpu.subgroup_mma_compute %c, %c, %c : !gpu.mma_matrix<16x16xf16, "COp">, !gpu.mma_matrix<16x16xf16, "COp"> -> !gpu.mma_matrix<16x16xf16, "COp">
   return
 }
+
+// -----
+
+func.func @f() {
+  // CHECK: :[[# @LINE + 1]]:{{[0-9]+}}: error: ml_program.global_load: a program keeps no state
+  %seed = ml_program.global_load @global_seed : tensor<i64>
+  return
+}

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from xdsl.dialects import memref
+from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import MemRefType, StridedLayoutAttr
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.arrays.array import Array, Home
+from vyre_dialect.passes.normalize.arrays.elementwise import as_global
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
 from vyre_dialect.passes.normalize.effects import Effects, is_written, named_buffer
 from vyre_dialect.passes.normalize.windows import (
@@ -31,6 +32,8 @@ def _to_buffer(storage: Storage, op: Operation) -> Sequence[SSAValue]:
     """The tensor's own memory, if it names a memref or neither name will be used to change it; else a copy."""
     array, buffer = storage[op.operands[0]], op.results[0]
     view = array.home.view if array.home and array.home.lease < 0 else None
+    if view is None and array.empty is None and isinstance(constant := op.operands[0].owner, arith.ConstantOp):
+        view = storage.indices.view(as_global(storage, constant))  # a splat, whose loads become its value
     is_shared = view and (named_buffer(op.operands[0]) or not (is_written(view.root) or is_written(buffer)))
     if view is None or not is_shared or not _suits(view, memref_type(buffer)):
         view = storage.copied(array).view

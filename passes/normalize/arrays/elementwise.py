@@ -5,7 +5,6 @@ from typing import Any
 
 from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import (
-    BytesAttr,
     DenseIntOrFPElementsAttr,
     MemRefType,
     ModuleOp,
@@ -63,17 +62,18 @@ def _constant(storage: Storage, op: arith.ConstantOp) -> Array:
         return Array(shape, element, lambda _: storage.builder.constant(number, element))
     if kernel_of(op) or (storage.unrolls and is_vector(op.result.type)):
         return storage.listed(shape, element, [storage.builder.constant(n, element) for n in dense.get_values()])
-    return storage.stored(Home(storage.indices.view(_global(storage, op, data))))
+    return storage.stored(Home(storage.indices.view(as_global(storage, op))))
 
 
-def _global(storage: Storage, op: arith.ConstantOp, data: bytes) -> SSAValue:
+def as_global(storage: Storage, op: arith.ConstantOp) -> SSAValue:
     module = storage.function.parent_op()
     assert isinstance(module, ModuleOp)
     element, shape = element_of(op.result.type), shape_of(op.result.type)
     tensor: Any = TensorType(element, shape)
+    dense: Any = op.value
     type_ = MemRefType(element, shape)
     definition = memref.GlobalOp.get(
-        StringAttr("constant"), type_, DenseIntOrFPElementsAttr(tensor, BytesAttr(data)), constant=UnitAttr()
+        StringAttr("constant"), type_, DenseIntOrFPElementsAttr(tensor, dense.data), constant=UnitAttr()
     )
     name = storage.symbols.add(module, "constant", definition)
     definition.location = op.location

@@ -35,3 +35,13 @@ func.func @address_needed() -> memref<5000xf32> {
   %all = memref.get_global @large : memref<5000xf32>
   return %all : memref<5000xf32>
 }
+
+// CHECK-LABEL: @buffer_of_a_tensor
+// CHECK-NEXT: %[[X:.*]] = arith.constant 7 : i32
+// CHECK-NEXT: return %[[X]]
+func.func @buffer_of_a_tensor(%i: index) -> i32 {
+  %sevens = arith.constant dense<7> : tensor<100000000xi32>
+  %buffer = bufferization.to_buffer %sevens : tensor<100000000xi32> to memref<100000000xi32>
+  %x = memref.load %buffer[%i] : memref<100000000xi32>
+  return %x : i32
+}
