@@ -29,6 +29,7 @@ from vyre_dialect.upstream.symbols import Symbols
 
 _IDS = (gpu.BlockIdOp, gpu.ThreadIdOp, gpu.GridDimOp, gpu.BlockDimOp)  # in the order of gpu.launch's arguments
 _COOPERATIVE = ("vyre.", "nvgpu.", "gpu.barrier", "gpu.shuffle", "gpu.subgroup", "gpu.dynamic", "memref.get_global")
+TELL_THREADS_APART = ("gpu.thread_id", "gpu.lane_id", "memref.atomic_rmw")
 _PRODUCTS = ("arith.mulf", "arith.muli", "math.fma", "vector.fma", "vector.contract", "vector.outerproduct")
 
 
@@ -170,7 +171,7 @@ def _inline_thread_code(module: ModuleOp) -> None:
     for launch in [op for op in module.walk() if isinstance(op, gpu.LaunchFuncOp)]:
         if launch.clusterSizeX:
             raise error_at(launch, "gpu.launch_func: give the cluster's size on the kernel, as vyre.cluster")
-        if isinstance(kernel := symbols.lookup(launch, launch.kernel), gpu.FuncOp) and threads_work_alone(kernel):
+        if isinstance(kernel := symbols.lookup(launch, launch.kernel), gpu.FuncOp) and _can_be_inlined(kernel):
             kernels[launch] = kernel
     multiplying = {_function_of(launch) for launch, kernel in kernels.items() if multiplies(kernel)}
     inlined = dict.fromkeys(kernel for launch, kernel in kernels.items() if _function_of(launch) in multiplying)
@@ -194,6 +195,14 @@ def threads_work_alone(kernel: Operation, ignored: Collection[Operation] = ()) -
     return not is_tuned and not any(
         op.name.startswith(_COOPERATIVE) or isinstance(op, memref.AllocOp | func.CallOp) for op in ops
     )
+
+
+def _can_be_inlined(kernel: gpu.FuncOp) -> bool:
+    """Threads that all do the same work have no use for their barriers and shared memory."""
+    ops = list(kernel.walk())
+    differ = any(op.name in TELL_THREADS_APART and (op.operands or op.results[0].first_use) for op in ops)
+    idle = [] if differ else [op for op in ops if isinstance(op, gpu.BarrierOp | memref.AllocOp)]
+    return threads_work_alone(kernel, ignored=idle)
 
 
 def multiplies(kernel: Operation) -> bool:

@@ -43,10 +43,7 @@ _STEPS = {
     "arrays.lowering": ("linalg.", "tm_tensor.", "bufferization.", "nvgpu.", "gpu.subgroup_mma", _ARRAYS),
     "views": (*VIEW_OPS, "memref.copy", "memref.rank", "memref.prefetch", "gpu.memcpy"),
     "splats": ("memref.global", "bufferization.to_buffer"),
-    "scalars": (
-        "arith.remf", "arith.index_castui", "arith.scaling_extf", "math.is", "math.erfc", "ub.poison",
-        "llvm.mlir.undef",
-    ),
+    "scalars": ("arith.index_castui", "arith.scaling_extf", "math.is", "ub.poison", "llvm.mlir.undef"),
 }  # fmt: skip
 
 

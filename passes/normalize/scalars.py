@@ -1,4 +1,4 @@
-"""Scalar ops that are spelled out in others, so that later passes meet only what xDSL defines."""
+"""Scalar ops that are spelled out in others, so that later passes meet fewer kinds."""
 
 from collections.abc import Sequence
 
@@ -15,17 +15,6 @@ from vyre_dialect.upstream.numbers import Numbers
 
 def normalize(module: ModuleOp) -> None:
     rewrite(module, RULES)
-
-
-def _remainder(builder: Builder, op: Operation) -> Sequence[SSAValue]:
-    """In f64, where the quotient of narrower floats is exact for longest."""
-    numbers = Numbers(builder.value)
-    x, y = (numbers.convert(operand, f64) for operand in op.operands)
-    turns = builder.value(math.TruncOp(numbers.div(x, y)))
-    rest = builder.value(math.FmaOp.build(operands=[builder.value(arith.NegfOp(turns)), y, x], result_types=[f64]))
-    is_small = builder.value(arith.CmpfOp(turns, builder.constant(0, f64), "oeq"))
-    signed = builder.value(math.CopySignOp(builder.select(is_small, x, rest), x))
-    return [numbers.convert(signed, op.results[0].type)]
 
 
 def _unsigned_index_cast(builder: Builder, op: Operation) -> Sequence[SSAValue]:
@@ -49,24 +38,17 @@ def _against_infinity(predicate: str) -> Rule:
     return rule
 
 
-def _erfc(builder: Builder, op: Operation) -> Sequence[SSAValue]:
-    (x,) = op.operands
-    return builder.emit(arith.SubfOp(builder.constant(1, x.type), builder.value(math.ErfOp(x))))
-
-
 def _poison(builder: Builder, op: Operation) -> Sequence[SSAValue] | None:
     type_ = op.results[0].type
     return [builder.constant(0, type_)] if isa(type_, AnyFloat | IntegerType | IndexType) else None
 
 
 RULES: dict[str, Rule] = {
-    "arith.remf": _remainder,
     "arith.index_castui": _unsigned_index_cast,
     "arith.scaling_extf": _scaling_extf,
     "math.isnan": _against_infinity("uno"),
     "math.isinf": _against_infinity("oeq"),
     "math.isfinite": _against_infinity("olt"),
-    "math.erfc": _erfc,
     "ub.poison": _poison,
     "llvm.mlir.undef": _poison,
 }

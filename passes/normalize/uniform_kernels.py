@@ -12,7 +12,8 @@ from xdsl.rewriter import Rewriter
 
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.isa.targets import WARP_SIZE
-from vyre_dialect.passes.normalize.kernels import multiplies, threads_work_alone
+from vyre_dialect.passes.normalize.cleanup import clean_up
+from vyre_dialect.passes.normalize.kernels import TELL_THREADS_APART, multiplies, threads_work_alone
 from vyre_dialect.passes.normalize.nests import for_each
 from vyre_dialect.passes.normalize.rewriting import erase, move_body, rewrite
 from vyre_dialect.passes.normalize.root_subscripts import Position
@@ -20,10 +21,9 @@ from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices, is_index_arithmetic
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly, Symbol, minimum
 
-_TELL_THREADS_APART = ("gpu.lane_id", "memref.atomic_rmw")
-
 
 def normalize(module: ModuleOp) -> None:
+    clean_up(module)  # earlier steps leave dead uses of the thread's id
     rewrite(module, {"gpu.launch": _as_loops})
 
 
@@ -49,7 +49,7 @@ def _follows_only_the_warp(launch: gpu.LaunchOp, thread: SSAValue) -> bool:
 def _as_loops(builder: Builder, op: gpu.LaunchOp) -> Sequence[SSAValue] | None:
     body, sizes = op.body.block, [builder.indices.of(size) for size in op.operands[:6]]
     inner, (x, y, z) = list(op.walk()), body.args[3:6]
-    if not multiplies(op) or any(each.name in _TELL_THREADS_APART for each in inner):
+    if not multiplies(op) or any(each.name in TELL_THREADS_APART for each in inner):
         return None
     if not _follows_only_the_warp(op, x):
         return None

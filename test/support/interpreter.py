@@ -30,6 +30,7 @@ _ARITHMETIC = {
     "remui": operator.mod,
     "divsi": lambda a, b: math.trunc(a / b),
     "remsi": math.fmod,
+    "remf": lambda a, b: math.fmod(a, b) if math.isfinite(a) and b else math.nan,
     "divf": operator.truediv,
     "negf": operator.neg,
     "andi": operator.and_,

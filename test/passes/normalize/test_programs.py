@@ -1,11 +1,13 @@
 """Each source dialect keeps its meaning: in the normal form, and all the way to the simulator."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import vyre_dialect
 from support.cases import case as load_case
-from support.normal_form import check_normal_form, normalized, programs
+from support.normal_form import check_normal_form, mlir_opt, needs_mlir_opt, normalized, programs
 
 ON_THE_HOST = programs("loops", "memrefs", "tensors", "vectors")
 
@@ -42,6 +44,13 @@ def test_work_between_two_products_follows_the_first():
 )
 def test_reported(name):
     load_case(f"reported_{name}").check()
+
+
+@needs_mlir_opt
+@pytest.mark.parametrize("flag", ["--gpu-kernel-outlining", "--lower-affine"])
+def test_warps_after_upstream_passes(flag):
+    for case in programs("warps"):
+        replace(case, text=mlir_opt(case.text, "--mlir-print-op-generic", flag)).check()
 
 
 def test_a_skipped_script_gets_a_remark():
