@@ -1,5 +1,12 @@
 import pytest
 
+from vyre_dialect.runtime.gpu import why_no_gpu
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (reason := why_no_gpu()):
+        pytest.skip(f"needs a GPU: {reason}")
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _no_disk_cache():

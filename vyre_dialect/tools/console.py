@@ -4,7 +4,6 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from vyre_dialect.errors import VyreError
 
@@ -34,13 +33,6 @@ def run_tool(name: str, work: Callable[[], int], show_traceback: bool = False) -
         print(f"{name}: internal error: {error!r}; --traceback shows where it arose", file=sys.stderr)
         return 1
     return status
-
-
-def write_file(path: Path, text: str) -> None:
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise VyreError(f"cannot write {path}: {error.strerror}") from None
 
 
 class Progress:

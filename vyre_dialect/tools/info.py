@@ -1,4 +1,4 @@
-"""vyre-info: what each target can do, and how fragments and stages are laid out."""
+"""vyre-info: what each target can do, how fragments and stages are laid out, and whether a card runs it all."""
 
 import argparse
 import json
@@ -14,8 +14,9 @@ from vyre_dialect.isa.forms import FORMS, MmaForm, forms_on
 from vyre_dialect.isa.gate import gate
 from vyre_dialect.isa.layouts import Role
 from vyre_dialect.isa.targets import DEFAULT_ARCH, KIB, TARGETS, capabilities
-from vyre_dialect.tools.console import run_tool, write_file
+from vyre_dialect.tools.console import run_tool
 from vyre_dialect.tools.diagrams import TRANSPORTS, layout_picture, stage_picture
+from vyre_dialect.tools.files import write_file
 from vyre_dialect.tools.pictures import Picture
 
 _PATH_HELP = "cooperative, or [wmma-|wgmma-]A[.B][-SHAPE], as in f16-m16n8k16 or u8.s8"
@@ -26,7 +27,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     parser.add_argument("--traceback", action="store_true", help="show where in vyre an internal error arose")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands: dict[str, Callable[[argparse.Namespace], int | None]]
     commands = {"forms": _forms, "gate": _gate, "targets": _targets, "layout": _layout, "stage": _stage}
+    commands |= {"self-test": _self_test}
     add: dict[str, Callable[..., object]] = {}
     for name, command in commands.items():
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
@@ -35,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     for name in ("forms", "gate"):
         add[name]("--arch", default=DEFAULT_ARCH, help=f"the target (default: {DEFAULT_ARCH})")
         add[name]("--device-name", help="the card, as in 'NVIDIA GeForce RTX 2060'")
-    for name in ("forms", "gate", "targets"):
+    for name in ("forms", "gate", "targets", "self-test"):
         add[name]("--json", action="store_true", help="print JSON")
     for name in ("layout", "stage"):
         add[name]("--svg", type=Path, metavar="FILE", help="write the picture there")
@@ -48,6 +51,8 @@ def _parser() -> argparse.ArgumentParser:
     add["stage"]("--transport", choices=TRANSPORTS, default="ldmatrix")
     add["stage"]("--row-bytes", type=int, default=128, help="the width of the stage (default: 128)")
     add["stage"]("--transposed", action="store_true", help="k runs down the rows")
+    add["self-test"]("--device", choices=["auto", "cuda", "sim"], default="auto", help="auto: the GPU, if there is one")
+    add["self-test"]("--only", default="", metavar="TEXT", help="run the rows whose names hold it")
     return parser
 
 
@@ -115,6 +120,13 @@ def _layout(flags: argparse.Namespace) -> None:
 def _stage(flags: argparse.Namespace) -> None:
     """Draw which banks a transport hits in a stage of shared memory."""
     _show(stage_picture(Arrangement(flags.arrangement), flags.transport, flags.row_bytes, flags.transposed), flags.svg)
+
+
+def _self_test(flags: argparse.Namespace) -> int:
+    """Try each feature that the compiler relies on, from a copy to whole kernels."""
+    from vyre_dialect.tools.self_test import runner
+
+    return runner.main(flags.device, flags.only, flags.json)
 
 
 def _find_form(name: str) -> MmaForm:

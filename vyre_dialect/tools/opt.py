@@ -26,6 +26,7 @@ from xdsl.utils.target import Target
 
 from vyre_dialect.errors import CompileError, VyreError
 from vyre_dialect.ir.diagnostics import collect_remarks
+from vyre_dialect.tools.files import write_file
 from vyre_dialect.universe import UNIVERSE
 from vyre_dialect.upstream.context import make_context
 from vyre_dialect.upstream.parser import decode_source, parse_module, read_source
@@ -254,10 +255,7 @@ def _write(output: str, destination: str) -> None:
         sys.stdout.write(output)
         sys.stdout.flush()
         return
-    try:
-        Path(destination).write_text(output, encoding="utf-8")
-    except OSError as error:
-        raise CompileError(f"cannot write {destination}: {error.strerror}") from None
+    write_file(Path(destination), output)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ from vyre_dialect.runtime.tolerance import tolerance_of
 from vyre_dialect.runtime.wgpu_device import describe_adapter
 from vyre_dialect.sim import DEFAULT_STEP_LIMIT, Profile
 from vyre_dialect.tools import expectation, inputs, profile_summary, ptx_launch
-from vyre_dialect.tools.console import Progress, run_tool, write_file
+from vyre_dialect.tools.console import Progress, run_tool
+from vyre_dialect.tools.files import write_file
 from vyre_dialect.tools.report import Report
 from vyre_dialect.tools.run_options import make_parser, pipeline_options
 from vyre_dialect.upstream.printer import print_module

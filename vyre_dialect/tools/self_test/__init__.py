@@ -1,0 +1,1 @@
+"""vyre-info self-test: tries each feature that the compiler relies on, from a copy to whole kernels."""

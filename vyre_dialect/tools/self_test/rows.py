@@ -1,0 +1,197 @@
+"""The self-test's table, from simple to whole, so that the first row to fail names the cause of those after it."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from vyre_dialect.errors import VyreError
+from vyre_dialect.isa import targets
+from vyre_dialect.isa.forms import forms_on
+from vyre_dialect.isa.gate import gate
+from vyre_dialect.isa.rounding import sum_rule
+from vyre_dialect.isa.targets import Capabilities, Feature
+from vyre_dialect.runtime.program import Program, compile
+from vyre_dialect.tools.self_test.trials import Trial, exact_values, graph_capture, rounding, stream_order
+from vyre_dialect.tools.self_test.workloads import Copy, Product, TmaCopy, TunedProduct, Workload
+
+Need = Feature | str | Callable[[Capabilities], str | None]
+"""A feature; a path for the gate, such as `wgmma-bf16`; or a function that says why a target will not do."""
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    workload: Workload
+    instruction: str  # a pattern for the opcode that the row is about, which its PTX must hold
+    avoid: str | None = None  # how a user does without the feature
+    needs: tuple[Need, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict[str, Any])
+    also_holds: tuple[str, ...] = ()  # patterns for the PTX or the launch description's JSON
+    trial: Trial = exact_values
+    on_every_target: bool = False  # on the simulator; else only the oldest that has the feature
+
+    def why_not(self, target: Capabilities) -> str | None:
+        return next(filter(None, (_lack(need, target) for need in self.needs)), None)
+
+    def build(self, target: Capabilities) -> tuple[Workload, Program]:
+        def compiler(source: str, **schedule: Any) -> Program:
+            card = {"device_name": target.device_name, "sm_count": target.sm_count}
+            return compile(source, target.arch, cache=False, **{**card, **self.options, **schedule})
+
+        return self.workload.build(compiler, target.sm_count)
+
+    def require_feature(self, program: Program) -> None:
+        """A kernel that fell back to something else would pass without showing anything."""
+        text = re.sub(r"//.*", "", program.ptx) + json.dumps(program.launch)
+        for pattern in (self.instruction, *self.also_holds):
+            if not re.search(pattern, text):
+                raise VyreError(f"the compiled program does not hold {pattern}, so it cannot show this feature")
+
+
+def _lack(need: Need, target: Capabilities) -> str | None:
+    if isinstance(need, Feature):
+        return None if target.has(need) else f"{need.label} requires {need.availability}, target is {target}"
+    if not isinstance(need, str):
+        return need(target)
+    decision = gate(need, target)
+    if decision.form is None:
+        return str(decision.reason)
+    return f"{target} only emulates {decision.form.label}" if decision.form.is_emulated_on(target) else None
+
+
+def _lacks_block_scales(target: Capabilities) -> str | None:
+    return None if any(form.scaling for form in forms_on(target)) else f"{target} has no block-scaled mma.sync"
+
+
+@dataclass(frozen=True)
+class _Modelled:
+    path: str
+
+    def __call__(self, target: Capabilities) -> str | None:
+        form = gate(self.path, target).form
+        is_modelled = form is not None and (form.acc.bits == 64 or sum_rule(form, target.sm))
+        return None if is_modelled else f"the simulator does not model how {target} rounds {self.path}"
+
+
+_MLIR = {"tf32": "f32", "s8": "i8", "s4": "i4", "e4m3": "f8E4M3FN", "e3m2": "f6E3M2FN", "e2m1": "f4E2M1FN"}
+_FMAS, _NO_WGMMA = "path=cooperative", "path=mma"
+_SMALL = {"path": "mma", "tile": (64, 64, 32), "split_k": 1}
+_UNSTAGED = {"path": "mma", "fill": "none", "transport": "manual", "split_k": 1}
+_WGMMA = {"path": "wgmma", "split_k": 1}
+_WARP_MMA = r"(?:mma\.sync|wmma\.mma)"
+_TMA_LOAD, _TMA_STORE = r"cp\.async\.bulk\.tensor\.2d\.shared", r"cp\.async\.bulk\.tensor\.2d\.global"
+
+
+def _typed(operand: str) -> tuple[str, dict[str, Any]]:
+    """The element, and the options, that give an instruction the operand type which PTX calls so."""
+    return _MLIR.get(operand, operand), {"tf32": operand == "tf32"}
+
+
+def _conversion(operand: str, *needs: Need) -> Row:
+    return Row(f"f32 to {operand}", Copy(_typed(operand)[0]), rf"cvt\.rn\S*\.{operand}", needs=needs)
+
+
+def _mma(operand: str, trial: Trial = exact_values) -> Row:
+    """Fragments come straight from global memory, so the MMA is the only new thing."""
+    element, options = _typed(operand)
+    needs = (operand, targets.LDMATRIX)  # before ldmatrix's time, there is only wmma
+    name, instruction = f"mma.sync {operand}", rf"mma\.sync\S*\.{operand}\.{operand}"
+    if trial is rounding:
+        name, needs = f"rounding of {name}", (*needs, _Modelled(operand))
+    return Row(name, Product(element, 32, 32), instruction, _FMAS, needs, _UNSTAGED | options, trial=trial)
+
+
+def _scaled(name: str, operand: str, scale: str, run: int) -> Row:
+    product = Product(_typed(operand)[0], 32, 32, scale=(scale, run))
+    return Row(f"mma.sync {name}", product, rf"mma\.sync\S*block_scale\S*\.{operand}", _FMAS, (_lacks_block_scales,))
+
+
+def _staged(name: str, instruction: str, avoid: str, need: Need, layout: str = "nt", **options: Any) -> Row:
+    return Row(name, Product(layout=layout), instruction, avoid, (need, "f16"), _SMALL | options)
+
+
+def _tma(swizzle: int, stores: bool = False) -> Row:
+    name = f"TMA {'store' if stores else 'load'}, {f'{swizzle}-byte' if swizzle else 'no'} swizzle"
+    instruction, holds = _TMA_STORE if stores else _TMA_LOAD, (rf'"swizzle": {swizzle}\b',)
+    return Row(name, TmaCopy(swizzle, stores), instruction, _NO_WGMMA, (targets.TMA,), also_holds=holds)
+
+
+def _wgmma(name: str, operand: str = "f16", depth: int = 128, layout: str = "nt", trial: Trial = exact_values) -> Row:
+    """`depth` is the bytes of k in a stage, and so the swizzle."""
+    element, options = _typed(operand)
+    bits = 32 if operand == "tf32" else 16 if operand.endswith("16") else 8
+    options |= _WGMMA | {"tile": (64, 64, 8 * depth // bits), "repack": operand == "tf32"}
+    instruction, holds = rf"wgmma\.mma_async\S*\.{operand}\.{operand}", (rf'"swizzle": {depth}\b',)
+    product = Product(element, k=256, layout=layout)
+    return Row(name, product, instruction, _NO_WGMMA, (f"wgmma-{operand}",), options, holds, trial)
+
+
+def _default(operand: str, path: str, output: str | None = None, layout: str = "nt") -> Row:
+    element, options = _typed(operand)
+    product, is_wgmma = TunedProduct(element, layout=layout, output=output), path == "wgmma"
+    instruction, avoid = (r"wgmma\.mma_async", _NO_WGMMA) if is_wgmma else (_WARP_MMA, _FMAS)
+    need = f"wgmma-{operand}" if is_wgmma else operand
+    return Row(f"default {path} kernel, {operand}", product, instruction, avoid, (need,), options | {"path": path})
+
+
+def _with_workspace(name: str, avoid: str, trial: Trial) -> Row:
+    """Two kernels, and a temporary between them."""
+    options, holds = {"split_k": 2, "tile": (32, 32, 16), "path": "cooperative"}, ('"op": "allocate"',)
+    return Row(name, Product("f32", 32, 32, 64), r"fma\.rn\.f32", avoid, (), options, holds, trial)
+
+
+ROWS = (
+    Row("copy", Copy(), r"st\.global"),
+    _conversion("f16"),
+    _conversion("bf16", targets.PACKED_ROUNDING),
+    _conversion("e4m3", targets.FP8_CONVERSION),
+    Row("shared memory", Product("f32", 32, 32, 64), r"st\.shared", options={"fill": "registers", "split_k": 1}),
+    *(_mma(operand) for operand in ("f16", "bf16", "tf32", "f64", "s8", "s4", "e4m3", "e3m2", "e2m1")),
+    _scaled("MXFP8", "e4m3", "f8E8M0FNU", 32),
+    _scaled("MXFP4", "e2m1", "f8E8M0FNU", 32),
+    _scaled("NVFP4", "e2m1", "f8E4M3FN", 16),
+    _staged("wmma", r"wmma\.mma", _FMAS, "wmma-f16", transport="wmma", fill="registers"),
+    _staged("ldmatrix", r"ldmatrix", "transport=manual", targets.LDMATRIX, fill="registers"),
+    _staged("ldmatrix.trans", r"ldmatrix\S*\.trans", "transport=manual", targets.LDMATRIX, "tn", fill="registers"),
+    _staged("cp.async", r"cp\.async\.c[ag]", "fill=registers", targets.ASYNC_COPY, transport="manual", stages=3),
+    *(_tma(swizzle) for swizzle in (0, 32, 64, 128)),
+    _tma(128, stores=True),
+    *(_wgmma(f"wgmma f16, {depth}-byte swizzle", depth=depth) for depth in (128, 64, 32)),
+    _wgmma("wgmma f16, transposed operands", layout="tn"),
+    *(_wgmma(f"wgmma {operand}", operand) for operand in ("bf16", "tf32", "e4m3", "s8")),
+    Row(
+        "clusters",
+        Product(m=256, n=128, k=256),
+        r"cp\.async\.bulk\S*multicast",
+        "cluster=1",
+        (targets.WGMMA,),
+        _WGMMA | {"cluster": 2, "tile": (64, 64, 64), "stages": 2},
+        also_holds=(r"barrier\.cluster",),
+    ),
+    _with_workspace("split k", "split-k=1", exact_values),
+    Row(
+        "a ragged product", Product(m=40, n=24, k=72), _WARP_MMA, _FMAS, ("f16",), {"path": "mma"}, on_every_target=True
+    ),
+    Row(
+        "a ragged product on wgmma",
+        Product(m=200, n=72, k=136),
+        r"wgmma\.mma_async",
+        _NO_WGMMA,
+        (targets.WGMMA,),
+        _WGMMA,
+    ),
+    Row("sizes known at launch", Product(m=72, n=40, k=96, is_dynamic=True), r"mma", _FMAS, ("bf16",)),
+    Row("default cooperative kernel, f32", TunedProduct("f32", layout="nn"), r"fma\.rn\.f32"),
+    _default("f16", "mma", "f16", "nn"),
+    *(_default(operand, "mma") for operand in ("bf16", "tf32", "s8", "e4m3")),
+    _default("f16", "wgmma", "f16"),
+    _default("bf16", "wgmma", "bf16", "nn"),
+    _default("e4m3", "wgmma", "bf16"),
+    *(_default(operand, "wgmma") for operand in ("tf32", "s8")),
+    _with_workspace("streams", "calls on the default stream", stream_order),
+    _with_workspace("graph capture", "calls outside a capture", graph_capture),
+    *(_mma(operand, rounding) for operand in ("f16", "bf16", "tf32", "f64", "e4m3")),
+    *(_wgmma(f"rounding of wgmma {operand}", operand, trial=rounding) for operand in ("f16", "bf16", "tf32", "e4m3")),
+)
