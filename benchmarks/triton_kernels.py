@@ -10,6 +10,9 @@ import sys
 import triton
 import triton.language as tl
 
+# Hopper keeps few bits of an fp8 sum. We add it into f32 after so many terms, and by default Triton never does.
+FLUSH = tl.constexpr(128)
+
 
 @triton.jit
 def place(tile, m, n, TILE_M: tl.constexpr, TILE_N: tl.constexpr):
@@ -37,7 +40,7 @@ def with_pointers(
             right = tl.load(b, (columns[None, :] < n) & (depth[:, None] < k - start), 0.0)
         else:
             left, right = tl.load(a), tl.load(b)
-        total = tl.dot(left, right, total, input_precision=PRECISION, out_dtype=SUM)
+        total = tl.dot(left, right, total, input_precision=PRECISION, max_num_imprecise_acc=FLUSH, out_dtype=SUM)
         a += TILE_K
         b += TILE_K if B_TRANSPOSED else TILE_K * n
     inside = (rows[:, None] < m) & (columns[None, :] < n) if RAGGED else None
@@ -52,7 +55,8 @@ def with_tma(a, b, c, m, n, k, TILE_M: tl.constexpr, TILE_N: tl.constexpr, TILE_
         row, column = place(tile, m, n, TILE_M, TILE_N)
         total = tl.zeros((TILE_M, TILE_N), SUM)
         for start in range(0, k, TILE_K):
-            total = tl.dot(a.load([row, start]), b.load([column, start]).T, total, out_dtype=SUM)
+            left, right = a.load([row, start]), b.load([column, start])
+            total = tl.dot(left, right.T, total, max_num_imprecise_acc=FLUSH, out_dtype=SUM)
         c.store([row, column], total.to(c.dtype))
 
 

@@ -13,7 +13,8 @@ import numpy as np
 
 import vyre_dialect
 from benchmarks.programs import Matmul
-from vyre_dialect.runtime.assembler import assemble
+from benchmarks.saving import save
+from vyre_dialect.runtime.assembler import assemble, find_tool
 
 SIZE = 4096
 # With one stage Triton's loop is often shorter, but it then waits for every load.
@@ -59,14 +60,22 @@ def run_cold(command, folder):
         return output.read(), usage.ru_utime + usage.ru_stime, megabytes
 
 
+def can_count():
+    return all(map(find_tool, ("ptxas", "nvdisasm")))
+
+
 def measure(command, arch, folder, repeats):
     runs = [run_cold(command, folder) for _ in range(repeats)]
+    figures = {
+        "compile_cpu_s": round(min(seconds for _, seconds, _ in runs), 2),
+        "compile_mb": round(max(megabytes for _, _, megabytes in runs)),
+    }
+    if not can_count():
+        return figures
     assembly = assemble(runs[0][0], arch)
     entry, loop = assembly.main_loop()
     resources = assembly.resources[entry]
-    return {
-        "compile_cpu_s": round(min(seconds for _, seconds, _ in runs), 2),
-        "compile_mb": round(max(megabytes for _, _, megabytes in runs)),
+    return figures | {
         "others_per_mflop": round(loop.others_per_mflop, 1),
         "math_share": round(loop.math_share, 3),
         "registers": resources.registers,
@@ -115,7 +124,9 @@ def run(options):
     has_triton = not subprocess.run([options.triton_python, "-c", "import triton"], capture_output=True).returncode
     if not has_triton:
         print(f"{options.triton_python} cannot import triton, so there is no peer; see --triton-python")
-    results = {"kernels": [], "simulator": []}
+    if not can_count():
+        print("ptxas and nvdisasm were not found, so nothing is counted; install the `assembler` extra")
+    results, path = {"kernels": [], "simulator": []}, options.output / "without_gpu.json"
     print(f"{SIZE}^3: a cold compile (whole process), and counts in the machine code's main loop, which are no timings")
     row = "{:<6}{:<8}{:<21}{:>7}{:>6}{:>14}{:>12}{:>11}{:>8}".format
     print(row("type", "arch", "", "CPU s", "MB", "others/MFLOP", "math share", "registers", "spills"))
@@ -125,11 +136,13 @@ def run(options):
             for who, stages in _TRITON_STAGES.items() if has_triton else ():
                 measured[who] = tritons(kernel, stages, folder, options.repeats, options.triton_python)
             for who, figures in measured.items():
-                print(row(kernel.name, kernel.arch, who, *figures.values()), flush=True)
+                print(row(kernel.name, kernel.arch, who, *figures.values(), *"----"), flush=True)
             results["kernels"].append({"type": kernel.name, "arch": kernel.arch, **measured})
+            save(results, path)
     print("\nthe simulator, f16, all checks on")
     for size, arch, profile in ((256, "sm_80", False), (512, "sm_80", True), (512, "sm_90a", True)):
         seconds = simulate(size, arch, profile)
         print(f"{size}^3 {arch:<8}{'with the profile' if profile else '':<18}{seconds:>6} CPU s", flush=True)
         results["simulator"].append({"size": size, "arch": arch, "profile": profile, "cpu_s": seconds})
-    return results
+        save(results, path)
+    return 0

@@ -1,6 +1,12 @@
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
 import pytest
 
-from benchmarks import without_gpu
+from benchmarks import on_gpu, without_gpu
+from benchmarks.programs import Matmul
+from support import bench_rows
 from support.toolchain import assemble
 
 
@@ -17,3 +23,95 @@ def test_the_plot(tmp_path):
 
     draw({"gpu": "a card", "problems": [{"problem": "f16", "tflops": {"vyre": 2, "cublas": 3}}]}, tmp_path / "a.png")
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    """Runs the GPU mode with its real worker, and made-up measurements."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(on_gpu, "measurement", bench_rows.measurement)
+    monkeypatch.setattr(on_gpu, "current_gpu", lambda: SimpleNamespace(sm=90))
+    monkeypatch.setattr(on_gpu, "find_spec", lambda name: None)
+    monkeypatch.setattr(on_gpu, "SHAPES", [(m, 64, 64) for m in (64, 256, 16)])
+
+    def bench(*types):
+        status = on_gpu.run(SimpleNamespace(types=types, output=Path(), seconds=600, autotune=True))
+        return status, json.loads(Path("on_gpu.json").read_text())
+
+    return bench
+
+
+def test_a_fault_or_a_hang_costs_only_its_contender(bench, capsys):
+    status, results = bench("f16", "i8")
+    rows = results["problems"]
+    assert [row["rows_saved_before"] for row in rows] == list(range(7))
+    assert {row["problem"]: row["failures"] for row in rows if row["failures"]} == {
+        "i8 64x64x64 nt": {"tuned": "RuntimeError: an illegal address"},
+        "f16 256x64x64 nt": {"triton": "no answer in 0 s"},
+        "i8 256x64x64 nt": {"tuned": "RuntimeError: an illegal address"},
+        "i8 16x64x64 nt": {"tuned": "left out after earlier faults"},
+    }
+    assert results["means"]["i8"] == {
+        "vyre": {"of_cublas": round(0.75 * 4 ** (1 / 3), 3), "rows": 3},
+        "triton": {"of_cublas": 0.25, "rows": 3},
+    }
+    assert results["means"]["f16"]["triton"]["rows"] == 2
+    assert (status, len(results["failed"])) == (1, 3)
+    assert "FAILED: i8 64x64x64 nt" in capsys.readouterr().out
+
+
+def test_the_budget_ends_a_row_and_keeps_what_was_measured(bench, monkeypatch):
+    row = on_gpu.Session.row
+
+    def row_with_the_budget_nearly_spent_at_bf16(session, kind, *arguments, **options):
+        if kind == "bf16":
+            session.deadline = min(session.deadline, on_gpu.time.monotonic() + 0.1)
+        return row(session, kind, *arguments, **options)
+
+    monkeypatch.setattr(on_gpu.Session, "row", row_with_the_budget_nearly_spent_at_bf16)
+    first, *others = bench("f16", "bf16")[1]["problems"]
+    assert first["tflops"] == bench_rows.RATES
+    assert [row["out_of_time"] for row in others] == [True] * 6
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        Matmul(16, 64, 64, "f16", "nt", "f16", gelu=True),
+        Matmul(16, 32, 144, "i8", "nt", "i32"),
+        Matmul(24, 32, 144, "f8E4M3FN", "nt", "f16"),
+    ],
+    ids=str,
+)
+def test_a_row_is_measured_on_the_cpu(problem, monkeypatch):
+    """On the simulator, PyTorch's CPU kernels and Triton's interpreter, with a clock that only counts."""
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+    pytest.importorskip("triton", "3.9", reason="Triton is not installed")  # 3.6's interpreter fails on numpy 2.4
+    from benchmarks import contenders, measure
+
+    class Event:
+        def __init__(self, enable_timing):
+            self.record, self.elapsed_time = lambda: None, lambda end: 2.0
+
+    monkeypatch.setattr(contenders, "DEVICE", "cpu")
+    monkeypatch.setattr(contenders, "current_gpu", lambda: SimpleNamespace(sm=90, sm_count=2))
+    monkeypatch.setattr(torch.cuda, "Event", Event)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    for name in ("_BEYOND_L2_BYTES", "_ROUNDS", "_TUNING_ROUNDS"):
+        monkeypatch.setattr(measure, name, 1)
+    names = on_gpu.CONTENDERS[: 3 if problem.gelu else 4]
+    *_, result = measure.product(problem, names, seconds=0)
+    assert result["failures"] == {}
+    assert result["tflops"] == dict.fromkeys(names, problem.flops / 2e9)
+    assert [trial for trials in result["trials"].values() for trial in trials if "problem" in trial] == []
+    assert result["notes"][0].startswith("tuned: 1 of")
+
+    order = []
+    measure.milliseconds([lambda who=who: order.append(who) for who in "abc"], rounds=3)
+    assert "".join(order) == "abcbcacab"
+    monkeypatch.setitem(
+        contenders.WAYS, "vyre", lambda data: [contenders.Way({}, lambda: data.written_by(lambda: None))]
+    )
+    *_, result = measure.product(problem, ["vyre"], seconds=0)
+    assert (result["tflops"], result["failures"]) == ({}, {"vyre": "wrong values"})

@@ -4,9 +4,11 @@ import pytest
 
 import vyre_dialect
 from benchmarks.programs import Matmul
-from support.devices import needs_gpu
+from support.cases import cases
+from support.on_card import check_case
+from vyre_dialect.tools.worker import Worker
 
-pytestmark = needs_gpu
+pytestmark = pytest.mark.gpu
 
 
 @pytest.fixture
@@ -15,6 +17,18 @@ def torch():
     if not torch.cuda.is_available():
         pytest.skip("this PyTorch has no CUDA")
     return torch
+
+
+@pytest.fixture(scope="module")
+def worker():
+    with Worker() as worker:
+        yield worker
+
+
+@pytest.mark.parametrize("case", cases(), ids=str)
+def test_a_case_gives_its_values(worker, case):
+    worker.start(check_case, case)
+    assert worker.receive(seconds=120)
 
 
 @pytest.mark.parametrize("problem", [Matmul(1024, 1024, 1024), Matmul(16, 256, 8192)], ids=str)

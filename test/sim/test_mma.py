@@ -12,7 +12,6 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from support.devices import needs_gpu
 from support.ptx_kernel import kernel, registers, run
 from vyre_dialect import sim
 from vyre_dialect.isa.elements import ELEMENTS
@@ -213,7 +212,7 @@ def test_hardware_rounding_by_hand():
         dot(fp8, [1], [1], 0, "sm_100")
 
 
-@needs_gpu
+@pytest.mark.gpu
 def test_hardware_rounding_equals_the_gpu():
     gpu = current_gpu()
     arch = best_arch(gpu.sm)

@@ -1,0 +1,14 @@
+"""Runs a case on the card, for a `Worker`: a kernel's fault would fail every later test of its process."""
+
+from vyre_dialect import capabilities
+from vyre_dialect.isa.targets import best_arch
+from vyre_dialect.runtime.gpu import current_gpu
+
+
+def check_case(case):
+    """For the card's own target, and for the case's where the card runs that too. Yields those that it used."""
+    sm, written_for = current_gpu().sm, case.header.get("arch", "sm_80")
+    arches = sorted({arch for arch in (best_arch(sm), written_for) if capabilities(arch).runs_on(sm)})
+    for arch in arches:
+        case.check_values(arch=arch)
+    yield arches
