@@ -44,9 +44,10 @@ class OutlineKernels(ModulePass):
     """Turns each `gpu.launch` into a `gpu.func` and a `gpu.launch_func`.
 
     Constants, sizes, views and index arithmetic are recomputed inside the kernel, so its arguments are whole buffers
-    and scalars. Launches that differ only in those share one kernel, named after its function, its `vyre.purpose` and
-    its source line. Each launch notes which arguments are written and how they must be aligned. A kernel that nothing
-    launches gets a host function of its own name, if `known_block_size` and `known_grid_size` tell how.
+    and scalars. A launch with a `vyre.purpose` is named after that and its source line, and shares its kernel with
+    those in its function that differ only in their arguments. Each launch notes which arguments are written and how
+    they must be aligned. A kernel that nothing launches gets a host function of its own name, if `known_block_size` and
+    `known_grid_size` tell how.
     """
 
     name = "vyre-outline-kernels"
@@ -57,7 +58,9 @@ class OutlineKernels(ModulePass):
 
 def outline_kernels(module: ModuleOp) -> list[Kernel]:
     indices = Indices()
-    _outline_launches(module, indices)
+    outliner = Outliner(module, indices)
+    for function in [op for op in module.ops if isinstance(op, func.FuncOp)]:
+        _outline_launches(function, outliner, indices)
     found, symbols = find_kernels(module), _symbols(module)
     has_host = any(isinstance(op, func.FuncOp) and op.body.blocks for op in module.ops)
     for kernel in found:
@@ -75,19 +78,14 @@ def _symbols(module: ModuleOp) -> set[str]:
     return {name.data for op in module.ops if isinstance(name := op.properties.get("sym_name"), StringAttr)}
 
 
-def _outline_launches(module: ModuleOp, indices: Indices) -> None:
-    launches = [
-        (function, launch, number)
-        for function in module.ops
-        if isinstance(function, func.FuncOp)
-        for number, launch in enumerate(op for op in function.walk() if isinstance(op, gpu.LaunchOp))
-    ]
-    purposes = Counter(launch.attributes.get(PURPOSE) for _, launch, _ in launches)
-    outliner, outlined = Outliner(module, indices), dict[Hashable, Expansion]()
-    for function, launch, number in launches:
+def _outline_launches(function: func.FuncOp, outliner: "Outliner", indices: Indices) -> None:
+    launches = [op for op in function.walk() if isinstance(op, gpu.LaunchOp)]
+    purposes, outlined = Counter(launch.attributes.get(PURPOSE) for launch in launches), dict[Hashable, Expansion]()
+    for number, launch in enumerate(launches):
         if len(launch.body.blocks) != 1 or launch.asyncToken or launch.asyncDependencies:
             raise error_at(launch, "a launch has one block and no async tokens; use scf, and leave `async` out")
-        if purposes[launch.attributes.get(PURPOSE)] == 1:  # it can have no twin, and a large kernel is slow to compare
+        # One written by hand keeps a kernel of its own. One that is alone in its purpose needs no comparing.
+        if (purpose := launch.attributes.get(PURPOSE)) is None or purposes[purpose] == 1:
             outliner.outline(function, launch, number)
             continue
         fingerprint = Fingerprint(launch, indices)

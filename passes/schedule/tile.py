@@ -7,6 +7,7 @@ from typing import cast
 from xdsl.context import Context
 from xdsl.dialects import func, gpu, memref
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.utils.hints import isa
@@ -17,7 +18,6 @@ from vyre_dialect.isa.targets import DEFAULT_ARCH, capabilities
 from vyre_dialect.passes.lower.fingerprint import Fingerprint, expanding
 from vyre_dialect.passes.lower.names import describe
 from vyre_dialect.passes.lower.outline import Outliner
-from vyre_dialect.passes.normalize.rewriting import ancestors
 from vyre_dialect.passes.schedule.contraction.alignment import Alignment
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.kernels import cooperative, warp, warpgroup
@@ -33,28 +33,35 @@ from vyre_dialect.passes.symbolic.indices import Indices
 class Tile(ModulePass):
     """Replaces each `vyre.contract` by the `gpu.launch` ops that its schedule describes. `vyre-plan` runs first.
 
-    Contractions that differ only in their buffers are built once: their kernels are outlined, and each launches them.
+    A function's contractions that differ only in their buffers are built once, as outlined kernels that each launches.
     """
 
     name = "vyre-tile"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        indices, groups = Indices(), dict[Hashable, list[Fingerprint]]()
-        for contract in (inner for inner in op.walk() if isinstance(inner, ContractOp)):
-            fingerprint = Fingerprint(contract, indices)
-            groups.setdefault(fingerprint.key, []).append(fingerprint)
+        indices = Indices()
         outliner = Outliner(op, indices)
-        for group in groups.values():
-            first, *twins = group
-            with expanding(first) as expansion:
-                launches = _tile(op, cast(ContractOp, first.op))
-                # vyre-map-loops moves the host's loads into a kernel only while that is still in place.
-                if twins and not any(each.uses_host_scalars for each in group):
-                    _outline(outliner, op, launches)
-            for twin in twins:
-                expansion.repeat_before(twin)
-            for each in group:
-                Rewriter.erase_op(each.op)
+        for top in list(op.ops):
+            groups: dict[Hashable, list[Fingerprint]] = {}
+            for contract in (inner for inner in top.walk() if isinstance(inner, ContractOp)):
+                fingerprint = Fingerprint(contract, indices)
+                groups.setdefault(fingerprint.key, []).append(fingerprint)
+            for group in groups.values():
+                _tile_all(op, top, group, outliner)
+
+
+def _tile_all(module: ModuleOp, top: Operation, group: list[Fingerprint], outliner: Outliner) -> None:
+    first, *twins = group
+    with expanding(first) as expansion:
+        launches = _tile(module, cast(ContractOp, first.op))
+        # vyre-map-loops moves the host's loads into a kernel only while that is still in place.
+        if twins and isinstance(top, func.FuncOp) and not any(each.uses_host_scalars for each in group):
+            for launch in launches:
+                outliner.outline(top, launch)
+    for twin in twins:
+        expansion.repeat_before(twin)
+    for each in group:
+        Rewriter.erase_op(each.op)
 
 
 def _tile(module: ModuleOp, contract: ContractOp) -> list[gpu.LaunchOp]:
@@ -63,14 +70,6 @@ def _tile(module: ModuleOp, contract: ContractOp) -> list[gpu.LaunchOp]:
     if problem.multiplies:
         return _build(b, problem, _request(module, contract))
     return [] if problem.is_empty else [_described(finish_sums(b, problem, parts=None), "empty_sum", problem)]
-
-
-def _outline(outliner: Outliner, module: ModuleOp, launches: list[gpu.LaunchOp]) -> None:
-    for launch in launches:
-        for function in ancestors(launch):
-            if isinstance(function, func.FuncOp) and function.parent_op() is module:
-                outliner.outline(function, launch)
-                break
 
 
 def _request(module: ModuleOp, contract: ContractOp) -> Request:
