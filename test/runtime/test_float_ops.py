@@ -1,12 +1,15 @@
 """One sweep of every float op over each type's whole range: in PTX, in WGSL and in host code."""
 
+import math
+
 import numpy as np
 import pytest
 from xdsl.dialects import math as math_dialect
 
+import vyre_dialect
 from support.devices import require_an_adapter
 from support.kernels import lowered, run
-from support.scalar_ops import FLOAT_OPS, errors, exact_values, mapping, operands, shader
+from support.scalar_ops import FLOAT_OPS, errors, exact_values, mapping, operands
 from support.toolchain import assemble
 from vyre_dialect.runtime.arithmetic import evaluate
 from vyre_dialect.runtime.scalars import scalar_type
@@ -48,7 +51,7 @@ def test_in_wgsl(type):
     inputs, results, at_once = operands(type, 600), [], 9  # an adapter binds only so many buffers
     for first in range(0, len(FLOAT_OPS), at_once):
         text, arguments = mapping([(op.text(type), type) for op in FLOAT_OPS[first : first + at_once]], "", inputs)
-        shader(text)(*arguments)
+        vyre_dialect.compile(text, "wgpu")(*arguments)
         results += arguments[len(inputs) :]
     check(type, inputs, results, flushes=True)
 
@@ -92,8 +95,26 @@ def test_64_bit_integers_round_once(where, signedness):
         text, arguments = mapping(ops, "", {"n": ("i64", np.array(list(numbers)))})
         if where == "wgpu":
             require_an_adapter()
-        (shader(text) if where == "wgpu" else lowered(text))(*arguments)
+        vyre_dialect.compile(text, where)(*arguments)
         got = dict(zip(expected, arguments[1:], strict=True))
     for place, wanted in enumerate(numbers.values()):
         for type_ in wanted.keys() & got.keys():
             assert float(got[type_][place]) == wanted[type_]
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "wgpu"])
+def test_erfc_and_remf_reach_kernels_and_the_host_unchanged(arch):
+    if arch == "wgpu":
+        require_an_adapter()
+    text = """
+    func.func @f(%x: tensor<2xf32>, %y: tensor<2xf32>, %s: f32) -> (tensor<2xf32>, tensor<2xf32>, f32, f32) {
+      %tails = math.erfc %y : tensor<2xf32>
+      %rests = arith.remf %x, %y : tensor<2xf32>
+      %tail = math.erfc %s : f32
+      %rest = arith.remf %s, %tail : f32
+      return %tails, %rests, %tail, %rest : tensor<2xf32>, tensor<2xf32>, f32, f32
+    }"""
+    x, y = np.float32([1e30, -3e38]), np.float32([4, 8.7])
+    tails, rests, tail, rest = vyre_dialect.compile(text, arch)(x, y, 7.0)
+    np.testing.assert_allclose([*tails, tail], [math.erfc(each) for each in (*y, 7)], rtol=1e-6)
+    np.testing.assert_array_equal([*rests, rest], [*np.fmod(x, y), math.fmod(7, tail)])

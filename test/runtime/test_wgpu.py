@@ -10,7 +10,7 @@ from support.cases import cases
 from support.devices import require_an_adapter
 from support.kernels import launched
 from support.products import product
-from support.scalar_ops import RELATIONS, floats, integer_ops, mapping, shader
+from support.scalar_ops import RELATIONS, floats, integer_ops, mapping
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.runtime.wgpu_device import describe_adapter
 
@@ -97,7 +97,7 @@ def test_index_arithmetic_has_64_bits(seed):
                 f"memref.store %w{number}, %out[%c{number}, %t] : memref<60x32xi64>",
             ]
     out = np.zeros((60, threads), np.int64)
-    shader(launched("%out: memref<60x32xi64>, %n: index", "\n".join(lines)))(out, argument)
+    vyre_dialect.compile(launched("%out: memref<60x32xi64>, %n: index", "\n".join(lines)), "wgpu")(out, argument)
     assert out.tolist() == expected
 
 
@@ -128,7 +128,7 @@ def test_conversions():
     ops = [("arith.truncf %x : f32 to f16", "f16"), ("arith.extf %h : f16 to f32", "f32")]
     ops += [("arith.fptosi %x : f32 to i64", "i64"), ("arith.fptoui %x : f32 to i32", "i32")]
     text, arguments = mapping(ops, "", {"x": ("f32", x), "h": ("f16", h)})
-    shader(text)(*arguments)
+    vyre_dialect.compile(text, "wgpu")(*arguments)
     defined = [~np.isnan(x), ~np.isnan(h), abs(x) < 2.0**63, (x >= 0) & (x < 2.0**32)]
     expected = [x.astype(np.float16), h.astype(np.float32), x.astype(np.int64), x.astype(np.uint32)]
     for got, wanted, kept in zip(arguments[2:], expected, defined, strict=True):
@@ -194,6 +194,21 @@ def test_a_kernel_with_shared_memory_vectors_and_a_while_loop():
     expected[lanes, lanes % 4] = x[lanes, lanes % 4] - 1000
     vyre_dialect.compile(launched("%x: memref<?x4xi32>, %extra: i32", body), "wgpu")(x, -1000)
     np.testing.assert_array_equal(x, expected)
+
+
+def test_neighbouring_threads_share_the_words_of_f16_arrays():
+    body = """
+    %stage = memref.alloc() : memref<16001xf16, 3>
+    %x = memref.load %xs[%t] : memref<33xf16, strided<[1], offset: ?>>
+    %mirror = arith.subi %c16000, %t : index
+    memref.store %x, %stage[%mirror] : memref<16001xf16, 3>
+    gpu.barrier
+    %place = arith.addi %t, %c15968 : index
+    %y = memref.load %stage[%place] : memref<16001xf16, 3>
+    memref.store %y, %xs[%t] : memref<33xf16, strided<[1], offset: ?>>"""
+    x = np.arange(36, dtype=np.float16)
+    vyre_dialect.compile(launched("%xs: memref<33xf16, strided<[1], offset: ?>>", body, 33), "wgpu")(x[1:34])
+    assert x.tolist() == [0, *range(33, 0, -1), 34, 35]
 
 
 def test_a_grid_past_the_adapters_limit_takes_several_dispatches():

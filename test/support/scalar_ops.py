@@ -10,12 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from support.kernels import launched
-from vyre_dialect import Program
-from vyre_dialect.backend.launch_target import describe
-from vyre_dialect.backend.wgsl import print_wgsl
-from vyre_dialect.passes.lower.outline import outline_kernels
 from vyre_dialect.runtime.scalars import scalar_type
-from vyre_dialect.upstream.parser import parse_module
 
 # On x86 this has 64 bits of precision. Where it is an f64, the reference itself may be off by a unit.
 WIDE = np.longdouble
@@ -43,14 +38,6 @@ def mapping(
     results = [np.zeros(count, scalar_type(type_).dtype) for _, type_ in ops]
     text = launched(signature, "\n".join(body), 256, -(-count // 256))
     return text, [*(values for _, values in inputs.values()), *results]
-
-
-def shader(text: str) -> Program:
-    """A hand-written kernel for WebGPU, with no pass that could fold or rewrite its ops."""
-    module = parse_module(text, "kernel.mlir")
-    outline_kernels(module)
-    launch = describe(module) | {"target": "wgpu"}
-    return Program({"code": print_wgsl(module), "launch": launch, "remarks": [], "schedules": [], "size_rules": {}})
 
 
 def _truncated(a: int, b: int) -> int:

@@ -49,7 +49,7 @@ class Memory:
         self._fields = [f"{name}: i32" for name in LAUNCH_FIELDS]
         self._bindings = [f"var<uniform> {prefix}: {prefix}_Arguments;"]
         self._shared: list[str] = []
-        self._pairs: dict[str, bool] = {}  # whether each buffer that has two f16 to a word is written
+        self._pairs: dict[str, bool] = {}  # whether each array that has two f16 to a word is written
 
     def declarations(self) -> list[str]:
         return [
@@ -88,6 +88,8 @@ class Memory:
         spans = ((int(size) - 1) * int(stride) for size, stride in zip(view.sizes, view.strides, strict=True))
         length = int(view.offset) + sum(spans) + 1 if prod(type_.get_shape()) else 1
         element = type_name(op, type_.element_type)
+        if element == HALF and is_shared(type_):
+            self._pairs[array], element, length = True, "atomic<u32>", -(-length // 2)
         declared, size = f"{array}: array<{element}, {length}>;", length * (8 if element == LONG else 4)
         if is_shared(type_):
             self._shared.append(f"var<workgroup> {declared}")
