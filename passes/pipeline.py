@@ -21,6 +21,7 @@ class Pipeline(PlanOptions):
     """Takes source programs to the ptx dialect, or for `wgpu` and `metal` to outlined kernels.
 
     `promote=false` leaves loops as scalar code. `line-info=true` makes the PTX cite the source's lines.
+    `round-probabilities=true` rounds a softmax's f32 weights where they meet 16-bit values.
     """
 
     name = "vyre-pipeline"
@@ -28,13 +29,14 @@ class Pipeline(PlanOptions):
     assume_fragments: bool = False
     promote: bool = True
     line_info: bool = False
+    round_probabilities: bool = False
 
     def passes(self) -> list[ModulePass]:
         target = self.request().target
         lowering = LowerToPtx(arch=self.arch, device_name=self.device_name, line_info=self.line_info)
         return [
             Normalize(),
-            PromoteFma(assume_fragments=self.assume_fragments, loops=self.promote),
+            PromoteFma(self.assume_fragments, self.promote, self.arch, self.tf32, self.round_probabilities),
             Plan(**{field.name: getattr(self, field.name) for field in fields(PlanOptions)}),
             Tile(),
             MapLoops(arch=self.arch),

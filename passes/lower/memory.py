@@ -10,7 +10,6 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.abi import memref_type, storage_bits
-from vyre_dialect.ir.base import is_scheduled
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.memory_ops import AsyncCopyOp, AsyncWaitOp, LdmatrixOp, MatrixAccess, StmatrixOp
 from vyre_dialect.ir.memory_space import is_shared
@@ -174,12 +173,12 @@ def _store(lowering: Lowering, op: memref.StoreOp) -> None:
 
 
 def _declared_bytes(op: Operation) -> int:
-    """The alignment that a vector access declares. The scheduler's are aligned, by checks that the host makes."""
+    """The alignment that a vector access declares."""
     if (declared := op.attributes.get("alignment")) is not None:
         if not isa(declared, IntegerAttr) or declared.value.data < 1 or declared.value.data.bit_count() > 1:
             raise error_at(op, f"the alignment is {declared}; give a number of bytes that is a power of two")
         return declared.value.data
-    return MAX_ACCESS_BYTES if is_scheduled(op) else 0
+    return 0
 
 
 def _vector_load(lowering: Lowering, op: "vector.LoadOp") -> Sequence[Parts]:

@@ -161,7 +161,10 @@ def _merge_axes(domain: Domain, body: Expr) -> Piece | None:
 def _split_axis(domain: Domain, body: Expr) -> Piece | None:
     """Parts an axis whose remainder is a subscript, as a thread's id gives a row and a column."""
     deciding = [*body.operands[::2], *sums_in([body])] if isinstance(body.head, Stores) else [body]
-    subscripts = subscripts_in(deciding)
+    return split_by(subscripts_in(deciding), domain, body)
+
+
+def split_by(subscripts: Sequence[Poly], domain: Domain, body: Expr) -> Piece | None:
     for axis in domain.axes:
         if digits := digits_of(axis, subscripts):
             place = domain.axes.index(axis)
@@ -213,6 +216,10 @@ def decided(domain: Domain, body: Expr) -> Expr:
         for holds, side in ((True, 1), (False, 2)) if is_choice(expr) else ():
             if (guards := guards_of(expr.operands[0], holds)) is not None and all(map(domain.proves, guards)):
                 return expr.operands[side]
+        if is_choice(expr) and is_choice(otherwise := expr.operands[2]):  # the last piece of a concatenation
+            failed, needed = guards_of(expr.operands[0], holds=False), guards_of(otherwise.operands[0])
+            if failed and needed is not None and all(map((domain + Domain((), failed)).proves, needed)):
+                return expr.with_operands([*expr.operands[:2], otherwise.operands[1]])
         return expr
 
     return transform(body, resolve)

@@ -1,6 +1,6 @@
 """The buffers of a function, and how accesses to them are compared."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,8 +10,10 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.memory_space import is_shared
+from vyre_dialect.passes.promote.ranges import Range
 from vyre_dialect.passes.symbolic.domains import Axis, Domain, one_to_one
 from vyre_dialect.passes.symbolic.indices import Indices, View
+from vyre_dialect.passes.symbolic.poly import Poly
 
 Access = memref.LoadOp | memref.StoreOp | memref.AtomicRMWOp
 ALLOCATIONS = (memref.AllocOp, memref.AllocaOp)
@@ -21,6 +23,14 @@ DESCRIPTIONS = (*_VIEWS, memref.DimOp)
 
 def writes(op: Operation) -> bool:
     return isinstance(op, memref.StoreOp | memref.AtomicRMWOp)
+
+
+def views_of(root: SSAValue) -> list[SSAValue]:
+    """`root`, and every view of it."""
+    views = [root]
+    for view in views:
+        views += [use.operation.results[0] for use in view.uses if isinstance(use.operation, _VIEWS)]
+    return views
 
 
 def values_in(ops: Iterable[Operation]) -> set[SSAValue]:
@@ -36,15 +46,18 @@ class Buffer:
     """Memory that no other buffer overlaps.
 
     A `flat` one takes a single subscript, the distance from its base pointer, because it is seen through views or its
-    layout may name a cell twice. One that is yet to be allocated has no `source`.
+    layout may name a cell twice. One that is yet to be allocated has a `shape` and no `source`.
     """
 
     name: str
     element: Attribute
     source: tuple[SSAValue, Indices] | None = None
     serial: int = 0
+    shape: Sequence[Poly] = ()
     is_flat: bool = False
     is_temporary: bool = False  # allocated here, and only ever loaded from and stored to
+    is_own: bool = False  # a temporary, or one that is also returned: `accesses` has all its stores
+    range: Range | None = None  # of its values, where more is known than their type
     accesses: list[Access] = field(default_factory=list[Access])
 
     @property
@@ -110,17 +123,15 @@ class Buffers:
         name = f"%{root.name_hint}" if root.name_hint else "a buffer"
         buffer = Buffer(name, type_.element_type, (root, self._indices), len(self._buffers))
         buffer.is_flat = _may_repeat_cells(buffer.whole)
-        buffer.is_temporary = isinstance(root.owner, ALLOCATIONS)
-        views = [root]
-        for view in views:
+        buffer.is_temporary = buffer.is_own = isinstance(root.owner, ALLOCATIONS)
+        for view in views_of(root):
             for use in view.uses:
                 if isinstance(user := use.operation, Access):
                     buffer.accesses.append(user)
                     buffer.is_flat |= view is not root
-                elif isinstance(user, _VIEWS):
-                    views.append(user.results[0])
-                elif not isinstance(user, memref.DimOp | memref.DeallocOp):
+                elif not isinstance(user, (*DESCRIPTIONS, memref.DeallocOp)):
                     buffer.is_temporary = False
+                    buffer.is_own &= isinstance(user, func.ReturnOp)
         return buffer
 
 

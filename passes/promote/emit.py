@@ -1,8 +1,8 @@
 """Builds IR for statements: a `vyre.contract` for each product, and parallel loops for the rest."""
 
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from xdsl.dialects import arith, memref
@@ -38,6 +38,12 @@ def holds(builder: Builder, guards: Sequence[Poly]) -> Condition:
     return builder.all_of(*(builder.less(-1, guard) for guard in guards))
 
 
+def allocate(builder: Builder, element: Attribute, sizes: Sequence[Poly]) -> SSAValue:
+    shape = [DYNAMIC_INDEX if size.constant is None else size.offset for size in sizes]
+    dynamic = builder.subscripts([size for size in sizes if size.constant is None])
+    return builder.value(memref.AllocOp(dynamic, [], MemRefType(element, shape)))
+
+
 class Emitter:
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
@@ -49,20 +55,14 @@ class Emitter:
         builder, temporaries = self._builder, list[SSAValue]()
         for step in steps:
             builder.location, domain = step.statement.origin.location, step.statement.domain
-            if step.temporary:
-                temporaries.append(root := self._allocate(step.temporary.element, domain.axes))
-                step.temporary.source = root, builder.indices
+            for buffer in (cell.buffer for cell in step.statement.stores if cell.buffer.source is None):
+                temporaries.append(root := allocate(builder, buffer.element, buffer.shape))
+                buffer.source = root, builder.indices
             builder.branch(
                 holds(builder, domain.guards), partial(self._contract if step.product else self._loops, step)
             )
         for root in temporaries:
             builder.emit(memref.DeallocOp.get(root))
-
-    def _allocate(self, element: Attribute, axes: Sequence[Axis]) -> SSAValue:
-        sizes = [maximum(axis.extent, 0) for axis in axes]
-        shape = [DYNAMIC_INDEX if size.constant is None else size.offset for size in sizes]
-        dynamic = self._builder.subscripts([size for size in sizes if size.constant is None])
-        return self._builder.value(memref.AllocOp(dynamic, [], MemRefType(element, shape)))
 
     def _contract(self, step: Step) -> None:
         builder, statement, product = self._builder, step.statement, step.product
@@ -74,12 +74,13 @@ class Emitter:
             self._store({cell: replace(value, total) for cell, value in statement.stores.items()})
             return ()
 
+        a, b = product.factors.lhs, product.factors.rhs
         groups = (product.batch, product.m, product.n, product.k)
         batch, m, n, k = (builder.subscripts([axis.extent for axis in group]) for group in groups)
-        lhs = self._region([*product.batch, *product.m, *product.k], lambda _: [self._value(product.lhs.element)])
-        rhs = self._region([*product.batch, *product.n, *product.k], lambda _: [self._value(product.rhs.element)])
+        lhs = self._region([*product.batch, *product.m, *product.k], lambda _: [self._value(a.element)])
+        rhs = self._region([*product.batch, *product.n, *product.k], lambda _: [self._value(b.element)])
         result = self._region([*product.batch, *product.m, *product.n], finish, product.sum_type)
-        builder.emit(ContractOp(batch, m, n, k, lhs, rhs, result, product.lhs.is_unsigned, product.rhs.is_unsigned))
+        builder.emit(ContractOp(batch, m, n, k, lhs, rhs, result, a.is_unsigned, b.is_unsigned))
 
     def _loops(self, step: Step) -> None:
         statement = step.statement
@@ -108,7 +109,8 @@ class Emitter:
     def _store(self, stores: Mapping[Expr, Expr]) -> None:
         self._known = self._known.new_child()
         for cell, value in zip(stores, [self._value(value) for value in stores.values()], strict=True):
-            self._builder.emit(memref.StoreOp.get(value, *self._place(cell)))
+            with self._citing(cell):
+                self._builder.emit(memref.StoreOp.get(value, *self._place(cell)))
         self._known = self._known.parents
 
     def _value(self, root: Expr) -> SSAValue:
@@ -117,8 +119,17 @@ class Emitter:
 
         for expr in walk([root], enters):
             if expr not in self._known:
-                self._known[expr] = self._node(expr)
+                with self._citing(expr):
+                    self._known[expr] = self._node(expr)
         return self._known[root]
+
+    @contextmanager
+    def _citing(self, expr: Expr) -> Generator[None]:
+        """Fused work keeps its own place in the source."""
+        builder = self._builder
+        outer, builder.location = builder.location, expr.location or builder.location
+        yield
+        builder.location = outer
 
     def _node(self, expr: Expr) -> SSAValue:
         builder = self._builder

@@ -6,7 +6,7 @@ from functools import cache
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from xdsl.dialects.builtin import FloatAttr, IndexType
+from xdsl.dialects.builtin import FloatAttr, IndexType, LocationAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
@@ -54,6 +54,7 @@ class Carried:
 class Apply:
     kind: Kind
     properties: tuple[tuple[str, Attribute], ...] = ()
+    location: LocationAttr | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Load:
 
     buffer: Buffer
     version: int = 0
+    location: LocationAttr | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,11 @@ class Expr:
     @property
     def kind(self) -> Kind | None:
         return self.head.kind if isinstance(self.head, Apply) else None
+
+    @property
+    def location(self) -> LocationAttr | None:
+        """Where the first op that gave this expression stood."""
+        return self.head.location if isinstance(self.head, Apply | Load) else None
 
     @property
     def poly(self) -> Poly | None:
@@ -156,6 +163,10 @@ def make(head: Head, type: Attribute, operands: Iterable[Expr] = ()) -> Expr:
 
 def number(poly: Poly, type: Attribute = INDEX) -> Expr:
     return make(Number(poly), type)
+
+
+def constant(value: Attribute, type: Attribute) -> Expr:
+    return make(Constant(repr(getattr(getattr(value, "value", None), "data", value)), value), type)
 
 
 def apply(kind: Kind, *operands: Expr, type: Attribute | None = None) -> Expr:

@@ -3,18 +3,31 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 from math import prod
 
-from vyre_dialect.passes.promote.axes import tidy
+from vyre_dialect.passes.promote.axes import split_by, tidy
 from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.conditions import all_natural
 from vyre_dialect.passes.promote.dependences import joined
-from vyre_dialect.passes.promote.expressions import Choice, Expr, make, polys_in, replace, substitute
-from vyre_dialect.passes.promote.statements import Cells, Statement, replace_loads
+from vyre_dialect.passes.promote.expressions import (
+    Choice,
+    Expr,
+    Load,
+    make,
+    polys_in,
+    replace,
+    subscripts_in,
+    substitute,
+    walk,
+)
+from vyre_dialect.passes.promote.narrowing import unwidened
+from vyre_dialect.passes.promote.ranges import bits_of
+from vyre_dialect.passes.promote.statements import Cells, Statement, address_of, replace_loads
 from vyre_dialect.passes.promote.sums import gather_sums
 from vyre_dialect.passes.symbolic.domains import Domain, is_natural
 from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol
 
 _REACH = 12  # how many statements apart two may be and still fuse, which keeps the work linear
 _MOST_STORES = 8  # of one statement
+_LARGE_OPERAND = 1 << 16  # cells
 _LARGEST_PRODUCER = 256  # nodes; it is computed anew for every read
 
 
@@ -26,17 +39,18 @@ def fuse(statements: Sequence[Statement], local: Set[Buffer], lasting: Set[Buffe
     """
     private = local if in_loop else frozenset[Buffer]()
 
-    def may_inline(buffer: Buffer, value: Expr) -> bool:
-        return buffer in private or (not value.height and value.size <= _LARGEST_PRODUCER)
+    def may_inline(cell: Expr, value: Expr) -> bool:
+        return cell.buffer in private or (not value.height and value.size <= _LARGEST_PRODUCER)
 
     def weight(statements: Sequence[Statement]) -> int:
         return sum(1 + len(statement.stores) for statement in statements)
 
-    result = list(statements)
+    # A reader widens for free, while a producer that did would store more.
+    result = _without_stores(statements, local, _only_widens)
     while len(result) > 1 or any(not each.written.isdisjoint(local) for each in result):
         before = weight(result)
         # Work between two products is cheaper after the first than before the second, so merging comes first.
-        result = _without_stores(_merge_all(result, private), local, lambda _buffer, _value: False)
+        result = _without_stores(_merge_all(result, private), local, lambda _cell, _value: False)
         if weight(result) == before:
             result = _without_stores(result, local, may_inline)
         if weight(result) == before:
@@ -44,6 +58,12 @@ def fuse(statements: Sequence[Statement], local: Set[Buffer], lasting: Set[Buffe
     if carried := {buffer for each in result for buffer in each.read if buffer in local and buffer in lasting}:
         return fuse(statements, local - carried, lasting, in_loop)
     return result
+
+
+def _only_widens(cell: Expr, value: Expr) -> bool:
+    """Whether the store widens another buffer cell for cell. One that reorders cells may better join their producer."""
+    narrow = unwidened(value).element
+    return narrow is not value and isinstance(narrow.head, Load) and address_of(narrow) == address_of(cell)
 
 
 # Statements on the same cells
@@ -79,7 +99,7 @@ def _merge_back(result: list[Statement], place: int, private: Collection[Buffer]
 
 def _merged(first: Statement, second: Statement, private: Collection[Buffer]) -> Statement | None:
     """One statement for two that work cell by cell on the same domain, unless that would hold one sum more."""
-    for ours, theirs in _alignments(first, second):
+    for ours, theirs in _alignments(first, _parted_for(first, second)):
         if Statement(ours.domain, {**ours.stores, **theirs.stores}, ours.origin).tangled_buffer:
             continue
         if any(_clashes(write, theirs) for write in ours.writes) or any(_clashes(w, ours) for w in theirs.writes):
@@ -88,9 +108,26 @@ def _merged(first: Statement, second: Statement, private: Collection[Buffer]) ->
         origin = ours.origin if ours.sums or not theirs.sums else theirs.origin
         merged = Statement.of(ours.domain, gather_sums(Statement(ours.domain, stores, origin).body), origin)
         is_needed = any(buffer in private for buffer in ours.written & theirs.read)
+        if not _is_provable(merged) and _is_provable(first) and _is_provable(second):
+            continue
         if len(stores) <= _MOST_STORES and (is_needed or len(merged.sums) <= max(len(ours.sums), len(theirs.sums))):
             return merged
     return None
+
+
+def _is_provable(statement: Statement) -> bool:
+    """Whether its subscripts show that no two points write one cell."""
+    return all(write.conditions_to_differ is not None for write in statement.writes)
+
+
+def _parted_for(product: Statement, reader: Statement) -> Statement:
+    """`reader` with an axis for each one of the product's that it has joined, as merging heads does."""
+    for buffer in (
+        sorted(product.written & reader.read, key=lambda each: each.serial) if product.sums and not reader.sums else ()
+    ):
+        while parts := split_by(subscripts_in(read.load for read in reader.reads(buffer)), reader.domain, reader.body):
+            reader = Statement.of(*parts, reader.origin)
+    return reader
 
 
 def _clashes(write: Cells, other: Statement) -> bool:
@@ -143,7 +180,7 @@ def _may_move(statement: Statement, point: Mapping[Symbol, Poly], source: Domain
 
 
 def _without_stores(
-    statements: Sequence[Statement], local: Collection[Buffer], may_inline: Callable[[Buffer, Expr], bool]
+    statements: Sequence[Statement], local: Collection[Buffer], may_inline: Callable[[Expr, Expr], bool]
 ) -> list[Statement]:
     """Drops each store that nothing reads, or whose readers can compute the value themselves."""
     result = list(statements)
@@ -153,7 +190,7 @@ def _without_stores(
         for write in result[place].writes:
             buffer, end = write.load.buffer, place + _REACH + 1
             value, dies = result[place].stores[write.load], buffer in local and last_read.get(buffer, 0) < end
-            if (window := _inlined(write, result[place:end], dies, may_inline(buffer, value))) is None:
+            if (window := _inlined(write, result[place:end], dies, may_inline(write.load, value))) is None:
                 continue
             for at, statement in enumerate(window, start=place):
                 result[at] = statement
@@ -169,10 +206,12 @@ def _inlined(write: Cells, window: Sequence[Statement], dies: bool, may_inline: 
     if not (dies or any(buffer in other.written for other in window[1:])) or not write.is_one_to_one:
         return None
     result, was_read = [_without_store(producer, write.load)], False
+    may_inline = may_inline and not _serves_products(source, window[1:])
+    is_movable = bool(source.sums) and set(source.sums).isdisjoint(result[0].sums)
     for reader in window[1:]:
         if reads := [read for read in reader.reads(buffer) if not write.is_apart_from(read)]:
             # A sum may move into its one reader, if that needs each of its cells once.
-            is_handed_over = bool(value.height) and not was_read and len(reads) == 1 and reads[0].is_one_to_one
+            is_handed_over = is_movable and not was_read and len(reads) == 1 and reads[0].is_one_to_one
             if not (may_inline or is_handed_over) or any(_value_at(write, value, read) is None for read in reads):
                 return None
             if any(other.overwrites_reads_of(source) or other.overwrites(source) for other in result):
@@ -184,6 +223,17 @@ def _inlined(write: Cells, window: Sequence[Statement], dies: bool, may_inline: 
         if any(later.covering_point(write) is not None for later in reader.writes):
             return [*result, *window[len(result) :]]
     return result if dies else None
+
+
+def _serves_products(source: Statement, readers: Sequence[Statement]) -> bool:
+    """Whether several products would each compute this large operand, and storing it takes no more than reading."""
+    ((cell, value),) = source.stores.items()
+    narrow, cells = unwidened(value).element, prod(axis.extent.high for axis in source.domain.axes)
+    if value.height or cells < _LARGE_OPERAND or bits_of(narrow.type) > 16 or isinstance(narrow.head, Load):
+        return False
+    if any(isinstance(each.head, Load) and bits_of(each.type) < bits_of(narrow.type) for each in walk([narrow])):
+        return False
+    return sum(cell.buffer in over.buffers for reader in readers for over in reader.sums) > 1
 
 
 def _without_store(statement: Statement, cell: Expr) -> Statement:

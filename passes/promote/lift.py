@@ -119,11 +119,11 @@ class _Lifter:
                 continue
             match op:
                 case memref.LoadOp():
-                    values[op.res] = self._load(values.cell(op.memref, op.indices), body)
+                    values[op.res] = self._load(values.cell(op), body)
                 case memref.StoreOp():
-                    self._store(values.cell(op.memref, op.indices), values[op.value], body)
+                    self._store(values.cell(op), values[op.value], body)
                 case memref.AtomicRMWOp() if op.kind.value.data in _ATOMIC_ADDITIONS and not op.result.first_use:
-                    cell = values.cell(op.memref, op.indices)
+                    cell = values.cell(op)
                     kind = arith.AddfOp if isinstance(cell.type, AnyFloat) else arith.AddiOp
                     self._store(cell, apply(kind, self._load(cell, body), values[op.value]), body)
                 case memref.AllocOp() | memref.AllocaOp():
@@ -167,7 +167,7 @@ class _Lifter:
             self._flush(body)
         elif cell.buffer in body.pending_buffers:
             body.late_loads.append(cell)
-        return make(Load(cell.buffer, self.versions[cell.buffer]), cell.type, cell.operands)
+        return make(Load(cell.buffer, self.versions[cell.buffer], cell.location), cell.type, cell.operands)
 
     def _store(self, cell: Expr, value: Expr, body: _Body) -> None:
         if cell.subscripts is None:
@@ -199,7 +199,7 @@ class _Lifter:
                 f"a value is read from {expr.buffer.name}, and used after that is written; "
                 "write the result to a buffer of its own"
             )
-        return make(Load(expr.buffer), expr.type, expr.operands)
+        return make(Load(expr.buffer, location=expr.location), expr.type, expr.operands)
 
     # Regions
 

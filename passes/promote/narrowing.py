@@ -1,20 +1,28 @@
-"""Finds the narrowest type that holds an operand exactly."""
+"""Finds the narrowest types that hold a product's operands exactly."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerType, bf16, f16, i8
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, bf16, f16, f32, i8
 from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
 from vyre_dialect.passes.promote.conditions import is_choice
-from vyre_dialect.passes.promote.expressions import Constant, Expr, apply, make
-from vyre_dialect.passes.promote.sums import zero
+from vyre_dialect.passes.promote.expressions import Constant, Expr, Load, apply, constant, make, number
+from vyre_dialect.passes.promote.range_inference import WIDENINGS, range_of
+from vyre_dialect.passes.promote.ranges import bits_of
 
-_LARGEST_OPERAND = 256  # nodes that are looked into
-_WHOLE_NUMBERS: dict[Attribute, int] = {f16: 1 << 11, bf16: 1 << 8}  # each holds all up to this magnitude
+_LARGEST_OPERAND = 1024  # nodes that are looked into
 
-_Range = tuple[int, int]
+
+@dataclass(frozen=True)
+class Precision:
+    """What the options and the target allow."""
+
+    tf32: bool = False
+    may_narrow: bool = True  # to types that the program does not use; WebGPU lacks most
+    may_round: Callable[[Expr], bool] | None = None  # an f32 operand, to 16 bits
 
 
 @dataclass(frozen=True)
@@ -23,11 +31,7 @@ class Operand:
     is_unsigned: bool = False
 
 
-def bits_of(type: Attribute) -> int:
-    return type.bitwidth if isinstance(type, IntegerType | AnyFloat) else 64
-
-
-def _unwidened(element: Expr) -> Operand:
+def unwidened(element: Expr) -> Operand:
     is_unsigned = False
     # Zero-extending a sign-extended value is neither.
     while element.kind in (arith.ExtFOp, arith.ExtUIOp) or (element.kind is arith.ExtSIOp and not is_unsigned):
@@ -37,84 +41,71 @@ def _unwidened(element: Expr) -> Operand:
     return Operand(element, is_unsigned)
 
 
-def narrow(element: Expr, other: Expr) -> Operand:
-    """`element` in its narrowest exact type. Where two would do, in that of the `other` operand."""
-    operand = _unwidened(element)
+def narrow(element: Expr) -> Operand:
+    """`element` in the narrowest type that it was widened from, or as a byte."""
+    operand = unwidened(element)
     element = operand.element
     if operand.is_unsigned or element.size > _LARGEST_OPERAND:
         return operand
-    if is_choice(element) and sum(side.is_zero for side in element.operands[1:]) == 1:
-        return _narrow_padded(element, other)
-    if (span := whole_range(element)) is None:
-        return operand
-    low, high = span
-    if not isinstance(element.type, AnyFloat):
-        is_byte = bits_of(element.type) > 8 and (_fits(span, 8) or 0 <= low <= high < 256)
-        return Operand(apply(arith.TruncIOp, element, type=i8), not _fits(span, 8)) if is_byte else operand
-    half = bf16 if _unwidened(other).element.type == bf16 else f16
-    if bits_of(element.type) <= bits_of(half) or max(-low, high) > _WHOLE_NUMBERS[half]:
-        return operand
-    is_conversion = element.kind in (arith.SIToFPOp, arith.UIToFPOp)
-    return Operand(
-        make(element.head, half, element.operands) if is_conversion else apply(arith.TruncFOp, element, type=half)
-    )
+    values, is_float = range_of(element), isinstance(element.type, AnyFloat)
+    sources = [type_ for type_ in values.widened_from if isinstance(type_, AnyFloat) == is_float and bits_of(type_) > 1]
+    for type_ in sorted(sources if is_float else [*sources, i8], key=lambda type_: (bits_of(type_), str(type_))):
+        is_signed = values.is_exact_in(type_)
+        fits = is_signed or (not is_float and values.is_unsigned_in(type_))
+        if fits and bits_of(type_) < bits_of(element.type) and (bits_of(type_) >= 8 + is_float or _is_moved(element)):
+            return Operand(_converted(element, type_), not is_signed)
+    return operand
 
 
-def _narrow_padded(choice: Expr, other: Expr) -> Operand:
-    """Padding with zeros that was applied after the widening."""
-    condition, *sides = choice.operands
-    inner = narrow(next(side for side in sides if not side.is_zero), other)
-    type_ = inner.element.type
-    padded = make(choice.head, type_, (condition, *(zero(type_) if side.is_zero else inner.element for side in sides)))
-    return Operand(padded, inner.is_unsigned)
+def narrow_pair(lhs: Expr, rhs: Expr, precision: Precision) -> tuple[Operand, Operand]:
+    """Both operands in their narrowest exact types, and in one 16-bit type if that takes a wider float there."""
+    if not precision.may_narrow:
+        return unwidened(lhs), unwidened(rhs)
+    first, second = narrow(lhs), narrow(rhs)
+    pair = (first.element, second.element)
+    if not isinstance(lhs.type, AnyFloat) or fit_one_instruction(first, second):
+        return first, second
+    for half in (bf16, f16) if bf16 in (pair[0].type, pair[1].type) else (f16, bf16):
+        inexact = [each for each in pair if each.size > _LARGEST_OPERAND or not range_of(each).is_exact_in(half)]
+        is_rounded = (
+            len(inexact) == 1 and inexact[0].type == f32 and precision.may_round and precision.may_round(*inexact)
+        )
+        if not inexact or is_rounded:
+            a, b = (Operand(each if bits_of(each.type) < 16 else _converted(each, half)) for each in pair)
+            return a, b
+    return first, second
 
 
-def _fits(span: _Range, bits: int) -> bool:
-    return -(1 << bits - 1) <= span[0] and span[1] < 1 << bits - 1
+def fit_one_instruction(lhs: Operand, rhs: Operand) -> bool:
+    """Whether tensor cores take these floats together, without tf32."""
+    types = {lhs.element.type, rhs.element.type}
+    return max(map(bits_of, types)) <= 16 and types != {f16, bf16}
 
 
-def whole_range(expr: Expr) -> _Range | None:
-    """The least and greatest value of an integer, read as signed, or of a float that is surely a whole number."""
-    span = _by_operands(expr) if expr.size <= _LARGEST_OPERAND else None
-    if isinstance(expr.type, AnyFloat):
-        exact = _WHOLE_NUMBERS.get(expr.type, 1 << 24 if bits_of(expr.type) >= 32 else 0)
-        return span if span and max(-span[0], span[1]) <= exact else None
-    half = 1 << bits_of(expr.type) - 1
-    return span if span and _fits(span, bits_of(expr.type)) else (-half, half - 1)
-
-
-def _by_operands(expr: Expr) -> _Range | None:
-    head, kind = expr.head, expr.kind
-    if isinstance(head, Constant) and isa(head.value, FloatAttr) and (value := head.value.value.data).is_integer():
-        return int(value), int(value)
-    if expr.poly is not None:
-        return expr.poly.bounds
-    operands = expr.operands[1:] if is_choice(expr) else expr.operands if kind else ()
-    spans = [span for operand in operands if (span := whole_range(operand))]
-    if not operands or len(spans) < len(operands):
-        return None
-    (low, high), (other_low, other_high) = spans[0], spans[-1]
-    unsigned = (low, high) if low >= 0 else (0, (1 << bits_of(operands[0].type)) - 1)
+def _is_moved(expr: Expr) -> bool:
+    """Whether it only picks among values as they lie in memory, so that a narrow float needs no rounding code."""
     if is_choice(expr):
-        return min(low, other_low), max(high, other_high)
-    shift = min(max(other_low, 0), 64)
-    match kind:
-        case arith.ExtSIOp | arith.TruncIOp | arith.SIToFPOp | arith.ExtFOp:
-            return low, high
-        case arith.ExtUIOp | arith.UIToFPOp:
-            return unsigned
-        case arith.AndIOp if max(low, other_low) >= 0:
-            return 0, min(most for least, most in spans if least >= 0)
-        case arith.ShRUIOp:
-            return 0, unsigned[1] >> shift
-        case arith.ShRSIOp:
-            return min(low >> shift, 0), max(high >> shift, 0)
-        case arith.AddiOp | arith.AddfOp:
-            return low + other_low, high + other_high
-        case arith.SubiOp | arith.SubfOp:
-            return low - other_high, high - other_low
-        case arith.MuliOp:
-            corners = [x * y for x in (low, high) for y in (other_low, other_high)]
-            return min(corners), max(corners)
-        case _:
-            return None
+        return all(map(_is_moved, expr.operands[1:]))
+    return expr.kind in WIDENINGS or isinstance(expr.head, Constant | Load) or expr.poly is not None
+
+
+def _converted(expr: Expr, type: Attribute) -> Expr:
+    """`expr` in `type`. Padding stays the outermost op, where the scheduler looks for it."""
+    is_float = isinstance(type, AnyFloat)
+    if expr.type == type:
+        return expr
+    if is_choice(expr) and _is_moved(expr):
+        return make(expr.head, type, (expr.operands[0], *(_converted(side, type) for side in expr.operands[1:])))
+    if isinstance(expr.head, Constant) and isa(expr.head.value, FloatAttr) and isinstance(type, AnyFloat):
+        if range_of(expr).is_exact_in(type):
+            return constant(FloatAttr(expr.head.value.value.data, type), type)
+    elif expr.poly is not None and expr.poly.fits(bits_of(type)):
+        return number(expr.poly, type)
+    elif expr.kind in (arith.SIToFPOp, arith.UIToFPOp):
+        return make(expr.head, type, expr.operands)
+    elif expr.kind in WIDENINGS:
+        (source,) = expr.operands
+        return make(expr.head, type, [source]) if bits_of(source.type) < bits_of(type) else _converted(source, type)
+    if bits_of(expr.type) == bits_of(type):
+        expr = apply(arith.ExtFOp, expr, type=f32)
+    return apply(arith.TruncFOp if is_float else arith.TruncIOp, expr, type=type)

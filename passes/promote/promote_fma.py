@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriteWalker
 
+from vyre_dialect.isa.targets import DEFAULT_ARCH, capabilities
 from vyre_dialect.passes.promote.idiom import CollapseIdiom, remark_on_leftovers
 from vyre_dialect.passes.promote.real_loops import PromoteLoops
 
@@ -17,16 +18,21 @@ class PromoteFma(ModulePass):
 
     Elementwise nests before and after a product are fused into it, and every other nest gets a remark.
     `assume-fragments=true` declares that the a and b of scalar f32 `math.fma`s in the idiom's pattern hold packed pairs
-    of f16. `loops=false` collapses only the idiom.
+    of f16. `loops=false` collapses only the idiom. `round-probabilities=true` rounds a softmax's f32 weights where
+    they meet 16-bit values. `arch` and `tf32` say which operand types are worth reaching.
     """
 
     name = "vyre-promote-fma"
 
     assume_fragments: bool = False
     loops: bool = True
+    arch: str = DEFAULT_ARCH
+    tf32: bool = False
+    round_probabilities: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         PatternRewriteWalker(CollapseIdiom(self.assume_fragments), apply_recursively=False).rewrite_module(op)
         remark_on_leftovers(op, self.assume_fragments)
         if self.loops:
-            PatternRewriteWalker(PromoteLoops(), apply_recursively=False).rewrite_module(op)
+            pattern = PromoteLoops(self.tf32, self.round_probabilities, may_narrow=capabilities(self.arch).prints_ptx)
+            PatternRewriteWalker(pattern, apply_recursively=False).rewrite_module(op)

@@ -1,45 +1,72 @@
 """Walks a function's host code, and gathers its nests into runs."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 
 from xdsl.dialects import func, gpu, memref, scf
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from vyre_dialect.passes.promote.arguments import SizeIndices, assumed_limits
 from vyre_dialect.passes.promote.buffers import ALLOCATIONS, DESCRIPTIONS, Access, Buffer, Buffers, writes
+from vyre_dialect.passes.promote.contents import Contents
 from vyre_dialect.passes.promote.expressions import Refusal
-from vyre_dialect.passes.promote.notes import Note, refused, report
-from vyre_dialect.passes.promote.runs import Function, Run
+from vyre_dialect.passes.promote.fission import DetachableSum, detachable_sums, only_reads
+from vyre_dialect.passes.promote.narrowing import Precision
+from vyre_dialect.passes.promote.notes import FALLBACK, Note, refused, report
+from vyre_dialect.passes.promote.runs import Function, Run, between
+from vyre_dialect.passes.promote.softmax import are_weights
+from vyre_dialect.passes.promote.temporaries import NarrowTemporary, sink_scale
 from vyre_dialect.passes.promote.values import is_scalar_arithmetic
+from vyre_dialect.passes.symbolic.builder import Builder
 
 _INERT = (*DESCRIPTIONS, *ALLOCATIONS, memref.GetGlobalOp, memref.DeallocOp)
-_READERS = (*DESCRIPTIONS, memref.LoadOp, scf.ForOp, scf.IfOp, scf.YieldOp)
 _SOURCE_NESTS = ("affine.for", "affine.parallel", "scf.parallel", "scf.forall", "linalg.", "vector.contract")
+_MOST_DETACHED_SUMS = 8  # that are tried in one nest
+_MOST_DETACHED_CELLS = 1 << 30  # past this, the nest runs as written, in the memory that it asked for
+_MOST_SINKINGS = 4  # of scales through temporaries, each of which reads the function again
 
 
+@dataclass
 class PromoteLoops(RewritePattern):
+    tf32: bool = False
+    round_probabilities: bool = False
+    may_narrow: bool = True
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter, /) -> None:
         indices, limits = SizeIndices(), assumed_limits(op)
         for argument, limit in limits.items():
             indices.bound(argument, 0, limit)
-        may_repeat = len(op.body.blocks) > 1
-        walker = _Walker(Function(rewriter, indices, Buffers(indices), limits), 1 if may_repeat else None)
+        contents = Contents(op, buffers := Buffers(indices))
+        for _ in range(_MOST_SINKINGS if self.may_narrow else 0):
+            if not sum(sink_scale(buffer, contents, rewriter) for buffer in contents.stored):
+                break
+            _erase_unused(op, rewriter)
+            contents = Contents(op, buffers := Buffers(indices))
+        is_weight = partial(are_weights, contents=contents) if self.round_probabilities else None
+        function = Function(rewriter, indices, buffers, limits, Precision(self.tf32, self.may_narrow, is_weight))
+        walker = _Walker(function, 1 if len(op.body.blocks) > 1 else None)
         for block in op.body.blocks:
             walker.walk(block)
         report(walker.notes)
         if walker.changed:
+            _erase_unused(op, rewriter)
+        ranges = {
+            each.source[0]: each.range for each in contents.stored if each.is_temporary and each.source and each.range
+        }
+        narrowing = PatternRewriteWalker(NarrowTemporary(ranges), apply_recursively=False)
+        if ranges and self.may_narrow and narrowing.rewrite_region(op.body):
             _erase_unused(op, rewriter)
 
 
 def _is_inert(op: Operation) -> bool:
     """Whether `op` neither reads nor writes a buffer's contents."""
     return isinstance(op, _INERT) or is_scalar_arithmetic(op)
-
-
-def _only_reads(op: Operation) -> bool:
-    return all(isinstance(each, _READERS) or is_scalar_arithmetic(each) for each in op.walk())
 
 
 class _Walker:
@@ -52,7 +79,7 @@ class _Walker:
     def walk(self, block: Block) -> None:
         stretch: list[Operation] = []
         for op in list(block.ops):
-            if op is not block.last_op and (_is_inert(op) or writes(op) or _only_reads(op)):
+            if op is not block.last_op and (_is_inert(op) or writes(op) or only_reads(op)):
                 stretch.append(op)
                 continue
             self._add_stretch(block, stretch)
@@ -106,6 +133,10 @@ class _Walker:
         loops = (each for each in op.walk() if each.regions or each.name.startswith(_SOURCE_NESTS))
         if all(isinstance(each, scf.IfOp) for each in loops) or any(e.dialect_name() == "vyre" for e in op.walk()):
             return
+        if isinstance(op, scf.ForOp) and self._detach_sums(op):
+            self.changed = True
+            self.notes.append(Note(op, f"its products are computed ahead of it, and the rest stays: {reason}"))
+            return
         inner = _Walker(self._function, self._turns_inside(op))
         if isinstance(op, scf.ForOp | scf.IfOp | scf.WhileOp):
             for block in (block for region in op.regions for block in region.blocks):
@@ -113,6 +144,47 @@ class _Walker:
         self.changed |= inner.changed
         around = Note(op, f"stays on the host, around the products in it: {reason}")
         self.notes += [around, *inner.notes] if inner.changed else [refused(op, reason)]
+
+    def _detach_sums(self, nest: scf.ForOp) -> bool:
+        sums = list(islice(detachable_sums(nest, self._function.buffers), _MOST_DETACHED_SUMS))
+        detached: list[Operation] = []
+        for each in sums:
+            if nest.is_ancestor(each.op) and each.needed.isdisjoint(detached) and self._detach(nest, each):
+                detached.append(each.op)
+        return bool(detached)
+
+    def _detach(self, nest: scf.ForOp, sum_: DetachableSum) -> bool:
+        """Computes the sum ahead of `nest`, if it is a product."""
+        builder, end = Builder(nest), nest.next_op
+        if (fits := builder.less(sum_.cells(builder), _MOST_DETACHED_CELLS + 1)) is False or end is None:
+            return False
+        builder.location = sum_.op.location
+        sums = sum_.compute_ahead(builder)
+        first, buffer = sums.owner, self._function.buffers.of(sums)
+        assert isinstance(first, Operation) and buffer
+        buffer.is_temporary = False  # the nest is about to read it
+        run, ahead = (
+            Run(self._function, self._host_turns or 1),
+            [op for op in between(first, nest) if not _is_inert(op)],
+        )
+        try:
+            for op in ahead:
+                run.add([op])
+            is_product = run.finish()[0]
+        except Refusal:
+            is_product = False
+        if not is_product:
+            for op in reversed(list(between(first, nest))):
+                Rewriter.erase_op(op)
+            return False
+        as_written = nest.clone()
+        as_written.attributes[FALLBACK] = UnitAttr()
+        sum_.read_from(sums, self._function.rewriter)
+        Rewriter.insert_op(memref.DeallocOp.get(sums), InsertPoint.before(end))
+        split, after = list(between(first, end)), Builder(end)
+        after.location = nest.location
+        after.branch(fits, lambda: after.move(split), lambda: after.move([as_written]))
+        return True
 
     def _turns_inside(self, op: Operation) -> int | None:
         if not isinstance(op, scf.ForOp):

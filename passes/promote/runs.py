@@ -13,9 +13,12 @@ from vyre_dialect.passes.promote.emit import Emitter, holds
 from vyre_dialect.passes.promote.expressions import Refusal
 from vyre_dialect.passes.promote.fusion import fuse
 from vyre_dialect.passes.promote.lift import access_counts, lift, local_buffers
+from vyre_dialect.passes.promote.narrowing import Precision
 from vyre_dialect.passes.promote.notes import FALLBACK, FUSED, Note, refused
+from vyre_dialect.passes.promote.repeats import without_repeats
 from vyre_dialect.passes.promote.statements import Statement
 from vyre_dialect.passes.promote.steps import NO_SUM, Step, conditions_for, plan_steps, skipped_when_empty
+from vyre_dialect.passes.promote.wide_sums import with_wide_sums
 from vyre_dialect.passes.promote.zero_points import without_zero_points
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
@@ -30,6 +33,7 @@ class Function:
     indices: Indices
     buffers: Buffers
     limits: Mapping[SSAValue, int]
+    precision: Precision
 
 
 class Run:
@@ -69,8 +73,9 @@ class Run:
             self._conditions += conditions_for(fused)
         except Refusal:
             fused = statements
-        ready = (without_zero_points(skipped_when_empty(statement)) for statement in fused)
-        return [step for statement in ready for step in plan_steps(statement, self._host_turns)]
+        precision, ready = self._function.precision, (with_wide_sums(skipped_when_empty(each)) for each in fused)
+        ready = map(without_zero_points, ready) if precision.may_narrow else ready
+        return without_repeats([step for each in ready for step in plan_steps(each, self._host_turns, precision)])
 
     def _notes(self, steps: Sequence[Step]) -> Iterator[Note]:
         promoted = {step.statement.origin for step in steps if step.product}
@@ -90,7 +95,7 @@ class Run:
         """The host tests the conditions that are not known to hold, and runs the old code if one fails."""
         ops, anchor = self._ops, self._ops[-1].next_op
         assert anchor is not None
-        releases = [op for op in _between(ops[0], anchor) if isinstance(op, memref.DeallocOp)]
+        releases = [op for op in between(ops[0], anchor) if isinstance(op, memref.DeallocOp)]
         builder = Builder(anchor, self._function.indices)
         builder.location = ops[-1].location
         # A fresh reading of the arguments, since ours takes their limits for granted.
@@ -106,7 +111,7 @@ class Run:
         builder.move(releases)
 
 
-def _between(first: Operation, end: Operation) -> Iterator[Operation]:
+def between(first: Operation, end: Operation) -> Iterator[Operation]:
     op = first
     while op is not end and op is not None:
         yield op

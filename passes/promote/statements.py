@@ -15,7 +15,6 @@ from vyre_dialect.passes.promote.expressions import (
     Over,
     Stores,
     bind,
-    bound_domain,
     make,
     substitute,
     sums_in,
@@ -26,6 +25,13 @@ from vyre_dialect.passes.promote.expressions import (
 from vyre_dialect.passes.promote.sums import add_up, sum_over
 from vyre_dialect.passes.symbolic.domains import Domain, never_equal, one_to_one, solve
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol
+
+
+def address_of(load: Expr) -> Poly | None:
+    """How far from its buffer's base pointer a load reads, unless data decides that."""
+    if (subscripts := load.subscripts) is None or load.buffer.is_flat:
+        return None if subscripts is None else subscripts[0]
+    return load.buffer.whole.address(subscripts).recombined()
 
 
 @dataclass(frozen=True)
@@ -54,8 +60,16 @@ class Cells:
 
     @property
     def is_one_to_one(self) -> bool:
-        subscripts = self.load.subscripts
-        return subscripts is not None and one_to_one(subscripts, self.domain) == []
+        return self.conditions_to_differ == []
+
+    @cached_property
+    def conditions_to_differ(self) -> list[Poly] | None:
+        """What must not be negative for each point to name a cell of its own; None if nothing would do."""
+        if (subscripts := self.load.subscripts) is None:
+            return None
+        needs = one_to_one(subscripts, self.domain)
+        is_divided = needs is None and any(poly.depth for poly in subscripts)
+        return one_to_one([address], self.domain) if is_divided and (address := address_of(self.load)) else needs
 
     def is_apart_from(self, other: "Cells") -> bool:
         if self.load.buffer is not other.load.buffer:
@@ -69,11 +83,14 @@ class Cells:
         ours, theirs = self._comparable(other)
         if self.load.buffer is not other.load.buffer or ours is None or theirs is None:
             return None
+        if any(poly.depth for poly in ours) and (here := address_of(self.load)) and (there := address_of(other.load)):
+            ours, theirs = [here], [there]  # a quotient and its remainder make a plain address again
         return solve(ours, self.domain, theirs, other.domain)
 
     def is_a_box_for(self, other: "Cells") -> bool:
         """Whether a cell whose `point_for` lies outside our domain is surely none of ours."""
-        return all(len(poly.symbols & self.domain.symbols) < 2 for poly in self._comparable(other)[0] or ())
+        subscripts = self._comparable(other)[0] or ()
+        return all(len(poly.symbols & self.domain.symbols) < 2 and not poly.depth for poly in subscripts)
 
     def _comparable(self, other: "Cells") -> tuple[list[Poly] | None, list[Poly] | None]:
         if self.rows_and_columns and other.rows_and_columns:
@@ -128,12 +145,18 @@ class Statement:
     def read(self) -> frozenset[Buffer]:
         return frozenset[Buffer]().union(*(value.buffers for value in self.stores.values()))
 
-    @property
+    @cached_property
     def writes(self) -> list[Cells]:
         return [Cells(self.domain, target) for target in self.stores]
 
     def reads(self, buffer: Buffer) -> list[Cells]:
-        return list(loads_in(list(self.stores.values()), buffer, self.domain))
+        if buffer not in self._reads:
+            self._reads[buffer] = list(loads_in(list(self.stores.values()), buffer, self.domain))
+        return self._reads[buffer]
+
+    @cached_property
+    def _reads(self) -> dict[Buffer, list[Cells]]:
+        return {}
 
     def overwrites_reads_of(self, other: "Statement") -> bool:
         return any(not write.is_apart_from(read) for write in self.writes for read in other.reads(write.load.buffer))
@@ -166,7 +189,8 @@ def loads_in(roots: Sequence[Expr], buffer: Buffer, domain: Domain) -> Iterator[
         if isinstance(expr.head, Load) and expr.buffer is buffer:
             yield Cells(domain, expr)
         elif isinstance(expr.head, Over) and buffer in expr.buffers:
-            yield from loads_in(expr.operands[:1], buffer, domain + bound_domain(expr))
+            inner, body = unbind(expr)  # fresh counters know their ranges
+            yield from loads_in([body], buffer, domain + inner)
 
 
 def replace_loads(root: Expr, buffer: Buffer, domain: Domain, replacement: Callable[[Cells], Expr]) -> Expr:

@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
+from xdsl.ir import Attribute
+
 from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.dependences import uneven_bounds
 from vyre_dialect.passes.promote.expressions import (
+    Apply,
+    Choice,
     Expr,
     Over,
     Refusal,
@@ -16,12 +20,15 @@ from vyre_dialect.passes.promote.expressions import (
     replace,
     sums_in,
     unbind,
+    walk,
 )
+from vyre_dialect.passes.promote.narrowing import Precision
 from vyre_dialect.passes.promote.products import Product, match_product
+from vyre_dialect.passes.promote.ranges import bits_of
 from vyre_dialect.passes.promote.statements import Statement
 from vyre_dialect.passes.promote.sums import increments
-from vyre_dialect.passes.symbolic.domains import Domain, one_to_one
-from vyre_dialect.passes.symbolic.poly import Poly
+from vyre_dialect.passes.symbolic.domains import Axis, Domain
+from vyre_dialect.passes.symbolic.poly import Poly, maximum
 
 NO_SUM = "it holds no sum of products"
 
@@ -33,7 +40,12 @@ class Step:
     statement: Statement
     product: Product | None = None
     reason: str = NO_SUM
-    temporary: Buffer | None = None  # to allocate for it, with a cell for each point
+
+
+def temporary_cell(element: Attribute, axes: Sequence[Axis]) -> Expr:
+    """The cell for each point of `axes` in a new buffer."""
+    buffer = Buffer("a temporary", element, shape=[maximum(axis.extent, 0) for axis in axes])
+    return load(buffer, [axis.index for axis in axes])
 
 
 def conditions_for(statements: Sequence[Statement]) -> list[Poly]:
@@ -41,10 +53,10 @@ def conditions_for(statements: Sequence[Statement]) -> list[Poly]:
     conditions: list[Poly] = []
     for statement in statements:
         _require_boxes(statement.domain, statement.sums)
-        for cell in statement.stores:
-            if (needs := one_to_one(cell.subscripts or (), statement.domain)) is None:
+        for write in statement.writes:
+            if (needs := write.conditions_to_differ) is None:
                 raise Refusal(
-                    f"different iterations may write the same place in {cell.buffer.name}; "
+                    f"different iterations may write the same place in {write.load.buffer.name}; "
                     "give each output a place of its own"
                 )
             conditions += needs
@@ -73,13 +85,13 @@ def skipped_when_empty(statement: Statement) -> Statement:
     return Statement(statement.domain + Domain((), guards), statement.stores, statement.origin)
 
 
-def plan_steps(statement: Statement, host_turns: int | None, temporary: Buffer | None = None) -> list[Step]:
+def plan_steps(statement: Statement, host_turns: int | None, precision: Precision) -> list[Step]:
     """The steps that do `statement`. A host loop launches them `host_turns` times, which a product must be worth."""
     steps: list[Step] = []
 
     def matched(over: Expr, cells: Domain) -> Product | str:
         try:
-            product = match_product(over, cells)
+            product = match_product(over, cells, precision)
         except Refusal as refusal:
             return str(refusal)
         if host_turns is None:
@@ -89,41 +101,60 @@ def plan_steps(statement: Statement, host_turns: int | None, temporary: Buffer |
             product if product.m and product.n and work >= host_turns else "it is too small for a launch on each turn"
         )
 
-    def stored(over: Expr, domain: Domain) -> Expr:
-        """Computes `over` ahead, for the axes that it follows, unless one of the others is empty."""
-        axes = tuple(axis for axis in domain.axes if axis.symbol in over.symbols)
+    def stored(value: Expr, domain: Domain) -> Expr:
+        """Computes `value` ahead, for the axes that it follows, unless one of the others is empty."""
+        axes = _followed(domain, value).axes
         others = tuple(axis.extent - 1 for axis in domain.axes if axis not in axes and axis.extent.low < 1)
-        cell = load(Buffer("a temporary", over.type), [axis.index for axis in axes])
-        ahead = Statement(Domain(axes, domain.guards + others), {cell: over}, statement.origin)
-        steps.extend(plan_steps(ahead, host_turns, cell.buffer))
+        cell = temporary_cell(value.type, axes)
+        ahead = Statement(Domain(axes, domain.guards + others), {cell: value}, statement.origin)
+        steps.extend(plan_steps(ahead, host_turns, precision))
         return cell
 
     def without_inner(over: Expr, domain: Domain, all_sums: bool) -> Expr:
         """`over` with the products inside it, or all the sums, computed ahead."""
         if over.height == 1:
             return over
-        turns, body = unbind(over)
-        return bind(turns, replace(body, ahead(sums_in([body]), domain + turns, all_sums)))
+        summed, body = unbind(over)
+        return bind(summed, ahead(body, sums_in([body]), domain + summed, all_sums))
 
-    def ahead(sums: Sequence[Expr], domain: Domain, all_sums: bool) -> dict[Expr, Expr]:
-        return {
-            over: stored(over, domain)
-            if all_sums or isinstance(matched(over, _followed(domain, over)), Product)
-            else without_inner(over, domain, all_sums)
-            for over in sums
-        }
+    def ahead(body: Expr, sums: Sequence[Expr], domain: Domain, all_sums: bool) -> Expr:
+        """A sum that a loop would only repeat is computed ahead too."""
+        changes: dict[Expr, Expr] = {}
+        for over in sums:
+            cells = _followed(domain, over)
+            if all_sums or cells.axes != domain.axes or isinstance(matched(over, cells), Product):
+                value = _narrowest_around(over, body)
+                changes[value] = stored(value, domain)
+            else:
+                changes[over] = without_inner(over, domain, all_sums)
+        return replace(body, changes)
 
-    domain, matches = statement.domain, {over: matched(over, statement.domain) for over in statement.sums}
+    domain = statement.domain
+    matches = {over: matched(over, domain) for over in statement.sums if _followed(domain, over).axes == domain.axes}
     main = next((over for over in reversed(matches) if isinstance(matches[over], Product)), None)
-    changes = ahead([over for over in matches if over is not main], domain, all_sums=main is not None)
+    body = ahead(statement.body, [over for over in statement.sums if over is not main], domain, main is not None)
     outcome = next(iter(matches.values()), NO_SUM) if main is None else matches[main]
     if main is not None and main.height > 1:
-        changes[main] = without_inner(main, domain, all_sums=True)
-        outcome = match_product(changes[main], domain)
-    final = Statement.of(domain, replace(statement.body, changes), statement.origin) if changes else statement
-    if isinstance(outcome, Product):
-        return [*steps, Step(final, outcome, temporary=temporary)]
-    return [*steps, Step(final, None, outcome, temporary)]
+        flat = without_inner(main, domain, all_sums=True)
+        body, outcome = replace(body, {main: flat}), matched(flat, domain)
+    final = statement if body is statement.body else Statement.of(domain, body, statement.origin)
+    return [*steps, Step(final, outcome) if isinstance(outcome, Product) else Step(final, None, outcome)]
+
+
+def _narrowest_around(over: Expr, body: Expr) -> Expr:
+    """What to store for `over`: the narrower value made from it alone, if `body` uses it only through that."""
+
+    def is_candidate(expr: Expr) -> bool:
+        is_narrower = isinstance(expr.head, Apply) and 8 <= bits_of(expr.type) < bits_of(over.type)
+        return is_narrower and expr.symbols <= over.symbols and sums_in([expr]) == [over]
+
+    def enters(expr: Expr) -> bool:
+        return expr.height > 0 and not isinstance(expr.head, Over) and not is_candidate(expr)
+
+    reached = list(walk([body], enters))
+    found = list(filter(is_candidate, reached))
+    is_conditional = any(isinstance(expr.head, Choice) and expr.height for expr in reached)
+    return found[0] if len(found) == 1 and over not in reached and not is_conditional else over
 
 
 def _followed(domain: Domain, over: Expr) -> Domain:

@@ -14,12 +14,12 @@ from vyre_dialect.passes.promote.axes import tidy
 from vyre_dialect.passes.promote.conditions import all_natural, guards_of, is_choice
 from vyre_dialect.passes.promote.expressions import (
     Choice,
-    Constant,
     Expr,
     Over,
     Refusal,
     apply,
     bind,
+    constant,
     make,
     number,
     unbind,
@@ -39,7 +39,7 @@ _WIDENINGS: dict[type[Operation] | None, tuple[type[Operation], ...]] = {
     arith.TruncFOp: (arith.ExtFOp,),
     arith.TruncIOp: (arith.ExtSIOp, arith.ExtUIOp),
 }
-_SCALE_TYPES = (type_of(UE8M0), type_of(UE4M3))
+SCALE_TYPES = (type_of(UE8M0), type_of(UE4M3))
 
 
 class Term(NamedTuple):
@@ -50,7 +50,7 @@ class Term(NamedTuple):
 def zero(type: Attribute) -> Expr:
     if not isinstance(type, AnyFloat):
         return number(ZERO, type)
-    return make(Constant("0.0", FloatAttr(0.0, type)), type)
+    return constant(FloatAttr(0.0, type), type)
 
 
 def unless_empty(value: Expr, axes: Sequence[Axis]) -> Expr:
@@ -63,13 +63,13 @@ def _arithmetic(kinds: Sequence[type[Operation]], lhs: Expr, rhs: Expr) -> Expr:
     return apply(kinds[0] if isinstance(lhs.type, AnyFloat) else kinds[1], lhs, rhs)
 
 
+def in_order(*factors: Expr) -> list[Expr]:
+    """An order that makes `a * b` and `b * a` one expression."""
+    return sorted(factors, key=lambda expr: sorted(buffer.serial for buffer in expr.buffers))
+
+
 def multiply(lhs: Expr, rhs: Expr) -> Expr:
-    """In an order that makes `a * b` and `b * a` one expression."""
-
-    def rank(expr: Expr) -> list[int]:
-        return sorted(buffer.serial for buffer in expr.buffers)
-
-    return _arithmetic(MULTIPLICATIONS, *sorted((lhs, rhs), key=rank))
+    return _arithmetic(MULTIPLICATIONS, *in_order(lhs, rhs))
 
 
 def _is_additive(expr: Expr) -> bool:
@@ -95,8 +95,10 @@ def terms_of(root: Expr, whole: Container[Expr] = ()) -> list[Term]:
 
 
 def add_up(terms: Sequence[Term], type: Attribute) -> Expr:
+    """Zeros are dropped, but a leading one stays before a subtraction: `-0 - x` is not `0 - x`."""
+    start = terms[0].expr if terms and terms[0].expr.is_zero and not terms[0].is_negative else zero(type)
     terms = [term for term in terms if not term.expr.is_zero]
-    total, rest = (terms[0].expr, terms[1:]) if terms and not terms[0].is_negative else (zero(type), terms)
+    total, rest = (terms[0].expr, terms[1:]) if terms and not terms[0].is_negative else (start, terms)
     for expr, is_negative in rest:
         total = _arithmetic(_SUBTRACTIONS if is_negative else _ADDITIONS, total, expr)
     return total
@@ -150,7 +152,7 @@ def _flattened(expr: Expr) -> tuple[Domain, Expr]:
     """Opens a sum that stands alone, or times block scales, which an MMA applies itself."""
     factors, is_negative = factors_of(expr)
     sums = [factor for factor in factors if isinstance(factor.head, Over)]
-    scales = [factor for factor in factors if factor.kind is arith.ExtFOp and factor.operands[0].type in _SCALE_TYPES]
+    scales = [factor for factor in factors if factor.kind is arith.ExtFOp and factor.operands[0].type in SCALE_TYPES]
     if is_negative or len(sums) != 1 or len(scales) != len(factors) - 1:
         return Domain(), expr
     domain, body = unbind(sums[0])

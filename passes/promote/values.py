@@ -1,24 +1,22 @@
 """Reads the scalar ops of a nest as expressions."""
 
-from collections.abc import Sequence
-
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, LocationAttr, UnknownLoc
 from xdsl.ir import Operation, SSAValue
 
-from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Buffer, Buffers
+from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers
 from vyre_dialect.passes.promote.expressions import (
     Apply,
-    Constant,
     Expr,
     Load,
     Outer,
     Refusal,
     apply,
+    constant,
     make,
     number,
 )
-from vyre_dialect.passes.promote.sums import MULTIPLICATIONS, multiply
+from vyre_dialect.passes.promote.sums import MULTIPLICATIONS, in_order
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.domains import Axis
 from vyre_dialect.passes.symbolic.indices import Indices, integer_bits, is_index_arithmetic
@@ -36,6 +34,10 @@ _REGROUPED = ("arith.addf", "arith.subf", "arith.mulf", "math.fma")
 def is_scalar_arithmetic(op: Operation) -> bool:
     is_scalar = all(isinstance(type_, AnyFloat | IntegerType | IndexType) for type_ in op.result_types)
     return op.dialect_name() in ("arith", "math") and len(op.results) == 1 and is_scalar
+
+
+def _location(op: Operation) -> LocationAttr | None:
+    return None if isinstance(op.location, UnknownLoc) else op.location
 
 
 def _is_integer(value: SSAValue) -> bool:
@@ -58,8 +60,7 @@ class Values:
         if _is_integer(value):
             return number(self.indices.of(value), value.type)
         if isinstance(op := value.owner, arith.ConstantOp):
-            text = repr(getattr(getattr(op.value, "value", None), "data", op.value))
-            return make(Constant(text, op.value), value.type)
+            return constant(op.value, value.type)
         return make(Outer(value), value.type)
 
     def __setitem__(self, value: SSAValue, expr: Expr) -> None:
@@ -96,8 +97,10 @@ class Values:
     def _arithmetic(self, op: Operation) -> Expr:
         (result,), operands = op.results, [self[operand] for operand in op.operands]
         kept = () if op.name in _REGROUPED else op.properties.items()
-        head = Apply(type(op), tuple((name, value) for name, value in kept if name not in _DROPPED_PROPERTIES))
-        expr = multiply(*operands) if isinstance(op, MULTIPLICATIONS) else make(head, result.type, operands)
+        properties = tuple((name, value) for name, value in kept if name not in _DROPPED_PROPERTIES)
+        # An expression of constants alone may outlive its function, so it takes no location along.
+        head = Apply(type(op), properties, _location(op) if any(operand.buffers for operand in operands) else None)
+        expr = make(head, result.type, in_order(*operands) if isinstance(op, MULTIPLICATIONS) else operands)
         if not _is_integer(result):
             return expr
         self._inner[result] = None
@@ -130,11 +133,11 @@ class Values:
             )
         return buffer
 
-    def cell(self, value: SSAValue, subscripts: Sequence[SSAValue]) -> Expr:
-        """A load that names `value[subscripts]`."""
-        buffer, operands = self.buffer(value), [self[subscript] for subscript in subscripts]
+    def cell(self, op: Access) -> Expr:
+        """A load that names the cell which `op` touches."""
+        buffer, operands = self.buffer(op.memref), [self[subscript] for subscript in op.indices]
         if buffer.is_flat:
-            view = self.indices.view(value)
+            view = self.indices.view(op.memref)
             if not all(map(self._is_known, (view.offset, *view.strides))):
                 raise Refusal("the place of a view depends on data; take the view before the nest")
             address = number(view.address([operand.poly or 0 for operand in operands]))
@@ -142,4 +145,4 @@ class Values:
                 if operand.poly is None:
                     address = apply(arith.AddiOp, address, apply(arith.MuliOp, operand, number(stride)))
             operands = [address]
-        return make(Load(buffer), buffer.element, operands)
+        return make(Load(buffer, location=_location(op)), buffer.element, operands)

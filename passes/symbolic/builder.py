@@ -74,7 +74,8 @@ class Builder:
         """Takes `ops` from where they are. They keep their locations."""
         for op in ops:
             location = op.location
-            op.detach()
+            if op.parent:
+                op.detach()
             self.emit(op)
             op.location = location
 

@@ -5,7 +5,9 @@
 // expect: mma              or wgmma, block_scale, scalar (no tensor instruction) or either
 // arch: sm_90a             and `options: tf32=true`, for `compile`
 // kernels: 1               how many there are
-// data: full               or wide: other values than -3 to 3; `setup` is a statement that changes them
+// data: full               or wide, normal: other values than -3 to 3; `setup` is a statement that changes them
+// tolerance: 1e-5          the error allowed, as a share of the array's largest finite value; by default none
+// most: tensor_flops=4096  a limit on the profile's count
 """
 
 import re
@@ -59,6 +61,8 @@ class Case:
                 values = rng.integers(0, 256, shape)
             if data == "wide" and name == "A":  # 14 bits: more than tf32 keeps
                 values = rng.integers(-(2**14), 2**14, shape)
+            if data == "normal" and "f" in element:
+                values = rng.normal(size=shape)
             arguments[name] = values.astype(dtype) if dims else dtype.type(values or 2)
         exec(self.header.get("setup", ""), {"np": np, **arguments})
         return arguments
@@ -67,13 +71,16 @@ class Case:
         """`run` takes the arguments, and must do to them what the header's numpy does."""
         arguments = self.arguments()
         wanted = {"np": np, **{name: value.astype(np.float64) for name, value in arguments.items()}}
-        exec(self.header["numpy"], wanted)
+        with np.errstate(all="ignore"):
+            exec(self.header["numpy"], wanted)
         result = run(*arguments.values())
         if "result" in wanted:
             arguments["result"] = np.asarray(result)
         for name, got in arguments.items():
             expected = wanted[name].astype(got.dtype).astype(np.float64)
-            np.testing.assert_array_equal(got.astype(np.float64), expected, f"{self.name}: wrong values in {name}")
+            allowed = float(self.header.get("tolerance", 0)) * abs(expected[np.isfinite(expected)]).max(initial=0)
+            message = f"{self.name}: wrong values in {name}"
+            np.testing.assert_allclose(got.astype(np.float64), expected, 0, allowed, err_msg=message, strict=True)
 
     def check_values(self, **overrides: Any) -> vyre_dialect.Program:
         """Compiles, and runs on every device that can."""
@@ -96,6 +103,8 @@ class Case:
         assert met[expect], f"expected {expect}, found {sorted(used) or 'no tensor instruction'}: {program.remarks}"
         kernels = len(re.findall(r"\.entry\s", program.ptx))
         assert kernels == int(self.header.get("kernels", kernels))
+        for name, limit in re.findall(r"(\w+)=(\d+)", self.header.get("most", "")):
+            assert getattr(program.profile(*self.arguments().values())[1].totals, name) <= int(limit)
         return program
 
 

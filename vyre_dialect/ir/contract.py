@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import AnyFloat, DictionaryAttr, IndexType, IntegerType, UnitAttr
+from xdsl.dialects.builtin import AnyFloat, DictionaryAttr, IndexType, IntegerType, UnitAttr, f32, f64
 from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
@@ -28,6 +28,7 @@ class ContractOp(IRDLOperation):
     The operands are the extents of each group's axes, outermost first; one below zero counts as zero. `lhs` takes the
     batch, m and k indices and `rhs` the batch, n and k indices; each yields one element, which is widened to the sum's
     type (as signed, unless `unsigned`). `result` takes the batch, m and n indices and the sum, and does the stores.
+    An f64 element may meet an f32 sum: it gives a value times its block scale the range that f32 lacks.
     Cells may run in any order, and nothing that `result` writes may be read for another cell.
 
     ```mlir
@@ -113,7 +114,7 @@ def _widens(narrow: Attribute, wide: Attribute) -> bool:
     if isinstance(narrow, IntegerType) and isinstance(wide, IntegerType):
         return narrow.bitwidth <= wide.bitwidth
     if isinstance(narrow, AnyFloat) and isinstance(wide, AnyFloat):
-        return narrow == wide or narrow.bitwidth < wide.bitwidth
+        return narrow == wide or narrow.bitwidth < wide.bitwidth or (narrow, wide) == (f64, f32)
     return False
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from math import copysign, gcd, prod
 
 from xdsl.dialects import arith, memref, scf
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, f32
+from xdsl.dialects.builtin import Float4E2M1FNType, Float8E4M3FNType, FloatAttr, IntegerAttr, f16, f32, f64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
@@ -15,6 +15,8 @@ from vyre_dialect.ir.contract import ContractOp, yielded
 from vyre_dialect.passes.schedule.contraction.body import TILE_AXES, Access, Axis, Body, Dimension, has_effects, writes
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol, maximum, minimum
+
+_EXACT_IN_F16 = {Float4E2M1FNType(), Float8E4M3FNType()}  # a value times its block scale
 
 
 @dataclass(frozen=True)
@@ -117,10 +119,12 @@ class Operand:
     def factors(self) -> "tuple[Operand, Operand] | None":
         """The two narrow floats that the value is the widened product of, if it is."""
         op = self.value.owner
-        if not isinstance(op, arith.MulfOp) or self.type != f32:  # a narrower product would round or overflow
+        is_narrowed = isinstance(op, arith.TruncFOp) and self.type == f16
+        op = op.input.owner if isinstance(op, arith.TruncFOp) and is_narrowed else op
+        if not isinstance(op, arith.MulfOp) or op.result.type not in (f32, f64):  # a narrower product would round
             return None
         first, second = (replace(self, value=_narrowest(value)) for value in op.operands)
-        return first, second
+        return None if is_narrowed and {first.type, second.type} != _EXACT_IN_F16 else (first, second)
 
 
 @dataclass(frozen=True)

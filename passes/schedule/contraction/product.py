@@ -74,7 +74,7 @@ class Product:
 def cooperative_product(problem: Problem, decision: Decision, tf32: bool) -> Product:
     """Operands are widened as they are staged, so that the inner loop is nothing but FMAs."""
     wanted = problem.result.sum.type
-    is_wide = storage_bits(wanted) > 32
+    is_wide = max(map(storage_bits, (wanted, problem.a.type, problem.b.type))) > 32
     type_ = (f64 if is_wide else f32) if isinstance(wanted, AnyFloat) else (i64 if is_wide else i32)
     feeds = tuple(
         Feed(each, type_, imitates_tf32=tf32 and each.type == type_ == f32) for each in (problem.a, problem.b)
@@ -84,7 +84,8 @@ def cooperative_product(problem: Problem, decision: Decision, tf32: bool) -> Pro
 
 def tensor_product(problem: Problem, target: Capabilities, forms: list[MmaForm], tf32: bool) -> Product:
     """The product by the best of `forms` that the types and the target allow, or else the cooperative one."""
-    if (scaled := _block_scaled(problem, target, forms)) and (scaled.decision.form or not tf32):
+    has_other_forms = tf32 or storage_bits(problem.a.type) == storage_bits(problem.b.type) == 16
+    if (scaled := _block_scaled(problem, target, forms)) and (scaled.decision.form or not has_other_forms):
         return scaled
     a, b = (
         _element(operand, tf32 and storage_bits(problem.result.sum.type) <= 32) for operand in (problem.a, problem.b)

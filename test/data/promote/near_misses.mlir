@@ -26,7 +26,7 @@ func.func @main(%A: memref<4x4xf32>, %C: memref<4x4xf32>) {
 // name: overlapping_outputs
 // args: A:f32:4x4 B:f32:4x4 C:f32:7
 // numpy: for i, j, k in np.ndindex(4, 4, 4): C[i + j] += A[i, k] * B[k, j]
-// contracts: none
+// contracts: m(4) n(4) k(4) f32 f32
 // remark: may write the same place in %C
 func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<7xf32>) {
   affine.for %i = 0 to 4 {
@@ -49,7 +49,7 @@ func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<7xf32>) {
 // name: rows_overlap
 // args: A:f32:4x4 B:f32:4x4 C:f32:13
 // numpy: for i, j, k in np.ndindex(4, 4, 4): C[i * 3 + j] += A[i, k] * B[k, j]
-// contracts: none
+// contracts: m(4) n(4) k(4) f32 f32
 // remark: may write the same place in %C
 func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<13xf32>) {
   affine.for %i = 0 to 4 {
@@ -241,7 +241,7 @@ func.func @main(%A: memref<4x?xf32>, %B: memref<?x4xf32>, %C: memref<?x?xf32>) {
 // name: stored_if_positive
 // args: A:f32:4x6 B:f32:6x5 C:f32:4x5
 // numpy: C[:] = np.where(A @ B > 0, A @ B, C)
-// contracts: none
+// contracts: m(4) n(5) k(6) f32 f32
 // remark: condition that is no bound
 func.func @main(%A: memref<4x6xf32>, %B: memref<6x5xf32>, %C: memref<4x5xf32>) {
   %zero = arith.constant 0.0 : f32

@@ -98,7 +98,7 @@ func.func @main(%A: memref<8x16xbf16>, %W: memref<16x16xi8>, %S: memref<16xf32>,
 // name: scales_outside_each_block
 // args: A:f8E4M3FN:16x64 SA:f8E8M0FNU:16x2 B:f8E4M3FN:8x64 SB:f8E8M0FNU:8x2 C:f32:16x8
 // numpy: C += (A * SA.repeat(32, 1)) @ (B * SB.repeat(32, 1)).T
-// contracts: m(16) n(8) k(64) f32 f32
+// contracts: m(16) n(8) k(64) f64 f64
 // arch: sm_120a
 // expect: block_scale
 // setup: SA[:] = 2.0 ** (np.arange(32).reshape(16, 2) % 3); SB[:] = 0.5 ** (np.arange(16).reshape(8, 2) % 5)
