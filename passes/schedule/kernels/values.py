@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import gcd
 
 from xdsl.dialects import arith, memref, vector
 from xdsl.dialects.builtin import AnyFloat, Float8E8M0FNUType, IntegerType, VectorType, i8
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 from xdsl.utils.type import get_element_type_or_self
 
-from vyre_dialect.ir.abi import memref_type
+from vyre_dialect.ir.abi import memref_type, storage_bits
+from vyre_dialect.ir.base import number
+from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import Index
 from vyre_dialect.upstream.vector import FromElementsOp
@@ -81,9 +84,18 @@ def load(b: Builder, buffer: SSAValue, subscripts: Sequence[Index], length: int)
     if length == 1:
         return b.value(memref.LoadOp.get(buffer, b.subscripts(subscripts)))
     type_ = VectorType(memref_type(buffer).element_type, [length])
-    return b.value(vector.LoadOp(buffer, b.subscripts(subscripts), type_))
+    return b.value(_aligned(vector.LoadOp(buffer, b.subscripts(subscripts), type_), type_))
 
 
 def store(b: Builder, value: SSAValue, buffer: SSAValue, subscripts: Sequence[Index]) -> None:
-    is_vector = isinstance(value.type, VectorType)
-    b.emit((vector.StoreOp if is_vector else memref.StoreOp.get)(value, buffer, b.subscripts(subscripts)))
+    if isa(value.type, VectorType):
+        b.emit(_aligned(vector.StoreOp(value, buffer, b.subscripts(subscripts)), value.type))
+    else:
+        b.emit(memref.StoreOp.get(value, buffer, b.subscripts(subscripts)))
+
+
+def _aligned(access: Operation, type: VectorType) -> Operation:
+    """Declares the alignment, which lowering cannot prove where it rests on the host's checks of `?` sizes."""
+    size = -(-type.element_count() * storage_bits(type.element_type) // 8)
+    access.attributes["alignment"] = number(gcd(size, MAX_ACCESS_BYTES))
+    return access
