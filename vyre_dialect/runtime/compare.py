@@ -1,6 +1,6 @@
 """Compares an output with a reference, and draws where they differ."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 
 import numpy as np
@@ -8,13 +8,18 @@ import numpy as np
 from vyre_dialect.runtime.scalars import HostArray, float_limits
 
 DEVIATIONS = 4  # rounding errors grow as the root of a sum's length; this many times that is allowed
+_MOST_SHARE = 1 / 4  # of a value's size, however loose the tolerance
+_MOST_UNSTABLE = 1 / 4  # of an output's values, which may then be off by more
 _MAP_ROWS, _MAP_COLUMNS = 16, 64
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    relative: float = 0.0  # of an output's largest value. Zero: integers are exact, and floats within their rounding
+    """Shares of a value's size. With none, integers are exact and floats within their rounding."""
+
+    sums: float = 0.0  # for the order and the precision in which products are added
     depth: int = 0  # the longest sum
+    rounding: float = 0.0  # for the roundings of the other arithmetic, which promotion may move
 
     @staticmethod
     def of_unknown_sums(output: HostArray, depth: int) -> "Tolerance":
@@ -29,7 +34,7 @@ class Comparison:
     wanted: HostArray
     is_wrong: HostArray
     largest_error: float
-    allowed: float  # beyond the rounding of each value to its type
+    allowed: float  # for a value of typical size, beyond its rounding to its type
 
     @property
     def wrong(self) -> int:
@@ -73,19 +78,69 @@ def typical_sum(inputs: list[HostArray], depth: int) -> float:
     return sqrt(depth) * min(spreads, default=0) ** 2
 
 
-def compare(name: str, got: HostArray, wanted: HostArray, tolerance: Tolerance, least_scale: float = 0) -> Comparison:
-    got, wanted = np.asarray(got), np.asarray(wanted)
-    with np.errstate(all="ignore"):
-        mine, theirs = got.astype(np.float64), wanted.astype(np.float64)
-        is_same = (mine == theirs) | np.isnan(mine) & np.isnan(theirs) if is_float(got) else got == wanted
-        error = np.where(is_same, 0, np.nan_to_num(np.abs(mine - theirs), nan=np.inf))
-        allowed = tolerance.relative * max(least_scale, float(np.abs(_finite(theirs)).max(initial=0)))
+def compare(name: str, got: HostArray, wanted: HostArray, tolerance: Tolerance, sum_size: float = 0) -> Comparison:
+    """For one reference. `sum_size` stands in for knowing how an error in a sum spreads to the output."""
+    reference = Reference(np.asarray(wanted), replace(tolerance, sums=tolerance.sums * max(1, sum_size)))
+    if is_float(np.asarray(got)):  # any value may be what is left of a sum that cancels
+        reference.spread += reference.share * reference.typical / 2
+    elif tolerance.sums:  # a sum that is rounded to an integer may fall on either side
+        is_next = _distance(np.asarray(got), reference.wanted) == 1
+        if np.count_nonzero(is_next) <= _MOST_UNSTABLE * np.count_nonzero(wanted):
+            reference.observe(np.where(is_next, got, wanted), is_unavoidable=True)
+    return reference.compare(name, np.asarray(got))
+
+
+class Reference:
+    """The right values of an output, and how far from each a result may lie. It may be near `others` instead.
+
+    A small value may be off by more than a share of itself only where it is observed to move that far.
+    """
+
+    def __init__(self, wanted: HostArray, tolerance: Tolerance, others: HostArray | None = None) -> None:
+        self.wanted, self.others, self.share = wanted, others, tolerance.sums + tolerance.rounding
+        self.magnitudes = np.abs(_finite(wanted))
+        nonzero = self.magnitudes[self.magnitudes > 0]
+        self.typical = float(np.quantile(nonzero, 0.75)) if nonzero.size else 0.0
+        self.spread, self.unavoidable_spread = np.zeros(wanted.shape), np.zeros(wanted.shape)
+
+    def observe(self, varied: HostArray, is_unavoidable: bool) -> None:
+        """`varied` is the output under errors like those allowed, so it shows which values magnify them.
+
+        If no order of summation avoids such errors, a few values may be unstable, as where a comparison turns.
+        """
+        self.spread = np.maximum(self.spread, _distance(varied, self.wanted))
+        if is_unavoidable:
+            self.unavoidable_spread = self.spread
+
+    def compare(self, name: str, got: HostArray) -> Comparison:
+        error = _distance(got, self.wanted)
+        if self.others is not None:
+            error = np.minimum(error, _distance(got, self.others))
+        share = self.share if is_float(got) else 0
+        with np.errstate(over="ignore"):
+            allowed = np.minimum(share * (self.magnitudes + self.typical), _MOST_SHARE * self.magnitudes)
+            allowed = allowed + 2 * self.spread
+            swing = 2 * self.unavoidable_spread
+        most = _MOST_SHARE * np.maximum(self.magnitudes, self.typical)
+        allowed = np.minimum(allowed, most)
         if is_float(got):
             gap, smallest = float_limits(got.dtype)
-            is_wrong = error > allowed + gap * np.maximum(np.abs(_finite(theirs)), smallest)
-        else:  # a float sum that is rounded to an integer may fall on either side
-            is_wrong = error > 1 + allowed if tolerance.relative else ~is_same
-    return Comparison(name, got, wanted, np.asarray(is_wrong), float(error.max(initial=0)), allowed)
+            allowed += gap * np.maximum(self.magnitudes, smallest)
+        is_wrong = error > allowed
+        if np.count_nonzero(swing > most) <= max(1, _MOST_UNSTABLE * got.size):
+            is_wrong = is_wrong & (error > swing)
+        typical_allowance = min(2 * share, _MOST_SHARE) * self.typical
+        return Comparison(name, got, self.wanted, np.asarray(is_wrong), float(error.max(initial=0)), typical_allowance)
+
+
+def _distance(first: HostArray, second: HostArray) -> HostArray:
+    """Infinite between a NaN and a number."""
+    with np.errstate(all="ignore"):
+        a, b = first.astype(np.float64), second.astype(np.float64)
+        if not is_float(first):  # float64 cannot tell all integers apart
+            return np.where(first == second, 0, np.maximum(np.abs(a - b), 1))
+        is_same = (a == b) | np.isnan(a) & np.isnan(b)
+        return np.where(is_same, 0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
 
 
 def _finite(array: HostArray) -> HostArray:

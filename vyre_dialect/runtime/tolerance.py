@@ -1,12 +1,12 @@
-"""How far a promoted program's values may lie from the unpromoted program's, given its types and k."""
+"""How far a promoted program's values may lie from the right ones, given its types and k."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import prod, sqrt
 
 import numpy as np
-from xdsl.dialects import arith, math, memref
-from xdsl.dialects.builtin import AnyFloat
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects import arith, math, memref, scf
+from xdsl.dialects.builtin import AnyFloat, f32, f64
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from vyre_dialect.ir.contract import ContractOp, yielded
 from vyre_dialect.isa.elements import FP8
@@ -22,40 +22,58 @@ _PRODUCTS_PER_TRUNCATION = {False: 4, True: 16}  # at the fewest, by whether the
 
 def tolerance_of(function: Operation, sizes: Sequence[int | Sequence[int]], tf32: bool, truncates: bool) -> Tolerance:
     """For a promoted function, with each argument's shape or value. `truncates`: sums round as on real cards."""
-    relative, deepest = 0.0, 0
+    sums, deepest, rounding = 0.0, 0, 0.0
     for op in function.walk():
         if isinstance(op, ContractOp) and isinstance(op.sum.type, AnyFloat):
-            k = _depth(op, sizes)
+            k = prod(_length(extent, sizes) for extent in op.k)
             operands = {str(yielded(region).type) for region in (op.lhs, op.rhs)}
             is_fp8 = operands <= {element.mlir for element in FP8}
-            relative += DEVIATIONS * sqrt(k) * _roundoff(op.sum.type)
-            relative += DEVIATIONS * _TF32_ROUNDOFF if tf32 and "f32" in operands else 0
-            if truncates and str(op.sum.type) != "f64":
-                relative += k / _PRODUCTS_PER_TRUNCATION[is_fp8] * (_FP8_TRUNCATION if is_fp8 else _TRUNCATION)
+            sums += DEVIATIONS * sqrt(k) * _roundoff(f64 if op.sum.type == f64 else f32)  # no kernel sums in less
+            sums += DEVIATIONS * _TF32_ROUNDOFF if tf32 and "f32" in operands else 0
+            if truncates and op.sum.type != f64:
+                sums += k / _PRODUCTS_PER_TRUNCATION[is_fp8] * (_FP8_TRUNCATION if is_fp8 else _TRUNCATION)
             deepest = max(deepest, k)
-    if any(op.dialect_name() == "math" and not isinstance(op, math.FmaOp) for op in function.walk()):
-        relative *= sqrt(deepest)  # exp turns a sum's absolute error into a relative one
-    if relative:
-        narrowed = (op.result.type for op in function.walk() if isinstance(op, arith.TruncFOp) and _is_reused(op))
-        relative += 2 * max(map(_roundoff, narrowed), default=0)
-    return Tolerance(relative, deepest)
+        elif _rounds(op):
+            # A sum that promotion has left as it is rounds once for each term.
+            terms = prod(_length(loop.ub, sizes) for loop in summing_loops(op))
+            rounding = max(rounding, 2 * sqrt(terms) * _roundoff(op.results[0].type))
+    return Tolerance(sums, deepest, rounding)
 
 
 def _roundoff(type: Attribute) -> float:
     return float_limits(scalar_type(str(type)).dtype)[0] / 2
 
 
-def _depth(op: ContractOp, sizes: Sequence[int | Sequence[int]]) -> int:
-    """The length of the sum. An extent that cannot be traced is taken as the largest size of any argument."""
-    largest = max((int(np.max(size, initial=1)) for size in sizes), default=1)
+def _length(value: SSAValue, sizes: Sequence[int | Sequence[int]]) -> int:
+    """An extent that cannot be traced is taken as the largest size of any argument."""
+    if (extent := extent_of(value)) is None:
+        return max((int(np.max(size, initial=1)) for size in sizes), default=1)
+    size = 0 if extent["argument"] is None else sizes[extent["argument"]]
+    return max(0, extent["plus"] + (size if isinstance(size, int) else size[extent["axis"] or 0]))
 
-    def length(value: SSAValue) -> int:
-        if (extent := extent_of(value)) is None:
-            return largest
-        size = 0 if extent["argument"] is None else sizes[extent["argument"]]
-        return max(0, extent["plus"] + (size if isinstance(size, int) else size[extent["axis"] or 0]))
 
-    return prod(map(length, op.k))
+def _rounds(op: Operation) -> bool:
+    """Narrowing to 8 bits or fewer is left out: promotion never moves it, and allowing for it would hide faults."""
+    if not op.results or not isinstance(type_ := op.results[0].type, AnyFloat):
+        return False
+    if isinstance(op, arith.TruncFOp):
+        return type_.bitwidth > 8 and _is_reused(op)
+    return isinstance(op, arith.AddfOp | arith.SubfOp | arith.MulfOp | arith.DivfOp) or op.dialect_name() == "math"
+
+
+def summing_loops(op: Operation) -> Iterator[scf.ForOp]:
+    """The loops along which `op` adds to a carried value or to one cell."""
+    for operand in op.operands if isinstance(op, arith.AddfOp | arith.SubfOp | math.FmaOp) else ():
+        if isinstance(load := operand.owner, memref.LoadOp):
+            users = (use.operation for use in op.results[0].uses)
+            if any(isinstance(user, memref.StoreOp) and user.memref is load.memref for user in users):
+                loop = op.parent_op()
+                while isinstance(loop, scf.ForOp):
+                    yield from [] if loop.body.block.args[0] in load.indices else [loop]
+                    loop = loop.parent_op()
+        while isinstance(operand, BlockArgument) and isinstance(loop := operand.block.parent_op(), scf.ForOp):
+            yield loop
+            operand = loop.iter_args[operand.index - 1]
 
 
 def _is_reused(op: arith.TruncFOp) -> bool:

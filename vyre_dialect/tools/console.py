@@ -22,6 +22,9 @@ def run_tool(name: str, work: Callable[[], int], show_traceback: bool = False) -
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
         return 1
+    except OSError as error:  # such as a full disk
+        print(f"{name}: error: {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
     except MemoryError:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,55 +13,17 @@ from vyre_dialect.runtime.arguments import spell
 from vyre_dialect.runtime.arrays import reach, row_major
 from vyre_dialect.runtime.compiled import SizeRule
 from vyre_dialect.runtime.scalars import HostArray, ScalarType, scalar_type
+from vyre_dialect.tools.npy import load_array
 
 MAX_RANDOM_ELEMENTS = 1 << 31
 _Sizes = dict[tuple[int, int | None], int]
 """By argument and axis; a scalar argument has no axis."""
 
 
-def by_position(assignments: Sequence[str], signature: Sequence[Argument]) -> dict[int, str]:
-    """Reads `NAME=VALUE` items, where NAME may be a position; a bare value goes to the next argument."""
-    names = [argument["name"] for argument in signature]
-    given: dict[int, str] = {}
-    position = -1
-    for assignment in assignments:
-        match = re.fullmatch(r"%?([\w.$-]+)=(.*)", assignment, re.S)
-        name, value = (match[1], match[2]) if match else (str(position + 1), assignment)
-        position = names.index(name) if name in names else int(name) if name.isdecimal() else len(names)
-        if position >= len(names):
-            raise LaunchError(
-                f"no argument takes {assignment!r}; the function has {', '.join(map(spell, signature)) or 'none'}"
-            )
-        given[position] = value
-    return given
-
-
 def parse_shape(text: str) -> tuple[int, ...]:
     if not re.fullmatch(r"\d{1,12}([x,]\d{1,12})*", text):
         raise LaunchError(f"{text!r} is no list of sizes; write them as 64x128")
     return tuple(map(int, re.split("[x,]", text)))
-
-
-def load_array(path: str, type: ScalarType | None = None) -> HostArray:
-    try:
-        with Path(path).open("rb") as file:
-            array = np.lib.format.read_array(file, allow_pickle=False)
-    except OSError as error:
-        raise LaunchError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, EOFError, SyntaxError, MemoryError) as error:
-        raise LaunchError(f"{path} is no .npy file of numbers: {error}") from None
-    # The .npy format has no name for bf16, fp8 and the like: numpy saves them as opaque items.
-    is_opaque = type is not None and array.dtype.kind == "V" and array.itemsize == type.dtype.itemsize
-    return array.view(type.dtype) if type and is_opaque else array
-
-
-def save_array(path: Path, array: HostArray) -> None:
-    is_standard = array.dtype.type.__module__ == "numpy"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        np.save(path, array if is_standard else array.view(f"V{array.itemsize}"))
-    except OSError as error:
-        raise LaunchError(f"cannot write {path}: {error.strerror}") from None
 
 
 def make_arguments(
@@ -75,6 +36,9 @@ def make_arguments(
     whole_numbers: range | None = None,
 ) -> list[Any]:
     """A size that nothing gives follows one that the program ties it to, and is otherwise `default_size`."""
+    for position in shapes:
+        if position in given or "layout" not in signature[position]:
+            raise LaunchError(f"--shape is for random arrays, and {spell(signature[position])} is none; leave it out")
     values = {position: _read(signature[position], text) for position, text in given.items()}
     sizes: _Sizes = {}
     for position, argument in enumerate(signature):
@@ -97,7 +61,11 @@ def make_arguments(
                 if prod(shape) > MAX_RANDOM_ELEMENTS:
                     raise LaunchError(f"{spell(argument)} is too large to fill at random; use smaller sizes")
                 value = random_array(rng, type_, shape, whole_numbers)
-            value = laid_out(value, argument["layout"])
+            value, read = laid_out(value, argument["layout"]), values.get(position)
+            if read is not None and argument["layout"]["strides"] and value.tobytes() != read.tobytes():
+                raise LaunchError(
+                    f"elements of {spell(argument)} overlap, but {given[position]} gives them other values"
+                )
         elif value is None:
             size = min(sizes.get((position, None), default_size), (1 << max(1, type_.bits - 1)) - 1)
             value = float(rng.uniform(0.5, 1.5)) if type_.is_float else size
@@ -108,7 +76,8 @@ def make_arguments(
 def _read(argument: Argument, text: str) -> Any:
     type_ = scalar_type(argument["type"])
     if "layout" in argument or text.endswith(".npy"):
-        return load_array(text, type_)
+        array = load_array(text, type_)
+        return array if "layout" in argument or array.ndim else array.item()
     try:
         return float(text) if type_.is_float else int({"true": "1", "false": "0"}.get(text, text), 0)
     except ValueError:

@@ -15,7 +15,9 @@ from vyre_dialect.isa.elements import ELEMENTS
 from vyre_dialect.isa.targets import TARGETS
 from vyre_dialect.runtime.program import Program
 from vyre_dialect.runtime.scalars import scalar_type
-from vyre_dialect.tools.inputs import load_array, parse_shape
+from vyre_dialect.tools.inputs import parse_shape
+from vyre_dialect.tools.names import unique
+from vyre_dialect.tools.npy import load_array
 
 _Value = TypeVar("_Value")
 _MOST_FILE_BYTES = 64 * 2**20
@@ -78,14 +80,15 @@ class PtxLaunch:
 
 @dataclass
 class _Signature:
+    names: list[str]
     arguments: list[launch.Argument] = field(default_factory=list[launch.Argument])
     steps: list[launch.Step] = field(default_factory=list[launch.Step])
     parameters: list[launch.Parameter] = field(default_factory=list[launch.Parameter])
     given: dict[int, str] = field(default_factory=dict[int, str])
 
     def add(self, position: int, spec: dict[str, Any]) -> None:
-        name, kind = str(spec.get("name", f"arg{position}")), spec.get("kind", "buffer")
-        if any(argument["name"] == name for argument in self.arguments):
+        name, kind = self.names[position], spec.get("kind", "buffer")
+        if self.names.count(name) > 1:
             raise LaunchError(f"two parameters are called {name!r}; rename one")
         if kind not in ("buffer", "tensor_map", "scalar", "null"):
             raise LaunchError(f"the kind of {name} is {kind!r}; use buffer, tensor_map, scalar or null")
@@ -107,7 +110,10 @@ class _Signature:
             self.parameters.append({"kind": "pointer", "memref": name, "alignment": 1, "written": written})
             return
         tiling: dict[str, Any] = _checked(spec.get("tensor_map"), dict, f"the tensor_map of {name}", "an object")
-        box, result = _sizes(tiling.get("box"), f"the box of {name}")[::-1], f"{name} map"
+        box, result = (
+            _sizes(tiling.get("box"), f"the box of {name}")[::-1],
+            unique(f"{name} map {position}", self.names.__contains__),
+        )
         swizzle = _checked(tiling.get("swizzle_bytes", 0), int, f"the swizzle_bytes of {name}", "an integer")
         if not shape or scalar_type(type_).bits == 4:
             raise LaunchError(f"a tensor map cannot describe {name}; give it a shape, and elements of whole bytes")
@@ -121,7 +127,7 @@ def wrap(path: Path, spec: dict[str, Any]) -> PtxLaunch:
     entry = str(spec.get("entry", next(iter(module.kernels)) if len(module.kernels) == 1 else ""))
     if entry not in module.kernels:
         raise LaunchError(f"name a kernel with --entry; {path} has {', '.join(module.kernels) or 'none'}")
-    kernel, signature = module.kernels[entry], _Signature()
+    kernel = module.kernels[entry]
     specs: list[Any] = _checked(spec.get("params", []), list, "params", "a list")
     if len(specs) != len(kernel.parameters):
         types = ", ".join(f".{parameter.type}" for parameter in kernel.parameters)
@@ -129,8 +135,10 @@ def wrap(path: Path, spec: dict[str, Any]) -> PtxLaunch:
             f"{entry} takes {len(kernel.parameters)} parameters ({types}), but the launch gives {len(specs)}; "
             f"pass --launch FILE.json, or an --arg for each: {ARGUMENT_HELP}"
         )
+    specs = [_checked(each, dict, f"parameter {position}", "an object") for position, each in enumerate(specs)]
+    signature = _Signature([str(each.get("name", f"arg{position}")) for position, each in enumerate(specs)])
     for position, each in enumerate(specs):
-        signature.add(position, _checked(each, dict, f"parameter {position}", "an object"))
+        signature.add(position, each)
     if (block := spec.get("block", kernel.required_block and list(kernel.required_block))) is None:
         raise LaunchError("the kernel does not say how many threads a block has; pass --block")
     step: launch.LaunchKernel = {

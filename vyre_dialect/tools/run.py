@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -14,24 +13,29 @@ import numpy as np
 from vyre_dialect.backend.launch import Function
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.elements import UE4M3
+from vyre_dialect.isa.targets import DEFAULT_ARCH
 from vyre_dialect.runtime import compiler
-from vyre_dialect.runtime.compare import Comparison, Tolerance, compare, typical_sum
+from vyre_dialect.runtime.compare import Comparison, Tolerance, compare
 from vyre_dialect.runtime.gpu import current_gpu
 from vyre_dialect.runtime.program import Program, compile, resolve_options
-from vyre_dialect.runtime.scalars import HostArray
+from vyre_dialect.runtime.scalars import HostArray, scalar_type
 from vyre_dialect.runtime.source import Source
 from vyre_dialect.runtime.tolerance import tolerance_of
 from vyre_dialect.runtime.wgpu_device import describe_adapter
 from vyre_dialect.sim import DEFAULT_STEP_LIMIT, Profile
 from vyre_dialect.tools import expectation, inputs, profile_summary, ptx_launch
+from vyre_dialect.tools.check import check_outputs
 from vyre_dialect.tools.console import Progress, run_tool
 from vyre_dialect.tools.files import write_file
+from vyre_dialect.tools.names import Names, source_names
+from vyre_dialect.tools.npy import save_arrays
 from vyre_dialect.tools.report import Report
 from vyre_dialect.tools.run_options import make_parser, pipeline_options
+from vyre_dialect.tools.wide import Jitter, widen_sums
 from vyre_dialect.upstream.printer import print_module
 
 _PTX_FLAGS = ("launch", "entry", "grid", "block", "shared_bytes", "arg", "expect")
-_MEANING_OPTIONS = ("arch", "device_name", "assume_fragments", "line_info")
+_MEANING_OPTIONS = ("arch", "device_name", "assume_fragments", "line_info", "assertions")
 """The options that the unpromoted program shares."""
 
 
@@ -61,13 +65,17 @@ class _Run(ABC):
         self.device = program.choose_device("sim" if needs_simulator and flags.device == "auto" else flags.device)
         if needs_simulator and self.device != "sim":
             raise LaunchError("--profile, --rounding and --step-limit need the simulator; pass --device sim")
-        signature = self.function["arguments"]
-        given, shapes = given | inputs.by_position(flags.inputs, signature), inputs.by_position(flags.shape, signature)
+        self.names = Names(self.function["arguments"], self.argument_names(), len(self.function["results"]))
+        signature, shapes = self.names.signature, self.names.by_position(flags.shape)
+        given = given | self.names.by_position(flags.inputs)
         rules = program.size_rules(self.name)
         self.arguments = inputs.make_arguments(signature, rules, given, shapes, flags.size, flags.seed, whole_numbers)
 
     @abstractmethod
     def check(self, outcome: _Outcome) -> list[Comparison]: ...
+
+    def argument_names(self) -> list[str]:
+        return [argument["name"] for argument in self.function["arguments"]]
 
     def source_and_stages(self) -> tuple[str | None, list[tuple[str, str]]]:
         return None, []
@@ -80,10 +88,7 @@ class _Run(ABC):
         ran = f"@{self.name} for {program.arch} on {_describe_device(self.device, program.arch)}"
         outputs = {name: _describe_array(array) for name, array in outcome.arrays.items()}
         self._say(f"ran {ran}", *(f"{name}: {text}" for name, text in outputs.items()))
-        if flags.save:
-            for name, array in outcome.arrays.items():
-                inputs.save_array(flags.save / f"{re.sub(r'[^A-Za-z0-9_.-]', '_', name)}.npy", array)
-        facts, has_passed = {"ran": ran, **outputs}, True
+        facts, has_passed = {"ran": ran, **{f"output {name}": text for name, text in outputs.items()}}, True
         summary: dict[str, Any] = {
             "function": self.name,
             "arch": program.arch,
@@ -92,6 +97,9 @@ class _Run(ABC):
             "schedules": program.schedules,
             "outputs": {name: {"dtype": each.dtype.name, "shape": each.shape} for name, each in outcome.arrays.items()},
         }
+        for name, path in save_arrays(flags.save, outcome.arrays).items() if flags.save else ():
+            summary["outputs"][name]["file"] = str(path)
+            self._say(f"wrote {name} to {path}")
         if flags.check:
             comparisons = self.check(outcome)
             has_passed = not any(each.wrong for each in comparisons)
@@ -120,25 +128,28 @@ class _Run(ABC):
         write_file(self.flags.report, report.html())
         self._say(f"wrote {self.flags.report}")
 
-    def execute(self, program: Program, label: str, profile: bool = False) -> _Outcome:
-        """Runs on copies of the arguments."""
-        signature, outcome = self.function["arguments"], _Outcome()
-        arguments = list(self.arguments)
-        for position, argument in enumerate(signature):
-            if argument.get("written") and "layout" in argument:
-                copy = inputs.laid_out(arguments[position], argument["layout"])
-                arguments[position] = outcome.arrays[argument["name"]] = copy
+    def execute(self, program: Program, label: str, profile: bool = False, device: str | None = None) -> _Outcome:
+        """Runs on copies of the arguments, which are widened where `program` takes another type for them."""
+        arguments, outcome, device = list(self.arguments), _Outcome(), device or self.device
+        declared = zip(self.names.signature, program.launch["functions"][self.name]["arguments"], strict=True)
+        for position, (argument, taken) in enumerate(declared):
+            if "layout" in argument and (argument.get("written") or taken.get("written")):
+                values = arguments[position]
+                values = (
+                    values if taken["type"] == argument["type"] else values.astype(scalar_type(taken["type"]).dtype)
+                )
+                arguments[position] = inputs.laid_out(values, argument["layout"])
+                if argument.get("written"):
+                    outcome.arrays[argument["name"]] = arguments[position]
         with Progress(label) as progress:
             options = {"progress": progress, "rounding": self.flags.rounding, "step_limit": self.flags.step_limit}
-            options = {name: value for name, value in options.items() if value is not None and self.device == "sim"}
+            options = {name: value for name, value in options.items() if value is not None and device == "sim"}
             if profile:
                 result, outcome.profile = program.profile(*arguments, function=self.name, **options)
             else:
-                result = program(*arguments, function=self.name, device=self.device, **options)
-        if len(self.function["results"]) == 1:
-            outcome.arrays["result"] = np.asarray(result)
-        else:
-            outcome.arrays |= {f"result{number}": np.asarray(value) for number, value in enumerate(result or ())}
+                result = program(*arguments, function=self.name, device=device, **options)
+        results = [result] if len(self.names.results) == 1 else result or []
+        outcome.arrays |= {name: np.asarray(value) for name, value in zip(self.names.results, results, strict=True)}
         return outcome
 
 
@@ -153,6 +164,9 @@ class _MlirRun(_Run):
         super().__init__(flags, compile(self.source, **self.options), {}, whole_numbers=None)
         if flags.autotune:
             self._autotune()
+
+    def argument_names(self) -> list[str]:
+        return source_names(self.source, self.name)
 
     def _autotune(self) -> None:
         from vyre_dialect.runtime.autotune import Trial, autotune
@@ -172,14 +186,25 @@ class _MlirRun(_Run):
 
     def check(self, outcome: _Outcome) -> list[Comparison]:
         shared = {name: value for name, value in self.options.items() if name in _MEANING_OPTIONS}
-        wanted = self.execute(compile(self.source, promote=False, **shared), "simulating the unpromoted program").arrays
+        unpromoted = compile(self.source, promote=False, **shared)
+        if (unpromoted.ptx, unpromoted.wgsl) == (self.program.ptx, self.program.wgsl):
+            self._say("promotion changed nothing, so the check can find only faults")
         function = compiler.function_named(compiler.promoted(self.source, self.options), self.name)
         sizes = [value if isinstance(value, int) else np.shape(value) or 0 for value in self.arguments]
         truncates = self.device == "cuda" or self.flags.rounding is not None
         tolerance = tolerance_of(function, sizes, bool(self.flags.tf32), truncates)
-        arrays = [np.asarray(value) for value in self.arguments if np.ndim(value)]
-        scale = typical_sum(arrays, tolerance.depth)
-        return [compare(name, got, wanted[name], tolerance, scale) for name, got in outcome.arrays.items()]
+        # WebGPU has no f64.
+        device = "sim" if self.device == "wgpu" else self.device
+        wide_options: dict[str, Any] = shared | {"arch": DEFAULT_ARCH} if self.device == "wgpu" else shared
+
+        def run_wide(jitter: Jitter | None) -> dict[str, HostArray]:
+            module = compiler.promoted(self.source, {**wide_options, "promote": False})
+            widen_sums(module, jitter)
+            program = compile(module, promote=False, **wide_options)
+            return self.execute(program, "simulating with wide sums", device=device).arrays
+
+        wanted = self.execute(unpromoted, "simulating the unpromoted program").arrays
+        return check_outputs(outcome.arrays, wanted, run_wide, tolerance)
 
     def source_and_stages(self) -> tuple[str | None, list[tuple[str, str]]]:
         stages: list[tuple[str, str]] = []
@@ -214,8 +239,7 @@ class _PtxRun(_Run):
         super().__init__(flags, launch.program, launch.given, whole_numbers=range(least, 3) if flags.check else None)
 
     def check(self, outcome: _Outcome) -> list[Comparison]:
-        names = [argument["name"] for argument in self.function["arguments"]]
-        wanted = expectation.evaluate(self.expect, dict(zip(names, self.arguments, strict=True)))
+        wanted = expectation.evaluate(self.expect, dict(zip(self.names.arguments, self.arguments, strict=True)))
         if not (outputs := {name: got for name, got in outcome.arrays.items() if name in wanted}):
             raise LaunchError(f"expect assigns to no output; the outputs are {', '.join(outcome.arrays) or 'none'}")
         depth = max(max(np.shape(value), default=1) for value in self.arguments)

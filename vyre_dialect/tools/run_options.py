@@ -39,7 +39,11 @@ def make_parser() -> argparse.ArgumentParser:
     add("--shape", action="append", default=[], metavar="NAME=64x32", help="of one random array")
     add("--seed", type=_count, default=0, metavar="N", help="of the random inputs")
     add("--save", type=Path, metavar="FOLDER", help="write each output there as NAME.npy")
-    add("--check", action="store_true", help="compare with the unpromoted program, or with a PTX launch's expect")
+    add(
+        "--check",
+        action="store_true",
+        help="compare with the unpromoted program and a wide one, or with a PTX launch's expect",
+    )
     add("--profile", action="store_true", help="count instructions, bank conflicts and sectors on the simulator")
     add("--report", type=Path, metavar="OUT.html", help="write a page with the source, each pass and the profile")
     add("--remarks", action="store_true", help="say on stderr what became of each loop nest, and why")

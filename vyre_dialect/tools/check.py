@@ -1,0 +1,48 @@
+"""vyre-run's --check of an MLIR function. Each reference is run only if those before it leave values unexplained."""
+
+import random
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from vyre_dialect.runtime.compare import Comparison, Reference, Tolerance
+from vyre_dialect.runtime.scalars import HostArray
+from vyre_dialect.tools.wide import Jitter
+
+Outputs = Mapping[str, HostArray]
+
+_MOST_JITTER = 1 / 8
+_FEW = 8
+
+
+def check_outputs(
+    got: Outputs, unpromoted: Outputs, run_wide: Callable[[Jitter | None], Outputs], tolerance: Tolerance
+) -> list[Comparison]:
+    references = {name: Reference(values, tolerance) for name, values in unpromoted.items()}
+
+    def compared() -> list[Comparison]:
+        return [reference.compare(name, got[name]) for name, reference in references.items()]
+
+    def count_wrong() -> int:
+        return sum(comparison.wrong for comparison in compared())
+
+    def wide(jitter: Jitter | None) -> Outputs:
+        with np.errstate(all="ignore"):
+            return {name: values.astype(got[name].dtype) for name, values in run_wide(jitter).items()}
+
+    if not count_wrong() or not (tolerance.sums or tolerance.rounding):
+        return compared()
+    references = {name: Reference(values, tolerance, unpromoted[name]) for name, values in wide(None).items()}
+    rng = random.Random(0)
+    # Of two opposite jitters, one takes a sum over the edge where its rounding falls the other way.
+    for share, signs, rounds in ((tolerance.sums, (1, -1), 4), (2 * tolerance.rounding, (1,), 6)):
+        before = None
+        for _ in range(rounds if share else 0):
+            # A round explains nearly all the right values that are left. If it does not, they are wrong.
+            if not (wrong := count_wrong()) or (before is not None and wrong > max(_FEW, before // 2)):
+                break
+            before, key = wrong, rng.getrandbits(63) | 1
+            for sign in signs:
+                for name, values in wide(Jitter(sign * min(share, _MOST_JITTER), key)).items():
+                    references[name].observe(values, is_unavoidable=len(signs) == 2)
+    return compared()
