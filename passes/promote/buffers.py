@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from xdsl.dialects import func, memref
-from xdsl.dialects.builtin import NoneAttr, StridedLayoutAttr
+from xdsl.dialects import cf, func, memref
+from xdsl.dialects.builtin import NoneAttr, StridedLayoutAttr, StringAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from vyre_dialect.ir.abi import memref_type
@@ -23,6 +23,10 @@ DESCRIPTIONS = (*_VIEWS, memref.DimOp)
 
 def writes(op: Operation) -> bool:
     return isinstance(op, memref.StoreOp | memref.AtomicRMWOp)
+
+
+def asserts(op: Operation) -> bool:
+    return any(isinstance(each, cf.AssertOp) for each in op.walk())
 
 
 def views_of(root: SSAValue) -> list[SSAValue]:
@@ -47,6 +51,7 @@ class Buffer:
 
     A `flat` one takes a single subscript, the distance from its base pointer, because it is seen through views or its
     layout may name a cell twice. One that is yet to be allocated has a `shape` and no `source`.
+    An assertion is written as a store of its condition to a buffer that has a `message`, and is no memory.
     """
 
     name: str
@@ -54,6 +59,7 @@ class Buffer:
     source: tuple[SSAValue, Indices] | None = None
     serial: int = 0
     shape: Sequence[Poly] = ()
+    message: StringAttr | None = None
     is_flat: bool = False
     is_temporary: bool = False  # allocated here, and only ever loaded from and stored to
     is_own: bool = False  # a temporary, or one that is also returned: `accesses` has all its stores

@@ -145,7 +145,9 @@ def _at(statements: Sequence[Statement], axis: Axis, index: Poly, guards: Domain
 
 def _extended(statement: Statement, axis: Axis) -> Statement:
     domain, origin = statement.domain, statement.origin
-    if all(axis.symbol in target.symbols for target in statement.stores):
+    if statement.asserts and axis.symbol not in statement.closed.symbols:  # once is enough
+        return Statement.of(*tidy(domain + Domain((), (axis.extent - 1,)), statement.body), origin)
+    if statement.asserts or all(axis.symbol in target.symbols for target in statement.stores):
         return Statement.of(*tidy(Domain((axis,)) + domain, statement.body), origin)
     guards = tuple(guard for guard in domain.guards if axis.symbol in guard.symbols)
     cells, turns = Domain(domain.axes, tuple(g for g in domain.guards if g not in guards)), Domain((axis,), guards)

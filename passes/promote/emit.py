@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from xdsl.dialects import arith, memref
+from xdsl.dialects import arith, cf, memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
@@ -55,7 +55,7 @@ class Emitter:
         builder, temporaries = self._builder, list[SSAValue]()
         for step in steps:
             builder.location, domain = step.statement.origin.location, step.statement.domain
-            for buffer in (cell.buffer for cell in step.statement.stores if cell.buffer.source is None):
+            for buffer in (write.load.buffer for write in step.statement.writes if write.load.buffer.source is None):
                 temporaries.append(root := allocate(builder, buffer.element, buffer.shape))
                 buffer.source = root, builder.indices
             builder.branch(
@@ -108,7 +108,12 @@ class Emitter:
 
     def _store(self, stores: Mapping[Expr, Expr]) -> None:
         self._known = self._known.new_child()
-        for cell, value in zip(stores, [self._value(value) for value in stores.values()], strict=True):
+        for cell, condition in stores.items():
+            if (message := cell.buffer.message) is not None:
+                with self._citing(cell):
+                    self._builder.emit(cf.AssertOp(self._value(condition), message))
+        values = {cell: self._value(value) for cell, value in stores.items() if cell.buffer.message is None}
+        for cell, value in values.items():
             with self._citing(cell):
                 self._builder.emit(memref.StoreOp.get(value, *self._place(cell)))
         self._known = self._known.parents

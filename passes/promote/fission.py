@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import AnyFloat, MemRefType
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
-from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers, writes
+from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers, asserts, writes
 from vyre_dialect.passes.promote.emit import allocate
 from vyre_dialect.passes.promote.expressions import constant
 from vyre_dialect.passes.promote.ranges import bits_of
@@ -125,6 +125,8 @@ def detachable_sums(nest: scf.ForOp, buffers: Buffers) -> Iterator[DetachableSum
             needed = _slice(inputs, loops)
             if needed is None or not (summed or op.regions) or _may_overflow(op.operands[start]):
                 continue
+            if any(map(asserts, summed)) or (asserts(nest) and _gathers([op, *needed], loops)):
+                continue
             if not any(_reads_any(each, written, buffers) for each in (op, *needed)):
                 yield DetachableSum(op, start, loops, summed, frozenset(needed))
 
@@ -209,6 +211,13 @@ def _slice(values: Iterable[SSAValue], loops: Sequence[scf.ForOp]) -> set[Operat
         found.add(op)
         pending += [*op.operands, *_captured(op)]
     return found
+
+
+def _gathers(ops: Sequence[Operation], loops: Sequence[scf.ForOp]) -> bool:
+    """Whether data decides where one of them reads, so that an assertion may have to come first."""
+    loads = (each for op in ops for each in op.walk() if isinstance(each, memref.LoadOp))
+    slices = (_slice(load.indices, loops) for load in loads)
+    return any(found is None or any(isinstance(op, memref.LoadOp) or op.regions for op in found) for found in slices)
 
 
 def _reads_any(op: Operation, written: set[Buffer | None], buffers: Buffers) -> bool:

@@ -50,7 +50,7 @@ def fuse(statements: Sequence[Statement], local: Set[Buffer], lasting: Set[Buffe
     while len(result) > 1 or any(not each.written.isdisjoint(local) for each in result):
         before = weight(result)
         # Work between two products is cheaper after the first than before the second, so merging comes first.
-        result = _without_stores(_merge_all(result, private), local, lambda _cell, _value: False)
+        result = _without_stores(_merge_all(result, private, in_loop), local, lambda _cell, _value: False)
         if weight(result) == before:
             result = _without_stores(result, local, may_inline)
         if weight(result) == before:
@@ -69,12 +69,13 @@ def _only_widens(cell: Expr, value: Expr) -> bool:
 # Statements on the same cells
 
 
-def _merge_all(statements: Sequence[Statement], private: Collection[Buffer]) -> list[Statement]:
+def _merge_all(statements: Sequence[Statement], private: Collection[Buffer], in_loop: bool) -> list[Statement]:
+    """In a loop an assertion stays alone, since the loop may add to a sum but must repeat the assertion."""
     result: list[Statement] = []
     for statement in statements:
         result.append(statement)
         place = len(result) - 1
-        while place is not None:
+        while place is not None and not (in_loop and statement.asserts):
             place = _merge_back(result, place, private)
     return result
 
@@ -88,10 +89,10 @@ def _merge_back(result: list[Statement], place: int, private: Collection[Buffer]
             continue
         if (merged := _merged(first, second, private) or joined(first, second)) is None:
             continue
-        if all(second.commutes_with(other) for other in between):
+        if all(other.may_follow(second) for other in between):
             result[at : place + 1] = [merged, *between]
             return at
-        if all(first.commutes_with(other) for other in between):
+        if all(first.may_follow(other) for other in between):
             result[at : place + 1] = [*between, merged]
             return place - 1
     return None
@@ -108,6 +109,8 @@ def _merged(first: Statement, second: Statement, private: Collection[Buffer]) ->
         origin = ours.origin if ours.sums or not theirs.sums else theirs.origin
         merged = Statement.of(ours.domain, gather_sums(Statement(ours.domain, stores, origin).body), origin)
         is_needed = any(buffer in private for buffer in ours.written & theirs.read)
+        if ours.asserts and not set(merged.sums) <= set(ours.sums):  # sums are taken before anything is asserted
+            continue
         if not _is_provable(merged) and _is_provable(first) and _is_provable(second):
             continue
         if len(stores) <= _MOST_STORES and (is_needed or len(merged.sums) <= max(len(ours.sums), len(theirs.sums))):

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from xdsl.dialects import arith, gpu, memref, scf
+from xdsl.dialects import arith, cf, gpu, memref, scf
 from xdsl.dialects.builtin import AnyFloat, MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.passes.promote.axes import tidy
-from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers, values_in, writes
+from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers, asserts, values_in, writes
 from vyre_dialect.passes.promote.conditions import Guards, guards_of, is_choice
 from vyre_dialect.passes.promote.dependences import agree_under, around, as_single_turn, in_sequence, require_few
 from vyre_dialect.passes.promote.expressions import (
@@ -126,6 +126,8 @@ class _Lifter:
                     cell = values.cell(op)
                     kind = arith.AddfOp if isinstance(cell.type, AnyFloat) else arith.AddiOp
                     self._store(cell, apply(kind, self._load(cell, body), values[op.value]), body)
+                case cf.AssertOp():
+                    self._store(values.assertion(op), values[op.arg], body)
                 case memref.AllocOp() | memref.AllocaOp():
                     values.indices.forget(op.results)
                     body.allocated.add(values.buffer(op.memref))
@@ -214,7 +216,7 @@ class _Lifter:
             operands = (condition, then, otherwise)
             return make(Choice(), then.type, operands) if is_lazy else apply(arith.SelectOp, *operands)
 
-        if guards is None and any(map(writes, inside)) and not any(inner.regions for inner in inside):
+        if guards is None and (any(map(writes, inside)) or asserts(op)) and not any(inner.regions for inner in inside):
             sides = self._alternative_stores(op, body, choose)
         else:
             sides = [self._guarded_side(op, holds, body) for holds in (True, False)]
@@ -227,7 +229,7 @@ class _Lifter:
 
     def _guarded_side(self, op: scf.IfOp, holds: bool, body: _Body) -> Sequence[Expr]:
         outer, region = (body.guards, body.sum_guards), op.true_region if holds else op.false_region
-        if any(writes(inner) or isinstance(inner, scf.ForOp) for inner in region.walk()):
+        if any(writes(inner) or isinstance(inner, scf.ForOp | cf.AssertOp) for inner in region.walk()):
             guards = self._guards_of(op, holds)
             body.guards = tuple(dict.fromkeys(body.guards + guards))
             body.sum_guards += guards if op.results else ()
@@ -364,7 +366,7 @@ class _Lifter:
     def _loop_body(self, block: Block, outer: _Body) -> tuple[list[Statement], Sequence[Expr]]:
         counts = access_counts(block.ops, self.buffers)
         written = {self.values.buffer(op.memref) for op in block.walk() if isinstance(op, Access) and writes(op)}
-        if written or not outer.pending_buffers.isdisjoint(counts):
+        if written or any(map(asserts, block.ops)) or not outer.pending_buffers.isdisjoint(counts):
             self._flush(outer)
         self.versions.update(written)
         body = _Body(sum_guards=outer.sum_guards)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
-from xdsl.dialects import func, gpu, memref, scf
+from xdsl.dialects import cf, func, gpu, memref, scf
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern, op_type_rewrite_pattern
@@ -24,7 +24,7 @@ from vyre_dialect.passes.promote.temporaries import NarrowTemporary, sink_scale
 from vyre_dialect.passes.promote.values import is_scalar_arithmetic
 from vyre_dialect.passes.symbolic.builder import Builder
 
-_INERT = (*DESCRIPTIONS, *ALLOCATIONS, memref.GetGlobalOp, memref.DeallocOp)
+_INERT = (*DESCRIPTIONS, *ALLOCATIONS, memref.GetGlobalOp, memref.DeallocOp, cf.AssertOp)
 _SOURCE_NESTS = ("affine.for", "affine.parallel", "scf.parallel", "scf.forall", "linalg.", "vector.contract")
 _MOST_DETACHED_SUMS = 8  # that are tried in one nest
 _MOST_DETACHED_CELLS = 1 << 30  # past this, the nest runs as written, in the memory that it asked for

@@ -147,7 +147,11 @@ class Statement:
 
     @cached_property
     def writes(self) -> list[Cells]:
-        return [Cells(self.domain, target) for target in self.stores]
+        return [Cells(self.domain, target) for target in self.stores if target.buffer.message is None]
+
+    @property
+    def asserts(self) -> bool:
+        return len(self.writes) < len(self.stores)
 
     def reads(self, buffer: Buffer) -> list[Cells]:
         if buffer not in self._reads:
@@ -164,8 +168,10 @@ class Statement:
     def overwrites(self, other: "Statement") -> bool:
         return any(not ours.is_apart_from(theirs) for ours in self.writes for theirs in other.writes)
 
-    def commutes_with(self, other: "Statement") -> bool:
-        return not (self.overwrites(other) or self.overwrites_reads_of(other) or other.overwrites_reads_of(self))
+    def may_follow(self, later: "Statement") -> bool:
+        """Whether the two can change places. An assertion may be what keeps a later load inside its buffer."""
+        is_tied = self.overwrites(later) or self.overwrites_reads_of(later) or later.overwrites_reads_of(self)
+        return not (is_tied or self.asserts)
 
     @property
     def tangled_buffer(self) -> Buffer | None:

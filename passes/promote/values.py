@@ -1,7 +1,7 @@
 """Reads the scalar ops of a nest as expressions."""
 
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, LocationAttr, UnknownLoc
+from xdsl.dialects import arith, cf
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, LocationAttr, UnknownLoc, i1
 from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers
@@ -132,6 +132,10 @@ class Values:
                 "a memref may be any of several buffers; use arguments, allocations and, after vyre-normalize, views"
             )
         return buffer
+
+    def assertion(self, op: cf.AssertOp) -> Expr:
+        """The cell that stands for `op`."""
+        return make(Load(Buffer("an assertion", i1, message=op.msg), location=_location(op)), i1)
 
     def cell(self, op: Access) -> Expr:
         """A load that names the cell which `op` touches."""

@@ -1,11 +1,13 @@
 """Compiles random nests, half of them near misses, and compares the simulator's results with direct evaluation.
 
 python test/support/fuzz.py --count 10000          # seeds 0 to 9999
+python test/support/fuzz.py --extreme              # values near each type's limits, infinities, NaN and -0
 python test/support/fuzz.py --seed 1234 --show     # one program's text
 """
 
 import argparse
 import gc
+import math
 import os
 import random
 import sys
@@ -36,18 +38,30 @@ class Sample:
     arguments: list
     roots: list[np.ndarray]  # the arrays that the arguments are, or are windows on
     expected: list[np.ndarray]
+    has_signed_zeros: bool  # whether the sign of each zero is as sure as the other values
 
 
-def make_sample(seed: int) -> Sample:
+def make_sample(seed: int, extreme: bool = False) -> Sample:
     """Odd seeds give near misses."""
     rng = random.Random(seed)
 
-    def first_value(buffer: Buffer) -> int:
+    share_of_specials = rng.choice([0, 0, 0.03]) if extreme else 0
+
+    def first_value(buffer: Buffer) -> float:
         bound = {"i8": 127, "i32": 2**31 - 1}.get(buffer.type, 2)
-        return rng.randint(-bound, bound)
+        whole = rng.randint(-bound, bound)
+        if buffer.type[0] == "i":
+            return whole
+        if not buffer.is_scale and rng.random() < share_of_specials:
+            return rng.choice([math.inf, -math.inf, math.nan])
+        value = whole * 2.0 ** min(buffer.exponent, 1022) if whole or not extreme else rng.choice([0.0, -0.0])
+        with np.errstate(over="ignore"):
+            if float(DTYPES[buffer.type](value)) != value:
+                raise Undefined
+        return value
 
     while True:
-        program = Generator(rng).program
+        program = Generator(rng, extreme).program
         for _ in range(seed % 2 * rng.choice([1, 1, 2, 3])):
             spoil(program, rng)
         try:
@@ -73,7 +87,7 @@ def make_sample(seed: int) -> Sample:
         arguments.append(before[window] if buffer.layout == "strided" else before)
         roots.append(before)
         expected.append(after)
-    return Sample(text, rng.choice(_ARCHS), bool(seed % 2), arguments, roots, expected)
+    return Sample(text, rng.choice(_ARCHS), bool(seed % 2), arguments, roots, expected, not run.sums_negative_zeros)
 
 
 def check(sample: Sample, **options: object) -> vyre_dialect.Program:
@@ -81,6 +95,9 @@ def check(sample: Sample, **options: object) -> vyre_dialect.Program:
     program(*sample.arguments, device="sim")
     for got, expected in zip(sample.roots, sample.expected, strict=True):
         np.testing.assert_array_equal(got.astype(np.float64), expected.astype(np.float64))
+        if sample.has_signed_zeros:
+            zeros = expected == 0
+            np.testing.assert_array_equal(np.signbit(got[zeros]), np.signbit(expected[zeros]), "the sign of a zero")
     return program
 
 
@@ -88,13 +105,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--count", type=int, default=1, help="how many programs")
     parser.add_argument("--seed", type=int, default=0, help="of the first program")
+    parser.add_argument("--extreme", action="store_true", help="use values near the limits of their types")
     parser.add_argument("--show", action="store_true", help="print each program")
     options = parser.parse_args()
     os.environ["VYRE_CACHE_DIR"] = ""
     gc.set_threshold(100_000)
     outcomes, start = Counter[str](), time.process_time()
     for done, seed in enumerate(range(options.seed, options.seed + options.count), start=1):
-        sample = make_sample(seed)
+        sample = make_sample(seed, options.extreme)
         if options.show:
             print(f"// seed {seed}, {sample.arch}\n{sample.text}")
         try:

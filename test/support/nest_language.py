@@ -1,9 +1,11 @@
 """A small loop language that prints as MLIR and also runs directly on numpy, so that each can check the other."""
 
 import itertools
+import math
 import operator
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cache
 
 import ml_dtypes
 import numpy as np
@@ -18,8 +20,11 @@ DTYPES = {
     "i8": np.int8,
     "i32": np.int32,
 }
-# Whole numbers up to these are exact with room to spare, so the order of a sum cannot show.
+# So many multiples of one power of two are exact with room to spare, so the order of a sum cannot show.
 _EXACT = {"f16": 2**11, "bf16": 2**8, "f32": 2**17, "f64": 2**40}
+# Sums run in f32 or f64, where another order may pass through larger values.
+_HEADROOM = {"f16": 1, "bf16": 2**8, "f32": 2**8, "f64": 2**8}
+_ADDITIONS = ("addf", "subf", "fma")
 _INDEX_OPS = {
     "addi": operator.add,
     "subi": operator.sub,
@@ -33,15 +38,35 @@ _ARITHMETIC = {
     **dict.fromkeys(("addf", "addi"), operator.add),
     **dict.fromkeys(("subf", "subi"), operator.sub),
     **dict.fromkeys(("mulf", "muli"), operator.mul),
-    **dict.fromkeys(("maximumf", "maxsi"), max),
-    **dict.fromkeys(("extf", "truncf", "extsi", "sitofp"), lambda x: x),
+    "maxsi": max,
+    "maximumf": lambda *xs: math.nan if any(map(math.isnan, xs)) else max(xs, key=lambda x: (x, math.copysign(1, x))),
+    **dict.fromkeys(("extf", "truncf", "extsi"), lambda x: x),
+    "sitofp": float,
     "extui": lambda x: x % 256,
     "fma": lambda a, b, c: a * b + c,
 }
 
 
+@cache
+def _limits(type: str) -> tuple[float, float]:
+    limits = ml_dtypes.finfo(DTYPES[type])
+    return float(limits.smallest_subnormal), float(limits.max)
+
+
+def _unit(value: float) -> float:
+    """The largest power of two that divides `value`."""
+    if value == 0 or not math.isfinite(value):
+        return math.inf
+    numerator, denominator = value.as_integer_ratio()
+    return (numerator & -numerator) / denominator
+
+
+def _is_negative_zero(value: float) -> bool:
+    return value == 0 and math.copysign(1, value) < 0
+
+
 class Undefined(Exception):
-    """The program has no single right answer: it races, leaves its buffers, or rounds."""
+    """The program has no single right answer: it races, leaves its buffers, rounds or overflows."""
 
 
 @dataclass
@@ -53,6 +78,8 @@ class Buffer:
     layout: str = "plain"
     is_temporary: bool = False
     shape: list[int] = field(default_factory=list)
+    exponent: int = 0  # its values are small multiples of this power of two
+    is_scale: bool = False
 
 
 @dataclass
@@ -115,6 +142,7 @@ class Evaluation:
         self.program, self.first_value = program, first_value
         self.first, self.cells = defaultdict(dict), defaultdict(dict)
         self.values, self.thread, self.users, self.steps = dict(program.sizes), None, {}, 0
+        self.sums_negative_zeros = False  # which tensor cores cannot, since they start from +0
         self._run(program.body)
 
     def _index(self, index: Index) -> int:
@@ -143,14 +171,31 @@ class Evaluation:
             if self.program.buffers[load.buffer].is_temporary:
                 raise Undefined
             cells[cell] = self.first[load.buffer][cell] = self.first_value(self.program.buffers[load.buffer])
+        # Moving an infinite factor out of a sum may turn the NaN of `inf - inf` into an infinity.
+        if self.program.buffers[load.buffer].is_scale and not math.isfinite(cells[cell]):
+            raise Undefined
         return cells[cell]
 
-    def _compute(self, op: Compute) -> int:
-        value = op.operands[0] if op.op == "constant" else _ARITHMETIC[op.op](*(self.values[x] for x in op.operands))
+    def _compute(self, op: Compute) -> float:
+        operands = op.operands if op.op == "constant" else [self.values[name] for name in op.operands]
+        value = operands[0] if op.op == "constant" else _ARITHMETIC[op.op](*operands)
         if op.type not in _EXACT:
             half = 1 << int(op.type[1:]) - 1
             return (value + half) % (2 * half) - half
-        if abs(value) > _EXACT[op.type]:
+        value, limits = float(value), _limits(op.type)
+        if op.op in ("mulf", "fma") and all(x != 0 and math.isfinite(x) for x in operands[:2]):
+            product = operands[0] * operands[1]
+            if product == 0 or math.isinf(product) or _unit(product) < limits[0]:
+                raise Undefined
+        terms = [operands[0] * operands[1], operands[2]] if op.op == "fma" else operands
+        is_sum, largest = op.op in _ADDITIONS, abs(value)
+        if is_sum:
+            self.sums_negative_zeros |= _is_negative_zero(value) or (op.op == "subf" and _is_negative_zero(terms[0]))
+            largest = max((abs(x) for x in (value, *terms) if math.isfinite(x)), default=0)
+        unit = min(map(_unit, terms)) if is_sum else _unit(value)
+        if math.isfinite(largest) and largest and (largest > _EXACT[op.type] * unit or unit < limits[0]):
+            raise Undefined
+        if math.isfinite(largest) and largest * (_HEADROOM[op.type] if is_sum else 1) > limits[1]:
             raise Undefined
         return value
 

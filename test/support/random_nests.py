@@ -20,6 +20,17 @@ _TYPES = [
     ("f16", None, "f16", None, "f16"),
     ("i32", None, "i32", None, "i32"),
 ]
+_EXTREME_TYPES = [
+    *[("f16", None, "f16", None, "f16")] * 3,
+    ("f16", "extf", "f16", "extf", "f32"),
+    ("bf16", None, "bf16", None, "bf16"),
+    ("bf16", "extf", "bf16", "extf", "f32"),
+    ("f16", "extf", "i8", "sitofp", "f32"),
+    *[("f32", None, "f32", None, "f32")] * 2,
+    ("f64", None, "f64", None, "f64"),
+]
+# The least and greatest power of two that a buffer's small whole numbers can be scaled by.
+_EXPONENTS = {"f16": (-24, 14), "bf16": (-133, 126), "f32": (-149, 126), "f64": (-1074, 1022)}
 _GROUPS = ["/i/j/k"] * 8 + ["b/i/j/k", "/ih/j/k", "/i/j/kl", "/i//k", "//j/k"]
 _SPELLINGS = ["plain"] * 5 + ["stepped", "reversed", "tiled", "guarded", "unrolled", "jammed", "whole"]
 
@@ -36,12 +47,15 @@ def _at(points: list[Point], axis: str, *indices: Index) -> list[Point]:
 
 
 class Generator:
-    """Builds `program`: one or two products, each spelled in some way."""
+    """Builds `program`: one or two products, each spelled in some way.
 
-    def __init__(self, rng: random.Random) -> None:
+    An `extreme` one has values near the limits of their types, and more factors, which bring its terms back in range.
+    """
+
+    def __init__(self, rng: random.Random, extreme: bool = False) -> None:
         self.rng, self.program, self.names = rng, Program(), itertools.count()
         self.body, self.extents, self.places = self.program.body, {}, {}
-        self.types = rng.choice(_TYPES)
+        self.types, self.extreme = rng.choice(_EXTREME_TYPES if extreme else _TYPES), extreme
         self.sum = self.types[-1]
         batch, m, n, k = rng.choice(_GROUPS).split("/")
         self.is_dynamic = self._chance(0.1)
@@ -87,7 +101,7 @@ class Generator:
         self.body.append(Compute(name := self._name(), op, list(operands), result))
         return name
 
-    def _buffer(self, type: str, axes: str, is_temporary: bool = False) -> str:
+    def _buffer(self, type: str, axes: str, is_temporary: bool = False, exponent: int = 0) -> str:
         """A buffer indexed by `axes`, in any order, shifted, and perhaps flattened."""
         order, name = self._shuffled(axes) if self._chance(0.5) else list(axes), self._name("M")
         shifts = [self.rng.randint(1, 2) if self._chance(0.1) else 0 for _ in order]
@@ -114,6 +128,7 @@ class Generator:
         layouts = ["plain"] * 5 + ["view"] + ["dynamic", "strided"] * (self.is_dynamic and not is_temporary)
         rank = 1 if is_flat else len(order)
         self.program.buffers[name] = Buffer(type, rank, self.rng.choice(layouts) if rank else "plain", is_temporary)
+        self.program.buffers[name].exponent = exponent
         self.places[name] = place
         return name
 
@@ -214,8 +229,31 @@ class Generator:
 
     # Products
 
-    def _operand(self, type: str, widening: str | None, axes: str) -> Callable[[Point], str]:
-        buffer = self._buffer(type, axes)
+    def _exponent(self, type: str, with_total: int | None = None) -> int:
+        """Near a limit of `type`, or anywhere between; but such that a factor can bring it to `with_total`."""
+        if not self.extreme or type not in _EXPONENTS:
+            return 0
+        low, high = _EXPONENTS[type]
+        if with_total is not None:
+            low, high = max(low, with_total - _EXPONENTS[self.sum][1]), min(high, with_total - _EXPONENTS[self.sum][0])
+        spread = self.rng.randint(0, 4)
+        return self.rng.choice([low + spread, high - spread, high - spread, self.rng.randint(low, max(low, high))])
+
+    def _before_scale(self, type: str, exponent: int) -> int:
+        """A factor leaves a sum of bf16 terms as BLAS's alpha does, so it may not be what keeps them in range."""
+        return exponent + self.rng.randint(-3, 3) if self.types[0] == "bf16" else self._exponent(type, exponent)
+
+    def _scale(self, axes: str, exponent: int) -> str:
+        scale = self._buffer(self.sum, self.rng.choice([*axes, ""]), exponent=exponent)
+        self.program.buffers[scale].is_scale = True
+        return scale
+
+    def _operand(self, type: str, widening: str | None, axes: str, exponent: int = 0) -> Callable[[Point], str]:
+        """Its values are scaled by `exponent`: in memory, or by a factor."""
+        low, high = _EXPONENTS.get(type, (0, 0))
+        has_scale = self._chance(0.4 if self.extreme else 0.08) or not low <= exponent <= high
+        own = self._before_scale(type, exponent) if has_scale and self.extreme else exponent
+        buffer = self._buffer(type, axes, exponent=own)
         if self._chance(0.12):
             source, buffer = buffer, self._buffer(type, axes, is_temporary=True)
             is_padded, axis = self._chance(0.4), self.rng.choice(axes)
@@ -225,7 +263,7 @@ class Generator:
             self.extents[axis] = ("subi", extent, 1) if is_padded else extent
             self._each(axes, lambda point: self._store(self._load(source, point), buffer, point), is_plain=is_padded)
             self.extents[axis] = extent
-        scale = self._buffer(self.sum, self.rng.choice([*axes, ""])) if self._chance(0.08) else None
+        scale = self._scale(axes, exponent - own) if has_scale else None
 
         def read(point: Point) -> str:
             value = self._load(buffer, point)
@@ -235,21 +273,34 @@ class Generator:
         return read
 
     def _layer(self, lhs_axes: str, rhs_axes: str, cells: str, k: str) -> None:
-        lhs = self._operand(*self.types[:2], lhs_axes + k)
-        rhs = self._operand(*self.types[2:4], rhs_axes + k)
+        exponent = self._exponent(self.sum)
+        exponent = min(exponent, _EXPONENTS[self.sum][1] - (2 if self.sum == "f16" else 13)) if self.extreme else 0
+        exponent = min(max(exponent, -100), 100) if self.types[0] == "bf16" else exponent
+        has_scale = self.extreme and self._chance(0.25)
+        unscaled = self._before_scale(self.sum, exponent) if has_scale else exponent
+        left = self._exponent(self.sum, with_total=unscaled)
+        lhs = self._operand(*self.types[:2], lhs_axes + k, left)
+        rhs = self._operand(*self.types[2:4], rhs_axes + k, unscaled - left)
+        finish_term = None
+        if has_scale:
+            scale = self._scale(cells + k, exponent - unscaled)
+            finish_term = lambda term, point: self._compute("mul", term, self._load(scale, point))  # noqa: E731
+        elif self.extreme and self._chance(0.2):
+            other = self._operand(*self.types[2:4], rhs_axes + k, unscaled - left)
+            finish_term = lambda term, at: self._compute("sub", term, self._compute("mul", lhs(at), other(at)))  # noqa: E731
         has_follower = self._chance(0.35)
-        output = self._buffer(self.sum, cells, is_temporary=has_follower and self._chance(0.7))
-        self._product(lhs, rhs, output, cells, k)
+        output = self._buffer(self.sum, cells, has_follower and self._chance(0.7), exponent)
+        self._product(lhs, rhs, output, cells, k, finish_term)
         if has_follower and self._chance(0.7):
-            result, finish = self._buffer(self.sum, cells), self._epilogue(cells)
+            result, finish = self._buffer(self.sum, cells), self._epilogue(cells, exponent)
             self._each(cells, lambda point: self._store(finish(self._load(output, point), point), result, point))
         elif has_follower:
             weights = self._operand(self.sum, None, cells[-1] + "p")
-            result = self._buffer(self.sum, cells[:-1] + "p")
+            result = self._buffer(self.sum, cells[:-1] + "p", exponent=exponent)
             self._product(partial(self._load, output), weights, result, cells[:-1] + "p", cells[-1])
 
-    def _epilogue(self, cells: str) -> Callable[[str, Point], str]:
-        bias = self._buffer(self.sum, self.rng.choice([cells, cells[-1]]))
+    def _epilogue(self, cells: str, exponent: int) -> Callable[[str, Point], str]:
+        bias = self._buffer(self.sum, self.rng.choice([cells, cells[-1]]), exponent=exponent)
         has_relu = self._chance(0.5)
 
         def finish(value: str, point: Point) -> str:
@@ -258,20 +309,21 @@ class Generator:
 
         return finish
 
-    def _product(self, lhs, rhs, output: str, cells: str, k: str) -> None:
-        step = self.rng.choice(["add", "add", "add_to", "sub"] + ["fma"] * 3 * (self.sum[0] != "i"))
+    def _product(self, lhs, rhs, output: str, cells: str, k: str, finish_term=None) -> None:
+        step = self.rng.choice(["add", "add", "add_to", "sub"] + ["fma"] * 3 * (self.sum[0] != "i" and not finish_term))
         start = self.rng.choice(["zero"] + ["kept", "kept", "scaled"] * (not self.program.buffers[output].is_temporary))
         factors, home = (
             self._shuffled([lhs, rhs]),
             self.rng.choice(["register", "register", "memory", "memory", "cell"]),
         )
-        finish = self._epilogue(cells) if self._chance(0.2) else None
+        finish = self._epilogue(cells, self.program.buffers[output].exponent) if self._chance(0.2) else None
 
         def added(total: Callable[[], str], point: Point) -> str:
             values = [factor(point) for factor in factors]
             if step == "fma":
                 return self._compute("fma", *values, total())
-            terms = [total(), self._compute("mul", *values)]
+            term = self._compute("mul", *values)
+            terms = [total(), finish_term(term, point) if finish_term else term]
             return self._compute(step[:3], *(terms[::-1] if step == "add_to" else terms))
 
         def first(point: Point) -> str:

@@ -69,6 +69,11 @@ def test_random_nests_and_near_misses(seed):
     fuzz.check(fuzz.make_sample(seed))
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_random_nests_near_the_limits_of_their_types(seed):
+    fuzz.check(fuzz.make_sample(seed, extreme=True))
+
+
 @pytest.mark.parametrize("seed", range(60, 80))
 def test_random_nests_unpromoted(seed):
     fuzz.check(fuzz.make_sample(seed), promote=False)
