@@ -91,7 +91,8 @@ def _settled(buffer: Buffer, values: list[Expr]) -> Range | None:
         return None
     found = range_of(*fresh)
     for _ in range(_MOST_ROUNDS if len(fresh) < len(values) else 0):
-        buffer.range, found = found, union([found, range_of(*values)])
+        buffer.range = found
+        found = union([found, range_of(*values)])
         if found == buffer.range:
             return found
     return found if len(fresh) == len(values) else None

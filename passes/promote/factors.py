@@ -1,13 +1,11 @@
 """Splits a sum's term into two operands, and moves common factors out of the sum where that is safe."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import mul
 
-from xdsl.dialects import arith
-from xdsl.dialects import math as math_ops
+from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerAttr, bf16, f32, f64, i1, i64
 from xdsl.ir import Attribute
 
@@ -15,12 +13,13 @@ from vyre_dialect.ir.abi import MAX_EXTENT
 from vyre_dialect.passes.promote.expressions import Apply, Expr, Refusal, apply, constant, make
 from vyre_dialect.passes.promote.narrowing import Operand, Precision, fit_one_instruction, narrow_pair, unwidened
 from vyre_dialect.passes.promote.range_inference import range_of
-from vyre_dialect.passes.promote.ranges import Range, bits_of, range_of_type
+from vyre_dialect.passes.promote.ranges import Range, bits_of
 from vyre_dialect.passes.promote.sums import SCALE_TYPES, factors_of, multiply, zero
 from vyre_dialect.passes.symbolic.poly import Symbol
 
 _IsSummed = Callable[[Expr], bool]
 _ONE = Range.only(1)
+_IS_LESS = Apply(arith.CmpfOp, (("predicate", IntegerAttr(arith.CMPF_COMPARISON_OPERATIONS.index("olt"), i64)),))
 
 
 @dataclass(frozen=True)
@@ -81,9 +80,13 @@ def split_term(
         return Factors(*narrow_pair(split.lhs, split.rhs, precision), split.scales, split.is_negative)
 
     def proper(split: _Split | None) -> Factors | None:
-        """`split`, unless an operand follows loops that it need not."""
-        shared = regrouped.lhs.symbols & regrouped.rhs.symbols
-        return narrowed(split) if split and split.lhs.symbols & split.rhs.symbols & cells <= shared else None
+        """`split`, if it parts the loops between the operands as well as any."""
+        followed = (regrouped.lhs.symbols | regrouped.rhs.symbols) & cells
+
+        def parting(each: _Split) -> set[frozenset[Symbol]]:
+            return {each.lhs.symbols & followed, each.rhs.symbols & followed}
+
+        return narrowed(split) if split and parting(split) == parting(regrouped) else None
 
     def uses_tensor_cores(each: Factors | None) -> bool:
         return bool(each and bits_of(sum_type) <= 32 and (precision.tf32 or fit_one_instruction(each.lhs, each.rhs)))
@@ -206,12 +209,11 @@ def _float(number: float, type: Attribute) -> Expr:
 
 
 def _times_both(value: Expr, first: Expr, second: Expr) -> Expr:
-    """If the product of two factors is out of range, both lie on one side of 1, and they can be applied in turn."""
+    """A large value takes the smaller factor first and a small one the larger, so that the step between is in range."""
 
-    def compare(predicate: str, limit: float) -> Expr:
-        properties = (("predicate", IntegerAttr(arith.CMPF_COMPARISON_OPERATIONS.index(predicate), i64)),)
-        return make(Apply(arith.CmpfOp, properties), i1, (apply(math_ops.AbsFOp, both), _float(limit, value.type)))
+    def is_smaller(lhs: Expr, rhs: Expr) -> Expr:
+        return make(_IS_LESS, i1, (apply(math.AbsFOp, lhs), apply(math.AbsFOp, rhs)))
 
-    both, room = multiply(first, second), range_of_type(value.type)
-    is_normal = apply(arith.AndIOp, compare("oge", room.smallest_normal), compare("olt", math.inf))
-    return apply(arith.SelectOp, is_normal, multiply(value, both), multiply(multiply(value, first), second))
+    is_in_order = apply(arith.XOrIOp, is_smaller(first, second), is_smaller(value, _float(1, value.type)))
+    early, late = (apply(arith.SelectOp, is_in_order, *pair) for pair in ((first, second), (second, first)))
+    return multiply(multiply(value, early), late)

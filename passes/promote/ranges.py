@@ -71,11 +71,6 @@ class Range:
     def constant(self) -> float | None:
         return self.low if self.low == self.high and self.is_finite and not self.has_nan else None
 
-    @property
-    def smallest_normal(self) -> float:
-        """Of a type's range."""
-        return math.ldexp(1, self.step + self.digits - 1)
-
     def within(self, low: float, high: float) -> "Range":
         return replace(self, low=low, high=high, largest=min(self.largest, max(-low, high)))
 
@@ -111,7 +106,7 @@ class Range:
     def is_normal_in(self, type: Attribute) -> bool:
         """Whether rounding to the float `type` neither overflows nor loses digits to underflow."""
         room = range_of_type(type)
-        return self.smallest >= room.smallest_normal and self.largest <= room.largest
+        return self.smallest >= math.ldexp(1, room.step + room.digits - 1) and self.largest <= room.largest
 
     def rounded_to(self, type: Attribute) -> "Range":
         """What becomes of these numbers in `type`: floats round, and integers wrap."""

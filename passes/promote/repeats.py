@@ -8,7 +8,7 @@ from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.expressions import Expr, replace, substitute, walk
 from vyre_dialect.passes.promote.reroll import numbers_of, shape_of
 from vyre_dialect.passes.promote.statements import Cells, Statement
-from vyre_dialect.passes.promote.steps import Step, temporary_cell
+from vyre_dialect.passes.promote.steps import SHARED, Step, temporary_cell
 from vyre_dialect.passes.symbolic.domains import solve
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 
@@ -77,7 +77,7 @@ def _shared(steps: Sequence[Step], source: int, points: Mapping[int, _Point]) ->
     for place, point in readers.items():
         reader = steps[place].statement
         body = replace(reader.body, {substitute(value, point): substitute(cell, point)})
-        result[place] = [Step(Statement.of(reader.domain, body, reader.origin))]
+        result[place] = [Step(Statement.of(reader.domain, body, reader.origin), None, SHARED)]
     stores = {**(statement.stores if source == first else {}), cell: value}
     storing = Step(Statement(statement.domain, stores, statement.origin), steps[source].product)
     return {**result, first: [storing, *result.get(first, ())]}

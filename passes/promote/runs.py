@@ -17,7 +17,7 @@ from vyre_dialect.passes.promote.narrowing import Precision
 from vyre_dialect.passes.promote.notes import FALLBACK, FUSED, Note, refused
 from vyre_dialect.passes.promote.repeats import without_repeats
 from vyre_dialect.passes.promote.statements import Statement
-from vyre_dialect.passes.promote.steps import NO_SUM, Step, conditions_for, plan_steps, skipped_when_empty
+from vyre_dialect.passes.promote.steps import NO_SUM, SHARED, Step, conditions_for, plan_steps, skipped_when_empty
 from vyre_dialect.passes.promote.wide_sums import with_wide_sums
 from vyre_dialect.passes.promote.zero_points import without_zero_points
 from vyre_dialect.passes.symbolic.builder import Builder
@@ -78,7 +78,7 @@ class Run:
         return without_repeats([step for each in ready for step in plan_steps(each, self._host_turns, precision)])
 
     def _notes(self, steps: Sequence[Step]) -> Iterator[Note]:
-        promoted = {step.statement.origin for step in steps if step.product}
+        promoted = {step.statement.origin for step in steps if step.product or step.reason == SHARED}
         left = {step.statement.origin for step in steps}
         reasons = {step.statement.origin: step.reason for step in steps if step.reason != NO_SUM}
         for origin, statements in self._nests.items():

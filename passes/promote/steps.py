@@ -31,6 +31,7 @@ from vyre_dialect.passes.symbolic.domains import Axis, Domain
 from vyre_dialect.passes.symbolic.poly import Poly, maximum
 
 NO_SUM = "it holds no sum of products"
+SHARED = "another step computes its product"
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from vyre_dialect.upstream.context import make_context
 from vyre_dialect.upstream.verify import verify_module
 
 
-def promote(text: str) -> tuple[ModuleOp, list[str]]:
+def promote(text: str, **options: bool) -> tuple[ModuleOp, list[str]]:
     module = normalized(text)
     with collect_remarks() as remarks:
-        PromoteFma().apply(make_context(), module)
+        PromoteFma(**options).apply(make_context(), module)
     verify_module(module)
     return module, remarks
 

@@ -15,7 +15,8 @@ def case(request) -> Case:
 
 
 def test_contracts_and_remarks(case):
-    module, remarks = promote(case.text)
+    options = {option.removesuffix("=true"): True for option in case.header.get("options", "").split()}
+    module, remarks = promote(case.text, **options)
     assert summary(module) == case.header["contracts"]
     refusals = [remark for remark in remarks if "fused into" not in remark]
     if wanted := case.header.get("remark"):

@@ -1,0 +1,114 @@
+// Each term goes straight to a listed row, with k outside j.
+// name: listed_rows_in_memory
+// args: A:f16:20x16 B:f16:16x24 R:i32:20 C:f32:7x24
+// numpy: np.add.at(C, R.astype(int), A @ B)
+// setup: R[:] = np.arange(20) * 3 % 7
+// contracts: m(20) n(24) k(16) f16 f16
+// remark: computed ahead of it
+func.func @main(%A: memref<20x16xf16>, %B: memref<16x24xf16>, %R: memref<20xi32>, %C: memref<7x24xf32>) {
+  affine.for %i = 0 to 20 {
+    %r = affine.load %R[%i] : memref<20xi32>
+    %row = arith.index_cast %r : i32 to index
+    affine.for %k = 0 to 16 {
+      %a = affine.load %A[%i, %k] : memref<20x16xf16>
+      %aw = arith.extf %a : f16 to f32
+      affine.for %j = 0 to 24 {
+        %b = affine.load %B[%k, %j] : memref<16x24xf16>
+        %bw = arith.extf %b : f16 to f32
+        %old = memref.load %C[%row, %j] : memref<7x24xf32>
+        %new = math.fma %aw, %bw, %old : f32
+        memref.store %new, %C[%row, %j] : memref<7x24xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// The sum starts from the listed cell, and the sizes are known at launch.
+// name: listed_rows_from_the_cell
+// args: A:f32:9x6 B:f32:6x5 R:i32:9 C:f32:4x5
+// numpy: np.add.at(C, R.astype(int)[1:], -(A @ B)[1:])
+// setup: R[:] = np.arange(9) * 3 % 4
+// contracts: m(?) n(?) k(?) f32 f32
+// remark: computed ahead of it
+func.func @main(%A: memref<?x?xf32>, %B: memref<?x?xf32>, %R: memref<?xi32>, %C: memref<?x?xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %M = memref.dim %A, %c0 : memref<?x?xf32>
+  %K = memref.dim %A, %c1 : memref<?x?xf32>
+  %N = memref.dim %B, %c1 : memref<?x?xf32>
+  scf.for %i = %c1 to %M step %c1 {
+    %r = memref.load %R[%i] : memref<?xi32>
+    %row = arith.index_cast %r : i32 to index
+    scf.for %j = %c0 to %N step %c1 {
+      %old = memref.load %C[%row, %j] : memref<?x?xf32>
+      %new = scf.for %k = %c0 to %K step %c1 iter_args(%acc = %old) -> (f32) {
+        %a = memref.load %A[%i, %k] : memref<?x?xf32>
+        %b = memref.load %B[%k, %j] : memref<?x?xf32>
+        %term = arith.mulf %a, %b : f32
+        %next = arith.subf %acc, %term : f32
+        scf.yield %next : f32
+      }
+      memref.store %new, %C[%row, %j] : memref<?x?xf32>
+    }
+  }
+  return
+}
+
+// -----
+
+// The best score of each row.
+// name: maximum_of_products
+// args: A:f16:20x16 B:f16:24x16 Y:f32:20
+// numpy: Y[:] = (A @ B.T).max(1)
+// contracts: m(20) n(24) k(16) f16 f16
+// remark: computed ahead of it
+func.func @main(%A: memref<20x16xf16>, %B: memref<24x16xf16>, %Y: memref<20xf32>) {
+  %zero = arith.constant 0.0 : f32
+  %least = arith.constant 0xFF800000 : f32
+  affine.for %i = 0 to 20 {
+    %best = affine.for %j = 0 to 24 iter_args(%most = %least) -> (f32) {
+      %sum = affine.for %k = 0 to 16 iter_args(%acc = %zero) -> (f32) {
+        %a = affine.load %A[%i, %k] : memref<20x16xf16>
+        %b = affine.load %B[%j, %k] : memref<24x16xf16>
+        %aw = arith.extf %a : f16 to f32
+        %bw = arith.extf %b : f16 to f32
+        %next = math.fma %aw, %bw, %acc : f32
+        affine.yield %next : f32
+      }
+      %more = arith.maximumf %most, %sum : f32
+      affine.yield %more : f32
+    }
+    affine.store %best, %Y[%i] : memref<20xf32>
+  }
+  return
+}
+
+// -----
+
+// A later row's operand may be what an earlier one wrote.
+// name: listed_rows_of_an_operand
+// args: A:f32:3x3 B:f32:3x3 R:i32:3
+// numpy: for i, j in np.ndindex(3, 3): A[int(R[i]), j] += A[i] @ B[:, j]
+// setup: R[:] = 1, 2, 0
+// contracts: none
+// remark: decides where %A is written
+func.func @main(%A: memref<3x3xf32>, %B: memref<3x3xf32>, %R: memref<3xi32>) {
+  affine.for %i = 0 to 3 {
+    %r = affine.load %R[%i] : memref<3xi32>
+    %row = arith.index_cast %r : i32 to index
+    affine.for %j = 0 to 3 {
+      %old = memref.load %A[%row, %j] : memref<3x3xf32>
+      %new = affine.for %k = 0 to 3 iter_args(%acc = %old) -> (f32) {
+        %a = affine.load %A[%i, %k] : memref<3x3xf32>
+        %b = affine.load %B[%k, %j] : memref<3x3xf32>
+        %next = math.fma %a, %b, %acc : f32
+        affine.yield %next : f32
+      }
+      memref.store %new, %A[%row, %j] : memref<3x3xf32>
+    }
+  }
+  return
+}
