@@ -38,8 +38,8 @@ PYTHON_VERSION ?= $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_py
 MACHINE ?= $(shell uname -m)
 PLATFORMS = $(addsuffix _$(MACHINE),manylinux2014 $(addprefix manylinux_2_,17 24 26 27 28))
 
-wheels: | .venv/bin/python
-	.venv/bin/python -m pip download --quiet --disable-pip-version-check --dest $(or $(WHEELS),wheels) \
+wheels: | $(BIN)/python
+	$(BIN)/python -m pip download --quiet --disable-pip-version-check --dest $(or $(WHEELS),wheels) \
 		--only-binary :all: --python-version $(PYTHON_VERSION) $(addprefix --platform ,$(PLATFORMS)) '.[offline]'
 
 bench: $(VENV)/.bench
@@ -65,16 +65,16 @@ docs: $(VENV)/.core
 clean:
 	rm -rf $(VENV) .venv-offline build dist *.egg-info
 
-$(if $(WHEELS),.venv/bin,$(BIN))/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
-	$(PYTHON) -m venv $(@D:/bin=) || { rm -f $@; exit 1; }
-
-ifdef WHEELS
-# PYTHON may be an environment itself, whose packages --system-site-packages would not show.
+# Offline, the environment sees PYTHON's packages. --system-site-packages would miss them if PYTHON is one itself.
 $(BIN)/python:
-	$(PYTHON) -m venv --without-pip $(VENV) || { rm -f $@; exit 1; }
-	$(PYTHON) -c 'import site; print(*site.getsitepackages(), site.getusersitepackages(), sep="\n")' \
-		> "$$($@ -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/installed.pth"
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+ifdef WHEELS
+	installed=$$($(PYTHON) -c 'import site; print(*site.getsitepackages(), site.getusersitepackages(), sep="\n")') \
+		&& $(PYTHON) -m venv --without-pip $(VENV) \
+		&& echo "$$installed" > "$$($@ -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/installed.pth" \
+		|| { rm -f $@; exit 1; }
+else
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
 endif
 
 HAS_GPU := $(shell command -v nvidia-smi)

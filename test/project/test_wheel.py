@@ -3,12 +3,12 @@
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tarfile
 import venv
 from pathlib import Path
 
 import pytest
+import xdsl
 
 ROOT = Path(__file__).parents[2]
 
@@ -50,7 +50,7 @@ def installed(tmp_path_factory):
         wheel,
         cwd=folder,
     )
-    (next(environment.glob("lib/*/site-packages")) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (next(environment.glob("lib/*/site-packages")) / "dependencies.pth").write_text(str(Path(xdsl.__file__).parents[1]))
     shutil.copytree(ROOT / "examples", elsewhere)
     (elsewhere / "passes.py").write_text("raise ImportError('a module of the user, which has the name of ours')")
     return lambda tool, *arguments: run(environment / "bin" / tool, *arguments, cwd=elsewhere)
@@ -60,6 +60,7 @@ def test_the_wheel_works_outside_the_checkout(installed):
     assert "environment" in installed("python", "-c", "import vyre_dialect.passes.pipeline as p; print(p.__file__)")
     assert "check passed" in installed("vyre-run", "int4_weights.mlir", "--check", "--device", "sim")
     assert "mma.sync" in installed("vyre-info", "forms")
+    assert "1 passed" in installed("vyre-info", "self-test", "--device", "sim", "--only", "TMA store")
     ptx = installed("vyre-opt", "matmul.mlir", "-p", "vyre-pipeline{arch=sm_80}", "-t", "ptx")
     assert "mma.sync" in ptx
     stock = ("-c", "from xdsl.tools.xdsl_opt import main; main()", "matmul.mlir")

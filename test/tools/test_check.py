@@ -2,12 +2,17 @@
 
 from functools import cache
 
+import ml_dtypes
 import numpy as np
 import pytest
 
+import vyre_dialect
 from support.cases import FOLDER
 from vyre_dialect.runtime.compare import Tolerance, compare, is_float
+from vyre_dialect.runtime.compiler import promoted
+from vyre_dialect.runtime.source import Source
 from vyre_dialect.tools import check, run
+from vyre_dialect.tools.wide import Widening, widen_sums
 
 SIDE = 16
 
@@ -97,10 +102,10 @@ def accepts_only_the_right_output(monkeypatch, tmp_path):
         ("f16", "f16", 32, "sin", ""),
         ("f16", "f16", 512, "tanh", ""),
         ("f16", "f16", 512, "biased exp", ""),
-        ("f16", "f16", 2048, "tanh", "--rounding hardware"),
+        ("f16", "f16", 1024, "tanh", "--rounding hardware"),
         ("bf16", "bf16", 32, "exp", ""),
         ("bf16", "bf16", 512, "sin", ""),
-        ("bf16", "bf16", 2048, "biased exp", ""),
+        ("bf16", "bf16", 1024, "biased exp", ""),
         ("f16", "f16", 128, "sign", ""),
         ("f16", "f32", 512, "to i32", ""),
         ("bf16", "f32", 128, "to fp8", ""),
@@ -134,6 +139,21 @@ def test_a_factor_that_promotion_may_move(accepts_only_the_right_output, element
     source = product_then(LAST["tanh"], element, element, 256)
     scaled = f"%factor = arith.constant 0.3 : {element}\n%scaled = arith.mulf %a, %factor : {element}\n"
     accepts_only_the_right_output(source.replace("%term = arith.mulf %a,", f"{scaled}%term = arith.mulf %scaled,"))
+
+
+def test_a_bias_may_meet_the_sum_before_or_after_its_rounding():
+    source = Source.of(product_then(LAST["biased exp"], "bf16", "bf16", 256))
+    a, b = np.random.default_rng(0).normal(size=(2, SIDE, 256)).astype(ml_dtypes.bfloat16)
+    sums, bias = a.astype(np.float64) @ b.astype(np.float64).T, np.full(SIDE, 0.3, ml_dtypes.bfloat16)
+
+    def rounded(values):
+        return values.astype(ml_dtypes.bfloat16).astype(np.float64)
+
+    for takes_in_biases, addend in ((True, sums), (False, rounded(sums))):
+        module, got = promoted(source, {"promote": False}), np.zeros_like(sums)
+        widen_sums(module, Widening(takes_in_biases))
+        vyre_dialect.compile(module, "sm_80", promote=False)(a, b, bias, got, device="sim")
+        np.testing.assert_allclose(got, np.exp(rounded(addend + bias.astype(np.float64))), rtol=2**-7)
 
 
 def test_a_narrow_sum_that_stays_a_loop(accepts_only_the_right_output):

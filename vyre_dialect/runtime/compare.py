@@ -96,8 +96,8 @@ class Reference:
     A small value may be off by more than a share of itself only where it is observed to move that far.
     """
 
-    def __init__(self, wanted: HostArray, tolerance: Tolerance, others: HostArray | None = None) -> None:
-        self.wanted, self.others, self.share = wanted, others, tolerance.sums + tolerance.rounding
+    def __init__(self, wanted: HostArray, tolerance: Tolerance, *others: HostArray) -> None:
+        self.wanted, self.others, self.share = wanted, [*others], tolerance.sums + tolerance.rounding
         self.magnitudes = np.abs(_finite(wanted))
         nonzero = self.magnitudes[self.magnitudes > 0]
         self.typical = float(np.quantile(nonzero, 0.75)) if nonzero.size else 0.0
@@ -114,8 +114,8 @@ class Reference:
 
     def compare(self, name: str, got: HostArray) -> Comparison:
         error = _distance(got, self.wanted)
-        if self.others is not None:
-            error = np.minimum(error, _distance(got, self.others))
+        for other in self.others:
+            error = np.minimum(error, _distance(got, other))
         share = self.share if is_float(got) else 0
         with np.errstate(over="ignore"):
             allowed = np.minimum(share * (self.magnitudes + self.typical), _MOST_SHARE * self.magnitudes)

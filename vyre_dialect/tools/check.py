@@ -7,7 +7,7 @@ import numpy as np
 
 from vyre_dialect.runtime.compare import Comparison, Reference, Tolerance
 from vyre_dialect.runtime.scalars import HostArray
-from vyre_dialect.tools.wide import Jitter
+from vyre_dialect.tools.wide import Widening
 
 Outputs = Mapping[str, HostArray]
 
@@ -16,7 +16,7 @@ _FEW = 8
 
 
 def check_outputs(
-    got: Outputs, unpromoted: Outputs, run_wide: Callable[[Jitter | None], Outputs], tolerance: Tolerance
+    got: Outputs, unpromoted: Outputs, run_wide: Callable[[Widening], Outputs], tolerance: Tolerance
 ) -> list[Comparison]:
     references = {name: Reference(values, tolerance) for name, values in unpromoted.items()}
 
@@ -26,13 +26,16 @@ def check_outputs(
     def count_wrong() -> int:
         return sum(comparison.wrong for comparison in compared())
 
-    def wide(jitter: Jitter | None) -> Outputs:
+    def wide(widening: Widening) -> Outputs:
         with np.errstate(all="ignore"):
-            return {name: values.astype(got[name].dtype) for name, values in run_wide(jitter).items()}
+            return {name: values.astype(got[name].dtype) for name, values in run_wide(widening).items()}
 
     if not count_wrong() or not (tolerance.sums or tolerance.rounding):
         return compared()
-    references = {name: Reference(values, tolerance, unpromoted[name]) for name, values in wide(None).items()}
+    references = {name: Reference(values, tolerance, unpromoted[name]) for name, values in wide(Widening()).items()}
+    if count_wrong():
+        for name, values in wide(Widening(takes_in_biases=False)).items():
+            references[name].others.append(values)
     rng = random.Random(0)
     # Of two opposite jitters, one takes a sum over the edge where its rounding falls the other way.
     for share, signs, rounds in ((tolerance.sums, (1, -1), 4), (2 * tolerance.rounding, (1,), 6)):
@@ -43,6 +46,6 @@ def check_outputs(
                 break
             before, key = wrong, rng.getrandbits(63) | 1
             for sign in signs:
-                for name, values in wide(Jitter(sign * min(share, _MOST_JITTER), key)).items():
+                for name, values in wide(Widening(jitter=sign * min(share, _MOST_JITTER), key=key)).items():
                     references[name].observe(values, is_unavoidable=len(signs) == 2)
     return compared()

@@ -31,7 +31,7 @@ from vyre_dialect.tools.names import Names, source_names
 from vyre_dialect.tools.npy import save_arrays
 from vyre_dialect.tools.report import Report
 from vyre_dialect.tools.run_options import make_parser, pipeline_options
-from vyre_dialect.tools.wide import Jitter, widen_sums
+from vyre_dialect.tools.wide import Widening, widen_sums
 from vyre_dialect.upstream.printer import print_module
 
 _PTX_FLAGS = ("launch", "entry", "grid", "block", "shared_bytes", "arg", "expect")
@@ -197,9 +197,9 @@ class _MlirRun(_Run):
         device = "sim" if self.device == "wgpu" else self.device
         wide_options: dict[str, Any] = shared | {"arch": DEFAULT_ARCH} if self.device == "wgpu" else shared
 
-        def run_wide(jitter: Jitter | None) -> dict[str, HostArray]:
+        def run_wide(widening: Widening) -> dict[str, HostArray]:
             module = compiler.promoted(self.source, {**wide_options, "promote": False})
-            widen_sums(module, jitter)
+            widen_sums(module, widening)
             program = compile(module, promote=False, **wide_options)
             return self.execute(program, "simulating with wide sums", device=device).arrays
 

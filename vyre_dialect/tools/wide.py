@@ -25,20 +25,21 @@ _ANY_ELEMENT = (*_ACCESSES, memref.DimOp, memref.DeallocOp, memref.ReinterpretCa
 
 
 @dataclass(frozen=True)
-class Jitter:
-    """Each product is made larger or smaller by a share, at random. That moves a sum as its rounding errors do."""
+class Widening:
+    """With `jitter`, each product is made larger or smaller by that share. That moves a sum as rounding errors do."""
 
-    share: float
-    key: int  # odd
+    takes_in_biases: bool = True  # whether what is added after a sum counts as a term of it, or meets it rounded
+    jitter: float = 0
+    key: int = 1  # odd; it decides which products grow
 
 
-def widen_sums(module: ModuleOp, jitter: Jitter | None = None) -> None:
+def widen_sums(module: ModuleOp, widening: Widening) -> None:
     """For a module in normal form. Written arguments and returned buffers may become f64."""
     ops = list(module.walk())
     buffers = _buffers_to_widen(ops)
     carriers: set[Operation] = set()
     for op in ops:
-        if _carries_sums(op, buffers, carriers):
+        if _carries_sums(op, buffers, carriers) or (widening.takes_in_biases and isinstance(op, _ARITHMETIC)):
             carriers.add(op)
     source_types = {op: tuple(op.operand_types) for op in ops}
     for op in ops:
@@ -56,8 +57,8 @@ def widen_sums(module: ModuleOp, jitter: Jitter | None = None) -> None:
                 if position < factors or op not in carriers:
                     value = _converted(builder, value, source_type)
                 op.operands[position] = _converted(builder, value, f64) if op in carriers else value
-        if factors and jitter:
-            op.operands[0] = _jittered(Builder(InsertPoint.before(op)), op.operands[0], op.operands[1], jitter)
+        if factors and widening.jitter:
+            op.operands[0] = _jittered(Builder(InsertPoint.before(op)), op.operands[0], op.operands[1], widening)
     for op in ops:
         if isinstance(op, func.FuncOp):
             op.update_function_type()
@@ -89,7 +90,7 @@ def _buffers_to_widen(ops: list[Operation]) -> set[SSAValue]:
 def _carries_sums(op: Operation, buffers: set[SSAValue], earlier: set[Operation]) -> bool:
     if isinstance(op, _ACCESSES):
         return op.memref in buffers
-    if isinstance(op, arith.AddfOp | arith.SubfOp):  # not a bias, say, which is added to the rounded sum
+    if isinstance(op, arith.AddfOp | arith.SubfOp):
         adds_terms = any(isinstance(term.owner, _ARITHMETIC) and term.owner in earlier for term in op.operands)
         return adds_terms or any(summing_loops(op))
     return isinstance(op, (*_CONTROL, *_ARITHMETIC))
@@ -101,14 +102,14 @@ def _converted(builder: Builder, value: SSAValue, type: Attribute) -> SSAValue:
     return builder.insert((arith.ExtFOp if type == f64 else arith.TruncFOp)(value, cast(AnyFloat, type))).result
 
 
-def _jittered(builder: Builder, factor: SSAValue, other: SSAValue, jitter: Jitter) -> SSAValue:
+def _jittered(builder: Builder, factor: SSAValue, other: SSAValue, widening: Widening) -> SSAValue:
     """The direction is one bit of a hash of the product."""
 
     def value(op: Operation) -> SSAValue:
         return builder.insert(op).results[0]
 
     bits = value(arith.BitcastOp(value(arith.MulfOp(factor, other)), i64))
-    key, zero = (value(arith.ConstantOp(IntegerAttr(number, i64))) for number in (jitter.key, 0))
-    up, down = (value(arith.ConstantOp(FloatAttr(1 + share, f64))) for share in (jitter.share, -jitter.share))
+    key, zero = (value(arith.ConstantOp(IntegerAttr(number, i64))) for number in (widening.key, 0))
+    up, down = (value(arith.ConstantOp(FloatAttr(1 + share, f64))) for share in (widening.jitter, -widening.jitter))
     goes_up = value(arith.CmpiOp(value(arith.MuliOp(bits, key)), zero, "slt"))
     return value(arith.MulfOp(factor, value(arith.SelectOp(goes_up, up, down))))
