@@ -26,7 +26,11 @@ def configurable(definition):
 
 def sections():
     yield "# Reference\n\nGenerated from the definitions by `make docs`; edit their docstrings, not this page."
-    for title, loaders in (("Passes", UNIVERSE.all_passes), ("Targets (`-t`)", UNIVERSE.all_targets)):
+    for title, loaders in (
+        ("Passes", UNIVERSE.all_passes),
+        ("Targets (`-t`)", UNIVERSE.all_targets),
+        ("Front ends (`xdsl-opt -f`)", UNIVERSE.all_frontends),
+    ):
         yield f"## {title}"
         yield from (configurable(load()) for load in loaders.values())
     for name, load in UNIVERSE.all_dialects.items():

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from xdsl.utils.exceptions import DiagnosticException
+
 
 @dataclass(frozen=True)
 class Location:
@@ -27,8 +29,8 @@ class VyreError(Exception):
         return f"{self.location}: error: {self.message}" if self.location else self.message
 
 
-class CompileError(VyreError):
-    """The program or the options cannot be compiled."""
+class CompileError(VyreError, DiagnosticException):
+    """The program or the options cannot be compiled. xDSL's tools take it for one of their own diagnostics."""
 
 
 class LaunchError(VyreError):

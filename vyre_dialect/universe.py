@@ -1,10 +1,15 @@
 """What this package adds to every xDSL tool. Each entry imports its module only when it is used."""
 
+import sys
 from collections.abc import Callable
+from functools import cache, partial
 from importlib import import_module
+from types import TracebackType
 from typing import Any
 
 from xdsl.universe import Universe
+
+from vyre_dialect.errors import VyreError
 
 DIALECTS = {
     "vyre": "ir.dialect:Vyre",
@@ -26,14 +31,39 @@ TARGETS = {
     "vyre-wgsl": "backend.wgsl:WgslTarget",
     "vyre-launch": "backend.launch_target:LaunchTarget",
 }
+FRONTENDS = {
+    "vyre-mlir": "upstream.frontend:VyreFrontend",
+}
+
+
+def _load(path: str) -> Any:
+    if "xdsl.xdsl_opt_main" in sys.modules:
+        _spare_tracebacks()
+    module, name = path.split(":")
+    return getattr(import_module(f"vyre_dialect.{module}"), name)
+
+
+@cache
+def _spare_tracebacks() -> None:
+    """xdsl-opt lets every diagnostic end the process uncaught. Ours say all that the user needs without the stack."""
+    usual = sys.excepthook
+
+    def report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        if isinstance(error, VyreError):
+            print(error if error.location else f"error: {error}", file=sys.stderr)
+        else:
+            usual(kind, error, traceback)
+
+    sys.excepthook = report
 
 
 def _loaders(paths: dict[str, str]) -> dict[str, Callable[[], Any]]:
-    def loader(path: str) -> Callable[[], Any]:
-        module, name = path.split(":")
-        return lambda: getattr(import_module(f"vyre_dialect.{module}"), name)
-
-    return {name: loader(path) for name, path in paths.items()}
+    return {name: partial(_load, path) for name, path in paths.items()}
 
 
-UNIVERSE = Universe(all_dialects=_loaders(DIALECTS), all_passes=_loaders(PASSES), all_targets=_loaders(TARGETS))
+UNIVERSE = Universe(
+    all_dialects=_loaders(DIALECTS),
+    all_passes=_loaders(PASSES),
+    all_targets=_loaders(TARGETS),
+    all_frontends=_loaders(FRONTENDS),
+)

@@ -5,6 +5,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
 from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.passes.normalize.aside import SHARED
 from vyre_dialect.passes.normalize.rewriting import copy_body, erase, functions_of, replace
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.upstream.limits import MAX_INLINED_OPS, MAX_NESTING
@@ -19,7 +20,8 @@ def normalize(module: ModuleOp) -> None:
     for call, callee in plan.calls:
         replace(call, copy_body(Builder(call), callee.regions[0].block, call.operands))
     for callee in dict.fromkeys(callee for _, callee in plan.calls):
-        if callee.get_attr_or_prop("sym_visibility") == StringAttr("private") or callee.parent_op() is not module:
+        is_private = callee.get_attr_or_prop("sym_visibility") == StringAttr("private")
+        if (is_private and SHARED not in callee.attributes) or callee.parent_op() is not module:
             erase(callee)
     verify_module(module)  # for the limit on nesting
 
@@ -51,9 +53,8 @@ class _Plan:
 
     def _callee(self, call: func.CallOp, callers: list[Operation]) -> Operation:
         callee = self._symbols.lookup(call, call.callee)
-        if callee is None:
-            raise error_at(call, f"func.call: {call.callee} has no body; define it in this module")
-        if callee in callers:
+        assert callee is not None
+        if callee in callers:  # among the functions of a gpu.module
             raise error_at(call, f"func.call: {call.callee} is recursive, and calls are inlined; write it as a loop")
         if len(callers) >= MAX_NESTING:
             raise error_at(call, f"calls are nested deeper than the limit of {MAX_NESTING} levels")

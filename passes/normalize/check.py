@@ -6,6 +6,8 @@ from xdsl.dialects.builtin import (
     AffineMapAttr,
     AnyFloat,
     ComplexType,
+    Float16Type,
+    Float32Type,
     IndexType,
     IntegerAttr,
     IntegerType,
@@ -15,16 +17,17 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnrankedMemRefType,
     UnrankedTensorType,
-    UnregisteredOp,
     VectorType,
 )
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from vyre_dialect.errors import CompileError
 from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.ir.foreign import is_foreign
 from vyre_dialect.ir.memory_space import AddressSpaceAttr
 from vyre_dialect.passes.normalize.rewriting import blocks_of
-from vyre_dialect.upstream.shapes import element_of, is_memref
+from vyre_dialect.upstream.shapes import element_of, is_memref, is_vector
 
 REGISTER_OPS = frozenset(
     f"vector.{name}" for name in ("load", "store", "extract", "insert", "from_elements", "broadcast", "bitcast")
@@ -45,6 +48,7 @@ _ADVICE = {
     "builtin.unrealized_conversion_cast": "finish the conversion that left it, or run --reconcile-unrealized-casts",
     "vector.print": "write the value to a memref argument",
 }
+_NUMBERS = frozenset([IndexType, IntegerType, Float16Type, Float32Type])  # the commonest, which need no look
 _UNSTRUCTURED = "branches between blocks cannot be compiled; use scf, or run mlir-opt --lift-cf-to-scf"
 
 
@@ -53,18 +57,33 @@ def values_of(op: Operation) -> list[SSAValue]:
     return [*op.results, *(argument for block in blocks_of(op) for argument in block.args)]
 
 
-def check_input(op: Operation) -> None:
+def input_problem(op: Operation) -> str | None:
     """What the steps themselves could not work on."""
-    if op.successors or any(len(region.blocks) > 1 for region in op.regions):
-        branch = next((inner for inner in op.walk() if inner.successors), op)
-        raise error_at(branch, f"{branch.name}: {_UNSTRUCTURED}")
-    _check_types(op, _input_problem)
+    if op.successors:
+        return f"{op.name}: {_UNSTRUCTURED}"
+    if op.regions and any(len(region.blocks) > 1 for region in op.regions):
+        return None if any(inner.successors for inner in op.walk()) else f"{op.name}: {_UNSTRUCTURED}"
+    return _type_problem(op, _input_problem)
 
 
-def _check_types(op: Operation, problem_with: Callable[[Attribute], str | None]) -> None:
-    for value in values_of(op):
-        if problem := problem_with(value.type):
-            raise error_at(op, f"{op.name}: {value.type} cannot be compiled; {problem}")
+def signature_problem(op: Operation) -> str | None:
+    """What a function may have only if it is inlined."""
+    if not isinstance(op, FuncOp):
+        return None
+    for type_ in (*op.function_type.inputs, *op.function_type.outputs):
+        if isinstance(type_, UnrankedMemRefType):
+            return f"{op.name}: {type_} cannot be compiled; give it a rank"
+        if is_vector(type_) and not any(inner.name.startswith(("vyre.", "gpu.")) for inner in op.walk()):
+            role = "an argument" if type_ in op.function_type.inputs else "a result"
+            return f"{role} cannot be {type_} here; pass a memref"
+    return None
+
+
+def _type_problem(op: Operation, problem_with: Callable[[Attribute], str | None]) -> str | None:
+    for value in values_of(op) if op.regions else op.results:
+        if type(value.type) not in _NUMBERS and (problem := problem_with(value.type)):
+            return f"{op.name}: {value.type} cannot be compiled; {problem}"
+    return None
 
 
 def _input_problem(type: Attribute) -> str | None:
@@ -80,18 +99,17 @@ def _input_problem(type: Attribute) -> str | None:
 
 
 def refusal(op: Operation) -> CompileError:
-    name = op.op_name.data if isinstance(op, UnregisteredOp) else op.name
-    return error_at(
-        op, f"{name} cannot be compiled; {_ADVICE.get(name, 'lower it to linalg, scf, arith or memref first')}"
-    )
+    advice = _ADVICE.get(op.name, "lower it to linalg, scf, arith or memref first")
+    return error_at(op, f"{op.name} cannot be compiled; {advice}")
 
 
 def check_normal_form(module: ModuleOp) -> None:
     for op in module.walk():
-        if op.name not in _NORMAL_OPS and not op.name.startswith(_WHOLE_DIALECTS):
+        if op.name not in _NORMAL_OPS and not op.name.startswith(_WHOLE_DIALECTS) and not is_foreign(op):
             raise refusal(op)
     for op in module.walk():
-        _check_types(op, _output_problem)
+        if problem := _type_problem(op, _output_problem):
+            raise error_at(op, problem)
         if op.name.startswith(("scf.", "arith.")) and any(isinstance(type_, MemRefType) for type_ in op.result_types):
             raise error_at(op, f"{op.name} picks a memref at run time; pick an index into one buffer instead")
         if isinstance(mode := op.attributes.get("roundingmode"), IntegerAttr) and mode.value.data:

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from vyre_dialect.ir.foreign import rides_along
 from vyre_dialect.passes.normalize.effects import VIEW_OPS
 from vyre_dialect.passes.normalize.rewriting import KERNELS, blocks_of, erase, replace
 
@@ -17,7 +18,9 @@ _HARMLESS = (
 def clean_up(module: ModuleOp) -> None:
     _share(module, {})
     for op in list(module.walk(reverse=True, region_first=True)):
-        if op.name.startswith(_HARMLESS) and all(result.first_use is None for result in op.results):
+        if all(result.first_use is None for result in op.results) and (
+            op.name.startswith(_HARMLESS) or rides_along(op)
+        ):
             erase(op)
 
 

@@ -13,9 +13,11 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from vyre_dialect.ir.diagnostics import error_at, remark
-from vyre_dialect.passes.normalize.check import check_input, check_normal_form, values_of
+from vyre_dialect.passes.normalize.aside import set_aside
+from vyre_dialect.passes.normalize.check import check_normal_form, values_of
 from vyre_dialect.passes.normalize.cleanup import clean_up
 from vyre_dialect.passes.normalize.effects import VIEW_OPS
+from vyre_dialect.passes.normalize.obstacles import leave_alone, refuse_obstacles
 from vyre_dialect.passes.normalize.rewriting import erase, functions_of
 from vyre_dialect.upstream.parser import SKIPPED_SCRIPTS
 from vyre_dialect.upstream.shapes import element_of, is_memref, is_vector
@@ -53,23 +55,34 @@ class Normalize(ModulePass):
 
     That form has `scf.for`, `scf.if` and `scf.while`; loads and stores; scalar arithmetic; and one kind of view,
     `memref.reinterpret_cast` of an argument or an allocation. Calls are inlined and tensors become buffers. Loops
-    that the source declares parallel get the attribute `vyre.parallel`.
+    that the source declares parallel get the attribute `vyre.parallel`. Other dialects' pure ops on scalars stay.
+    A function that cannot be compiled, such as one that calls an external function, is left as it is, with a remark;
+    `strict=true`, as in `vyre-pipeline`, makes that an error.
     """
 
     name = "vyre-normalize"
 
+    strict: bool = False
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         _report_scripts(op)
         _flatten_modules(op)
-        features = _features(op)
-        steps = [step for step, signs in _STEPS.items() if any(feature.startswith(signs) for feature in features)]
-        _drop_declarations(op)
-        for step in steps:
-            normalize: Callable[[ModuleOp], None] = import_module(f"{__package__}.{step}").normalize
-            normalize(op)
-        if steps:
-            clean_up(op)
-        check_normal_form(op)
+        if self.strict:
+            refuse_obstacles(op)
+        with set_aside(op, () if self.strict else leave_alone(op, self.name)):
+            _normalize(op)
+
+
+def _normalize(module: ModuleOp) -> None:
+    features = _features(module)
+    steps = [step for step, signs in _STEPS.items() if any(feature.startswith(signs) for feature in features)]
+    _drop_declarations(module)
+    for step in steps:
+        normalize: Callable[[ModuleOp], None] = import_module(f"{__package__}.{step}").normalize
+        normalize(module)
+    if steps:
+        clean_up(module)
+    check_normal_form(module)
 
 
 def _report_scripts(module: ModuleOp) -> None:
@@ -97,7 +110,6 @@ def _flatten_modules(module: ModuleOp) -> None:
 def _features(module: ModuleOp) -> set[str]:
     features: set[str] = set()
     for op in module.walk():
-        check_input(op)
         features.add(op.name)
         features.update(_feature_of(op, value.type) for value in values_of(op))
     return features

@@ -1,6 +1,6 @@
 """What a compilation leaves behind: plain data, so that the cache can hold it."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from vyre_dialect.backend.launch import Description
 
@@ -31,3 +31,4 @@ class Compiled(TypedDict):
     remarks: list[str]
     schedules: list[Options]
     size_rules: dict[str, list[SizeRule]]
+    uses_plugins: NotRequired[bool]  # the cache cannot tell when another package's code changes

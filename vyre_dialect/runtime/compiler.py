@@ -8,18 +8,18 @@ from io import StringIO
 from itertools import takewhile
 from typing import cast
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i1
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 from xdsl.utils.arg_spec import ArgSpec
-from xdsl.utils.exceptions import DiagnosticException
 from xdsl.utils.hints import isa
 
 from vyre_dialect.backend.launch_target import describe, host_symbols
 from vyre_dialect.errors import CompileError
-from vyre_dialect.ir.diagnostics import collect_remarks
+from vyre_dialect.ir.diagnostics import collect_remarks, locating_errors
 from vyre_dialect.isa.targets import capabilities
-from vyre_dialect.passes.pipeline import Pipeline
+from vyre_dialect.passes.pipeline import Pipeline, run_step
 from vyre_dialect.runtime.compiled import Compiled, Option, Options, SizeRule
 from vyre_dialect.runtime.size_rules import find_size_rules
 from vyre_dialect.runtime.source import Source
@@ -50,10 +50,10 @@ def make_pipeline(options: Options) -> Pipeline:
     return Pipeline.from_spec(ArgSpec(Pipeline.name, dict(values)))
 
 
-def load_module(source: Source) -> ModuleOp:
+def load_module(source: Source, context: Context) -> ModuleOp:
     """A module of our own, which the passes may change."""
     if isinstance(source.content, bytes):
-        return parse_module(decode_source(source.content, source.filename), source.filename)
+        return parse_module(decode_source(source.content, source.filename), source.filename, context)
     if not isinstance(source.content, ModuleOp):
         raise CompileError(
             f"cannot compile a value of type {type(source.content).__name__}; pass text, a Path or a ModuleOp"
@@ -70,20 +70,18 @@ def build(source: Source, options: Options, observe: Observer | None = None) -> 
     schedules: list[Options] = []
     size_rules: dict[str, list[SizeRule]] = {}
     with _fewer_collections(), collect_remarks() as remarks:
-        module = load_module(source)
-        try:
-            for step in pipeline.passes():
-                step.apply(context, module)
-                if step.name == "vyre-normalize":
-                    size_rules = find_size_rules(module)
-                if step.name == "vyre-plan":
-                    schedules = _schedules(module)
-                if observe:
-                    observe(step.name, module)
+        module = load_module(source, context)
+        for step in pipeline.passes():
+            run_step(step, context, module)
+            if step.name == "vyre-normalize":
+                size_rules = find_size_rules(module)
+            if step.name == "vyre-plan":
+                schedules = _schedules(module)
+            if observe:
+                observe(step.name, module)
+        with locating_errors():
             launch = describe(module)
             UNIVERSE.all_targets[target]()().emit(context, module, code)
-        except DiagnosticException as error:
-            raise CompileError(str(error)) from None
     launch["target"] = pipeline.arch
     return {
         "code": code.getvalue(),
@@ -91,14 +89,16 @@ def build(source: Source, options: Options, observe: Observer | None = None) -> 
         "remarks": remarks,
         "schedules": schedules,
         "size_rules": size_rules,
+        "uses_plugins": context.uses_plugins or bool(pipeline.source_passes or pipeline.kernel_passes),
     }
 
 
 def promoted(source: Source, options: Options) -> ModuleOp:
     """The module as the planner sees it."""
-    module, context = load_module(source), make_context()
+    context = make_context()
+    module = load_module(source, context)
     for step in takewhile(lambda step: step.name != "vyre-plan", make_pipeline(options).passes()):
-        step.apply(context, module)
+        run_step(step, context, module)
     return module
 
 

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import (
     AffineMapAttr,
     ArrayAttr,
     DenseArrayBase,
+    DenseIntOrFPElementsAttr,
     DictionaryAttr,
     IndexType,
     IntegerAttr,
@@ -16,6 +17,7 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
+from xdsl.dialects.linalg.abstract_ops import ConvOperation, PoolingOperation
 from xdsl.dialects.utils import EnumAttribute
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
@@ -131,6 +133,9 @@ def _completed(op: Operation) -> Operation:
     op.add_region(implied_body(op, named))
     if op.name in _STATE_THEIR_MAPS:
         op.properties["indexing_maps"] = ArrayAttr(map(AffineMapAttr, indexing_maps(op)))
+    if isinstance(op, ConvOperation | PoolingOperation):  # xDSL's classes have no defaults for these
+        for name in ("strides", "dilations"):
+            op.properties.setdefault(name, DenseIntOrFPElementsAttr.from_list(TensorType(i64, [2]), [1, 1]))
     return op
 
 
@@ -309,9 +314,8 @@ class UnpackOp(Relayout):
 def _amendment(name: str) -> Amendment:
     if name == "linalg.generic":
         return Amendment(_parse_generic, verify=_verify_structured)
-    if name in _TERSE:
-        return Amendment(_parse_terse, _print_terse, _verify_structured)
-    return Amendment(_parse_named, _print_named, _verify_structured)
+    parse, print_op = (_parse_terse, _print_terse) if name in _TERSE else (_parse_named, _print_named)
+    return Amendment(parse, print_op, _verify_structured, has_implied_body=name not in ("linalg.map", "linalg.reduce"))
 
 
 SUPPLEMENT = Supplement(

@@ -36,6 +36,8 @@ class Amendment:
     """Whether the custom form would lose something of this op."""
     needs_custom_form: Callable[[Any], bool] | None = None
     """Whether the generic form could be misread."""
+    has_implied_body: bool = False
+    """Whether the op's name says what it computes. Its region is then ignored, since xDSL may build a wrong one."""
 
 
 @dataclass(frozen=True)

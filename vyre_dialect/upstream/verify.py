@@ -29,12 +29,13 @@ def _verify(op: Operation, visible: set[SSAValue], depth: int, symbols: Symbols)
             raise error_at(
                 op, f"{name} does not dominate its use in {op.name}: define it earlier, in this region or one around it"
             )
-    for region in op.regions:
+    amendment = amendment_of(op.name)
+    for region in () if amendment.has_implied_body else op.regions:
         if depth >= _MAX_DEPTH:
             raise error_at(op, f"this is nested deeper than the limit of {MAX_NESTING} levels")
         _verify_region(op, region, visible, depth + 1, symbols)
     try:
-        (amendment_of(op.name).verify or type(op).verify_)(op)
+        (amendment.verify or type(op).verify_)(op)
     except VyreError:
         raise
     except Exception as error:  # xDSL's verifiers also fail with assertions and index errors

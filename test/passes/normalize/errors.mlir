@@ -1,4 +1,4 @@
-// RUN: vyre-opt %s -p vyre-normalize --split-input-file --verify-diagnostics | filecheck %s
+// RUN: vyre-opt %s -p 'vyre-normalize{strict=true}' --split-input-file --verify-diagnostics | filecheck %s
 
 func.func @f(%x: f32) {
   // CHECK: :[[# @LINE + 1]]:{{[0-9]+}}: error: vector.print cannot be compiled; write the value to a memref argument

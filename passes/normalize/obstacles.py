@@ -1,0 +1,143 @@
+"""Finds the functions that we cannot compile. Passes leave those as they are, and only lowering refuses them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.ir import Attribute, Operation
+from xdsl.utils.hints import isa
+
+from vyre_dialect.ir.diagnostics import error_at, remark
+from vyre_dialect.ir.foreign import is_foreign, name_of, rides_along
+from vyre_dialect.passes.normalize.check import input_problem, signature_problem
+from vyre_dialect.upstream.symbols import Symbols
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    op: Operation
+    reason: str
+
+
+def find_obstacles(module: ModuleOp) -> dict[Operation, Obstacle]:
+    """For each top-level op that is to be left alone, why. Those that are themselves at fault come first."""
+    survey = _Survey(module)
+    if survey.obstacles:
+        survey.spread()
+    return survey.obstacles
+
+
+def leave_alone(module: ModuleOp, pass_name: str) -> dict[Operation, Obstacle]:
+    """`find_obstacles`, with a remark for each."""
+    obstacles = find_obstacles(module)
+    for top, obstacle in obstacles.items():
+        remark(obstacle.op, f"{_title(top)} is left as it is by {pass_name}: {obstacle.reason}")
+    return obstacles
+
+
+def refuse_obstacles(module: ModuleOp) -> None:
+    for obstacle in find_obstacles(module).values():
+        raise error_at(obstacle.op, obstacle.reason)
+
+
+def symbols_used(top: Operation, symbols: Symbols) -> Iterator[tuple[Operation, Operation]]:
+    """Each op in `top` that names another top-level op, with that one."""
+    home = top.parent_op()
+    assert home is not None
+    for op in top.walk():
+        for attribute in (*op.properties.values(), *op.attributes.values()):
+            for reference in _references(attribute):
+                if (named := symbols.table(home).get(reference.root_reference)) not in (None, top):
+                    yield op, named
+
+
+def _references(attribute: Attribute) -> Iterator[SymbolRefAttr]:
+    if isinstance(attribute, SymbolRefAttr):
+        yield attribute
+    elif isa(attribute, ArrayAttr[Attribute] | DictionaryAttr):
+        for inner in attribute.data.values() if isinstance(attribute, DictionaryAttr) else attribute:
+            yield from _references(inner)
+
+
+def _title(top: Operation) -> str:
+    name = top.get_attr_or_prop("sym_name")
+    return str(SymbolRefAttr(name)) if isinstance(name, StringAttr) else name_of(top)
+
+
+def _top_level(module: ModuleOp) -> Iterator[Operation]:
+    for op in module.ops:
+        if isinstance(op, ModuleOp):
+            yield from _top_level(op)
+        elif not isinstance(op, func.FuncOp) or op.body.blocks:
+            yield op
+
+
+class _Survey:
+    def __init__(self, module: ModuleOp) -> None:
+        self.obstacles: dict[Operation, Obstacle] = {}
+        self._symbols, self._tops = Symbols(), list(_top_level(module))
+        self._callees: dict[Operation, dict[Operation, func.CallOp]] = {top: {} for top in self._tops}
+        for top in self._tops:
+            if obstacle := self._obstacle_in(top):
+                self.obstacles[top] = obstacle
+        self._find_recursion()
+
+    def _obstacle_in(self, top: Operation) -> Obstacle | None:
+        if is_foreign(top):
+            return Obstacle(top, f"{name_of(top)} cannot be compiled; lower it or erase it first")
+        if top.get_attr_or_prop("sym_visibility") != StringAttr("private") and (problem := signature_problem(top)):
+            return Obstacle(top, problem)
+        for op in top.walk():
+            if is_foreign(op) and not rides_along(op):
+                why = "only ops that are pure and work on scalars are carried along"
+                return Obstacle(op, f"{name_of(op)} cannot be compiled; lower it first, since {why}")
+            if problem := input_problem(op):
+                return Obstacle(op, problem)
+            if isinstance(op, func.CallOp):
+                callee = self._symbols.lookup(op, op.callee)
+                if not isinstance(callee, func.FuncOp) or not callee.body.blocks:
+                    return Obstacle(op, f"func.call: {op.callee} has no body; define it in this module")
+                if callee in self._callees:
+                    self._callees[top][callee] = op
+        return None
+
+    def _find_recursion(self) -> None:
+        finished = set[Operation]()
+        for root in self._tops:
+            path = {root: iter(self._callees[root].items())}
+            while path:
+                caller = next(reversed(path))
+                callee, call = next(path[caller], (None, None))
+                if callee is None or call is None:
+                    finished.add(path.popitem()[0])
+                elif callee in path:
+                    reason = f"func.call: {call.callee} is recursive, and calls are inlined; write it as a loop"
+                    self.obstacles.setdefault(caller, Obstacle(call, reason))
+                elif callee not in finished:
+                    path[callee] = iter(self._callees[callee].items())
+
+    def spread(self) -> None:
+        """To what would inline or launch code that is left alone, and to what that code needs unchanged."""
+        uses = {top: list(symbols_used(top, self._symbols)) for top in self._tops}
+        users = defaultdict[Operation, list[tuple[Operation, Operation]]](list)
+        for top in self._tops:
+            for op, named in uses[top]:
+                if op.name in ("func.call", "gpu.launch_func"):
+                    users[named].append((top, op))
+        pending = list(self.obstacles)
+
+        def add(top: Operation, op: Operation, reason: str) -> None:
+            if top not in self.obstacles:
+                self.obstacles[top] = Obstacle(op, reason)
+                pending.append(top)
+
+        for top in pending:
+            for user, op in users[top]:
+                add(user, op, f"it uses {_title(top)}, which cannot be compiled")
+            for op, named in uses[top]:
+                if named.name == "gpu.module":
+                    add(named, op, f"{_title(top)} launches its kernels, and cannot be compiled")
+                elif named in uses and (problem := signature_problem(named)):
+                    add(named, named, problem)
