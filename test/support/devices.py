@@ -6,8 +6,6 @@ from vyre_dialect import LaunchError, Program, capabilities
 from vyre_dialect.runtime.gpu import current_gpu, why_no_gpu
 from vyre_dialect.runtime.wgpu_device import open_device
 
-needs_gpu = pytest.mark.skipif(why_no_gpu() is not None, reason=f"needs a GPU: {why_no_gpu()}")
-
 
 def require_an_adapter() -> None:
     """Skips the test where WebGPU has none."""
