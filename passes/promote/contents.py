@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
+from vyre_dialect.ir.foreign import is_foreign
 from vyre_dialect.passes.promote.buffers import Buffer, Buffers
 from vyre_dialect.passes.promote.expressions import Apply, Choice, Expr, Load, Outer, constant, make, number
 from vyre_dialect.passes.promote.range_inference import range_of
@@ -80,7 +81,7 @@ class Contents:
         elif isinstance(op, arith.ConstantOp) and is_scalar_arithmetic(op):
             value, type_ = op.value, op.result.type
             yield number(Poly.of(value.value.data), type_) if isa(value, IntegerAttr) else constant(value, type_)
-        elif is_scalar_arithmetic(op):
+        elif is_scalar_arithmetic(op) and not is_foreign(op):
             yield result(Apply(type(op), tuple(op.properties.items())), operands=(self[each] for each in op.operands))
 
 

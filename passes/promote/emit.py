@@ -18,6 +18,7 @@ from vyre_dialect.passes.promote.expressions import (
     Choice,
     Constant,
     Expr,
+    ForeignApply,
     Load,
     Number,
     Outer,
@@ -145,6 +146,8 @@ class Emitter:
                 return builder.shared((head.text, expr.type), (), lambda: _constant(head, expr.type))
             case Outer():
                 return head.value
+            case ForeignApply():
+                return builder.emit(head.build([self._known[operand] for operand in expr.operands]))[head.result]
             case Apply():
                 operands = [self._known[operand] for operand in expr.operands]
                 op = head.kind.create(operands=operands, result_types=[expr.type], properties=dict(head.properties))

@@ -58,6 +58,28 @@ class Apply:
 
 
 @dataclass(frozen=True)
+class ForeignApply(Apply):
+    """One result of a pure op from another dialect. Its attributes may bear on the value, so all are kept."""
+
+    result: int = 0
+    text: str = ""  # of its properties, attributes and result types; as text, 0.0 and -0.0 differ
+    example: Operation | None = field(default=None, compare=False)
+
+    @staticmethod
+    def of(op: Operation, result: int) -> "ForeignApply":
+        example = op.create(result_types=op.result_types, properties=op.properties, attributes=op.attributes)
+        entries = (f"{name} = {value}" for name, value in sorted((op.properties | op.attributes).items()))
+        text = ", ".join((*entries, *map(str, op.result_types)))
+        return ForeignApply(type(op), location=op.location, result=result, text=text, example=example)
+
+    def build(self, operands: Sequence[SSAValue]) -> Operation:
+        assert self.example is not None
+        op = self.example.clone()
+        op.operands = operands
+        return op
+
+
+@dataclass(frozen=True)
 class Load:
     """Operands: the subscripts. While lifting, `version` says which of the buffer's states is read."""
 

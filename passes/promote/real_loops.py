@@ -1,6 +1,6 @@
 """Walks a function's host code, and gathers its nests into runs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -36,9 +36,12 @@ class PromoteLoops(RewritePattern):
     tf32: bool = False
     round_probabilities: bool = False
     may_narrow: bool = True
+    left_alone: Collection[Operation] = ()
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter, /) -> None:
+        if op in self.left_alone:
+            return
         indices, limits = SizeIndices(), assumed_limits(op)
         for argument, limit in limits.items():
             indices.bound(argument, 0, limit)

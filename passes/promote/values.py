@@ -4,10 +4,12 @@ from xdsl.dialects import arith, cf
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, LocationAttr, UnknownLoc, i1
 from xdsl.ir import Operation, SSAValue
 
+from vyre_dialect.ir.foreign import is_foreign, rides_along
 from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers
 from vyre_dialect.passes.promote.expressions import (
     Apply,
     Expr,
+    ForeignApply,
     Load,
     Outer,
     Refusal,
@@ -33,7 +35,7 @@ _REGROUPED = ("arith.addf", "arith.subf", "arith.mulf", "math.fma")
 
 def is_scalar_arithmetic(op: Operation) -> bool:
     is_scalar = all(isinstance(type_, AnyFloat | IntegerType | IndexType) for type_ in op.result_types)
-    return op.dialect_name() in ("arith", "math") and len(op.results) == 1 and is_scalar
+    return (op.dialect_name() in ("arith", "math") and len(op.results) == 1 and is_scalar) or rides_along(op)
 
 
 def _location(op: Operation) -> LocationAttr | None:
@@ -90,6 +92,10 @@ class Values:
                 self[result] = number(poly)
         elif not is_scalar_arithmetic(op):
             return False
+        elif is_foreign(op):
+            operands = [self[operand] for operand in op.operands]
+            for result in op.results:
+                self[result] = make(ForeignApply.of(op, result.index), result.type, operands)
         elif not isinstance(op, arith.ConstantOp):
             self[op.results[0]] = self._arithmetic(op)
         return True

@@ -28,7 +28,7 @@ def sink_loads(function: func.FuncOp, handovers: Collection[SSAValue]) -> None:
             is_constant[op.memref] = _is_only_read(op.memref)
         follows = is_constant[op.memref] if isinstance(op, memref.LoadOp) else chain[1:] and is_scalar_arithmetic(op)
         # An index stays on the host, where sizes and what is known of them follow from it.
-        if follows and op.results[0].type != IndexType() and len(chain) <= _LONGEST_CHAIN:
+        if follows and len(op.results) == 1 and op.results[0].type != IndexType() and len(chain) <= _LONGEST_CHAIN:
             chains[op] = chain
     for op in reversed(chains):
         if op.results[0].first_use is None:

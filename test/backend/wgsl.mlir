@@ -30,9 +30,9 @@ gpu.module @kernels {
 
 // -----
 
-// CHECK: wgsl.mlir:{{[0-9:]+}} error: WGSL has no f64; use f32, f16, i32 or i64
 gpu.module @kernels {
   gpu.func @main(%x: f32) kernel attributes {known_block_size = array<i32: 32, 1, 1>} {
+    // expected-error @+1 {{WGSL has no f64; use f32, f16, i32 or i64}}
     %wide = arith.extf %x : f32 to f64
     gpu.return
   }
@@ -40,8 +40,8 @@ gpu.module @kernels {
 
 // -----
 
-// CHECK: wgsl.mlir:{{[0-9:]+}} error: WGSL has no buffers of i8
 gpu.module @kernels {
+  // expected-error @+1 {{WGSL has no buffers of i8}}
   gpu.func @main(%x: memref<4xi8>) kernel attributes {known_block_size = array<i32: 32, 1, 1>} {
     gpu.return
   }
@@ -49,9 +49,9 @@ gpu.module @kernels {
 
 // -----
 
-// CHECK: wgsl.mlir:{{[0-9:]+}} error: WebGPU has no warp-level op such as vyre.fill
 gpu.module @kernels {
   gpu.func @main(%x: f32) kernel attributes {known_block_size = array<i32: 32, 1, 1>} {
+    // expected-error @+1 {{WebGPU has no warp-level op such as vyre.fill}}
     %c = vyre.fill %x : f32 -> !vyre.fragment<acc, 16x8xf32>
     gpu.return
   }
@@ -59,9 +59,9 @@ gpu.module @kernels {
 
 // -----
 
-// CHECK: wgsl.mlir:{{[0-9:]+}} error: this memref.atomic_rmw cannot run on WebGPU
 gpu.module @kernels {
   gpu.func @main(%x: f32, %sum: memref<f32>) kernel attributes {known_block_size = array<i32: 32, 1, 1>} {
+    // expected-error @+1 {{this memref.atomic_rmw cannot run on WebGPU}}
     %old = memref.atomic_rmw addf %x, %sum[] : (f32, memref<f32>) -> f32
     gpu.return
   }
@@ -91,9 +91,9 @@ gpu.module @kernels {
 
 // -----
 
-// CHECK: wgsl.mlir:{{[0-9:]+}} error: WGSL sizes a kernel's own buffers when compiling
 gpu.module @kernels {
   gpu.func @main(%n: index) kernel attributes {known_block_size = array<i32: 32, 1, 1>} {
+    // expected-error @+1 {{WGSL sizes a kernel's own buffers when compiling}}
     %mine = memref.alloca(%n) : memref<?xf32>
     gpu.return
   }
@@ -101,8 +101,8 @@ gpu.module @kernels {
 
 // -----
 
-// CHECK: wgsl.mlir:{{[0-9:]+}} error: WGSL fixes a block's size when compiling
 gpu.module @kernels {
+  // expected-error @+1 {{WGSL fixes a block's size when compiling}}
   gpu.func @main() kernel {
     gpu.return
   }

@@ -17,7 +17,7 @@ ptx.module "sm_80" version "7.0" shared_alignment 16 files ["a.mlir"] {
 
 // -----
 
-// CHECK: error: {{.*}}'wgpu' is no PTX target
+// expected-error @+1 {{'wgpu' is no PTX target}}
 ptx.module "wgpu" version "7.0" {
   ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
     ptx.inst "ret"
@@ -26,7 +26,7 @@ ptx.module "wgpu" version "7.0" {
 
 // -----
 
-// CHECK: error: {{.*}}'new' is not a version
+// expected-error @+1 {{'new' is not a version}}
 ptx.module "sm_80" version "new" {
   ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
     ptx.inst "ret"
@@ -35,15 +35,15 @@ ptx.module "sm_80" version "new" {
 
 // -----
 
-// CHECK: error: {{.*}}it holds only kernels
+// expected-error @+1 {{it holds only kernels}}
 ptx.module "sm_80" version "7.0" {
   ptx.inst "ret"
 }
 
 // -----
 
-// CHECK: error: {{.*}}'two words' is not a PTX name
 ptx.module "sm_80" version "7.0" {
+  // expected-error @+1 {{'two words' is not a PTX name}}
   ptx.entry "two words" [] directives [] declares [] notes [] {
     ptx.inst "ret"
   }
@@ -51,8 +51,8 @@ ptx.module "sm_80" version "7.0" {
 
 // -----
 
-// CHECK: error: {{.*}}is not one phrase of PTX
 ptx.module "sm_80" version "7.0" {
+  // expected-error @+1 {{is not one phrase of PTX}}
   ptx.entry "main" [] directives [] declares [".reg .b32 %r; exit"] notes [] {
     ptx.inst "ret"
   }
@@ -60,8 +60,8 @@ ptx.module "sm_80" version "7.0" {
 
 // -----
 
-// CHECK: error: {{.*}}it holds only ptx.inst, ptx.label and ptx.loc
 ptx.module "sm_80" version "7.0" {
+  // expected-error @+1 {{it holds only ptx.inst, ptx.label and ptx.loc}}
   ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
     gpu.barrier
   }
@@ -69,8 +69,8 @@ ptx.module "sm_80" version "7.0" {
 
 // -----
 
-// CHECK: error: {{.*}}%r1 is not declared
 ptx.module "sm_80" version "7.0" {
+  // expected-error @+1 {{%r1 is not declared}}
   ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
     ptx.inst "mov.b32" "%r0, %r1"
   }
@@ -78,8 +78,8 @@ ptx.module "sm_80" version "7.0" {
 
 // -----
 
-// CHECK: error: {{.*}}two labels share a name
 ptx.module "sm_80" version "7.0" {
+  // expected-error @+1 {{two labels share a name}}
   ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
     ptx.label "$top"
     ptx.label "$top"
@@ -88,8 +88,8 @@ ptx.module "sm_80" version "7.0" {
 
 // -----
 
-// CHECK: error: {{.*}}there is no label '$top' to branch to
 ptx.module "sm_80" version "7.0" {
+  // expected-error @+1 {{there is no label '$top' to branch to}}
   ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
     ptx.inst "bra" "$top"
   }
@@ -97,36 +97,36 @@ ptx.module "sm_80" version "7.0" {
 
 // -----
 
-// CHECK: error: {{.*}}'1st' is not a PTX name
 ptx.module "sm_80" version "7.0" {
   ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
+    // expected-error @+1 {{'1st' is not a PTX name}}
     ptx.label "1st"
   }
 }
 
 // -----
 
-// CHECK: error: {{.*}}is not an opcode
 ptx.module "sm_80" version "7.0" {
   ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
+    // expected-error @+1 {{is not an opcode}}
     ptx.inst "mov.b32 %r0, 1"
   }
 }
 
 // -----
 
-// CHECK: error: {{.*}}is not a list of operands
 ptx.module "sm_80" version "7.0" {
   ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
+    // expected-error @+1 {{is not a list of operands}}
     ptx.inst "mov.b32" "%r0, 1 // one"
   }
 }
 
 // -----
 
-// CHECK: error: {{.*}}'true' is not a guard
 ptx.module "sm_80" version "7.0" {
   ptx.entry "main" [] directives [] declares [".reg .b32 %r<1>"] notes [] {
+    // expected-error @+1 {{'true' is not a guard}}
     ptx.inst "ret" if "true"
   }
 }

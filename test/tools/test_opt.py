@@ -136,6 +136,66 @@ def test_expected_errors(opt):
     assert "an error was expected" in opt(SUM, "--verify-diagnostics").err
 
 
+def expecting(comment, source=BROKEN, line=1):
+    lines = source.splitlines(keepends=True)
+    return "".join([*lines[:line], f"// {comment}\n", *lines[line:]])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        expecting("expected-error @+1 {{%z is not defined}}"),
+        expecting("expected-error@-1{{not defined}}  ", line=2),
+        expecting("expected-error @below {{not defined}}"),
+        expecting("expected-error-re @above {{%{{[[:alpha:]]{1}}} is {{not|never}} defined}}", line=2),
+        BROKEN.replace("%z : f32", "%z : f32 // expected-error {{not defined}}").replace("\n", "\r\n"),
+    ],
+)
+def test_comments_that_expect_the_error(opt, source):
+    outcome = opt(f"{SUM}// -----\n{source}", "-split-input-file", "-verify-diagnostics")
+    assert (outcome.status, outcome.err) == (0, "")
+    assert "arith.addf" in outcome.out
+    assert "error" not in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("source", "complaints"),
+    [
+        (expecting("expected-error @+1 {{other text}}"), ["3:23: error: unexpected", "2:4: error: expected error"]),
+        (expecting("expected-error @+2 {{not defined}}"), ["unexpected error", "was not produced"]),
+        (expecting("expected-warning @+1 {{not defined}}"), ["unexpected error", "expected warning"]),
+        (expecting("expected-error @+1 {{not.defined}}"), ["unexpected error"]),
+        (expecting("expected-error @+1 {{%z}}\n// expected-note @-1 {{%z}}", SUM), ["expected error", "expected note"]),
+        (expecting("expected-error @+1 {{%z}}") + f"// -----\n{BROKEN}", ["8:23: error: unexpected error"]),
+        (f"{SUM}// -----\n// expected-error @below {{{{x}}}}", ["was not produced"]),
+        (expecting("expected-error @next {{%z}}"), ["2:4: error: write expected-error [@+N"]),
+        (expecting("expected-error-re @+1 {{ {{(}} }}"), ["invalid regular expression"]),
+        (expecting("expected-error-re @+1 {{ {{.* }}"), ["has no }} to end it"]),
+    ],
+)  # fmt: skip
+def test_comments_that_expect_something_else(opt, tmp_path, source, complaints):
+    outcome = opt(source, "--split-input-file", "--verify-diagnostics", "-o", "out.mlir")
+    assert outcome.status == 1
+    assert [each for each in complaints if each not in outcome.err] == []
+    assert not (tmp_path / "out.mlir").exists()
+
+
+def test_which_remarks_must_be_expected(opt):
+    nest = "affine.for %i = 0 to 4 { affine.store %i, %M[%i] : memref<4xindex> }"
+    first, second = (f"func.func @{name}(%M: memref<4xindex>) {{\n{nest}\nreturn\n}}\n" for name in "fg")
+    flags = ("-p", "vyre-normalize,vyre-promote-fma", "--split-input-file")
+    source = expecting("expected-remark @+1 {{not promoted}}", first) + second
+    assert "7:1: error: unexpected remark: not promoted" in opt(source, *flags, "--verify-diagnostics").err
+    assert opt(source, *flags, "--verify-diagnostics=only-expected").status == 0
+    source = f"{first}// -----\n" + expecting("expected-error @+1 {{%z}}")
+    assert opt(source, *flags, "--verify-diagnostics").status == 0
+    assert "unexpected remark" in opt(source, *flags, "--verify-diagnostics", "--remarks").err
+    assert (
+        opt(f"// expected-error @unknown {{{{one ptx.module}}}}\n{SUM}", "-t", "ptx", "--verify-diagnostics").status
+        == 0
+    )
+
+
 def test_options_with_dashes_and_remarks(opt):
     options = 'tile=64,32,32 arrangement=in-order arch=sm_75 device-name="NVIDIA GeForce RTX 2060"'
     outcome = opt(PRODUCT, "-p", f"vyre-pipeline{{{options}}}", "-t", "ptx", "--remarks")

@@ -35,7 +35,15 @@ from vyre_dialect.tools.wide import Widening, widen_sums
 from vyre_dialect.upstream.printer import print_module
 
 _PTX_FLAGS = ("launch", "entry", "grid", "block", "shared_bytes", "arg", "expect")
-_MEANING_OPTIONS = ("arch", "device_name", "assume_fragments", "line_info", "assertions")
+_MEANING_OPTIONS = (
+    "arch",
+    "device_name",
+    "assume_fragments",
+    "line_info",
+    "source_passes",
+    "kernel_passes",
+    "assertions",
+)
 """The options that the unpromoted program shares."""
 
 
