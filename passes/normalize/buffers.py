@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
     NoneAttr,
     StridedLayoutAttr,
     StringAttr,
+    UnitAttr,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import Rewriter
@@ -20,6 +21,7 @@ from xdsl.rewriter import Rewriter
 from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.memory_space import is_shared
+from vyre_dialect.passes.normalize.aside import SHARED
 from vyre_dialect.passes.normalize.effects import is_written
 from vyre_dialect.passes.normalize.maps import evaluate, plain_axes
 from vyre_dialect.passes.normalize.rewriting import erase, functions_of, kernel_of, replace, update_signature
@@ -46,13 +48,23 @@ def normalize(module: ModuleOp) -> None:
         for users in views.values():
             if not _retype_bytes(users[0]):
                 _split_bytes(users[0].source, users)
-    for op in list(module.walk()):
-        if isinstance(op, memref.GlobalOp) and not isinstance(
-            op.properties.get("initial_value"), DenseIntOrFPElementsAttr
-        ):
+    _settle_globals(module, symbols)
+
+
+def _settle_globals(module: ModuleOp, symbols: Symbols) -> None:
+    """One that nothing writes is a constant. One without values starts as zeros."""
+    ops = list(module.walk())
+    uses = [(symbols.lookup(op, op.name_), op) for op in ops if isinstance(op, memref.GetGlobalOp)]
+    used = {definition for definition, _ in uses}
+    written = {definition for definition, op in uses if is_written(op.memref)}
+    for op in (op for op in ops if isinstance(op, memref.GlobalOp)):
+        has_values = isinstance(op.properties.get("initial_value"), DenseIntOrFPElementsAttr)
+        if not has_values and op not in used:
             erase(op)
-        elif isinstance(op, memref.GlobalOp):
-            op.properties.setdefault("sym_visibility", StringAttr("public"))
+            continue
+        op.properties.setdefault("sym_visibility", StringAttr("public"))
+        if has_values and op not in written and SHARED not in op.attributes:
+            op.constant = UnitAttr()
 
 
 def _use_strided_layouts(function: func.FuncOp) -> None:
@@ -103,10 +115,8 @@ def _place_global(op: memref.GetGlobalOp, symbols: Symbols) -> None:
         replace(op, Builder(op).emit(memref.AllocOp([], [], op.memref.type)))
     elif kernel_of(op) is not None:
         raise error_at(op, f"memref.get_global: pass {op.name_} to the kernel as an argument")
-    elif not isinstance(definition.properties.get("initial_value"), DenseIntOrFPElementsAttr) or (
-        not definition.constant and is_written(op.memref)
-    ):
-        raise error_at(op, f"memref.get_global: only constants can be global; pass {op.name_} as an argument")
+    elif not isinstance(definition.properties.get("initial_value"), DenseIntOrFPElementsAttr | UnitAttr):
+        raise error_at(op, f"memref.get_global: {op.name_} is defined elsewhere; give it values, or `= uninitialized`")
 
 
 def _retype_bytes(view: memref.ViewOp) -> bool:

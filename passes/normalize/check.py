@@ -27,6 +27,7 @@ from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.foreign import is_foreign
 from vyre_dialect.ir.memory_space import AddressSpaceAttr
 from vyre_dialect.passes.normalize.rewriting import blocks_of
+from vyre_dialect.passes.normalize.runner import calls_runner
 from vyre_dialect.upstream.shapes import element_of, is_memref, is_vector
 
 REGISTER_OPS = frozenset(
@@ -41,12 +42,11 @@ _NORMAL_OPS = REGISTER_OPS | {
     "memref.load", "memref.store", "memref.atomic_rmw", "memref.alloc", "memref.alloca", "memref.dealloc",
     "memref.dim", "memref.extract_strided_metadata", "memref.reinterpret_cast", "memref.global", "memref.get_global",
     "gpu.module", "gpu.func", "gpu.return", "gpu.launch", "gpu.launch_func", "gpu.terminator", "gpu.barrier",
-    "gpu.shuffle", "gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim", "gpu.lane_id",
+    "gpu.shuffle", "gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim", "gpu.lane_id", "gpu.printf",
 }  # fmt: skip
 _ADVICE = {
     "memref.cast": "give the memref a rank",
     "builtin.unrealized_conversion_cast": "finish the conversion that left it, or run --reconcile-unrealized-casts",
-    "vector.print": "write the value to a memref argument",
 }
 _NUMBERS = frozenset([IndexType, IntegerType, Float16Type, Float32Type])  # the commonest, which need no look
 _UNSTRUCTURED = "branches between blocks cannot be compiled; use scf, or run mlir-opt --lift-cf-to-scf"
@@ -63,7 +63,8 @@ def input_problem(op: Operation) -> str | None:
         return f"{op.name}: {_UNSTRUCTURED}"
     if op.regions and any(len(region.blocks) > 1 for region in op.regions):
         return None if any(inner.successors for inner in op.walk()) else f"{op.name}: {_UNSTRUCTURED}"
-    return _type_problem(op, _input_problem)
+    is_only_printed = op.name == "tensor.cast" and all(calls_runner(use.operation) for use in op.results[0].uses)
+    return None if is_only_printed else _type_problem(op, _input_problem)
 
 
 def signature_problem(op: Operation) -> str | None:

@@ -28,7 +28,9 @@ from vyre_dialect.upstream.shapes import shape_of
 from vyre_dialect.upstream.symbols import Symbols
 
 _IDS = (gpu.BlockIdOp, gpu.ThreadIdOp, gpu.GridDimOp, gpu.BlockDimOp)  # in the order of gpu.launch's arguments
-_COOPERATIVE = ("vyre.", "nvgpu.", "gpu.barrier", "gpu.shuffle", "gpu.subgroup", "gpu.dynamic", "memref.get_global")
+_COOPERATIVE = (
+    "vyre.", "nvgpu.", "gpu.barrier", "gpu.shuffle", "gpu.subgroup", "gpu.dynamic", "gpu.printf", "memref.get_global",
+)  # fmt: skip
 TELL_THREADS_APART = ("gpu.thread_id", "gpu.lane_id", "memref.atomic_rmw")
 _PRODUCTS = ("arith.mulf", "arith.muli", "math.fma", "vector.fma", "vector.contract", "vector.outerproduct")
 

@@ -30,6 +30,7 @@ _AFFINE_LAYOUT, _CARRIED_BUFFER = "<affine layout>", "<carried buffer>"
 # A step is imported only if the program needs it.
 _STEPS = {
     "calls": ("func.call",),
+    "printing": ("vector.print", "gpu.printf"),
     "kernels": ("gpu.",),
     "affine": ("affine.",),
     "control_flow": (

@@ -12,6 +12,7 @@ from xdsl.utils.hints import isa
 from vyre_dialect.ir.diagnostics import error_at, remark
 from vyre_dialect.ir.foreign import is_foreign, name_of, rides_along
 from vyre_dialect.passes.normalize.check import input_problem, signature_problem
+from vyre_dialect.passes.normalize.runner import calls_runner
 from vyre_dialect.upstream.symbols import Symbols
 
 
@@ -82,13 +83,15 @@ class _Survey:
         for top in self._tops:
             if obstacle := self._obstacle_in(top):
                 self.obstacles[top] = obstacle
+        called = {callee for callees in self._callees.values() for callee in callees}
+        for top in self._tops:
+            if top not in called and top not in self.obstacles and (problem := signature_problem(top)):
+                self.obstacles[top] = Obstacle(top, problem)
         self._find_recursion()
 
     def _obstacle_in(self, top: Operation) -> Obstacle | None:
         if is_foreign(top):
             return Obstacle(top, f"{name_of(top)} cannot be compiled; lower it or erase it first")
-        if top.get_attr_or_prop("sym_visibility") != StringAttr("private") and (problem := signature_problem(top)):
-            return Obstacle(top, problem)
         for op in top.walk():
             if is_foreign(op) and not rides_along(op):
                 why = "only ops that are pure and work on scalars are carried along"
@@ -97,7 +100,7 @@ class _Survey:
                 return Obstacle(op, problem)
             if isinstance(op, func.CallOp):
                 callee = self._symbols.lookup(op, op.callee)
-                if not isinstance(callee, func.FuncOp) or not callee.body.blocks:
+                if (not isinstance(callee, func.FuncOp) or not callee.body.blocks) and not calls_runner(op):
                     return Obstacle(op, f"func.call: {op.callee} has no body; define it in this module")
                 if callee in self._callees:
                     self._callees[top][callee] = op

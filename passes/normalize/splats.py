@@ -17,7 +17,7 @@ from vyre_dialect.upstream.shapes import element_of, shape_of
 
 
 def normalize(module: ModuleOp) -> None:
-    definitions = [op for op in module.ops if isinstance(op, memref.GlobalOp)]
+    definitions = [op for op in module.ops if isinstance(op, memref.GlobalOp) and op.constant]
     splats = {op: number for op in definitions if (number := splat_value(op.initial_value)) is not None}
     if not splats:
         return

@@ -9,6 +9,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from vyre_dialect.passes.promote.buffers import DESCRIPTIONS
 from vyre_dialect.passes.promote.values import is_scalar_arithmetic
+from vyre_dialect.upstream.symbols import Symbols
 
 _LONGEST_CHAIN = 64  # of ops that every thread repeats
 
@@ -17,6 +18,7 @@ def sink_loads(function: func.FuncOp, handovers: Collection[SSAValue]) -> None:
     """Only loads of what cannot change before the kernel runs: buffers that nothing writes, and `handovers`."""
     is_constant: dict[SSAValue, bool] = dict.fromkeys(handovers, True)
     chains: dict[Operation, list[Operation]] = {}  # each op that follows such loads, with the ops that it needs
+    symbols = Symbols()
 
     for op in _host_ops(function):
         if isinstance(op, gpu.LaunchOp):
@@ -25,7 +27,7 @@ def sink_loads(function: func.FuncOp, handovers: Collection[SSAValue]) -> None:
         producers = [operand.owner for operand in op.operands if isinstance(operand.owner, Operation)]
         chain = [*dict.fromkeys(each for producer in producers for each in chains.get(producer, ())), op]
         if isinstance(op, memref.LoadOp) and op.memref not in is_constant:
-            is_constant[op.memref] = _is_only_read(op.memref)
+            is_constant[op.memref] = _is_only_read(op.memref, symbols)
         follows = is_constant[op.memref] if isinstance(op, memref.LoadOp) else chain[1:] and is_scalar_arithmetic(op)
         # An index stays on the host, where sizes and what is known of them follow from it.
         if follows and len(op.results) == 1 and op.results[0].type != IndexType() and len(chain) <= _LONGEST_CHAIN:
@@ -42,11 +44,14 @@ def _host_ops(parent: Operation) -> Iterator[Operation]:
             yield from _host_ops(op)
 
 
-def _is_only_read(buffer: SSAValue) -> bool:
+def _is_only_read(buffer: SSAValue, symbols: Symbols) -> bool:
     while isinstance(buffer.owner, DESCRIPTIONS):
         buffer = buffer.owner.source
-    if not isinstance(owner := buffer.owner, Block) or not isinstance(owner.parent_op(), func.FuncOp):
-        return isinstance(owner, memref.GetGlobalOp)
+    if isinstance(owner := buffer.owner, memref.GetGlobalOp):
+        if getattr(symbols.lookup(owner, owner.name_), "constant", None):
+            return True
+    elif not isinstance(owner, Block) or not isinstance(owner.parent_op(), func.FuncOp):
+        return False
     views = [buffer]
     for view in views:
         for user in (use.operation for use in view.uses):

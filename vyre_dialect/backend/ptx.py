@@ -49,6 +49,9 @@ def _module_lines(module: ptx.ModuleOp) -> Iterator[str]:
     if module.shared_alignment:
         yield ""
         yield f".extern .shared .align {module.shared_alignment.value.data} .b8 {ptx.SHARED_ARRAY}[];"
+    if any(line.data.startswith(".global .b8 $format") for entry in entries for line in entry.declarations):
+        yield ""
+        yield ".extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 values);"
     for entry in entries:
         yield ""
         yield from _entry_lines(entry)

@@ -15,7 +15,7 @@ SHARED_ARRAY = "$shared"  # the one array that holds all of a kernel's shared me
 _NAME = re.compile(r"[A-Za-z]\w*|[_$]\w+", re.ASCII)
 _OPCODE = re.compile(r"\.?[a-z][\w.:]*", re.ASCII)
 _GUARD = re.compile(r"!?%\w+", re.ASCII)
-_PHRASE = re.compile(r'[\w .,:%$+\-|!<>\[\]{}"]*', re.ASCII)  # nothing that could end a statement or start a comment
+_PHRASE = re.compile(r'[\w .,:%$+\-|!<>\[\]{}()="]*', re.ASCII)  # nothing that could end a statement or start a comment
 _NUMBERED_REGISTER = re.compile(r"(%[a-z]+)(\d{1,9})\b")
 _REGISTER_BANK = re.compile(r"\.reg \.\w+ (%[a-z]+)<(\d{1,9})>")
 

@@ -9,6 +9,7 @@ from vyre_dialect.sim.decoder import Decoder
 from vyre_dialect.sim.faults import PtxError
 from vyre_dialect.sim.flow import Stretch, cut_into_stretches
 from vyre_dialect.sim.instructions import decode
+from vyre_dialect.sim.instructions.printf import decode_vprintf
 from vyre_dialect.sim.instructions.wgmma import watch_wgmma_registers
 from vyre_dialect.sim.names import Scope, Storage
 from vyre_dialect.sim.ops import Jump, Kind, Op, Target, do_nothing, stop
@@ -18,7 +19,6 @@ from vyre_dialect.sim.syntax import Block, BranchTargets, Function, Instruction,
 
 MAX_OPS = 500_000
 _ASYNC_PROXY_OPCODES = ("wgmma", "cp.async.bulk", "cp.reduce.async", "fence.proxy")
-_STOPPING_CALLS = {"__assertfail": "an assertion in the kernel failed", "vprintf": "printf is not modelled"}
 
 
 @dataclass(frozen=True)
@@ -113,9 +113,10 @@ class _Assembler:
         results = operands.pop(0) if isinstance(operands[0], Vector) else Vector(())
         name = operands[0].text if operands and isinstance(operands[0], Name) else ""
         arguments = operands[1] if len(operands) == 2 else Vector(())
-        if name in _STOPPING_CALLS:
-            decoder.emit(partial(stop, _STOPPING_CALLS[name]), Kind.CONTROL)
-            return None
+        if name == "__assertfail":
+            return decoder.emit(partial(stop, "an assertion in the kernel failed"), Kind.CONTROL)
+        if name == "vprintf":
+            return decode_vprintf(decoder, results, arguments)
         decoder.emit(do_nothing, Kind.CONTROL)
         function = self.module.functions.get(name)
         if function is None:

@@ -24,6 +24,7 @@ from xdsl.utils.str_enum import StrEnum
 from vyre_dialect.ir.memory_space import AddressSpaceAttr
 from vyre_dialect.upstream import gpu_kernels, gpu_mma
 from vyre_dialect.upstream.gpu_kernels import parse_async
+from vyre_dialect.upstream.printing import PrintfOp
 from vyre_dialect.upstream.supplement import Amendment, Supplement, always, declarative
 from vyre_dialect.upstream.syntax import (
     INDEX,
@@ -136,7 +137,7 @@ def _buffer_transfer(buffer_count: int) -> Amendment:
 
 
 SUPPLEMENT = Supplement(
-    operations=[ShuffleOp, DynamicSharedMemoryOp, *gpu_mma.OPERATIONS],
+    operations=[ShuffleOp, DynamicSharedMemoryOp, PrintfOp, *gpu_mma.OPERATIONS],
     attributes=[AddressSpaceAttr, ShuffleModeAttr, *gpu_mma.ATTRIBUTES],
     amendments={
         **gpu_kernels.AMENDMENTS,

@@ -41,6 +41,7 @@ from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.str_enum import StrEnum
 
 from vyre_dialect.upstream.iteration import loop_extents
+from vyre_dialect.upstream.printing import VECTOR_PRINT, PunctuationAttr
 from vyre_dialect.upstream.shapes import element_of, integers, shape_of
 from vyre_dialect.upstream.supplement import Amendment, Supplement
 from vyre_dialect.upstream.syntax import (
@@ -378,10 +379,11 @@ SUPPLEMENT = Supplement(
         ToElementsOp, ExtractStridedSliceOp, InsertStridedSliceOp, ExtractElementOp, InsertElementOp, InterleaveOp,
         GatherOp, ConstantMaskOp, YieldOp, MaskOp, TypeCastOp,
     ],
-    attributes=[IteratorTypeAttr],
+    attributes=[IteratorTypeAttr, PunctuationAttr],
     amendments={
         "vector.broadcast": Amendment(verify=_verify_broadcast),
         "vector.extract": Amendment(verify=_verify_position),
         "vector.insert": Amendment(verify=_verify_position),
+        "vector.print": VECTOR_PRINT,
     },
 )  # fmt: skip

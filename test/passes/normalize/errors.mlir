@@ -1,8 +1,8 @@
 // RUN: vyre-opt %s -p 'vyre-normalize{strict=true}' --split-input-file --verify-diagnostics
 
 func.func @f(%x: f32) {
-  // expected-error @+1 {{vector.print cannot be compiled; write the value to a memref argument}}
-  "vector.print"(%x) : (f32) -> ()
+  // expected-error @+1 {{test.op cannot be compiled; lower it first}}
+  "test.op"(%x) : (f32) -> ()
   return
 }
 
@@ -104,9 +104,9 @@ func.func @f(%i: index) {
 
 // -----
 
-memref.global @counter : memref<i32> = dense<0>
+memref.global @counter : memref<i32>
 func.func @f(%x: i32) {
-  // expected-error @+1 {{memref.get_global: only constants can be global; pass @counter as an argument}}
+  // expected-error @+1 {{memref.get_global: @counter is defined elsewhere; give it values}}
   %g = memref.get_global @counter : memref<i32>
   memref.store %x, %g[] : memref<i32>
   return
