@@ -25,6 +25,7 @@ class Pipeline(PlanOptions):
     `promote=false` leaves loops as scalar code. `line-info=true` makes the PTX cite the source's lines. `source-passes`
     and `kernel-passes` name other passes, as `-p` does, to run first of all and on the outlined kernels.
     `round-probabilities=true` rounds a softmax's f32 weights where they meet 16-bit values.
+    `assertions=false` drops each `cf.assert`; sizes are still checked.
     """
 
     name = "vyre-pipeline"
@@ -35,13 +36,14 @@ class Pipeline(PlanOptions):
     source_passes: str | None = None
     kernel_passes: str | None = None
     round_probabilities: bool = False
+    assertions: bool = True
 
     def passes(self) -> list[ModulePass]:
         target = self.request().target
         lowering = LowerToPtx(arch=self.arch, device_name=self.device_name, line_info=self.line_info)
         return [
             *_other_passes(self.source_passes, "source-passes"),
-            Normalize(strict=True),
+            Normalize(strict=True, assertions=self.assertions),
             PromoteFma(self.assume_fragments, self.promote, self.arch, self.tf32, self.round_probabilities),
             Plan(**{field.name: getattr(self, field.name) for field in fields(PlanOptions)}),
             Tile(),

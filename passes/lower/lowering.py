@@ -87,6 +87,10 @@ class Lowering:
         """Says which registers hold an SSA value, or another source of a symbol."""
         self._parts[source] = tuple(parts)
 
+    def bound(self, source: object) -> Operand:
+        """The one register that `bind` gave to something that is no SSA value."""
+        return self._parts[source][0]
+
     def parts(self, value: SSAValue) -> Parts:
         if isinstance(value.type, IndexType):
             return (self.index(value, 64),)

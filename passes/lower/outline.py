@@ -30,6 +30,7 @@ from vyre_dialect.ir.effects import alignment_needed, is_written
 from vyre_dialect.ir.types import TensorMapType
 from vyre_dialect.isa.targets import MAX_BLOCK_THREADS, MAX_GRID
 from vyre_dialect.passes.lower import kernels
+from vyre_dialect.passes.lower.assertions import number_assertions
 from vyre_dialect.passes.lower.fingerprint import Expansion, Fingerprint
 from vyre_dialect.passes.lower.kernels import Kernel, block_of, find_kernels, grid_of, unique_name
 from vyre_dialect.passes.lower.names import PURPOSE, kernel_name
@@ -71,6 +72,7 @@ def outline_kernels(module: ModuleOp) -> list[Kernel]:
             _add_host_function(module, kernel, symbols)
         _note_sizes(kernel, indices)
         _note_effects(kernel)
+    number_assertions(module, found)
     return found
 
 

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import IntegerAttr, MemRefType, i1
 from xdsl.ir import BlockArgument, SSAValue
 
 from vyre_dialect.ir.abi import memref_parameters, memref_type, storage_bits
+from vyre_dialect.ir.assertions import has_assertion
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.memory_space import is_shared
 from vyre_dialect.ir.types import TensorMapType
@@ -21,6 +22,7 @@ from vyre_dialect.isa.targets import (
     TMA,
 )
 from vyre_dialect.passes.lower import kernels
+from vyre_dialect.passes.lower.assertions import FAILURE_WORD
 from vyre_dialect.passes.lower.buffers import Place
 from vyre_dialect.passes.lower.code import PREDICATE, Emitter, Register
 from vyre_dialect.passes.lower.kernels import Kernel
@@ -46,6 +48,10 @@ class Parameters:
             meaning = self._receive(argument, argument in read_only)
             numbers = ", ".join(map(str, range(first, len(self.declarations))))
             self.notes.append(f"parameter {numbers}: {_name(argument)} : {argument.type}{meaning}")
+        self.reports_failures = has_assertion(kernel.op)
+        if self.reports_failures:
+            self.notes.append(f"parameter {len(self.declarations)}: where to write a failed assertion's number, or 0")
+            lowering.bind(FAILURE_WORD, [self._load(64, 64)])
 
     def _receive(self, argument: BlockArgument, is_read_only: bool) -> str:
         lowering, emit, type_ = self._lowering, self._lowering.emit, argument.type

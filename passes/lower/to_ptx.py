@@ -6,18 +6,20 @@ from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects import gpu
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Block, Region
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from vyre_dialect.errors import CompileError
 from vyre_dialect.ir import ptx
+from vyre_dialect.ir.assertions import REPORTS
 from vyre_dialect.ir.base import number
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.isa.targets import DEFAULT_ARCH, MAX_BLOCK_THREADS, MAX_BLOCK_Z, Capabilities, capabilities
 from vyre_dialect.passes.lower import (
     arithmetic,
+    assertions,
     atomics,
     control,
     fragments,
@@ -39,7 +41,7 @@ from vyre_dialect.passes.symbolic.poly import Poly
 
 RULES = {
     name: rule
-    for module in (arithmetic, atomics, control, fragments, memory, threads, vectors, warpgroups, widening)
+    for module in (arithmetic, assertions, atomics, control, fragments, memory, threads, vectors, warpgroups, widening)
     for name, rule in module.RULES.items()
 }
 _RESERVED_NAMES = ("WARP_SZ", "function_name", "inlined_at")
@@ -114,6 +116,8 @@ class _Module:
         for launch in kernel.launches:
             launch.attributes[kernels.ENTRY] = StringAttr(name)
             launch.attributes[kernels.SHARED_BYTES] = number(buffers.shared_bytes)
+            if parameters.reports_failures:
+                launch.attributes[REPORTS] = UnitAttr()
 
     def _entry_name(self, kernel: gpu.FuncOp) -> str:
         name = re.sub(r"\W", "_", kernel.sym_name.data[:_MAX_NAME], flags=re.ASCII)

@@ -37,7 +37,7 @@ REGISTER_OPS = frozenset(
 
 _WHOLE_DIALECTS = ("arith.", "math.", "vyre.", "ptx.")
 _NORMAL_OPS = REGISTER_OPS | {
-    "builtin.module", "func.func", "func.return",
+    "builtin.module", "func.func", "func.return", "cf.assert",
     "scf.for", "scf.if", "scf.while", "scf.yield", "scf.condition",
     "memref.load", "memref.store", "memref.atomic_rmw", "memref.alloc", "memref.alloca", "memref.dealloc",
     "memref.dim", "memref.extract_strided_metadata", "memref.reinterpret_cast", "memref.global", "memref.get_global",

@@ -6,7 +6,7 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, OpResult, Region, SSAValue
 
-from vyre_dialect.ir.diagnostics import error_at, remark
+from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.nests import nest
 from vyre_dialect.passes.normalize.rewriting import Rule, copy_body, erase, move_body, rewrite, terminator
 from vyre_dialect.passes.symbolic.builder import Builder
@@ -82,11 +82,6 @@ def _index_switch(builder: Builder, op: scf.IndexSwitchOp) -> Sequence[SSAValue]
 
 def _scope(builder: Builder, op: Operation) -> Sequence[SSAValue]:
     return move_body(builder, op.regions[0].block, ())
-
-
-def _assert(_builder: Builder, op: Operation) -> Sequence[SSAValue]:
-    remark(op, f"cf.assert is not checked at run time: {op.properties['msg']}")
-    return ()
 
 
 def _uncast(value: SSAValue) -> SSAValue:
@@ -193,5 +188,4 @@ _RULES: dict[str, Rule] = {
     "scf.index_switch": _index_switch,
     "scf.execute_region": _scope,
     "memref.alloca_scope": _scope,
-    "cf.assert": _assert,
 }

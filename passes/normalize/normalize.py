@@ -14,6 +14,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from vyre_dialect.ir.diagnostics import error_at, remark
 from vyre_dialect.passes.normalize.aside import set_aside
+from vyre_dialect.passes.normalize.assertions import settle_assertions
 from vyre_dialect.passes.normalize.check import check_normal_form, values_of
 from vyre_dialect.passes.normalize.cleanup import clean_up
 from vyre_dialect.passes.normalize.effects import VIEW_OPS
@@ -34,7 +35,7 @@ _STEPS = {
     "kernels": ("gpu.",),
     "affine": ("affine.",),
     "control_flow": (
-        "scf.parallel", "scf.forall", "scf.index_switch", "scf.execute_region", "memref.alloca_scope", "cf.assert",
+        "scf.parallel", "scf.forall", "scf.index_switch", "scf.execute_region", "memref.alloca_scope",
         "scf.while", _CARRIED_BUFFER, _ARRAYS,
     ),
     "divisions": ("arith.divsi", "arith.divui", "arith.remsi"),
@@ -59,11 +60,15 @@ class Normalize(ModulePass):
     that the source declares parallel get the attribute `vyre.parallel`. Other dialects' pure ops on scalars stay.
     A function that cannot be compiled, such as one that calls an external function, is left as it is, with a remark;
     `strict=true`, as in `vyre-pipeline`, makes that an error.
+
+    A `cf.assert` stays where it is, unless it provably holds or `assertions=false`. What ops assume of run-time sizes
+    and strides becomes further ones, outside all loops, which that option keeps.
     """
 
     name = "vyre-normalize"
 
     strict: bool = False
+    assertions: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         _report_scripts(op)
@@ -72,6 +77,7 @@ class Normalize(ModulePass):
             refuse_obstacles(op)
         with set_aside(op, () if self.strict else leave_alone(op, self.name)):
             _normalize(op)
+            settle_assertions(op, self.assertions)
 
 
 def _normalize(module: ModuleOp) -> None:

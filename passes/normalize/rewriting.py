@@ -49,6 +49,12 @@ def drop(_builder: Builder, _op: Operation) -> Sequence[SSAValue]:
     return ()
 
 
+def assertion(condition: SSAValue, message: str) -> Operation:
+    from xdsl.dialects import cf
+
+    return cf.AssertOp(condition, message)
+
+
 def blocks_of(op: Operation) -> list[Block]:
     return [block for region in op.regions for block in region.blocks]
 

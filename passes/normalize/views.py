@@ -15,6 +15,7 @@ from vyre_dialect.passes.normalize.maps import plain_axes
 from vyre_dialect.passes.normalize.nests import for_each
 from vyre_dialect.passes.normalize.rewriting import Rule, drop, rewrite
 from vyre_dialect.passes.normalize.root_subscripts import TracedView
+from vyre_dialect.passes.normalize.size_checks import SizeChecks
 from vyre_dialect.passes.normalize.windows import (
     Regrouping,
     Slice,
@@ -46,12 +47,12 @@ def _view(find: Callable[[Builder, Any, View], View]) -> Rule:
         if not (is_memref(source.type) and is_memref(result.type)):
             return None
         view = find(builder, op, builder.indices.view(source))
-        return [standing_for(builder, replace(view, sizes=refined(view.sizes, result.type)), result)]
+        return [standing_for(builder, replace(view, sizes=SizeChecks(builder).as_declared(view.sizes)), result)]
 
     return rule
 
 
-def _cast(_builder: Builder, op: Operation, source: View) -> View:
+def _cast(builder: Builder, op: Operation, source: View) -> View:
     """Takes over the offset and strides that the result's type promises."""
     type_, known = memref_type(op.results[0]), (source.offset, *source.strides)
     promised = known
@@ -60,11 +61,19 @@ def _cast(_builder: Builder, op: Operation, source: View) -> View:
         promised = tuple(poly if number is None else Poly.of(number) for poly, number in stated)
     elif isinstance(layout, NoneAttr):
         promised = (ZERO, *row_major(refined(source.sizes, type_)))
-    return source if promised == known else View(source.root, promised[0], source.sizes, promised[1:])
+    if promised == known:
+        return source
+    checks, view = SizeChecks(builder), View(source.root, promised[0], source.sizes, promised[1:])
+    sizes = checks.as_declared(source.sizes)
+    checks.same_layout(source, view)
+    return replace(view, sizes=sizes)
 
 
 def _regroup(builder: Builder, op: Operation, source: View) -> View:
-    view = Regrouping.of(builder.indices, op, source.sizes).view(source, is_promised=True)
+    checks, groups = SizeChecks(builder), Regrouping.of(builder.indices, op, source.sizes)
+    checks.regroups(groups, source.sizes)
+    checks.same_layout(source, groups.evenly_spaced(source))
+    view = groups.view(source, is_promised=True)
     assert view is not None
     return view
 
@@ -81,11 +90,14 @@ def _reshape(builder: Builder, op: ReshapeOp, source: View) -> View:
         return builder.indices.of(load(builder, builder.indices.view(op.shape), [Poly.of(axis)]))
 
     sizes = [size(axis) if n < 0 else Poly.of(n) for axis, n in enumerate(shape_of(op.result.type))]
+    SizeChecks(builder).same_volume(source.sizes, sizes, "the source has")
     return contiguous(source.root, sizes, source.offset)
 
 
 def _subview(builder: Builder, op: memref.SubviewOp, source: View) -> View:
-    return Slice.of(builder.indices, op, op.result.type).view(source)
+    part = Slice.of(builder.indices, op, op.result.type)
+    SizeChecks(builder).slice_fits(part, op.source, source.sizes)
+    return part.view(source)
 
 
 _RECAST = _view(lambda builder, op, _: builder.indices.view(op.result))
@@ -119,6 +131,7 @@ def _copy(builder: Builder, op: memref.CopyOp) -> Sequence[SSAValue] | None:
     if not all(is_memref(type_) for type_ in op.operand_types):
         return None
     source, target = builder.indices.view(op.source), builder.indices.view(op.destination)
+    SizeChecks(builder).same_shape(op.source, source.sizes, op.destination, target.sizes)
     if not same_place(source, target):
         shape = refined(target.sizes, op.source.type)
         parallel = () if source.root is target.root else range(len(shape))

@@ -108,6 +108,14 @@ class Regrouping:
             strides += run.strides
         return View(source.root, source.offset, self.sizes, tuple(strides))
 
+    def evenly_spaced(self, source: View) -> View:
+        """`source` with the strides that `view` takes it to have when that is promised."""
+        strides: list[Poly] = []
+        for axes, _ in self.runs:
+            run = _along(source, axes)
+            strides += (reshaped(run, run.sizes, is_promised=True) or run).strides
+        return View(source.root, source.offset, source.sizes, tuple(strides))
+
     def source_position(self, position: Position, source_sizes: Sequence[Poly]) -> list[Poly]:
         digits = iter(position)
         return [

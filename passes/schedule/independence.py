@@ -9,11 +9,12 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation
 
 from vyre_dialect.ir.abi import MAX_EXTENT
+from vyre_dialect.ir.assertions import has_assertion, is_assertion
 from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers, values_in, writes
 from vyre_dialect.passes.symbolic.builder import PARALLEL
 from vyre_dialect.passes.symbolic.domains import Axis, Domain, determined_axes, smaller
 from vyre_dialect.passes.symbolic.indices import Indices
-from vyre_dialect.passes.symbolic.poly import Poly
+from vyre_dialect.passes.symbolic.poly import Poly, maximum
 
 _NO_CONTENTS = (*DESCRIPTIONS, memref.DeallocOp, scf.YieldOp, scf.ForOp, scf.WhileOp, scf.ConditionOp)
 
@@ -50,11 +51,12 @@ def parallel_loops(nest: Operation, indices: Indices, buffers: Buffers) -> list[
 
 
 def _spine(nest: Operation) -> Iterator[scf.ForOp]:
-    """The loops that hold all the stores, outermost first."""
+    """The loops that hold all the stores, or all the assertions of a nest with none, outermost first."""
+    does_the_work = may_write if may_write(nest) else has_assertion
     while isinstance(nest, scf.ForOp | scf.IfOp) and not nest.results:
         if isinstance(nest, scf.ForOp):
             yield nest
-        writers = [op for region in nest.regions for block in region.blocks for op in block.ops if may_write(op)]
+        writers = [op for region in nest.regions for block in region.blocks for op in block.ops if does_the_work(op)]
         if len(writers) != 1:
             return
         (nest,) = writers
@@ -82,6 +84,8 @@ class _Analysis:
             most = self._domain(loop).most(axis.extent) if axis and (is_declared or loop in free) else None
             is_outermost &= most is not None
             if axis and most is not None:
+                if any(is_assertion(op) and not loop.is_ancestor(op) for op in self.ops):
+                    most = maximum(most, 1)  # some thread must test it even if this loop is empty
                 found.append(ParallelLoop(loop, most, most == axis.extent))
         found.sort(key=self._stride_rank, reverse=True)
         return [replace(loop, is_transposed=self._is_transposed(loop, found[-1])) for loop in found]

@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from vyre_dialect.ir.abi import memref_type, storage_bits
+from vyre_dialect.ir.assertions import has_assertion
 from vyre_dialect.ir.diagnostics import remark
 from vyre_dialect.isa.targets import DEFAULT_ARCH, MAX_GRID, WARP_SIZE, Capabilities, capabilities
 from vyre_dialect.passes.lower.fingerprint import Expansion, Fingerprint, expanding
@@ -19,6 +20,7 @@ from vyre_dialect.passes.lower.names import describe
 from vyre_dialect.passes.normalize.rewriting import ancestors
 from vyre_dialect.passes.promote.buffers import Buffers
 from vyre_dialect.passes.promote.notes import FALLBACK
+from vyre_dialect.passes.schedule.host_assertions import asserts_on_device, hoist_assertions
 from vyre_dialect.passes.schedule.independence import ParallelLoop, may_write, parallel_loops, touches_memory
 from vyre_dialect.passes.schedule.purposes import purpose_of
 from vyre_dialect.passes.schedule.readback import sink_loads
@@ -39,6 +41,8 @@ class MapLoops(ModulePass):
     Loops whose turns provably never meet in memory, or that the source declares parallel, are spread over threads, with
     neighbouring threads on neighbouring cells. A serial loop around such nests stays on the host. The rest runs on one
     thread, with a remark. Every op is kept as written, so the results are the source's, bit for bit.
+
+    An assertion that needs no loaded value leaves its nest for the host, if testing the nest's corners decides it.
     """
 
     name = "vyre-map-loops"
@@ -48,6 +52,7 @@ class MapLoops(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = capabilities(self.arch)
         for function in [inner for inner in op.walk() if isinstance(inner, func.FuncOp)]:
+            hoist_assertions(function)
             mapper = _Mapper(function, target)
             for block in function.body.blocks:
                 mapper.map_block(block)
@@ -108,7 +113,7 @@ class _Mapper:
             if op is block.last_op or isinstance(op, memref.DeallocOp) or any(map(_needs_host, op.walk())):
                 self._run_serially(serial)
                 self._keep_on_host(op)
-            elif not any(map(touches_memory, op.walk())):
+            elif not any(map(touches_memory, op.walk())) and not asserts_on_device(op, self.indices):
                 if is_fed and any(isinstance(type_, MemRefType) for type_ in op.result_types):
                     self._run_serially(serial)
                 elif is_fed:
@@ -153,7 +158,9 @@ class _Mapper:
 
     def _has_wide_nest(self, op: Operation) -> bool:
         """Whether a nest inside `op` has enough parallel turns to be worth a launch of its own."""
-        for inner in (inner for block in _blocks(op) for inner in block.ops if inner.regions and may_write(inner)):
+        for inner in (inner for block in _blocks(op) for inner in block.ops if inner.regions):
+            if not may_write(inner) and not has_assertion(inner):
+                continue
             loops = parallel_loops(inner, self.indices, self.buffers)
             if prod(loop.most_turns.high for loop in loops) >= WARP_SIZE or self._has_wide_nest(inner):
                 return True
@@ -198,19 +205,20 @@ class _Mapper:
         """Puts `ops` in a one-thread kernel and empties it. Mere loads stay, for the host to read back."""
         moved = list(ops)
         ops.clear()
+        inside = {each for op in moved for each in op.walk()}
+        results = [value for op in moved for value in op.results if any(u.operation not in inside for u in value.uses)]
         if all(isinstance(op, memref.LoadOp) or not any(map(touches_memory, op.walk())) for op in moved):
-            return
+            is_read_back = any(value.type == INDEX for value in results) and not any(op.regions for op in moved)
+            if is_read_back or not any(asserts_on_device(op, self.indices) for op in moved):
+                return
         for op in moved:
             if any(isinstance(each, scf.ForOp | scf.WhileOp) for each in op.walk()):
                 _remark(op, "runs on one thread: its turns may depend on each other; use scf.parallel if they do not")
-        inside, anchor = {each for op in moved for each in op.walk()}, moved[-1].next_op
+        anchor = moved[-1].next_op
         assert anchor is not None
         builder = Builder(anchor, self.indices)
         builder.location = moved[0].location
-        results = (result for op in moved for result in op.results)
-        cells = {
-            value: self._handover(value) for value in results if any(u.operation not in inside for u in value.uses)
-        }
+        cells = {value: self._handover(value) for value in results}
         with builder.launch([1], [1]) as kernel:
             for op in moved:
                 _move(op, builder)

@@ -4,6 +4,9 @@ from xdsl.dialects import gpu, memref, scf
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation
 
+from vyre_dialect.ir.assertions import has_assertion
+from vyre_dialect.passes.schedule.independence import may_write
+
 _MOST_OPS = 3
 _PLUMBING = ("constant", "ext", "trunc", "bitcast", "index_cast", "sitofp", "uitofp", "fpto", "cmp")
 
@@ -14,6 +17,8 @@ def purpose_of(launch: gpu.LaunchOp, is_serial: bool) -> str:
     # Ops of the math dialect say the most, so they come first.
     chief = sorted(filter(_is_telling, ops), key=lambda op: op.dialect_name() != "math")
     names = list(dict.fromkeys(op.name.partition(".")[2] for op in chief))[:_MOST_OPS]
+    if has_assertion(launch) and not may_write(launch):
+        return "assertion"
     if is_serial:
         kind = "serial"
     elif any(isinstance(op, scf.ForOp) and _accumulates(op) for op in ops):

@@ -2,7 +2,8 @@
 
 // args: A:f16:8x4 n:i32    name, element type and shape of each argument; u8 is a uint8 array for an i8
 // numpy: C[:] = A @ B      the effect on the arguments, or the returned `result`
-// expect: mma              or wgmma, block_scale, scalar (no tensor instruction) or either
+// expect: mma              or wgmma, block_scale, scalar (no tensor instruction), either, or error
+// message: too long        words that the error must hold; without them, it is a LaunchError
 // arch: sm_90a             and `options: tf32=true`, for `compile`
 // kernels: 1               how many there are
 // data: full               or wide, normal: other values than -3 to 3; `setup` is a statement that changes them
@@ -18,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pytest
 
 import vyre_dialect
 from support.devices import devices_for
@@ -84,13 +86,23 @@ class Case:
 
     def check_values(self, **overrides: Any) -> vyre_dialect.Program:
         """Compiles, and runs on every device that can."""
+        if self.header.get("expect") == "error":
+            return self._check_error(**overrides)
         program = self.compile(**overrides)
         for device in devices_for(program):
             self.check_run(partial(program, device=device))
         return program
 
+    def _check_error(self, **overrides: Any) -> vyre_dialect.Program:
+        """The call must fail. Not on a GPU, where a failing kernel ends CUDA for the process."""
+        program, message = self.compile(**overrides), self.header.get("message")
+        with pytest.raises(vyre_dialect.VyreError if message else vyre_dialect.LaunchError) as caught:
+            program(*self.arguments().values(), device=devices_for(program)[0])
+        assert (message or "") in str(caught.value)
+        return program
+
     def check(self, **overrides: Any) -> vyre_dialect.Program:
-        """The values, the instruction and the number of kernels."""
+        """The values, the instruction and the number of kernels; or the error."""
         program = self.check_values(**overrides)
         used, expect = tensor_ops(program.ptx), self.header["expect"]
         met = {
@@ -99,6 +111,7 @@ class Case:
             "block_scale": "block_scale" in used,
             "scalar": not used,
             "either": True,
+            "error": True,
         }
         assert met[expect], f"expected {expect}, found {sorted(used) or 'no tensor instruction'}: {program.remarks}"
         kernels = len(re.findall(r"\.entry\s", program.ptx))

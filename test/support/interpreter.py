@@ -117,6 +117,9 @@ def _execute(op, operands, known) -> list:
     dialect, name = op.name.split(".")
     if dialect == "scf":
         return _control(op, name, operands, known)
+    if name == "assert":
+        assert operands[0], op.msg.data
+        return []
     if dialect == "memref":
         return _memory(op, name, operands, known)
     if name == "constant":

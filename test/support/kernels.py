@@ -37,7 +37,7 @@ def launched(
 def lowered(text: str, arch: str = "sm_80", **options: Any) -> Program:
     module = parse_module(text, "kernel.mlir")
     LowerToPtx(arch, **options).apply(make_context(), module)
-    compiled = {"code": print_ptx(module), "launch": describe(module), "remarks": [], "schedules": [], "size_rules": {}}
+    compiled = {"code": print_ptx(module), "launch": describe(module), "remarks": [], "schedules": []}
     return Program(compiled)
 
 

@@ -15,12 +15,13 @@ from contextlib import contextmanager
 from itertools import count
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from cuda.bindings import driver as real
 
 from support.mock_arrays import mock_cupy, mock_torch
 from vyre_dialect import capabilities, sim
-from vyre_dialect.runtime import card, frameworks, gpu, module
+from vyre_dialect.runtime import card, failures, frameworks, gpu, module
 
 _DEFAULT_SHARED_BYTES = 48 * 1024
 _MODES = real.CUstreamCaptureMode
@@ -41,6 +42,16 @@ class _Thread(threading.local):
         self.contexts, self.capture_mode = [], _MODES.CU_STREAM_CAPTURE_MODE_GLOBAL
 
 
+class _Library(SimpleNamespace):
+    @property
+    def _name(self):
+        """The path of a real library, which answers as this driver."""
+        from support.stand_in_driver import StandIn, library_path
+
+        StandIn(self.driver)
+        return library_path()
+
+
 @contextmanager
 def installed(**card_facts):
     """Puts a mock driver, PyTorch and CuPy in place of the real ones."""
@@ -57,6 +68,7 @@ def installed(**card_facts):
             gpu.gpu_number.cache_clear()
             frameworks.framework_of.cache_clear()
             module.abandoned.clear()
+            failures.on_cards.clear()
 
 
 class MockDriver:
@@ -67,6 +79,7 @@ class MockDriver:
         self.calls = Counter()
         self.thread, self.lock = _Thread(), threading.RLock()
         self.live, self.peak_bytes = {}, 0  # the size of each allocation, and the greatest sum of those
+        self.mapped = {}  # the card's address for each registered one of the host
         self.spare = defaultdict(list)  # by stream and size: freed ones, which the pool hands out again
         self.modules, self.loaded, self.functions, self.shared_limits = [], set(), [], {}
         self.streams_launched_on = []
@@ -111,7 +124,8 @@ class MockDriver:
             place.value = value
             return 0
 
-        return SimpleNamespace(
+        return _Library(
+            driver=self,
             cuCtxGetDevice=lambda device: int(self.cuCtxGetDevice()[0]),
             cuDeviceGet=lambda device, ordinal: put(device.contents, ordinal),
             cuDeviceGetName=lambda name, length, device: put(name, self.name.encode()),
@@ -303,6 +317,17 @@ class MockDriver:
         size = self.live.pop(address)
         self.spare[int(stream), size].append(address)
         self.enqueue(stream, lambda: self.memory.write(address, b"\xff" * size))
+
+    def _cuMemHostRegister(self, host, size, flags):
+        self._need_context(allowed_in_capture=False)
+        assert flags == real.CU_MEMHOSTREGISTER_DEVICEMAP
+        self.mapped[host] = self.memory.map(np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(host)))
+
+    def _cuMemHostGetDevicePointer(self, host, flags):
+        return real.CUdeviceptr(self.mapped[host])
+
+    def _cuMemHostUnregister(self, host):
+        self.memory.free(self.mapped.pop(host))
 
     def _cuMemcpyHtoDAsync(self, address, host, size, stream):
         self._need_context()

@@ -3,7 +3,8 @@
 It is read without xDSL. Sizes, strides and offsets count elements; `None` stands for MLIR's `?`.
 """
 
-from typing import Literal, NotRequired, TypedDict
+from collections.abc import Iterator
+from typing import Literal, NotRequired, TypedDict, cast
 
 FORMAT = 1
 
@@ -106,6 +107,7 @@ class ValueParameter(TypedDict):
     kind: Literal["scalar", "tensor_map"]
     value: Operand
     type: str
+    is_failure_word: NotRequired[bool]  # a host may pass, in place of the 0, where to write a failed assertion's number
 
 
 Parameter = PointerParameter | LayoutParameter | ValueParameter
@@ -120,9 +122,36 @@ class LaunchKernel(TypedDict):
     parameters: list[Parameter]
 
 
+class Place(TypedDict):
+    file: str
+    line: int
+    column: int
+
+
+class Failure(TypedDict):
+    message: str
+    place: Place | None
+
+
+class Assert(Failure):
+    """The call fails unless `condition` is nonzero. `{0}` and `{1}` in the message stand for `sizes`, if it has any."""
+
+    op: Literal["assert"]
+    condition: Operand
+    sizes: list[Operand]
+
+
+class Check(TypedDict):
+    """Assertions, and what only they need, to run before the step with the number `before`. A host may skip them."""
+
+    before: int
+    steps: list["Step"]
+
+
 class Body(TypedDict):
     arguments: list[str]
     steps: list["Step"]
+    checks: NotRequired[list[Check]]
     yields: list[Operand]
 
 
@@ -147,6 +176,7 @@ Step = (
     | EncodeTensorMap
     | LaunchKernel
     | Control
+    | Assert
 )
 
 
@@ -159,6 +189,7 @@ class Function(TypedDict):
     is_public: bool
     arguments: list[Argument]
     steps: list[Step]
+    checks: NotRequired[list[Check]]
     results: list[Result]
 
 
@@ -182,3 +213,32 @@ class Description(TypedDict):
     limits: Limits
     constants: dict[str, ConstantData]
     functions: dict[str, Function]
+    assertions: NotRequired[list[Failure]]  # those in kernels, which are numbered from 1
+
+
+def checked_steps(body: Body | Function) -> Iterator[Step]:
+    """The steps, with the checks in their places."""
+    done = 0
+    for check in body.get("checks", ()):
+        yield from body["steps"][done : check["before"]]
+        yield from check["steps"]
+        done = check["before"]
+    yield from body["steps"][done:]
+
+
+def all_steps(body: Body | Function) -> Iterator[Step]:
+    """Those in branches and loops too."""
+    for step in checked_steps(body):
+        yield step
+        for inner in step.get("bodies", ()):
+            yield from all_steps(inner)
+
+
+def operands_of(step: Step) -> Iterator[Operand]:
+    """What a step uses itself, which is not what its bodies do."""
+    for part in (step, *step.get("parameters", ())):
+        for key in ("memref", "axis", "offset", "value", "condition"):
+            if key in part and step["op"] != "float":
+                yield cast(Operand, part.get(key))
+    for key in ("operands", "shape", "strides", "indices", "grid", "block", "sizes"):
+        yield from cast(list[Operand], step.get(key, ()))

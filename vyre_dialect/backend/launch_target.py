@@ -12,8 +12,10 @@ from xdsl.context import Context
 from xdsl.dialects import arith, func, gpu, memref, scf
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    ArrayAttr,
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
+    DictionaryAttr,
     FloatAttr,
     IntegerAttr,
     IntegerType,
@@ -29,8 +31,10 @@ from xdsl.utils.target import Target
 
 from vyre_dialect.backend import launch
 from vyre_dialect.backend.launch import Operand, Step
+from vyre_dialect.backend.launch_checks import set_checks_apart
 from vyre_dialect.backend.launch_lifetimes import shorten_lifetimes
-from vyre_dialect.ir import abi
+from vyre_dialect.errors import Location
+from vyre_dialect.ir import abi, assertions
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.tma_ops import TensorMapOp
@@ -58,13 +62,25 @@ def describe(module: ModuleOp) -> launch.Description:
     target = module.attributes.get("vyre.target")
     ops = list(host_symbols(module))
     functions = {op.sym_name.data: _Host().function(op) for op in ops if isinstance(op, func.FuncOp) and op.body.blocks}
-    return {
+    description: launch.Description = {
         "format": launch.FORMAT,
         "target": target.data if isinstance(target, StringAttr) else DEFAULT_ARCH,
         "limits": {"extent": abi.MAX_EXTENT, "index": abi.INDEX_ARGUMENT_LIMIT, "base_alignment": abi.BASE_ALIGNMENT},
         "constants": {op.sym_name.data: _constant_data(op) for op in ops if isinstance(op, memref.GlobalOp)},
         "functions": functions,
     }
+    if isa(table := module.attributes.get(assertions.KERNEL_ASSERTIONS), ArrayAttr[DictionaryAttr]):
+        description["assertions"] = [_kernel_assertion(entry) for entry in table]
+    return description
+
+
+def _kernel_assertion(entry: DictionaryAttr) -> launch.Failure:
+    message, place = entry.data.get("message"), assertions.as_location(entry.data.get("place"))
+    return _failure(message.data if isinstance(message, StringAttr) else "assertion failed", place)
+
+
+def _failure(message: str, place: Location | None) -> launch.Failure:
+    return {"message": message, "place": place and {"file": place.file, "line": place.line, "column": place.column}}
 
 
 def host_symbols(module: ModuleOp) -> Iterator[Operation]:
@@ -139,6 +155,7 @@ class _Host:
             "results": [{"value": self.operands[value], "type": _element(value)} for value in results],
         }
         shorten_lifetimes(function)
+        set_checks_apart(function)
         return function
 
     def argument(self, value: BlockArgument, written: bool) -> launch.Argument:
@@ -195,6 +212,10 @@ class _Host:
             yield {"op": kind, "results": list(map(self.define, op.results)), "operands": operands, "bodies": bodies}
         elif isinstance(op, memref.ExtractStridedMetaDataOp):
             yield from self.metadata(op)
+        elif assertions.is_assertion(op):
+            sizes = self.uses(assertions.compared_by(op)) if assertions.SIZE_CHECK in op.attributes else []
+            failure = _failure(assertions.message_of(op), assertions.place_of(op))
+            yield {"op": "assert", "condition": self.operands[op.operands[0]], "sizes": sizes, **failure}
         else:
             yield self.memory(op)
 
@@ -266,13 +287,16 @@ class _Host:
         facts = zip(
             op.kernelOperands, _per_operand(op, "vyre.alignment"), _per_operand(op, "vyre.written"), strict=True
         )
+        parameters = [parameter for each in facts for parameter in self.parameters(*each)]
+        if assertions.REPORTS in op.attributes:
+            parameters.append({"kind": "scalar", "value": 0, "type": "i64", "is_failure_word": True})
         return {
             "op": "launch",
             "entry": (entry if isinstance(entry, StringAttr) else symbol).data,
             "grid": self.uses((op.gridSizeX, op.gridSizeY, op.gridSizeZ)),
             "block": self.uses((op.blockSizeX, op.blockSizeY, op.blockSizeZ)),
             "shared_bytes": shared.value.data if isa(shared, IntegerAttr) else 0,
-            "parameters": [parameter for each in facts for parameter in self.parameters(*each)],
+            "parameters": parameters,
         }
 
     def parameters(self, value: SSAValue, alignment: int, written: int) -> Iterator[launch.Parameter]:

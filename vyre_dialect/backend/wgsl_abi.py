@@ -1,8 +1,8 @@
 """How a WGSL kernel is called. The printer and the device both follow this.
 
 Binding 0 is a uniform of 4-byte words: `LAUNCH_FIELDS`, then each parameter that is no pointer, as an i32 or an f32;
-an i64 takes two words. The buffers follow from binding 1, in order, and after them comes one word that is set if a
-loop was cut short.
+an i64 takes two words. The buffers follow from binding 1, in order, and after them comes one word for the first
+failure: the number of an assertion, or `CUT_SHORT` if a loop was.
 """
 
 import re
@@ -10,6 +10,7 @@ import re
 # A grid that one dispatch cannot cover takes several, each of which is told where it starts.
 LAUNCH_FIELDS = (*(f"{name}_{axis}" for name in ("first_block", "grid") for axis in "xyz"), "two")
 TWO = 2  # the last of those: a number that the shader's compiler cannot know
+CUT_SHORT = -1
 INDEX_LIMIT = 1 << 31  # a size, a stride, an offset or an `index` argument is an i32
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -19,12 +20,13 @@ from xdsl.utils.hints import isa
 from xdsl.utils.type import get_element_type_or_self
 
 from vyre_dialect.backend import wgsl_scalars
-from vyre_dialect.backend.wgsl_abi import TWO, entry_name, shared_bytes_note
+from vyre_dialect.backend.wgsl_abi import CUT_SHORT, TWO, entry_name, shared_bytes_note
 from vyre_dialect.backend.wgsl_floats import HIDDEN_ZERO
 from vyre_dialect.backend.wgsl_memory import Memory, Number, View, times
 from vyre_dialect.backend.wgsl_ranges import WORD, Ranges
 from vyre_dialect.backend.wgsl_scalars import LONG, cast
 from vyre_dialect.ir.abi import MAX_VECTOR_ELEMENTS
+from vyre_dialect.ir.assertions import number_of
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.effects import is_read, is_written
 
@@ -54,6 +56,7 @@ class KernelPrinter:
             for value in kernel.body.block.args
             if isinstance(value.type, MemRefType)
         )
+        self._has_barriers = any(op.name == "gpu.barrier" for op in kernel.walk())
         self._memory, self._ranges = Memory(prefix), Ranges(kernel)
         self._body: list[str] = []
         self._indent = "    "
@@ -238,12 +241,26 @@ class KernelPrinter:
                     self._assign(results, _passed(block), op.results)
         return results
 
+    @cached_property
+    def _failure(self) -> str:
+        return self._memory.add_binding("failure", "i32", is_writable=True)
+
+    def _report(self, number: int) -> None:
+        self._line(f"if ({self._failure} == 0) {{ {self._failure} = {number}; }}")
+
+    def _assert(self, op: Operation) -> None:
+        """No thread may leave a kernel with barriers alone. There WebGPU confines it, and no result is read."""
+        with self._braces(f"if (!{self._scalar(op.operands[0])})"):
+            self._report(number_of(op))
+            if not self._has_barriers:
+                self._line("return;")
+
     def _probe_loops(self) -> None:
-        flag = self._memory.add_binding("cut_short", "i32", is_writable=True)
         wanted = self._let(f"{_PROBE_ITERATIONS} + i32({HIDDEN_ZERO})")
         self._line("var made = 0;")
         self._line(f"loop {{ made += 1; if (made >= {wanted}) {{ break; }} }}")
-        self._line(f"if (made != {wanted}) {{ {flag} = 1; }}")
+        with self._braces(f"if (made != {wanted})"):
+            self._report(CUT_SHORT)
 
     def _barrier(self, op: Operation) -> None:
         """A block's threads may also hand each other data through a buffer that they write."""
@@ -310,6 +327,7 @@ class KernelPrinter:
         "scf.for": _for,
         "scf.while": _while,
         "scf.if": _if,
+        "cf.assert": _assert,
         "gpu.barrier": _barrier,
         **dict.fromkeys(("memref.alloc", "memref.alloca", "vyre.stage"), _allocate),
         "memref.dealloc": lambda self, op: None,

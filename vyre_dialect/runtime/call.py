@@ -11,7 +11,6 @@ from vyre_dialect.backend.launch import Description, Function
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.runtime.arguments import Memref, fit_array, fit_scalar, require_apart, spell
 from vyre_dialect.runtime.arrays import Array, reach
-from vyre_dialect.runtime.compiled import Extent, SizeRule
 from vyre_dialect.runtime.cuda_device import CudaDevice
 from vyre_dialect.runtime.device import Buffer, Device
 from vyre_dialect.runtime.frameworks import Framework, describe_array
@@ -43,26 +42,6 @@ def naming_argument(name: str, function: Function, position: int) -> Generator[N
     except LaunchError as error:
         declared = spell(function["arguments"][position])
         raise LaunchError(f"argument {position} of @{name}, {declared}: {error.message}") from None
-
-
-def require_sizes(rules: Sequence[SizeRule], function: Function, bound: Sequence[Memref | Number]) -> None:
-    """Refuses sizes with which the program would surely index past the end of an argument."""
-    names = [f"%{argument['name']}" for argument in function["arguments"]]
-
-    def value(extent: Extent) -> int:
-        source = 0 if extent["argument"] is None else bound[extent["argument"]]
-        return extent["plus"] + (source.shape[extent["axis"] or 0] if isinstance(source, Memref) else int(source))
-
-    for rule in rules:
-        extent, axis = rule["extent"], rule["axis"]
-        size = value({"argument": rule["argument"], "axis": axis, "plus": 0})
-        if size < value(extent) and all(value(trips) > 0 for trips in rule["trips"]):
-            origin = "a constant" if extent["argument"] is None else names[extent["argument"]]
-            origin = origin if extent["axis"] is None else f"dimension {extent['axis']} of {origin}"
-            raise LaunchError(
-                f"the sizes disagree: dimension {axis} of {names[rule['argument']]} is {size}, but the program "
-                f"indexes it up to {value(extent)} ({origin}); pass arrays whose shapes match"
-            )
 
 
 @dataclass

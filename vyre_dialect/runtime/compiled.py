@@ -17,12 +17,11 @@ class Extent(TypedDict):
 
 
 class SizeRule(TypedDict):
-    """Unless one of the loops around it is empty, the program indexes `axis` of `argument` up to `extent`."""
+    """The program needs `axis` of `argument`, or with no axis its value, to reach `extent`."""
 
     argument: int
-    axis: int
+    axis: int | None
     extent: Extent
-    trips: list[Extent]
 
 
 class Compiled(TypedDict):
@@ -30,5 +29,4 @@ class Compiled(TypedDict):
     launch: Description
     remarks: list[str]
     schedules: list[Options]
-    size_rules: dict[str, list[SizeRule]]
     uses_plugins: NotRequired[bool]  # the cache cannot tell when another package's code changes

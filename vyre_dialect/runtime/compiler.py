@@ -20,8 +20,7 @@ from vyre_dialect.errors import CompileError
 from vyre_dialect.ir.diagnostics import collect_remarks, locating_errors
 from vyre_dialect.isa.targets import capabilities
 from vyre_dialect.passes.pipeline import Pipeline, run_step
-from vyre_dialect.runtime.compiled import Compiled, Option, Options, SizeRule
-from vyre_dialect.runtime.size_rules import find_size_rules
+from vyre_dialect.runtime.compiled import Compiled, Option, Options
 from vyre_dialect.runtime.source import Source
 from vyre_dialect.universe import UNIVERSE
 from vyre_dialect.upstream.context import make_context
@@ -68,13 +67,10 @@ def build(source: Source, options: Options, observe: Observer | None = None) -> 
     target = "ptx" if capabilities(pipeline.arch).prints_ptx else "vyre-wgsl"
     context, code = make_context(), StringIO()
     schedules: list[Options] = []
-    size_rules: dict[str, list[SizeRule]] = {}
     with _fewer_collections(), collect_remarks() as remarks:
         module = load_module(source, context)
         for step in pipeline.passes():
             run_step(step, context, module)
-            if step.name == "vyre-normalize":
-                size_rules = find_size_rules(module)
             if step.name == "vyre-plan":
                 schedules = _schedules(module)
             if observe:
@@ -88,7 +84,6 @@ def build(source: Source, options: Options, observe: Observer | None = None) -> 
         "launch": launch,
         "remarks": remarks,
         "schedules": schedules,
-        "size_rules": size_rules,
         "uses_plugins": context.uses_plugins or bool(pipeline.source_passes or pipeline.kernel_passes),
     }
 

@@ -54,6 +54,7 @@ class CudaDevice(Device):
         self.module = Module(gpu, code) if isinstance(code, str) else code
         self.stream = stream
         self.waits = waits
+        self._has_uploaded = False
         self._live: set[int] = set()
         with ExitStack() as stack:
             stack.enter_context(gpu.current())
@@ -65,6 +66,7 @@ class CudaDevice(Device):
 
     def upload(self, data: Bytes, start: int, name: str) -> int:
         self._refuse_capture(f"copy {name} from the host")
+        self._has_uploaded = True
         address = self.allocate(start + len(data) + -(start + len(data)) % 4, name)
         if len(data):
             call(self.gpu.cuda.cuMemcpyHtoDAsync, address + start, data.ctypes.data, len(data), self.stream)
@@ -93,6 +95,14 @@ class CudaDevice(Device):
 
     def constant(self, symbol: str, contents: Callable[[], Bytes]) -> int:
         return self.module.constant(symbol, contents)
+
+    def failure_word(self) -> int:
+        return self.module.failure_word(self.assertions)
+
+    def finish(self) -> None:
+        """A call that takes arrays from the host has waited already, and might else have nothing to read."""
+        if self._has_uploaded and self.assertions:
+            call(self.gpu.cuda.cuStreamSynchronize, self.stream)
 
     def copy(self, destination: int, source: int, size: int) -> None:
         if size:

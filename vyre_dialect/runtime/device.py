@@ -1,10 +1,11 @@
 """A launch, and what the runtime needs of a device to run one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+from vyre_dialect.backend.launch import Failure
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.targets import TENSOR_MAP_BYTES, TMA_ALIGNMENT
 from vyre_dialect.runtime.scalars import Bytes
@@ -90,6 +91,9 @@ class Device(ABC):
     SHARES_HOST_MEMORY: ClassVar[bool] = False
     """Whether kernels write straight into the arrays given to `upload`, so that nothing is read back."""
 
+    assertions: Sequence[Failure] = ()
+    """Those in the program's kernels, which name them by number."""
+
     @abstractmethod
     def upload(self, data: Bytes, start: int, name: str) -> int:
         """The address of a new buffer that holds `data` from byte `start` on."""
@@ -115,3 +119,10 @@ class Device(ABC):
     def constant(self, symbol: str, contents: Callable[[], Bytes]) -> int:
         """The address of one of the program's constants."""
         return self.upload(contents(), 0, symbol)
+
+    def failure_word(self) -> int:
+        """The address to which a thread writes the number of the assertion that it fails; or 0, for none."""
+        return 0
+
+    def finish(self) -> None:  # noqa: B027
+        """Follows a call's last step, and raises any failure that `launch` and `read` have left untold."""

@@ -9,6 +9,7 @@ from typing import Any
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.targets import Capabilities, best_arch
 from vyre_dialect.runtime.card import driver_library
+from vyre_dialect.runtime.failures import failed_on_a_card
 
 DEFAULT_STREAM, PER_THREAD_STREAM = 0, 2
 _POOL_KEEPS_BYTES = 512 * 2**20
@@ -54,6 +55,10 @@ def driver() -> Any:
 
 
 def failure(function: Callable[..., Any], status: Any) -> DriverError:
+    if assertion := failed_on_a_card():
+        error = DriverError(assertion.message, status.name)
+        error.location = assertion.location
+        return error
     advice = _ADVICE.get(status.name)
     message = f"{function.__name__} failed with {status.name}" + (f": {advice}" if advice else "")
     return DriverError(message, status.name)

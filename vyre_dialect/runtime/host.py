@@ -1,7 +1,7 @@
 """Runs the steps of a host function on a device."""
 
 from base64 import b64decode
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from vyre_dialect.errors import LaunchError
 from vyre_dialect.runtime.arithmetic import evaluate
 from vyre_dialect.runtime.arrays import reach, row_major
 from vyre_dialect.runtime.device import Buffer, Device, Launch, Pointer, Scalar, TensorMap
+from vyre_dialect.runtime.failures import error_of
 from vyre_dialect.runtime.scalars import Bytes, HostArray, Number, ScalarType, scalar_type, unpack_nibbles
 
 MOST_TRACED_STEPS = 2**16  # a loop on the host may run without end
@@ -83,6 +84,7 @@ class Host:
     ) -> None:
         self.description = description
         self.device = device
+        device.assertions = description.get("assertions", ())
         self.trace = trace
         self.allocate_result = allocate_result
         self.values: dict[str, Any] = {}
@@ -91,7 +93,8 @@ class Host:
 
     def run(self, function: steps.Function, arguments: Mapping[str, Value]) -> list[Value]:
         self.values.update(arguments)
-        self._run(function["steps"])
+        self._run(steps.checked_steps(function))
+        self.device.finish()
         return self._all([result["value"] for result in function["results"]])
 
     def _get(self, operand: Operand) -> Any:
@@ -100,13 +103,16 @@ class Host:
     def _all(self, operands: Sequence[Operand]) -> list[Any]:
         return [self._get(operand) for operand in operands]
 
-    def _run(self, sequence: Sequence[steps.Step]) -> None:
+    def _run(self, sequence: Iterable[steps.Step]) -> None:
         for step in sequence:
             match step["op"]:
                 case "launch":
                     self._launch(step)
                 case "for" | "if" | "while":
                     self.values.update(zip(step["results"], self._control(step), strict=True))
+                case "assert":
+                    if not self._get(step["condition"]):
+                        raise error_of(step, self._all(step["sizes"]))
                 case "free":
                     self._free(self.values[step["memref"]].buffer)
                 case "arithmetic":
@@ -136,7 +142,7 @@ class Host:
 
     def _body(self, body: steps.Body, *arguments: Any) -> list[Any]:
         self.values.update(zip(body["arguments"], arguments, strict=True))
-        self._run(body["steps"])
+        self._run(steps.checked_steps(body))
         return self._all(body["yields"])
 
     def _control(self, step: steps.Control) -> list[Any]:
@@ -208,7 +214,8 @@ class Host:
                 return Scalar(parameter["kind"], _INDEX.name, _INDEX.encode(number))
             case "scalar":
                 type_ = scalar_type(parameter["type"])
-                return Scalar("scalar", type_.name, type_.encode(self._get(parameter["value"])))
+                value = self.device.failure_word() if "is_failure_word" in parameter else self._get(parameter["value"])
+                return Scalar("scalar", type_.name, type_.encode(value))
             case "tensor_map":
                 return self._get(parameter["value"])
 

@@ -3,17 +3,20 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from vyre_dialect.backend.launch import Failure
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.targets import best_arch
+from vyre_dialect.runtime.failures import FailureWord, on_cards
 from vyre_dialect.runtime.frameworks import frameworks_on_gpus
 from vyre_dialect.runtime.gpu import DEFAULT_STREAM, PER_THREAD_STREAM, DriverError, Gpu, call
 from vyre_dialect.runtime.scalars import Bytes
 
 _JIT_LOG_BYTES = 8192
+_MAPPED_INTO_THE_CARD = 2  # CU_MEMHOSTREGISTER_DEVICEMAP
 _STREAMS_BEFORE_PRUNING = 64
 
 
@@ -23,6 +26,7 @@ class _Holdings:
     process: int = field(default_factory=os.getpid)
     handle: Any = None
     constants: dict[str, int] = field(default_factory=dict[str, int])
+    failure_word: FailureWord | None = None
     ran_on_default_stream: bool = False
     events: dict[tuple[int, int], Any] = field(default_factory=dict[tuple[int, int], Any])  # follow each stream's work
 
@@ -38,6 +42,9 @@ class _Holdings:
             cuda.cuMemFree(address)
         if self.handle is not None:
             cuda.cuModuleUnload(self.handle)
+        if (word := self.failure_word) and not word.page[0]:
+            cuda.cuMemHostUnregister(word.page.ctypes.data)
+            on_cards.discard(word)
 
 
 class Module:
@@ -51,6 +58,7 @@ class Module:
         self._ptx = ptx
         self._holdings = _Holdings(gpu)
         self._kernels: dict[str, tuple[Any, int]] = {}
+        self._failure_address = 0
         self._lock = threading.Lock()
         self._finalizer = weakref.finalize(self, _abandon, self._holdings)
         self._finalizer.atexit = False
@@ -90,6 +98,19 @@ class Module:
                 with self.gpu.outside_capture():
                     self._holdings.constants[symbol] = self._upload(contents())
         return self._holdings.constants[symbol]
+
+    def failure_word(self, assertions: Sequence[Failure]) -> int:
+        """The card's address for a word in the host's memory, which can still be read after a trap."""
+        cuda = self.gpu.cuda
+        with self._lock:
+            if not self._failure_address:
+                word = FailureWord(assertions)
+                with self.gpu.outside_capture():
+                    call(cuda.cuMemHostRegister, word.page.ctypes.data, word.page.nbytes, _MAPPED_INTO_THE_CARD)
+                    self._holdings.failure_word = word
+                    self._failure_address = int(call(cuda.cuMemHostGetDevicePointer, word.page.ctypes.data, 0))
+                on_cards.add(word)
+        return self._failure_address
 
     def _upload(self, data: Bytes) -> int:
         """On a stream of its own, since the caller's may be capturing."""
@@ -138,7 +159,8 @@ def give_back_abandoned(stream: int = DEFAULT_STREAM) -> None:
     """Unloading a module can spoil a capture, so during one it is left for a later call, on any `stream`."""
     for key, holdings in abandoned.copy().items():
         gpu = holdings.gpu
-        if holdings.process != os.getpid():  # a forked child, which cannot use CUDA
+        # A forked child cannot use CUDA, and a failed assertion has ended it.
+        if holdings.process != os.getpid() or any(word.page[0] for word in on_cards.copy()):
             abandoned.pop(key, None)
             continue
         try:

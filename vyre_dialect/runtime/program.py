@@ -12,7 +12,7 @@ from vyre_dialect.errors import CompileError, LaunchError
 from vyre_dialect.isa.targets import DEFAULT_ARCH, TARGETS, best_arch, capabilities
 from vyre_dialect.runtime import cache as disk
 from vyre_dialect.runtime.arguments import Memref
-from vyre_dialect.runtime.call import Call, bind, require_sizes
+from vyre_dialect.runtime.call import Call, bind
 from vyre_dialect.runtime.card import present_card
 from vyre_dialect.runtime.compiled import Compiled, Option, Options, SizeRule
 from vyre_dialect.runtime.cuda_device import CudaDevice
@@ -23,6 +23,7 @@ from vyre_dialect.runtime.host import MOST_TRACED_STEPS
 from vyre_dialect.runtime.module import Module
 from vyre_dialect.runtime.replay import Replay
 from vyre_dialect.runtime.scalars import Number
+from vyre_dialect.runtime.size_rules import size_rules
 from vyre_dialect.runtime.source import Source
 from vyre_dialect.runtime.streams import choose_streams, stream_handle
 from vyre_dialect.runtime.wgpu_device import WgpuDevice
@@ -212,14 +213,12 @@ class Program:
         return device
 
     def size_rules(self, name: str) -> list[SizeRule]:
-        """How the `?` sizes of a function's arguments must agree."""
-        return self._compiled["size_rules"].get(name, [])
+        """Which `?` sizes of a function's arguments its checks tie together."""
+        return size_rules(self.launch["functions"][name])
 
     def bind(self, name: str, arguments: Sequence[object], stream: int = 0) -> list[Memref | Number]:
         """Checks the arguments of the function called `name`."""
-        bound = bind(self.launch, name, arguments, stream)
-        require_sizes(self.size_rules(name), self.launch["functions"][name], bound)
-        return bound
+        return bind(self.launch, name, arguments, stream)
 
     def module_on(self, gpu: Gpu) -> Module:
         """The code and constants on that card, which stay there while this program lives."""

@@ -8,6 +8,7 @@ import numpy as np
 from vyre_dialect import sim
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.runtime.device import Device, Launch, TensorMap
+from vyre_dialect.runtime.failures import error_of
 from vyre_dialect.runtime.scalars import Bytes
 
 STEP_LIMIT = 20_000_000  # above the simulator's own, since a loop nest that stays serial takes many steps
@@ -22,6 +23,7 @@ class SimDevice(Device):
         self.options: sim.Options = {"step_limit": STEP_LIMIT, **options}
         self.memory = sim.Memory()
         self.profile = sim.Profile()
+        self._failed = np.zeros(1, np.uint32)
 
     def upload(self, data: Bytes, start: int, name: str) -> int:
         return self.memory.map(data, name, misalignment=start) - start
@@ -36,18 +38,26 @@ class SimDevice(Device):
         self.memory.free(address)
 
     def launch(self, launch: Launch) -> None:
-        profile = sim.run_packed(
-            self.module,
-            launch.entry,
-            self.memory,
-            self._pack(launch),
-            grid=launch.grid,
-            block=launch.block,
-            shared_bytes=launch.shared_bytes,
-            **self.options,
-        )
+        try:
+            profile = sim.run_packed(
+                self.module,
+                launch.entry,
+                self.memory,
+                self._pack(launch),
+                grid=launch.grid,
+                block=launch.block,
+                shared_bytes=launch.shared_bytes,
+                **self.options,
+            )
+        except sim.KernelFault:
+            if 0 < (number := int(self._failed[0])) <= len(self.assertions):
+                raise error_of(self.assertions[number - 1]) from None
+            raise
         if profile is not None:
             self.profile += profile
+
+    def failure_word(self) -> int:
+        return self.memory.map(self._failed, "the failure word")
 
     def _pack(self, launch: Launch) -> bytes:
         values, kernel = launch.values(_encode), self.module.kernels.get(launch.entry)

@@ -11,8 +11,8 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from vyre_dialect.ir.contract import ContractOp, yielded
 from vyre_dialect.isa.elements import FP8
 from vyre_dialect.runtime.compare import DEVIATIONS, Tolerance
+from vyre_dialect.runtime.extents import extent_of
 from vyre_dialect.runtime.scalars import float_limits, scalar_type
-from vyre_dialect.runtime.size_rules import extent_of
 
 _TF32_ROUNDOFF = 2.0**-11
 _TRUNCATION = 2.0**-23  # tensor cores cut an f32 sum toward zero, so these errors add up rather than cancel

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from vyre_dialect.backend.wgsl_abi import INDEX_LIMIT, TWO, entry_name, shared_bytes_note
+from vyre_dialect.backend.wgsl_abi import CUT_SHORT, INDEX_LIMIT, TWO, entry_name, shared_bytes_note
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.targets import Capabilities
 from vyre_dialect.runtime.device import Device, Dim3, Launch, Pointer, Scalar
+from vyre_dialect.runtime.failures import error_of
 from vyre_dialect.runtime.scalars import Bytes, scalar_type
 
 _WORD = 4  # buffers are sized, written and read in words
@@ -110,7 +111,7 @@ class WgpuDevice(Device):
         self._addresses = count(_ADDRESS_STEP, _ADDRESS_STEP)
         with _reported():
             self._shader = _shader(self._device, wgsl)
-        self._cut_short = self._buffers[self.allocate(_WORD, "a flag")]
+        self._failure = self._buffers[self.allocate(_WORD, "a flag")]
 
     def allocate(self, size: int, name: str) -> int:
         most = min(self._limits["max-storage-buffer-binding-size"], self._limits["max-buffer-size"], INDEX_LIMIT)
@@ -132,12 +133,18 @@ class WgpuDevice(Device):
             self._device.queue.write_buffer(self._buffers[address], start - before, words)
         return address
 
-    def read(self, address: int, start: int, size: int) -> Bytes:
-        if any(self._device.queue.read_buffer(self._cut_short)):
+    def finish(self) -> None:
+        (failure,) = struct.unpack("<i", self._device.queue.read_buffer(self._failure))
+        if failure > 0:
+            raise error_of(self.assertions[failure - 1])
+        if failure == CUT_SHORT:
             raise LaunchError(
                 "this WebGPU adapter ended a thread's loops early, as Mesa's CPU drivers do after 65,535 iterations; "
                 "use smaller sizes or another adapter"
             )
+
+    def read(self, address: int, start: int, size: int) -> Bytes:
+        self.finish()
         if not size:
             return np.empty(0, np.uint8)
         before = start % _WORD
@@ -166,7 +173,7 @@ class WgpuDevice(Device):
             for first, size in dispatches(launch.grid, self._limits["max-compute-workgroups-per-dimension"]):
                 arguments = struct.pack("<3i", *first) + words
                 uniform = device.create_buffer_with_data(data=arguments, usage=_wgpu().BufferUsage.UNIFORM)
-                buffers = [uniform, *(self._buffers[pointer.buffer.address] for pointer in pointers), self._cut_short]
+                buffers = [uniform, *(self._buffers[pointer.buffer.address] for pointer in pointers), self._failure]
                 entries = [{"binding": n, "resource": {"buffer": buffer}} for n, buffer in enumerate(buffers)]
                 compute.set_bind_group(0, device.create_bind_group(layout=layout, entries=entries))
                 compute.dispatch_workgroups(*size)

@@ -53,6 +53,7 @@ def _suits(view: View, type: MemRefType) -> bool:
 
 def _materialize(storage: Storage, op: Operation) -> Sequence[Array]:
     source, dest = op.operands
+    storage.checks.same_shape(source, storage[source].shape, dest, storage[dest].shape)
     if op.results and named_buffer(dest) is None:
         return [storage[source]]
     target = storage[dest]

@@ -20,7 +20,6 @@ from vyre_dialect.passes.normalize.arrays.storage import Storage
 from vyre_dialect.passes.normalize.check import refusal
 from vyre_dialect.passes.normalize.rewriting import kernel_of
 from vyre_dialect.passes.normalize.root_subscripts import Position
-from vyre_dialect.passes.normalize.windows import refined
 from vyre_dialect.upstream.dense import splat_value
 from vyre_dialect.upstream.shapes import element_of, is_vector, shape_of
 
@@ -36,6 +35,10 @@ def lower(storage: Storage, op: Operation) -> Sequence[Array]:
     arrays = [array for array, has_axes in operands if has_axes]
     if len(arrays) < len(operands) and len({array.shape for array in arrays}) > 1:
         raise error_at(op, f"{op.name} picks between tensors whose sizes may differ; state the sizes in the type")
+    first, *others = (operand for operand in op.operands if is_array(operand.type))
+    for other, array in zip(others, arrays[1:], strict=True):
+        storage.checks.same_shape(other, array.shape, first, arrays[0].shape)
+    shape = storage.checks.as_declared(arrays[0].shape)
     elements = [element_of(type_) for type_ in op.result_types]
 
     def result(which: int) -> Array:
@@ -46,7 +49,7 @@ def lower(storage: Storage, op: Operation) -> Sequence[Array]:
             )
             return storage.builder.emit(scalar)[which]
 
-        return derived(refined(arrays[0].shape, op.results[which].type), elements[which], read, aligned=arrays)
+        return derived(shape, elements[which], read, aligned=arrays)
 
     return [result(which) for which in range(len(elements))]
 

@@ -43,12 +43,29 @@ class _Structured:
         return is_arithmetic and any(isinstance(root.owner, memref.AllocOp) for root in self.arrays[operand].sources)
 
     def _extents(self) -> list[Poly]:
-        extents: dict[int | None, Poly] = {}
-        for map_, array in reversed(list(zip(self.maps, self.arrays, strict=True))):
-            for loop, size in zip(plain_axes(map_), array.shape, strict=True):
-                if loop not in extents or size.constant is not None:
-                    extents[loop] = size
-        return [extents[loop] for loop in range(self.maps[0].num_dims)]
+        """Each loop's is the last size that gives it, or a static one. The others are checked against that."""
+        checks, operands = self.storage.checks, list(zip(self.op.operands, self.maps, self.arrays, strict=True))
+        axes = [
+            (loop, size, checks.axis(value, axis))
+            for value, map_, array in operands
+            for axis, (loop, size) in enumerate(zip(plain_axes(map_), array.shape, strict=True))
+            if loop is not None
+        ]
+        givers: dict[int, tuple[Poly, str]] = {}
+        for loop, size, name in reversed(axes):
+            if loop not in givers or size.constant is not None:
+                givers[loop] = size, name
+        for loop, size, name in axes:
+            checks.same_size(size, name, *givers[loop])
+        extents = [givers[loop][0] for loop in range(self.maps[0].num_dims)]
+        corners = [ZERO] * len(extents), [extent - 1 for extent in extents]
+        for value, map_, array in operands:
+            if None in (loops := plain_axes(map_)):
+                ends = zip(*(evaluate(self.op, map_, corner) for corner in corners), strict=True)
+                for axis, (loop, size, pair) in enumerate(zip(loops, array.shape, ends, strict=True)):
+                    if loop is None:
+                        checks.covers(value, axis, size, pair, extents)
+        return extents
 
     def _uses(self, operand: int) -> bool:
         return operand < len(self.body.args) and self.body.args[operand].first_use is not None
@@ -154,9 +171,24 @@ def _tiling(storage: Storage, op: Any, rank: int, packed_rank: int) -> tuple[Seq
     return order, tiles
 
 
+def _check_tiles(
+    storage: Storage, plain: SSAValue, packed: SSAValue, order: Sequence[int], tiles: dict[int, Poly], is_whole: bool
+) -> None:
+    """The tiles must cover the plain array, and if `is_whole` no more than that."""
+    checks, shape, packed_shape = storage.checks, storage[plain].shape, storage[packed].shape
+    for place, tile in enumerate(tiles.values(), len(order)):
+        checks.same_size(packed_shape[place], checks.axis(packed, place), tile, "the tile")
+    for place, axis in enumerate(order):
+        covered = packed_shape[place] * tiles.get(axis, 1)
+        problem = f"the sizes disagree: {checks.axis(plain, axis)} is {{0}}, but the tiles hold {{1}}"
+        require = checks.equal if is_whole or axis not in tiles else checks.at_most
+        require(shape[axis], covered, problem, "pass arrays whose shapes match")
+
+
 def _pack(storage: Storage, op: Any) -> Sequence[Array]:
     source, shape = storage[op.source], storage[op.dest].shape
     order, tiles = _tiling(storage, op, len(source.shape), len(shape))
+    _check_tiles(storage, op.source, op.dest, order, tiles, is_whole=op.padding is None)
 
     def locate(at: Position) -> Position:
         inner = dict(zip(tiles, at[len(order) :], strict=True))
@@ -176,6 +208,7 @@ def _pack(storage: Storage, op: Any) -> Sequence[Array]:
 def _unpack(storage: Storage, op: Any) -> Sequence[Array]:
     source, shape = storage[op.source], storage[op.dest].shape
     order, tiles = _tiling(storage, op, len(shape), len(source.shape))
+    _check_tiles(storage, op.dest, op.source, order, tiles, is_whole=False)
 
     def locate(at: Position) -> Position:
         return [*(at[axis] // tiles.get(axis, 1) for axis in order), *(at[axis] % tile for axis, tile in tiles.items())]

@@ -58,6 +58,8 @@ def destination(storage: Storage, output: SSAValue, keep: bool, also_read: Seque
 
 def delivered(storage: Storage, op: Operation, outputs: Sequence[SSAValue], arrays: Sequence[Array]) -> Sequence[Array]:
     """Makes `arrays` the op's results, or writes them to its `outs` if those are memrefs."""
+    for output, array in zip(outputs, arrays, strict=True):
+        storage.checks.same_shape(output, storage[output].shape, "the result", array.shape)
     if op.results:
         return arrays
     for output, array in zip(outputs, arrays, strict=True):

@@ -145,6 +145,8 @@ class _Scan:
 
 def _scan(storage: Storage, op: ScanOp) -> Sequence[Array]:
     scan, start = _Scan(storage, op), storage[op.outputs[1]]
+    rows = without(storage[op.inputs[0]].shape, scan.axis)
+    storage.checks.same_shape(op.outputs[1], start.shape, "the input's rows", rows)
     totals = scan.running_totals(scan.terms())
     length = totals.shape[scan.axis]
 

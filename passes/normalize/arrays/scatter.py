@@ -11,7 +11,7 @@ from vyre_dialect.passes.normalize.arrays.rows import destination, in_parallel, 
 from vyre_dialect.passes.normalize.arrays.sorting import sorted_arrays
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
 from vyre_dialect.passes.normalize.nests import for_each
-from vyre_dialect.passes.normalize.rewriting import copy_body
+from vyre_dialect.passes.normalize.rewriting import assertion, copy_body
 from vyre_dialect.passes.normalize.root_subscripts import Position
 from vyre_dialect.passes.normalize.windows import delinearize, linearize, load, store, volume
 from vyre_dialect.passes.symbolic.builder import INDEX, Condition
@@ -36,6 +36,10 @@ class _Scatter:
         self.sliced = [axis for axis in range(len(self.sizes)) if axis not in self.indexed]
         self.window = [self.extents[axis] for axis in self.indexed]
         self.slice = [self.extents[axis] for axis in self.sliced]
+        checks, (updates, places) = storage.checks, op.inputs
+        checks.same_size(self.places.shape[0], checks.axis(places, 0), self.count, checks.axis(updates, 0))
+        for axis, extent in zip(self.sliced, self.slice, strict=True):
+            checks.covers(op.outputs[0], axis, self.sizes[axis], (ZERO, extent - 1), self.updates.shape)
 
     def _position(self, indexed: Position, sliced: Position) -> Position:
         by_axis = dict(zip([*self.indexed, *self.sliced], [*indexed, *sliced], strict=True))
@@ -51,7 +55,10 @@ class _Scatter:
             place = builder.index(self.storage.indices.of(start) + update[1 + column])
             tests.append(builder.value(arith.CmpiOp(place, size, "ult")))
             target.append(self.storage.indices.of(place))
-        return target, builder.all_of(*tests)
+        # Without assertions, the test still drops the update.
+        is_inside = builder.all_of(*tests)
+        builder.emit(assertion(builder.boolean(is_inside), "an index of tm_tensor.scatter is out of range"))
+        return target, is_inside
 
     def _combined(self, update: Position, sliced: Position, old: SSAValue) -> SSAValue:
         inner = self._position(update[1:], sliced)

@@ -67,6 +67,7 @@ def _softmax(storage: Storage, op: SoftmaxOp) -> Sequence[Array]:
     source = storage.shared(op.input)
     if not isinstance(source.element, AnyFloat):
         raise error_at(op, f"linalg.softmax takes floats, not {source.element}; convert the input first")
+    storage.checks.same_shape(op.input, source.shape, op.output, storage[op.output].shape)
     home = destination(storage, op.output, keep=False, also_read=[source])
     storage.assign(home.view, _weights(storage, source, integer(op, "dimension"), source.element))
     return [storage.stored(home)] if op.results else []
@@ -77,6 +78,10 @@ def _attention(storage: Storage, op: AttentionOp) -> Sequence[Array]:
     builder, (query, key, value, *masks) = storage.builder, map(storage.shared, op.inputs)
     numbers, wide, last = Numbers(builder.value), sum_type(query.element), len(query.shape) - 1
     depth, keys = query.shape[last], key.shape[last - 1]
+    rows = query.shape[:last]
+    wanted = [(*rows[:-1], keys, depth), (*rows[:-1], keys, value.shape[last]), (*rows, keys)]
+    for operand, array, shape in zip(op.inputs[1:], (key, value, *masks), wanted, strict=False):
+        storage.checks.same_shape(operand, array.shape, "what the other operands call for", shape)
     if depth.constant:
         scale = builder.constant(depth.constant**-0.5, wide)
     else:
@@ -100,9 +105,11 @@ def _attention(storage: Storage, op: AttentionOp) -> Sequence[Array]:
         total = dot(keys, lambda k: [weights.read(replaced(at, last, k)), value.read(replaced(at, last - 1, k))])
         return numbers.convert(total, element)
 
+    result_shape = storage[op.outputs[0]].shape
+    storage.checks.same_shape(op.outputs[0], result_shape, "the result", (*rows, value.shape[last]))
     element, scores = element_of(op.outputs[0].type), tabulated(storage, replaced(query.shape, last, keys), wide, score)
     weights = storage.stored(storage.copied(_weights(storage, scores, last, value.element, zero_if_masked=True)))
-    return delivered(storage, op, op.outputs, [tabulated(storage, storage[op.outputs[0]].shape, element, mixed)])
+    return delivered(storage, op, op.outputs, [tabulated(storage, result_shape, element, mixed)])
 
 
 RULES: dict[str, ArrayRule] = {"linalg.softmax": _softmax, "tm_tensor.attention": _attention}

@@ -110,6 +110,8 @@ def _comparator(builder: Builder, body: Block) -> Comparator:
 
 def _sort(storage: Storage, op: SortOp) -> Sequence[Array]:
     arrays = [storage.shared(output) for output in op.outputs]
+    for output, array in zip(op.outputs, arrays, strict=True):
+        storage.checks.same_shape(output, array.shape, op.outputs[0], arrays[0].shape)
     in_order = _comparator(storage.builder, op.body.block)
     return delivered(storage, op, op.outputs, sorted_arrays(storage, arrays, integer(op, "dimension"), in_order))
 

@@ -23,6 +23,7 @@ from vyre_dialect.passes.normalize.effects import Effects, named_buffer
 from vyre_dialect.passes.normalize.nests import for_each, over_shape
 from vyre_dialect.passes.normalize.rewriting import ancestors
 from vyre_dialect.passes.normalize.root_subscripts import Position, TracingIndices
+from vyre_dialect.passes.normalize.size_checks import SizeChecks
 from vyre_dialect.passes.normalize.windows import as_polys, linearize, load, row_major, same_place, store
 from vyre_dialect.passes.symbolic.builder import PARALLEL, Builder, Condition
 from vyre_dialect.passes.symbolic.indices import View
@@ -70,6 +71,10 @@ class Storage:
         self._arrays: dict[SSAValue, Array] = {}
         self._readers: dict[SSAValue, dict[SSAValue, None]] = {}
         self._limits: dict[Poly, Sequence[Poly]] = {}
+
+    @property
+    def checks(self) -> SizeChecks:
+        return SizeChecks(self.builder)
 
     # Values
 

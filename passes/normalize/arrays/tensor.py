@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.arrays.array import Array, splat, static_shape
+from vyre_dialect.passes.normalize.arrays.rows import replaced
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
 from vyre_dialect.passes.normalize.rewriting import copy_body, polys, terminator
 from vyre_dialect.passes.normalize.root_subscripts import Position
@@ -17,7 +18,6 @@ from vyre_dialect.passes.normalize.windows import (
     Slice,
     delinearize,
     linearize,
-    refined,
     reshaped,
     same_place,
     store,
@@ -84,7 +84,7 @@ def _dim(storage: Storage, op: Operation) -> Sequence[SSAValue]:
 
 def _cast(storage: Storage, op: Operation) -> Sequence[Array]:
     source = storage[op.operands[0]]
-    shape = refined(source.shape, op.results[0].type)
+    shape = storage.checks.as_declared(source.shape)
     if source.home and shape != source.shape:
         return [storage.stored(source.home.narrowed(replace(source.home.view, sizes=shape)))]
     return [replace(source, shape=shape)]
@@ -104,6 +104,7 @@ def _insert(storage: Storage, op: Operation) -> Sequence[Array]:
 
 def _extract_slice(storage: Storage, op: Operation) -> Sequence[Array]:
     source, part = storage[op.operands[0]], Slice.of(storage.indices, op, op.results[0].type)
+    storage.checks.slice_fits(part, op.operands[0], source.shape)
     if (
         source.empty is not None
         and source.empty.parent is not op.parent
@@ -123,9 +124,11 @@ def inserted_window(storage: Storage, op: Operation) -> View | None:
 
 def _insert_slice(storage: Storage, op: Operation) -> Sequence[Array]:
     source, dest = storage[op.operands[0]], storage[op.operands[1]]
+    part = Slice.of(storage.indices, op, op.operands[0].type)
+    storage.checks.same_shape(op.operands[0], source.shape, "the slice", part.sizes)
+    storage.checks.slice_fits(part, op.operands[1], dest.shape)
     if source.home and same_place(source.home.view, inserted_window(storage, op)):
         return [dest]
-    part = Slice.of(storage.indices, op, op.operands[0].type)
     if part.sizes == dest.shape and all(step == 1 for step in part.steps):
         return [source]
     home = storage.claim(op.operands[1])
@@ -136,6 +139,7 @@ def _insert_slice(storage: Storage, op: Operation) -> Sequence[Array]:
 def _regroup(storage: Storage, op: Operation) -> Sequence[Array]:
     source = storage[op.operands[0]]
     groups = Regrouping.of(storage.indices, op, source.shape)
+    storage.checks.regroups(groups, source.shape)
     return [rearranged(storage, source, groups.sizes, lambda at: groups.source_position(at, source.shape), groups.view)]
 
 
@@ -152,6 +156,7 @@ def _reshape(storage: Storage, op: Operation) -> Sequence[Array]:
     shape = [
         storage.indices.of(sizes.read([Poly.of(axis)])) if n == DYNAMIC_INDEX else Poly.of(n) for axis, n in static
     ]
+    storage.checks.same_volume(source.shape, shape, "the source has")
     return [reshape(storage, source, shape)]
 
 
@@ -159,7 +164,9 @@ def _concat(storage: Storage, op: Any) -> Sequence[Array]:
     parts, axis = [storage[operand] for operand in op.operands], integer(op, "dim")
     shape = list(parts[0].shape)
     shape[axis] = sum((part.shape[axis] for part in parts), ZERO)
-    home, offsets = storage.allocate(refined(shape, op.result.type), parts[0].element), [ZERO] * len(shape)
+    for operand, part in zip(op.operands, parts, strict=True):
+        storage.checks.same_shape(operand, part.shape, op.operands[0], replaced(shape, axis, part.shape[axis]))
+    home, offsets = storage.allocate(storage.checks.as_declared(shape), parts[0].element), [ZERO] * len(shape)
     for part in parts:
         storage.assign(Slice.at(offsets, part.shape).view(home.view), part)
         offsets[axis] += part.shape[axis]
@@ -169,7 +176,7 @@ def _concat(storage: Storage, op: Any) -> Sequence[Array]:
 def _computed(storage: Storage, op: Operation, shape: Sequence[Poly], read: Callable[[Position], SSAValue]) -> Array:
     """Stored at once, since the op's body may read what changes later."""
     type_ = op.results[0].type
-    return storage.stored(storage.copied(Array(refined(shape, type_), element_of(type_), read)))
+    return storage.stored(storage.copied(Array(storage.checks.as_declared(shape), element_of(type_), read)))
 
 
 def _body_at(storage: Storage, op: Operation, at: Position) -> SSAValue:

@@ -36,10 +36,10 @@ def source(head, ins, outs, body="", kind="tensor", dynamic=False):
     return f"func.func @f({arguments}) -> ({types}) {{ {names} = {op} -> {types}\n return {names} : {types} }}"
 
 
-def run(head, ins, outs, body="", **spelling):
+def run(head, ins, outs, body="", assertions=True, **spelling):
     """Goes through both printed forms, and checks that tensor arguments stay as they were."""
     text = print_module(parse_module(source(head, ins, outs, body, **spelling)))
-    program = vyre_dialect.compile(print_module(parse_module(text), generic=True), "sm_80")
+    program = vyre_dialect.compile(print_module(parse_module(text), generic=True), "sm_80", assertions=assertions)
     written = [x.copy() for x in outs]
     results = program(*ins, *written, device="sim")
     if results is None:
@@ -88,7 +88,11 @@ def test_scatter_applies_repeated_indices_in_order(count, window, spelling):
             if 0 <= row < 6:
                 wanted[row] = values - wanted[row]
     head = "scatter {dimension_map = array<i64: 0>} unique_indices(false)"
-    np.testing.assert_equal(run(head, [updates, places], [y], "%r = arith.subf %a, %b", **spelling), [wanted])
+    arguments = head, [updates, places], [y], "%r = arith.subf %a, %b"
+    np.testing.assert_equal(run(*arguments, assertions=False, **spelling), [wanted])
+    if not spelling:
+        with pytest.raises(vyre_dialect.LaunchError, match=r"an index of tm_tensor\.scatter is out of range"):
+            run(*arguments)
 
 
 @pytest.mark.parametrize("unique", ["true", "false"])

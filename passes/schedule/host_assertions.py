@@ -1,0 +1,70 @@
+"""Which assertions the host can test without a launch and without reading anything back."""
+
+from math import prod
+from typing import cast
+
+from xdsl.dialects import arith, func, gpu, memref, scf
+from xdsl.ir import Operation, SSAValue
+
+from vyre_dialect.ir.assertions import SIZE_CHECK, is_assertion
+from vyre_dialect.passes.normalize.rewriting import ancestors
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.hoisting import Hoisting, difference, erase_assertion
+from vyre_dialect.passes.symbolic.indices import Field, Indices
+
+_MOST_HOST_ITERATIONS = 1024
+
+
+def hoist_assertions(function: func.FuncOp) -> None:
+    """Takes each out of the nests around it, if it holds everywhere once it holds at their corners."""
+    for assertion in [op for op in function.walk() if is_assertion(op) and op.parent_op() is not function]:
+        *around, _, _ = ancestors(assertion)
+        if any(isinstance(op, gpu.LaunchOp) for op in around):
+            continue
+        for nest in reversed(around):
+            hoisting = Hoisting(assertion, nest, lambda value, nest=nest: _is_known_before(nest, value))
+            if hoisting.is_possible and hoisting.is_rectangular and _is_monotonic(hoisting):
+                builder = Builder(nest)
+                for condition in dict.fromkeys(hoisting.conditions(builder)):
+                    hoisting.repeat(builder, condition)
+                erase_assertion(assertion)
+                break
+
+
+def _is_known_before(nest: Operation, value: SSAValue) -> bool:
+    return not nest.is_ancestor(value.owner) and not _follows_a_load([value])
+
+
+def _is_monotonic(hoisting: Hoisting) -> bool:
+    if not hoisting.followed:
+        return True
+    indices, test = Indices(), hoisting.assertion.operands[0].owner
+    found = difference(test, indices) if isinstance(test, arith.CmpiOp) and len(hoisting.followed) <= 3 else None
+    if found is None or found[0] == "ne":
+        return False
+    counters = [symbol for symbol in found[1].symbols if symbol.source in hoisting.followed]
+    sources = [symbol.source for symbol in found[1].symbols - {*counters}]
+    others = cast(list[SSAValue], [source for source in sources if not isinstance(source, Field)])
+    is_linear = all(found[1].stride(counter) is not None for counter in counters)
+    return is_linear and hoisting.indices_behind(others) == set()
+
+
+def _follows_a_load(values: list[SSAValue]) -> bool:
+    seen = set(values)
+    for value in values:
+        if isinstance(op := value.owner, memref.LoadOp):
+            return True
+        if isinstance(op, Operation) and op.dialect_name() != "memref":
+            values += (found := {operand for inner in op.walk() for operand in inner.operands} - seen)
+            seen |= found
+    return False
+
+
+def asserts_on_device(op: Operation, indices: Indices) -> bool:
+    """Whether `op` holds an assertion for which the host would have to wait, or to count for long."""
+    ops = list(op.walk())
+    if not any(is_assertion(each) and SIZE_CHECK not in each.attributes for each in ops):
+        return False
+    loops = (each for each in ops if isinstance(each, scf.ForOp))
+    iterations = prod(max(1, (indices.of(loop.ub) - indices.of(loop.lb)).high) for loop in loops)
+    return iterations > _MOST_HOST_ITERATIONS or _follows_a_load([value for each in ops for value in each.operands])

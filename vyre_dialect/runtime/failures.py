@@ -1,0 +1,49 @@
+"""Failed assertions, and the word in the host's memory through which a kernel names one."""
+
+import atexit
+import mmap
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+
+from vyre_dialect.backend.launch import Failure
+from vyre_dialect.errors import LaunchError, Location
+
+
+def error_of(failure: Failure, sizes: Sequence[object] = ()) -> LaunchError:
+    message, place = failure["message"], failure["place"]
+    for number, size in enumerate(sizes):
+        message = message.replace(f"{{{number}}}", str(size))
+    return LaunchError(message, place and Location(place["file"], place["line"], place["column"]))
+
+
+class FailureWord:
+    """Zero, or the number of one of `assertions`. It has a page to itself, so that a card can map it."""
+
+    def __init__(self, assertions: Sequence[Failure]) -> None:
+        self._assertions = assertions
+        self.page = np.frombuffer(mmap.mmap(-1, mmap.PAGESIZE), np.int32)
+        self.is_reported = False
+
+    def error(self) -> LaunchError | None:
+        number = int(self.page[0])
+        self.is_reported = bool(number)
+        return error_of(self._assertions[number - 1]) if 0 < number <= len(self._assertions) else None
+
+
+on_cards: set[FailureWord] = set()
+"""The words of the modules that are loaded, or whose kernel failed."""
+
+
+def failed_on_a_card() -> LaunchError | None:
+    """A trap ends the whole context, so it explains whatever the driver refuses afterwards."""
+    return next(filter(None, (word.error() for word in on_cards.copy())), None)
+
+
+@atexit.register
+def report_unheard() -> None:
+    """Another library may be the first to meet the ended context, and its error cannot name the assertion."""
+    for word in on_cards.copy():
+        if not word.is_reported and (error := word.error()):
+            print(error, file=sys.stderr)
