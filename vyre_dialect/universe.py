@@ -30,6 +30,7 @@ TARGETS = {
     "ptx": "backend.ptx:PtxTarget",
     "vyre-wgsl": "backend.wgsl:WgslTarget",
     "vyre-launch": "backend.launch_target:LaunchTarget",
+    "vyre-c": "backend.c_target:CTarget",
 }
 FRONTENDS = {
     "vyre-mlir": "upstream.frontend:VyreFrontend",

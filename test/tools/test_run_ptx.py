@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support.cases import case
 from vyre_dialect.tools.run import main
 
 FOREIGN = Path(__file__).parents[1] / "data" / "foreign-ptx" / "matmul"
@@ -90,3 +91,40 @@ def test_errors(run, arguments, message):
 def test_a_bad_launch_file(run, text, message):
     Path("launch.json").write_text(text)
     assert message in run("scale.ptx", "--launch", "launch.json", status=1).err
+
+
+@pytest.fixture
+def printed(tmp_path):
+    """What -t ptx and -t vyre-launch print for a product with `?` sizes."""
+    paths = tmp_path / "product.ptx", tmp_path / "description.json"
+    program = case("loops_dynamic").compile()
+    paths[0].write_text(program.ptx)
+    paths[1].write_text(json.dumps(program.launch))
+    return paths
+
+
+def test_our_own_ptx_runs_with_its_launch_description(printed, capsys):
+    command = [str(printed[0]), "--launch", str(printed[1]), "--shape", "A=20x24"]
+    assert main([*command, "--check", "--expect", "C = C + A @ B"]) == 0
+    assert "C: 20x64" in capsys.readouterr().out
+    assert main([*command, "--shape", "B=8x8"]) == 1
+    assert "the sizes disagree" in capsys.readouterr().err
+    assert main([*command, "--grid", "2"]) == 1
+    assert "gives its own grid" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format": 1', '"format": 99', "has format 99"),
+        ('"sm_80"', '"sm_89"', "is for sm_89, and the PTX for sm_80"),
+        ('"op": "launch"', '"op": "lunch"', "at /functions/main/steps/"),
+        ('"grid"', '"grit"', "/grid; print it again"),
+        ('"entry": "', '"entry": "x', "which the PTX lacks"),
+        ('"memref": "A"', '"memref": "Z"', "uses 'Z'"),
+    ],
+)
+def test_a_damaged_launch_description_is_refused(printed, capsys, old, new, message):
+    printed[1].write_text(printed[1].read_text().replace(old, new))
+    assert main([str(printed[0]), "--launch", str(printed[1])]) == 1
+    assert message in capsys.readouterr().err

@@ -47,6 +47,8 @@ def test_a_row_passes_until_its_instruction_is_skipped(row):
 
 @pytest.mark.parametrize("row", [row for row in ROWS if row.trial in trials.CARD_ONLY], ids=lambda row: row.name)
 def test_a_row_for_cards_passes_until_the_card_misbehaves(row, mock_hopper, monkeypatch):
+    if not runner.simulated_targets(row):
+        pytest.skip(row.why_not(HOPPER))
     target = HOPPER if not row.why_not(HOPPER) else runner.simulated_targets(row)[0]
     workload, program = row.build(target)
     row.require_feature(program)
@@ -76,7 +78,7 @@ def test_the_option_that_a_row_names_avoids_its_feature(name):
 def test_the_simulator_covers_every_target_and_admits_what_it_cannot_show(self_test):
     covered = {target.arch for row in ROWS for target in runner.simulated_targets(row)}
     assert covered == {arch for arch, target in TARGETS.items() if target.prints_ptx}
-    assert all(runner.simulated_targets(row) for row in ROWS)
+    assert all(runner.simulated_targets(row) for row in ROWS if row.trial is not trials.called_from_c)
     assert len(BY_NAME) == len(ROWS)
     assert self_test("--device", "sim", "--only", "graph").out.splitlines() == [
         f"skipped  {'graph capture':<36}-        the simulator has no graphs",

@@ -15,6 +15,7 @@ from vyre_dialect.isa.elements import ELEMENTS
 from vyre_dialect.isa.targets import TARGETS
 from vyre_dialect.runtime.program import Program
 from vyre_dialect.runtime.scalars import scalar_type
+from vyre_dialect.tools.described_launch import read_description
 from vyre_dialect.tools.inputs import parse_shape
 from vyre_dialect.tools.names import unique
 from vyre_dialect.tools.npy import load_array
@@ -124,6 +125,13 @@ class _Signature:
 def wrap(path: Path, spec: dict[str, Any]) -> PtxLaunch:
     ptx = read_text(path)
     module = sim.parse_ptx(ptx, str(path))
+    expect = str(spec["expect"]) if "expect" in spec else None
+    if "functions" in spec:
+        if given := spec.keys() & {"entry", "grid", "block", "dynamic_shared_bytes", "params"}:
+            raise LaunchError(
+                f"a launch description gives its own {min(given)}; use --function, and NAME=VALUE for arguments"
+            )
+        return PtxLaunch(_program(path, ptx, read_description(spec, module)), {}, expect)
     entry = str(spec.get("entry", next(iter(module.kernels)) if len(module.kernels) == 1 else ""))
     if entry not in module.kernels:
         raise LaunchError(f"name a kernel with --entry; {path} has {', '.join(module.kernels) or 'none'}")
@@ -157,8 +165,11 @@ def wrap(path: Path, spec: dict[str, Any]) -> PtxLaunch:
         "constants": {},
         "functions": {entry: {"is_public": True, "arguments": signature.arguments, "steps": steps, "results": []}},
     }
-    program = Program({"code": ptx, "launch": description, "remarks": [], "schedules": [], "size_rules": {}}, str(path))
-    return PtxLaunch(program, signature.given, str(spec["expect"]) if "expect" in spec else None)
+    return PtxLaunch(_program(path, ptx, description), signature.given, expect)
+
+
+def _program(path: Path, ptx: str, description: launch.Description) -> Program:
+    return Program({"code": ptx, "launch": description, "remarks": [], "schedules": []}, str(path))
 
 
 def _checked(value: object, kind: type[_Value], what: str, wanted: str) -> Any:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vyre_dialect.errors import VyreError
@@ -13,7 +13,15 @@ from vyre_dialect.isa.gate import gate
 from vyre_dialect.isa.rounding import sum_rule
 from vyre_dialect.isa.targets import Capabilities, Feature
 from vyre_dialect.runtime.program import Program, compile
-from vyre_dialect.tools.self_test.trials import Trial, exact_values, graph_capture, rounding, stream_order
+from vyre_dialect.tools.self_test.c_host import lacks_a_c_compiler
+from vyre_dialect.tools.self_test.trials import (
+    Trial,
+    called_from_c,
+    exact_values,
+    graph_capture,
+    rounding,
+    stream_order,
+)
 from vyre_dialect.tools.self_test.workloads import Copy, Product, TmaCopy, TunedProduct, Workload
 
 Need = Feature | str | Callable[[Capabilities], str | None]
@@ -192,6 +200,8 @@ ROWS = (
     *(_default(operand, "wgmma") for operand in ("tf32", "s8")),
     _with_workspace("streams", "calls on the default stream", stream_order),
     _with_workspace("graph capture", "calls outside a capture", graph_capture),
+    replace(_with_workspace("a C host", "calls from Python", called_from_c), needs=(lacks_a_c_compiler,)),
+    replace(_wgmma("a C host with tensor maps", trial=called_from_c), needs=(targets.WGMMA, lacks_a_c_compiler)),
     *(_mma(operand, rounding) for operand in ("f16", "bf16", "tf32", "f64", "e4m3")),
     *(_wgmma(f"rounding of wgmma {operand}", operand, trial=rounding) for operand in ("f16", "bf16", "tf32", "e4m3")),
 )

@@ -1,5 +1,6 @@
 """The ways in which a row runs its program. Each raises a `VyreError` if the output is not right."""
 
+import ctypes
 from collections.abc import Callable
 
 import numpy as np
@@ -9,6 +10,7 @@ from vyre_dialect.runtime.compare import Comparison, is_float
 from vyre_dialect.runtime.gpu import call
 from vyre_dialect.runtime.program import Program
 from vyre_dialect.runtime.scalars import HostArray
+from vyre_dialect.tools.self_test.c_host import Error, build_library
 from vyre_dialect.tools.self_test.card import CardStream, card_stream
 from vyre_dialect.tools.self_test.workloads import Workload
 
@@ -68,10 +70,24 @@ def graph_capture(program: Program, workload: Workload, device: str) -> None:
             _require_equal(f"the output of replay {replay}", stream.download(arrays[-1]), arguments[-1])
 
 
+def called_from_c(program: Program, workload: Workload, device: str) -> None:
+    """Through the file that `-t vyre-c` prints."""
+    library, arguments = build_library(program), workload.arguments(np.random.default_rng(0))
+    function, error = getattr(library, f"vyre_{program.choose_function()}"), Error()
+    with card_stream() as stream:
+        arrays = [stream.upload(array) for array in arguments]
+        addresses = (ctypes.c_uint64(array.address) for array in arrays)
+        if function(*addresses, ctypes.c_void_p(stream.handle), ctypes.byref(error)):
+            raise VyreError(error.message.decode(errors="replace"))
+        _require_equal("the output", stream.download(arrays[-1]), workload.wanted(arguments))
+        library.vyre_unload(None)
+
+
 CARD_ONLY: dict[Trial, str] = {
     rounding: "it compares a card with the simulator",
     stream_order: "the simulator has no streams",
     graph_capture: "the simulator has no graphs",
+    called_from_c: "the simulator has no driver that C could call",
 }
 
 
