@@ -14,6 +14,7 @@ from xdsl.utils.hints import isa
 
 from vyre_dialect.passes.normalize.rewriting import rewrite
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
+from vyre_dialect.passes.symbolic.comparisons import margins, predicate_of
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly
 
@@ -35,7 +36,7 @@ def _select(builder: Builder, op: arith.SelectOp) -> Sequence[SSAValue] | None:
 
 
 def _predicate(op: object) -> str | None:
-    return arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data] if isinstance(op, arith.CmpiOp) else None
+    return predicate_of(op.predicate) if isinstance(op, arith.CmpiOp) else None
 
 
 @dataclass(frozen=True)
@@ -97,13 +98,17 @@ class _Select:
                 if divisor.low > 0 and divisor.fits(_BITS) and (dividend.fits(_BITS) or not is_dividend_known):
                     yield op, dividend, divisor
 
-    def _gap(self, test: SSAValue, *predicates: str) -> Poly | None:
-        """The left side less the right, of such a comparison. Only an equality holds of sides that have wrapped."""
+    def _sides(self, test: SSAValue, *predicates: str) -> tuple[Poly, Poly] | None:
+        """Of such a comparison of indices."""
         op = test.owner
         if not isinstance(op, arith.CmpiOp) or _predicate(op) not in predicates or op.lhs.type != INDEX:
             return None
-        lhs, rhs = self.indices.of(op.lhs), self.indices.of(op.rhs)
-        return lhs - rhs if _predicate(op) in ("eq", "ne") or (lhs.fits(64) and rhs.fits(64)) else None
+        return self.indices.of(op.lhs), self.indices.of(op.rhs)
+
+    def _gap(self, test: SSAValue, predicate: str) -> Poly | None:
+        """The left side less the right, of an equality or its opposite. Those hold of sides that have wrapped, too."""
+        sides = self._sides(test, predicate)
+        return None if sides is None else sides[0] - sides[1]
 
     def _negative(self, test: SSAValue) -> Poly | None:
         """What is negative exactly when `test` holds."""
@@ -114,9 +119,9 @@ class _Select:
         return self._signed(test)
 
     def _signed(self, test: SSAValue) -> Poly | None:
-        if (gap := self._gap(test, "slt", "sle", "sgt", "sge")) is None:
-            return None
-        return {"slt": gap, "sle": gap - 1, "sgt": -gap, "sge": -gap - 1}[str(_predicate(test.owner))]
+        sides = self._sides(test, "slt", "sle", "sgt", "sge")
+        failing = sides and margins(str(_predicate(test.owner)), *sides, self.indices.is_exact, holds=False)
+        return failing[0] if failing else None
 
     def _is_false(self, test: SSAValue) -> bool:
         if isinstance(op := test.owner, arith.ConstantOp):

@@ -1,15 +1,15 @@
 """Converts between conditions and guards: polynomials that must not be negative."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr, i1, i64
-from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.abi import MAX_EXTENT
 from vyre_dialect.passes.promote.expressions import Apply, Choice, Constant, Expr, apply, make, number
+from vyre_dialect.passes.symbolic.comparisons import margins, predicate_of
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
 
 Guards = tuple[Poly, ...]
@@ -17,29 +17,15 @@ Guards = tuple[Poly, ...]
 _LARGEST_CONDITION = 256  # nodes
 _LARGEST_FACTOR, _MOST_SIZES = 1 << 16, 3  # beyond these, a product probably counts on wrapping
 
-# Each relation as guards, given `lhs - rhs`.
-_GUARDS: dict[str, Callable[[Poly], Guards]] = {
-    "lt": lambda gap: (-gap - 1,),
-    "le": lambda gap: (-gap,),
-    "gt": lambda gap: (gap - 1,),
-    "ge": lambda gap: (gap,),
-    "eq": lambda gap: (gap, -gap),
-}
-_OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "ne": "eq", "eq": "ne"}
 _AT_LEAST = Apply(arith.CmpiOp, (("predicate", IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index("sge"), i64)),))
 
 
 def never_wraps(poly: Poly) -> bool:
-    """A product of sizes is taken not to: it counts elements that exist, or turns that end."""
+    """A product of sizes is taken not to: it counts elements that exist, or iterations that end."""
     if poly.fits(64):
         return True
     is_small = all(abs(factor) < _LARGEST_FACTOR and len(term) <= _MOST_SIZES for term, factor in poly.terms.items())
     return is_small and all(max(-symbol.low, symbol.high) <= MAX_EXTENT for symbol in poly.symbols)
-
-
-def predicate_of(number: Attribute) -> str:
-    assert isa(number, IntegerAttr)
-    return arith.CMPI_COMPARISON_OPERATIONS[number.value.data]
 
 
 def is_choice(expr: Expr) -> bool:
@@ -64,15 +50,9 @@ def guards_of(condition: Expr, holds: bool = True) -> Guards | None:
     if head.kind is not arith.CmpiOp:
         return None
     lhs, rhs = (operand.poly for operand in condition.operands)
-    if lhs is None or rhs is None or not (_is_comparable(lhs) and _is_comparable(rhs)):
+    if lhs is None or rhs is None:
         return None
-    name = predicate_of(dict(head.properties)["predicate"])
-    relation, gap = name[-2:] if holds else _OPPOSITES[name[-2:]], lhs - rhs
-    if relation == "ne" and (gap.low >= 0 or gap.high <= 0):
-        relation = "gt" if gap.low >= 0 else "lt"
-    if relation not in _GUARDS or (name.startswith("u") and min(lhs.low, rhs.low) < 0):
-        return None
-    return _GUARDS[relation](gap)
+    return margins(predicate_of(dict(head.properties)["predicate"]), lhs, rhs, _is_comparable, holds)
 
 
 def _is_comparable(poly: Poly) -> bool:

@@ -86,7 +86,7 @@ class Contents:
 
 
 def _settled(buffer: Buffer, values: list[Expr]) -> Range | None:
-    """The least range that the stores keep to. Buffers whose turn has not come may hold anything."""
+    """The least range that the stores keep to. Buffers that come later may hold anything."""
     fresh = [value for value in values if buffer not in value.buffers]
     if not fresh:
         return None

@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 from vyre_dialect.passes.promote.axes import decided, in_digits, tidy
 from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.conditions import Guards, guards_of, is_choice
-from vyre_dialect.passes.promote.expressions import Expr, Refusal, subscripts_in, substitute, unbind, walk
+from vyre_dialect.passes.promote.expressions import Expr, NotPromotable, subscripts_in, substitute, unbind, walk
 from vyre_dialect.passes.promote.reroll import concatenate, numbers_of, roll, shape_of
 from vyre_dialect.passes.promote.statements import Cells, Statement, loads_in
 from vyre_dialect.passes.promote.sums import accumulate, gather_sums, increments
@@ -20,15 +20,15 @@ from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol
 MOST_STATEMENTS = 32  # in one loop body, since each is checked against each
 
 
-def _dependence(buffer: Buffer) -> Refusal:
-    return Refusal(
+def _dependence(buffer: Buffer) -> NotPromotable:
+    return NotPromotable(
         f"{buffer.name} may be read or written at a place that another iteration writes; "
         "write the result to a buffer of its own"
     )
 
 
-def _not_a_sum(buffer: Buffer) -> Refusal:
-    return Refusal(
+def _not_a_sum(buffer: Buffer) -> NotPromotable:
+    return NotPromotable(
         f"a loop updates one place in {buffer.name} by something other than adding to it, or uses its partial sums; "
         "only sums of products run on tensor cores"
     )
@@ -36,7 +36,9 @@ def _not_a_sum(buffer: Buffer) -> Refusal:
 
 def require_few(statements: Sequence[Statement]) -> None:
     if len(statements) > MOST_STATEMENTS:
-        raise Refusal(f"a body has more than {MOST_STATEMENTS} stores that follow no common pattern; split the nest")
+        raise NotPromotable(
+            f"a body has more than {MOST_STATEMENTS} stores that follow no common pattern; split the nest"
+        )
 
 
 def _accumulates(statement: Statement, target: Expr) -> bool:
@@ -50,8 +52,8 @@ def _accumulates(statement: Statement, target: Expr) -> bool:
     return all(read.load is not target for read in loads_in(others, target.buffer, statement.domain))
 
 
-def _same_turn(write: Cells, other: Cells, axis: Axis) -> bool:
-    """Whether the two meet only within one turn of `axis`."""
+def _same_iteration(write: Cells, other: Cells, axis: Axis) -> bool:
+    """Whether the two meet only within one iteration of `axis`."""
     if axis.symbol in write.load.symbols and write.covering_point(other) is not None:
         return True
     inner = write.domain.symbols | other.domain.symbols
@@ -67,7 +69,7 @@ def _same_turn(write: Cells, other: Cells, axis: Axis) -> bool:
 
 
 def _check_distribution(statements: Sequence[Statement], axis: Axis) -> None:
-    """Each statement may run for all turns before the next one does, and its turns may run at once."""
+    """Each statement may run for all iterations before the next one does, and its iterations may run at once."""
     loop = Domain((axis,))
     adding = {(each, target) for each in statements for target in each.stores if _accumulates(each, target)}
     for writer in statements:
@@ -85,14 +87,14 @@ def _check_distribution(statements: Sequence[Statement], axis: Axis) -> None:
                         continue
                     if Cells(loop + write.domain, write.load).is_apart_from(Cells(loop + other.domain, other.load)):
                         continue
-                    if statement is writer or not _same_turn(write, other, axis):
+                    if statement is writer or not _same_iteration(write, other, axis):
                         raise _dependence(buffer) if is_spread else _not_a_sum(buffer)
 
 
 def around(axis: Axis, statements: Sequence[Statement], ends: tuple[bool, ...] = (True, False)) -> list[Statement]:
     """The statements that do what a loop over `axis` around `statements` does.
 
-    A first or last turn that does something more, such as clearing the sum, is taken out of the loop.
+    A first or last iteration that does something more, such as clearing the sum, is taken out of the loop.
     """
     require_few(statements)
     if digits := _coalesced(axis, statements):
@@ -101,7 +103,7 @@ def around(axis: Axis, statements: Sequence[Statement], ends: tuple[bool, ...] =
     try:
         _check_distribution(statements, axis)
         return [_extended(statement, axis) for statement in statements]
-    except Refusal:
+    except NotPromotable:
         rest = Axis.of(axis.extent - 1)
         for is_first in ends:
             if _is_skipped(statements, {axis.symbol: rest.index + is_first}, Domain((rest,))):
@@ -123,22 +125,28 @@ def _coalesced(axis: Axis, statements: Sequence[Statement]) -> tuple[Axis, Axis]
     return digits_of(axis, subscripts)
 
 
-def _is_skipped(statements: Sequence[Statement], turn: Mapping[Symbol, Poly], turns: Domain) -> bool:
-    """Whether a guard or a choice that follows the counter fails on all these turns."""
+def _is_skipped(statements: Sequence[Statement], iteration: Mapping[Symbol, Poly], iterations: Domain) -> bool:
+    """Whether a guard or a choice that follows the counter fails on all these iterations."""
     choices = (expr.operands[0] for expr in walk(each.body for each in statements) if is_choice(expr))
     guards = [guard for choice in choices for holds in (True, False) for guard in guards_of(choice, holds) or ()]
     guards += [guard for each in statements for guard in each.domain.guards]
-    return any(turns.proves(-guard.substitute(turn) - 1) for guard in guards if not guard.symbols.isdisjoint(turn))
+    return any(
+        iterations.proves(-guard.substitute(iteration) - 1)
+        for guard in guards
+        if not guard.symbols.isdisjoint(iteration)
+    )
 
 
-def _at(statements: Sequence[Statement], axis: Axis, index: Poly, guards: Domain, turns: Domain) -> list[Statement]:
-    """`statements` at turn `index`, under `guards`, less what cannot happen during `turns`."""
+def _at(
+    statements: Sequence[Statement], axis: Axis, index: Poly, guards: Domain, iterations: Domain
+) -> list[Statement]:
+    """`statements` at iteration `index`, under `guards`, less what cannot happen during `iterations`."""
     result: list[Statement] = []
     for each in statements:
         domain = each.domain.substitute({axis.symbol: index}) + guards
-        if not any(turns.proves(-guard - 1) for guard in domain.guards):
-            domain = Domain(domain.axes, tuple(guard for guard in domain.guards if not turns.proves(guard)))
-            body = decided(turns, substitute(each.body, {axis.symbol: index}))
+        if not any(iterations.proves(-guard - 1) for guard in domain.guards):
+            domain = Domain(domain.axes, tuple(guard for guard in domain.guards if not iterations.proves(guard)))
+            body = decided(iterations, substitute(each.body, {axis.symbol: index}))
             result.append(Statement.of(*tidy(domain, gather_sums(body)), each.origin))
     return result
 
@@ -150,26 +158,26 @@ def _extended(statement: Statement, axis: Axis) -> Statement:
     if statement.asserts or all(axis.symbol in target.symbols for target in statement.stores):
         return Statement.of(*tidy(Domain((axis,)) + domain, statement.body), origin)
     guards = tuple(guard for guard in domain.guards if axis.symbol in guard.symbols)
-    cells, turns = Domain(domain.axes, tuple(g for g in domain.guards if g not in guards)), Domain((axis,), guards)
-    if cells.follows(turns.symbols) or turns.follows(cells.symbols):
+    cells, iterations = Domain(domain.axes, tuple(g for g in domain.guards if g not in guards)), Domain((axis,), guards)
+    if cells.follows(iterations.symbols) or iterations.follows(cells.symbols):
         raise uneven_bounds()
     stores: dict[Expr, Expr] = {}
     for target, value in statement.stores.items():
-        total = None if axis.symbol in target.symbols else accumulate(value, target, target, turns)
+        total = None if axis.symbol in target.symbols else accumulate(value, target, target, iterations)
         if total is None:
-            raise Refusal(f"a loop both sums and stores to {target.buffer.name}; store in a nest of its own")
+            raise NotPromotable(f"a loop both sums and stores to {target.buffer.name}; store in a nest of its own")
         stores[target] = total
     return Statement(cells, stores, origin)
 
 
-def uneven_bounds() -> Refusal:
-    return Refusal(
+def uneven_bounds() -> NotPromotable:
+    return NotPromotable(
         "a loop's bounds or a guard follow another loop, as in a triangular nest; "
         "loop over the whole range, and select zero for the elements outside"
     )
 
 
-def as_single_turn(statement: Statement) -> Statement:
+def as_single_iteration(statement: Statement) -> Statement:
     """Keeps a product with a k of one recognisable, though its loop is gone."""
     stores = {cell: accumulate(value, cell, cell, Domain()) or value for cell, value in statement.stores.items()}
     return Statement(statement.domain, stores, statement.origin)

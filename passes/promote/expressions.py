@@ -21,7 +21,7 @@ _LARGEST_SIZE = 1 << 30
 _T = TypeVar("_T")
 
 
-class Refusal(Exception):
+class NotPromotable(Exception):
     """Why some code is no provable product, and what would help."""
 
 
@@ -45,7 +45,7 @@ class Outer:
 
 @dataclass(frozen=True)
 class Carried:
-    """What a loop carried into this turn."""
+    """What a loop carried into this iteration."""
 
     symbol: Symbol
 

@@ -10,8 +10,8 @@ from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerAttr, bf16, f32, f
 from xdsl.ir import Attribute
 
 from vyre_dialect.ir.abi import MAX_EXTENT
-from vyre_dialect.passes.promote.expressions import Apply, Expr, Refusal, apply, constant, make
-from vyre_dialect.passes.promote.narrowing import Operand, Precision, fit_one_instruction, narrow_pair, unwidened
+from vyre_dialect.passes.promote.expressions import Apply, Expr, NotPromotable, apply, constant, make
+from vyre_dialect.passes.promote.narrowing import NarrowOperand, Precision, fit_one_instruction, narrow_pair, unwidened
 from vyre_dialect.passes.promote.range_inference import range_of
 from vyre_dialect.passes.promote.ranges import Range, bits_of
 from vyre_dialect.passes.promote.sums import SCALE_TYPES, factors_of, multiply, zero
@@ -34,8 +34,8 @@ class Scale:
 class Factors:
     """The sum of the terms is that of `lhs * rhs`, scaled."""
 
-    lhs: Operand
-    rhs: Operand
+    lhs: NarrowOperand
+    rhs: NarrowOperand
     scales: Sequence[Scale] = ()
     is_negative: bool = False
 
@@ -66,12 +66,12 @@ class _Split:
 def split_term(
     term: Expr, sum_type: Attribute, is_summed: _IsSummed, cells: frozenset[Symbol], precision: Precision
 ) -> Factors:
-    """Raises `Refusal`. Integers regroup freely; floats only where ranges show that nothing overflows or vanishes."""
+    """Raises `NotPromotable`. Integers regroup freely; floats only where nothing can overflow or vanish."""
     core, scales, is_negative = _peeled(term, is_summed)
     factors, negates = factors_of(core)
     inside = list(filter(is_summed, factors))
     if len(inside) < 2:
-        raise Refusal("its sum is not of products of two values that both follow the summed loop")
+        raise NotPromotable("its sum is not of products of two values that both follow the summed loop")
     sides = _sides(inside, cells)
     scales += tuple(Scale(factor) for factor in factors if not is_summed(factor))
     regrouped = _Split(reduce(multiply, sides[0]), reduce(multiply, sides[1]), scales, is_negative != negates)
@@ -109,7 +109,7 @@ def split_term(
         return replace(moved, scales=ordered)
     if written:
         return written
-    raise Refusal(
+    raise NotPromotable(
         "regrouping its factors could make a term overflow or vanish; "
         "multiply each factor into one operand, as in (alpha * a) * b, or scale the finished sum"
     )

@@ -35,7 +35,7 @@ def fuse(statements: Sequence[Statement], local: Set[Buffer], lasting: Set[Buffe
     """Fewer statements with the same effect. Nothing else uses the buffers in `local`.
 
     Those in `lasting` keep their contents until the statements run again. In a loop's body, local buffers would tie the
-    turns together, so there they go even if a sum must move into its readers.
+    iterations together, so there they go even if a sum must move into its readers.
     """
     private = local if in_loop else frozenset[Buffer]()
 

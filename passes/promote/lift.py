@@ -11,14 +11,14 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre_dialect.passes.promote.axes import tidy
 from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers, asserts, values_in, writes
 from vyre_dialect.passes.promote.conditions import Guards, guards_of, is_choice
-from vyre_dialect.passes.promote.dependences import agree_under, around, as_single_turn, in_sequence, require_few
+from vyre_dialect.passes.promote.dependences import agree_under, around, as_single_iteration, in_sequence, require_few
 from vyre_dialect.passes.promote.expressions import (
     INDEX,
     Carried,
     Choice,
     Expr,
     Load,
-    Refusal,
+    NotPromotable,
     Stores,
     apply,
     make,
@@ -65,21 +65,21 @@ def local_buffers(counts: Counter[Buffer]) -> set[Buffer]:
 
 
 def lift(ops: Sequence[Operation], origin: Operation, indices: Indices, buffers: Buffers) -> list[Statement]:
-    """Statements that store what `ops` do. Raises `Refusal`."""
+    """Statements that store what `ops` do. Raises `NotPromotable`."""
     try:
         return _Lifter(Values(ops[-1], indices, buffers), buffers, origin).run(ops)
     finally:
         indices.forget(values_in(ops))
 
 
-def _data_decides() -> Refusal:
-    return Refusal("a store or a loop depends on a condition that is no bound; use arith.select instead")
+def _data_decides() -> NotPromotable:
+    return NotPromotable("a store or a loop depends on a condition that is no bound; use arith.select instead")
 
 
 def _computed_ahead(
     carried: Sequence[Expr], starts: Sequence[Expr], nexts: Sequence[Expr], axis: Axis
 ) -> dict[Expr, Expr]:
-    """What each carried value is on a turn, if the turn before only loaded it early, as a pipelined loop does."""
+    """What each carried value is in an iteration, if the one before only loaded it early, as a pipelined loop does."""
     known: dict[Expr, Expr] = {}
     for _ in range(_MOST_PIPELINE_STAGES if len(carried) > 1 and is_natural(axis.extent) else 0):
         found = len(known)
@@ -108,7 +108,7 @@ class _Lifter:
         self._ops(ops, body)
         self._flush(body)
         if body.allocated:
-            raise Refusal("a buffer is allocated under a condition; allocate it before")
+            raise NotPromotable("a buffer is allocated under a condition; allocate it before")
         return body.statements
 
     def _ops(self, ops: Iterable[Operation], body: _Body) -> Sequence[Expr]:
@@ -143,15 +143,19 @@ class _Lifter:
                 case memref.DeallocOp() if values.buffer(op.memref) in body.allocated:
                     pass
                 case _:
-                    raise Refusal(f"it holds {op.name}; only loops, guards, loads, stores and arithmetic can be fused")
+                    raise NotPromotable(
+                        f"it holds {op.name}; only loops, guards, loads, stores and arithmetic can be fused"
+                    )
         return ()
 
     def _region_op(self, op: scf.ForOp | scf.IfOp | gpu.LaunchOp, body: _Body) -> None:
         self.depth += 1
         if self.depth > _DEEPEST_NEST:
-            raise Refusal(f"it is more than {_DEEPEST_NEST} regions deep; flatten it")
+            raise NotPromotable(f"it is more than {_DEEPEST_NEST} regions deep; flatten it")
         if any(isinstance(type_, MemRefType) for type_ in op.result_types):
-            raise Refusal("a memref is handed out of a region, and may be any of several buffers; name it directly")
+            raise NotPromotable(
+                "a memref is handed out of a region, and may be any of several buffers; name it directly"
+            )
         if isinstance(op, scf.IfOp):
             self._if(op, body)
         elif isinstance(op, scf.ForOp):
@@ -173,7 +177,7 @@ class _Lifter:
 
     def _store(self, cell: Expr, value: Expr, body: _Body) -> None:
         if cell.subscripts is None:
-            raise Refusal(
+            raise NotPromotable(
                 f"data, or arithmetic that may wrap, decides where {cell.buffer.name} is written; "
                 "compute that subscript from the counters, in index"
             )
@@ -197,7 +201,7 @@ class _Lifter:
         if not isinstance(expr.head, Load):
             return expr
         if expr.head.version != self.versions[expr.buffer]:
-            raise Refusal(
+            raise NotPromotable(
                 f"a value is read from {expr.buffer.name}, and used after that is written; "
                 "write the result to a buffer of its own"
             )
@@ -279,7 +283,7 @@ class _Lifter:
         values, (counter, *carried) = self.values, op.body.block.args
         start, stop, step = (without_remainders(values.bound(bound)) for bound in (op.lb, op.ub, op.step))
         if step.high <= 0 or not all(poly.fits(64) or poly.depth == 0 for poly in (start, stop)):
-            raise Refusal("a loop's step is not positive, or its bounds may wrap; count upwards over a size")
+            raise NotPromotable("a loop's step is not positive, or its bounds may wrap; count upwards over a size")
         axis, starts = Axis.of((stop - start).ceildiv(step)), [values[value] for value in op.iter_args]
         if axis.extent.high <= 0:
             totals = starts
@@ -288,19 +292,19 @@ class _Lifter:
             for argument, first in zip(carried, starts, strict=True):
                 values[argument] = first
             statements, nexts = self._loop_body(op.body.block, body)
-            for statement in map(as_single_turn, statements):
-                # A peeled remainder adds up as many terms as there is room for a turn, so it needs no guard.
+            for statement in map(as_single_iteration, statements):
+                # A peeled remainder adds up as many terms as there is room for an iteration, so it needs no guard.
                 is_safe = axis.extent == 1 or stop - start - 1 in skipped_when_empty(statement).domain.guards
                 self._append([statement], body, () if is_safe else (stop - start - 1,))
             once = Domain((), body.sum_guards)
             totals = [accumulate(new, old, old, once) or new for new, old in zip(nexts, starts, strict=True)]
         else:
             values[counter] = number(start + step * axis.index, counter.type)
-            totals = self._turns(op, axis, starts, body)
+            totals = self._iterations(op, axis, starts, body)
         for result, total in zip(op.results, totals, strict=True):
             values[result] = total
 
-    def _turns(self, op: scf.ForOp, axis: Axis, starts: Sequence[Expr], body: _Body) -> list[Expr]:
+    def _iterations(self, op: scf.ForOp, axis: Axis, starts: Sequence[Expr], body: _Body) -> list[Expr]:
         values, block = self.values, op.body.block
         assert block.last_op is not None
         unknowns: set[Symbol] = set()
@@ -312,23 +316,25 @@ class _Lifter:
                 values[argument] = make(Carried(symbol), argument.type)
         statements, nexts = self._loop_body(block, body)
         ahead = _computed_ahead([values[argument] for argument in block.args[1:]], starts, nexts, axis)
-        totals, turns = list[Expr](), Domain((axis,), body.sum_guards)
+        totals, iterations = list[Expr](), Domain((axis,), body.sum_guards)
         for argument, first, following, result in zip(block.args[1:], starts, nexts, op.results, strict=True):
             following = replace(following, ahead) if ahead else following
             if values[argument] in ahead:
                 total = substitute(following, {axis.symbol: axis.extent - 1})
             else:
-                total = self._total(following, values[argument], first, turns) if result.first_use else first
+                total = self._total(following, values[argument], first, iterations) if result.first_use else first
             if total is None or not total.symbols.isdisjoint(unknowns):
-                raise Refusal("a loop carries something other than a sum; only sums of products run on tensor cores")
+                raise NotPromotable(
+                    "a loop carries something other than a sum; only sums of products run on tensor cores"
+                )
             totals.append(total)
         if any(not statement.body.symbols.isdisjoint(unknowns) for statement in statements):
-            raise Refusal("a loop stores its partial results; store only the total, after the loop")
+            raise NotPromotable("a loop stores its partial results; store only the total, after the loop")
         self._append(around(axis, statements), body)
         return totals
 
     def _stride(self, argument: SSAValue, following: SSAValue) -> Poly | None:
-        """What each turn adds to an index that walks through a buffer."""
+        """What each iteration adds to an index that walks through a buffer."""
         op = following.owner
         if argument.type != INDEX or not isinstance(op, arith.AddiOp) or argument not in op.operands:
             return None
@@ -337,7 +343,7 @@ class _Lifter:
         is_fixed = isinstance(other.owner, arith.ConstantOp) or (loop and not loop.is_ancestor(other.owner))
         return self.values[other].poly if is_fixed else None
 
-    def _total(self, following: Expr, accumulator: Expr, start: Expr, turns: Domain) -> Expr | None:
+    def _total(self, following: Expr, accumulator: Expr, start: Expr, iterations: Domain) -> Expr | None:
         if not isinstance(accumulator.head, Carried):
             return None
         while is_choice(following):
@@ -345,14 +351,14 @@ class _Lifter:
             guards = guards_of(condition, otherwise is accumulator)
             if guards is None or accumulator not in (then, otherwise):
                 return None
-            following, turns = then if otherwise is accumulator else otherwise, turns + Domain((), guards)
-        return accumulate(following, accumulator, start, turns)
+            following, iterations = then if otherwise is accumulator else otherwise, iterations + Domain((), guards)
+        return accumulate(following, accumulator, start, iterations)
 
     def _launch(self, op: gpu.LaunchOp, body: _Body) -> None:
         """Threads that never synchronise may run one after another."""
         sizes = (op.gridSizeX, op.gridSizeY, op.gridSizeZ, op.blockSizeX, op.blockSizeY, op.blockSizeZ)
         if len(op.operands) > len(sizes) or op.results or len(op.body.blocks) > 1:
-            raise Refusal("the launch has clusters, shared memory or tokens, so it is compiled as written")
+            raise NotPromotable("the launch has clusters, shared memory or tokens, so it is compiled as written")
         axes, self.launch = [Axis.of(self.values.bound(size)) for size in sizes], op.body.block.args
         for place, axis in enumerate(axes):
             self.values[self.launch[place]] = number(Poly.of(0) if axis.extent == 1 else axis.index)
@@ -379,7 +385,9 @@ class _Lifter:
         statements = fuse(body.statements, local, local - body.allocated, in_loop=True)
         for buffer in body.allocated:
             if any(buffer in each.buffers for each in (*yielded, *(statement.body for statement in statements))):
-                raise Refusal(f"{buffer.name} is allocated in a loop and cannot be fused away; allocate it before")
+                raise NotPromotable(
+                    f"{buffer.name} is allocated in a loop and cannot be fused away; allocate it before"
+                )
         return statements, yielded
 
     def _append(self, statements: Iterable[Statement], body: _Body, guards: Guards = ()) -> None:

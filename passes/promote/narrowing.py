@@ -26,22 +26,22 @@ class Precision:
 
 
 @dataclass(frozen=True)
-class Operand:
+class NarrowOperand:
     element: Expr
     is_unsigned: bool = False
 
 
-def unwidened(element: Expr) -> Operand:
+def unwidened(element: Expr) -> NarrowOperand:
     is_unsigned = False
     # Zero-extending a sign-extended value is neither.
     while element.kind in (arith.ExtFOp, arith.ExtUIOp) or (element.kind is arith.ExtSIOp and not is_unsigned):
         if bits_of(element.operands[0].type) == 1:
             break
         is_unsigned, element = element.kind is arith.ExtUIOp, element.operands[0]
-    return Operand(element, is_unsigned)
+    return NarrowOperand(element, is_unsigned)
 
 
-def narrow(element: Expr) -> Operand:
+def narrow(element: Expr) -> NarrowOperand:
     """`element` in the narrowest type that it was widened from, or as a byte."""
     operand = unwidened(element)
     element = operand.element
@@ -53,11 +53,11 @@ def narrow(element: Expr) -> Operand:
         is_signed = values.is_exact_in(type_)
         fits = is_signed or (not is_float and values.is_unsigned_in(type_))
         if fits and bits_of(type_) < bits_of(element.type) and (bits_of(type_) >= 8 + is_float or _is_moved(element)):
-            return Operand(_converted(element, type_), not is_signed)
+            return NarrowOperand(_converted(element, type_), not is_signed)
     return operand
 
 
-def narrow_pair(lhs: Expr, rhs: Expr, precision: Precision) -> tuple[Operand, Operand]:
+def narrow_pair(lhs: Expr, rhs: Expr, precision: Precision) -> tuple[NarrowOperand, NarrowOperand]:
     """Both operands in their narrowest exact types, and in one 16-bit type if that takes a wider float there."""
     if not precision.may_narrow:
         return unwidened(lhs), unwidened(rhs)
@@ -71,12 +71,12 @@ def narrow_pair(lhs: Expr, rhs: Expr, precision: Precision) -> tuple[Operand, Op
             len(inexact) == 1 and inexact[0].type == f32 and precision.may_round and precision.may_round(*inexact)
         )
         if not inexact or is_rounded:
-            a, b = (Operand(each if bits_of(each.type) < 16 else _converted(each, half)) for each in pair)
+            a, b = (NarrowOperand(each if bits_of(each.type) < 16 else _converted(each, half)) for each in pair)
             return a, b
     return first, second
 
 
-def fit_one_instruction(lhs: Operand, rhs: Operand) -> bool:
+def fit_one_instruction(lhs: NarrowOperand, rhs: NarrowOperand) -> bool:
     """Whether tensor cores take these floats together, without tf32."""
     types = {lhs.element.type, rhs.element.type}
     return max(map(bits_of, types)) <= 16 and types != {f16, bf16}

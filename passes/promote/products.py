@@ -7,7 +7,7 @@ from math import prod
 from xdsl.dialects import arith
 from xdsl.ir import Attribute
 
-from vyre_dialect.passes.promote.expressions import INDEX, Expr, Refusal, apply, unbind
+from vyre_dialect.passes.promote.expressions import INDEX, Expr, NotPromotable, apply, unbind
 from vyre_dialect.passes.promote.factors import Factors, split_term
 from vyre_dialect.passes.promote.narrowing import Precision
 from vyre_dialect.passes.promote.range_inference import range_of
@@ -20,7 +20,7 @@ _SHORTEST_BATCHED_VECTOR = 16  # below this k, a batch of matrix-vector products
 
 
 @dataclass(frozen=True)
-class Product:
+class MatchedProduct:
     batch: Sequence[Axis]
     m: Sequence[Axis]
     n: Sequence[Axis]
@@ -37,12 +37,12 @@ class Product:
         return unless_empty(value, self.k) if self.factors.scales else value
 
 
-def match_product(over: Expr, cells: Domain, precision: Precision) -> Product:
-    """The product that the sum `over` computes for each of `cells`. Raises `Refusal`."""
+def match_product(over: Expr, cells: Domain, precision: Precision) -> MatchedProduct:
+    """The product that the sum `over` computes for each of `cells`. Raises `NotPromotable`."""
     summed, body = unbind(over)
     sum_type, term = multiplication_in(body)
     if sum_type == INDEX or bits_of(sum_type) < 8:
-        raise Refusal(f"it sums in {sum_type}; use a float, or an integer such as i32")
+        raise NotPromotable(f"it sums in {sum_type}; use a float, or an integer such as i32")
 
     def is_summed(expr: Expr) -> bool:
         return not expr.symbols.isdisjoint(summed.symbols) if summed.axes else bool(expr.buffers)
@@ -56,14 +56,14 @@ def match_product(over: Expr, cells: Domain, precision: Precision) -> Product:
     m = [axis for axis in cells.axes if axis.symbol in lhs - rhs]
     n = [axis for axis in cells.axes if axis.symbol not in lhs]
     if batch and first is None:
-        raise Refusal(
+        raise NotPromotable(
             "both operands follow the same loops, so no element is shared between outputs; "
             "a matrix product has a loop that only one operand follows"
         )
     k = summed.axes or (Axis.of(ONE),)
     if batch and not (m and n) and prod(max(0, axis.extent.high) for axis in k) < _SHORTEST_BATCHED_VECTOR:
-        raise Refusal(f"it is a batch of matrix-vector products of fewer than {_SHORTEST_BATCHED_VECTOR} terms")
-    return Product(batch, m, n, k, factors, sum_type, body.type)
+        raise NotPromotable(f"it is a batch of matrix-vector products of fewer than {_SHORTEST_BATCHED_VECTOR} terms")
+    return MatchedProduct(batch, m, n, k, factors, sum_type, body.type)
 
 
 def multiplication_in(body: Expr) -> tuple[Attribute, Expr]:

@@ -10,9 +10,10 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr, f64
 from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
-from vyre_dialect.passes.promote.conditions import is_choice, predicate_of
+from vyre_dialect.passes.promote.conditions import is_choice
 from vyre_dialect.passes.promote.expressions import Apply, Constant, Expr, Kind, Load, walk
 from vyre_dialect.passes.promote.ranges import Range, bits_of, range_of_type, union
+from vyre_dialect.passes.symbolic.comparisons import predicate_of
 
 WIDENINGS = (arith.ExtFOp, arith.ExtSIOp, arith.ExtUIOp)
 MAXIMA = (arith.MaximumfOp, arith.MaxnumfOp, arith.MaxSIOp)

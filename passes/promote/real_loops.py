@@ -14,7 +14,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from vyre_dialect.passes.promote.arguments import SizeIndices, assumed_limits
 from vyre_dialect.passes.promote.buffers import ALLOCATIONS, DESCRIPTIONS, Access, Buffer, Buffers, writes
 from vyre_dialect.passes.promote.contents import Contents
-from vyre_dialect.passes.promote.expressions import Refusal
+from vyre_dialect.passes.promote.expressions import NotPromotable
 from vyre_dialect.passes.promote.fission import DetachableSum, detachable_sums, only_reads
 from vyre_dialect.passes.promote.narrowing import Precision
 from vyre_dialect.passes.promote.notes import FALLBACK, Note, refused, report
@@ -73,9 +73,9 @@ def _is_inert(op: Operation) -> bool:
 
 
 class _Walker:
-    def __init__(self, function: Function, host_turns: int | None) -> None:
-        self._function, self._host_turns = function, host_turns
-        self._run = Run(function, host_turns)
+    def __init__(self, function: Function, host_iterations: int | None) -> None:
+        self._function, self._host_iterations = function, host_iterations
+        self._run = Run(function, host_iterations)
         self.notes: list[Note] = []
         self.changed = False
 
@@ -120,7 +120,7 @@ class _Walker:
     def _add(self, ops: Sequence[Operation]) -> None:
         try:
             self._run.add(ops)
-        except Refusal as refusal:
+        except NotPromotable as refusal:
             self._end_run()
             for op in ops:
                 self._leave(op, str(refusal))
@@ -129,7 +129,7 @@ class _Walker:
         changed, notes = self._run.finish()
         self.changed |= changed
         self.notes += notes
-        self._run = Run(self._function, self._host_turns)
+        self._run = Run(self._function, self._host_iterations)
 
     def _leave(self, op: Operation, reason: str) -> None:
         """Keeps `op`, though products inside a loop or a condition may still be promoted."""
@@ -140,7 +140,7 @@ class _Walker:
             self.changed = True
             self.notes.append(Note(op, f"its products are computed ahead of it, and the rest stays: {reason}"))
             return
-        inner = _Walker(self._function, self._turns_inside(op))
+        inner = _Walker(self._function, self._iterations_inside(op))
         if isinstance(op, scf.ForOp | scf.IfOp | scf.WhileOp):
             for block in (block for region in op.regions for block in region.blocks):
                 inner.walk(block)
@@ -167,14 +167,14 @@ class _Walker:
         assert isinstance(first, Operation) and buffer
         buffer.is_temporary = False  # the nest is about to read it
         run, ahead = (
-            Run(self._function, self._host_turns or 1),
+            Run(self._function, self._host_iterations or 1),
             [op for op in between(first, nest) if not _is_inert(op)],
         )
         try:
             for op in ahead:
                 run.add([op])
             is_product = run.finish()[0]
-        except Refusal:
+        except NotPromotable:
             is_product = False
         if not is_product:
             for op in reversed(list(between(first, nest))):
@@ -189,11 +189,11 @@ class _Walker:
         after.branch(fits, lambda: after.move(split), lambda: after.move([as_written]))
         return True
 
-    def _turns_inside(self, op: Operation) -> int | None:
+    def _iterations_inside(self, op: Operation) -> int | None:
         if not isinstance(op, scf.ForOp):
-            return self._host_turns if isinstance(op, scf.IfOp) else self._host_turns or 1
+            return self._host_iterations if isinstance(op, scf.IfOp) else self._host_iterations or 1
         start, stop, step = (self._function.indices.of(bound) for bound in (op.lb, op.ub, op.step))
-        return (self._host_turns or 1) * max(1, ((stop - start).constant or 1) // (step.constant or 1))
+        return (self._host_iterations or 1) * max(1, ((stop - start).constant or 1) // (step.constant or 1))
 
 
 def _reason_for(op: Operation) -> str:

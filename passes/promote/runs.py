@@ -10,7 +10,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from vyre_dialect.passes.promote.buffers import Buffer, Buffers
 from vyre_dialect.passes.promote.emit import Emitter, holds
-from vyre_dialect.passes.promote.expressions import Refusal
+from vyre_dialect.passes.promote.expressions import NotPromotable
 from vyre_dialect.passes.promote.fusion import fuse
 from vyre_dialect.passes.promote.lift import access_counts, lift, local_buffers
 from vyre_dialect.passes.promote.narrowing import Precision
@@ -37,17 +37,17 @@ class Function:
 
 
 class Run:
-    """`host_turns` says about how often the loops around it repeat it; None if there are none."""
+    """`host_iterations` says about how often the loops around it repeat it; None if there are none."""
 
-    def __init__(self, function: Function, host_turns: int | None) -> None:
-        self._function, self._host_turns = function, host_turns
+    def __init__(self, function: Function, host_iterations: int | None) -> None:
+        self._function, self._host_iterations = function, host_iterations
         self._ops: list[Operation] = []
         self._nests: dict[Operation, list[Statement]] = {}
         self._conditions: list[Poly] = []
         self.written: set[Buffer] = set()
 
     def add(self, ops: Sequence[Operation]) -> None:
-        """Takes in one op with regions, or a stretch of straight-line code. Raises `Refusal`, and is then as before."""
+        """Takes in one op with regions, or a stretch of straight-line code. After `NotPromotable` it is as before."""
         origin = next((op for op in ops if op.regions), ops[-1])
         statements = lift(ops, origin, self._function.indices, self._function.buffers)
         self._conditions += conditions_for(statements)
@@ -68,14 +68,14 @@ class Run:
         if not any(statement.sums for statement in statements):
             return []
         local = local_buffers(access_counts(self._ops, self._function.buffers))
-        fused = fuse(statements, local, set() if self._host_turns is None else local, in_loop=False)
+        fused = fuse(statements, local, set() if self._host_iterations is None else local, in_loop=False)
         try:
             self._conditions += conditions_for(fused)
-        except Refusal:
+        except NotPromotable:
             fused = statements
         precision, ready = self._function.precision, (with_wide_sums(skipped_when_empty(each)) for each in fused)
         ready = map(without_zero_points, ready) if precision.may_narrow else ready
-        return without_repeats([step for each in ready for step in plan_steps(each, self._host_turns, precision)])
+        return without_repeats([step for each in ready for step in plan_steps(each, self._host_iterations, precision)])
 
     def _notes(self, steps: Sequence[Step]) -> Iterator[Note]:
         promoted = {step.statement.origin for step in steps if step.product or step.reason == SHARED}

@@ -12,8 +12,8 @@ from vyre_dialect.passes.promote.expressions import (
     Apply,
     Choice,
     Expr,
+    NotPromotable,
     Over,
-    Refusal,
     bind,
     bound_domain,
     load,
@@ -23,7 +23,7 @@ from vyre_dialect.passes.promote.expressions import (
     walk,
 )
 from vyre_dialect.passes.promote.narrowing import Precision
-from vyre_dialect.passes.promote.products import Product, match_product
+from vyre_dialect.passes.promote.products import MatchedProduct, match_product
 from vyre_dialect.passes.promote.ranges import bits_of
 from vyre_dialect.passes.promote.statements import Statement
 from vyre_dialect.passes.promote.sums import increments
@@ -39,7 +39,7 @@ class Step:
     """A statement whose only sum is `product`, or one that stays loops for `reason`."""
 
     statement: Statement
-    product: Product | None = None
+    product: MatchedProduct | None = None
     reason: str = NO_SUM
 
 
@@ -50,13 +50,13 @@ def temporary_cell(element: Attribute, axes: Sequence[Axis]) -> Expr:
 
 
 def conditions_for(statements: Sequence[Statement]) -> list[Poly]:
-    """What must not be negative for each of a nest's `statements` to write a cell only once. Raises `Refusal`."""
+    """What must not be negative for each of a nest's `statements` to write a cell only once. Raises `NotPromotable`."""
     conditions: list[Poly] = []
     for statement in statements:
         _require_boxes(statement.domain, statement.sums)
         for write in statement.writes:
             if (needs := write.conditions_to_differ) is None:
-                raise Refusal(
+                raise NotPromotable(
                     f"different iterations may write the same place in {write.load.buffer.name}; "
                     "give each output a place of its own"
                 )
@@ -74,7 +74,7 @@ def _require_boxes(domain: Domain, sums: Sequence[Expr]) -> None:
 
 
 def skipped_when_empty(statement: Statement) -> Statement:
-    """A loop without turns never touched the cells that it would have added to, so they need not exist."""
+    """A loop without iterations never touched the cells that it would have added to, so they need not exist."""
     extents: list[Poly] | None = None
     for cell, value in statement.stores.items():
         found = increments(value, cell)
@@ -86,20 +86,22 @@ def skipped_when_empty(statement: Statement) -> Statement:
     return Statement(statement.domain + Domain((), guards), statement.stores, statement.origin)
 
 
-def plan_steps(statement: Statement, host_turns: int | None, precision: Precision) -> list[Step]:
-    """The steps that do `statement`. A host loop launches them `host_turns` times, which a product must be worth."""
+def plan_steps(statement: Statement, host_iterations: int | None, precision: Precision) -> list[Step]:
+    """The steps that do `statement`. A product must be worth the `host_iterations` launches of a host loop."""
     steps: list[Step] = []
 
-    def matched(over: Expr, cells: Domain) -> Product | str:
+    def matched(over: Expr, cells: Domain) -> MatchedProduct | str:
         try:
             product = match_product(over, cells, precision)
-        except Refusal as refusal:
+        except NotPromotable as refusal:
             return str(refusal)
-        if host_turns is None:
+        if host_iterations is None:
             return product
         work = prod(axis.extent.high for axis in (*product.batch, *product.m, *product.n, *product.k))
         return (
-            product if product.m and product.n and work >= host_turns else "it is too small for a launch on each turn"
+            product
+            if product.m and product.n and work >= host_iterations
+            else "it is too small for a launch on each iteration"
         )
 
     def stored(value: Expr, domain: Domain) -> Expr:
@@ -108,7 +110,7 @@ def plan_steps(statement: Statement, host_turns: int | None, precision: Precisio
         others = tuple(axis.extent - 1 for axis in domain.axes if axis not in axes and axis.extent.low < 1)
         cell = temporary_cell(value.type, axes)
         ahead = Statement(Domain(axes, domain.guards + others), {cell: value}, statement.origin)
-        steps.extend(plan_steps(ahead, host_turns, precision))
+        steps.extend(plan_steps(ahead, host_iterations, precision))
         return cell
 
     def without_inner(over: Expr, domain: Domain, all_sums: bool) -> Expr:
@@ -123,7 +125,7 @@ def plan_steps(statement: Statement, host_turns: int | None, precision: Precisio
         changes: dict[Expr, Expr] = {}
         for over in sums:
             cells = _followed(domain, over)
-            if all_sums or cells.axes != domain.axes or isinstance(matched(over, cells), Product):
+            if all_sums or cells.axes != domain.axes or isinstance(matched(over, cells), MatchedProduct):
                 value = _narrowest_around(over, body)
                 changes[value] = stored(value, domain)
             else:
@@ -132,14 +134,14 @@ def plan_steps(statement: Statement, host_turns: int | None, precision: Precisio
 
     domain = statement.domain
     matches = {over: matched(over, domain) for over in statement.sums if _followed(domain, over).axes == domain.axes}
-    main = next((over for over in reversed(matches) if isinstance(matches[over], Product)), None)
+    main = next((over for over in reversed(matches) if isinstance(matches[over], MatchedProduct)), None)
     body = ahead(statement.body, [over for over in statement.sums if over is not main], domain, main is not None)
     outcome = next(iter(matches.values()), NO_SUM) if main is None else matches[main]
     if main is not None and main.height > 1:
         flat = without_inner(main, domain, all_sums=True)
         body, outcome = replace(body, {main: flat}), matched(flat, domain)
     final = statement if body is statement.body else Statement.of(domain, body, statement.origin)
-    return [*steps, Step(final, outcome) if isinstance(outcome, Product) else Step(final, None, outcome)]
+    return [*steps, Step(final, outcome) if isinstance(outcome, MatchedProduct) else Step(final, None, outcome)]
 
 
 def _narrowest_around(over: Expr, body: Expr) -> Expr:

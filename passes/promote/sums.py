@@ -15,8 +15,8 @@ from vyre_dialect.passes.promote.conditions import all_natural, guards_of, is_ch
 from vyre_dialect.passes.promote.expressions import (
     Choice,
     Expr,
+    NotPromotable,
     Over,
-    Refusal,
     apply,
     bind,
     constant,
@@ -181,7 +181,7 @@ def accumulate(value: Expr, accumulator: Expr, start: Expr, domain: Domain) -> E
         return None
     own, terms = found
     if any(not expr.is_zero and expr.symbols.isdisjoint(domain.symbols) for expr, _ in terms) and domain.axes:
-        raise Refusal("a loop adds the same value on every turn; multiply by its count instead")
+        raise NotPromotable("a loop adds the same value on every iteration; multiply by its count instead")
     if not domain.axes and not all(isinstance(e.head, Over) or _multiplies_loads(e) for e, _ in terms):
         return None
     if len({(shape_of(e), sign) for e, sign in terms}) > 1 and all(

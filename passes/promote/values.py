@@ -11,8 +11,8 @@ from vyre_dialect.passes.promote.expressions import (
     Expr,
     ForeignApply,
     Load,
+    NotPromotable,
     Outer,
-    Refusal,
     apply,
     constant,
     make,
@@ -72,7 +72,7 @@ class Values:
 
     def bound(self, value: SSAValue) -> Poly:
         if (poly := self[value].poly) is None:
-            raise Refusal(
+            raise NotPromotable(
                 "a loop's bounds depend on data, or on arithmetic that may wrap; use index sizes and counters"
             )
         return poly
@@ -88,7 +88,7 @@ class Values:
             self._inner.update(dict.fromkeys(op.results))
             for result in filter(_is_integer, op.results):
                 if not self._is_known(poly := self.indices.of(result)):
-                    raise Refusal("the size of a view depends on data; compute it before the nest")
+                    raise NotPromotable("the size of a view depends on data; compute it before the nest")
                 self[result] = number(poly)
         elif not is_scalar_arithmetic(op):
             return False
@@ -134,7 +134,7 @@ class Values:
 
     def buffer(self, value: SSAValue) -> Buffer:
         if (buffer := self._buffers.of(value)) is None:
-            raise Refusal(
+            raise NotPromotable(
                 "a memref may be any of several buffers; use arguments, allocations and, after vyre-normalize, views"
             )
         return buffer
@@ -149,7 +149,7 @@ class Values:
         if buffer.is_flat:
             view = self.indices.view(op.memref)
             if not all(map(self._is_known, (view.offset, *view.strides))):
-                raise Refusal("the place of a view depends on data; take the view before the nest")
+                raise NotPromotable("the place of a view depends on data; take the view before the nest")
             address = number(view.address([operand.poly or 0 for operand in operands]))
             for operand, stride in zip(operands, view.strides, strict=True):
                 if operand.poly is None:

@@ -10,6 +10,7 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from vyre_dialect.ir.abi import INDEX_ARGUMENT_LIMIT, MAX_EXTENT, memref_type
 from vyre_dialect.isa.targets import MAX_BLOCK_THREADS, MAX_GRID, WARP_SIZE
+from vyre_dialect.passes.symbolic.comparisons import margins, predicate_of
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Index, Poly, Symbol, maximum, minimum
 
 # Past these a value stays an unknown, so that the work per op is bounded.
@@ -250,20 +251,18 @@ class Indices:
     def _selection(self, test: arith.CmpiOp, then: Poly, otherwise: Poly) -> Poly | None:
         """A select that ranges decide, or that spells a min or a max, as expanding those ops leaves it."""
         lhs, rhs = (self._polys[operand] for operand in test.operands)
-        name = arith.CMPI_COMPARISON_OPERATIONS[test.predicate.value.data]
-        if name[0] != "s" or not all(map(self.is_exact, (lhs, rhs, then, otherwise))):
+        name = predicate_of(test.predicate)
+        if name[0] != "s" or not (self.is_exact(then) and self.is_exact(otherwise)):
             return None
-        gap = rhs - lhs if name[1] == "l" else lhs - rhs
-        least = int(name[2] == "t")  # that `gap` must be for the test to hold
-        if gap.low >= least or gap.high < least:
-            return then if gap.low >= least else otherwise
-        return (
-            minimum(then, otherwise)
-            if gap == otherwise - then
-            else maximum(then, otherwise)
-            if gap == then - otherwise
-            else None
-        )
+        if (found := margins(name, lhs, rhs, self.is_exact)) is None:
+            return None
+        (margin,) = found
+        if margin.low >= 0 or margin.high < 0:
+            return then if margin.low >= 0 else otherwise
+        gap = margin + int(name.endswith("t"))
+        if gap == otherwise - then:
+            return minimum(then, otherwise)
+        return maximum(then, otherwise) if gap == then - otherwise else None
 
     def _arithmetic(self, op: Operation) -> Poly | None:
         result, operands = op.results[0], [self._polys[operand] for operand in op.operands]

@@ -1,0 +1,32 @@
+"""Reads integer comparisons as polynomials that must not be negative."""
+
+from collections.abc import Callable
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Attribute
+from xdsl.utils.hints import isa
+
+from vyre_dialect.passes.symbolic.poly import Poly
+
+_OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "ne": "eq", "eq": "ne"}
+
+
+def predicate_of(number: Attribute) -> str:
+    assert isa(number, IntegerAttr)
+    return arith.CMPI_COMPARISON_OPERATIONS[number.value.data]
+
+
+def margins(
+    predicate: str, lhs: Poly, rhs: Poly, is_exact: Callable[[Poly], bool], holds: bool = True
+) -> tuple[Poly, ...] | None:
+    """What is not negative exactly when the comparison is as `holds` says: one polynomial, or two for an equality.
+
+    None if there is none, or unless both sides are exact, since a side that has wrapped compares differently.
+    """
+    if not (is_exact(lhs) and is_exact(rhs)) or (predicate.startswith("u") and min(lhs.low, rhs.low) < 0):
+        return None
+    relation, gap = predicate[-2:] if holds else _OPPOSITES[predicate[-2:]], lhs - rhs
+    if relation == "ne" and (gap.low >= 0 or gap.high <= 0):
+        relation = "gt" if gap.low >= 0 else "lt"
+    return {"lt": (-gap - 1,), "le": (-gap,), "gt": (gap - 1,), "ge": (gap,), "eq": (gap, -gap)}.get(relation)
