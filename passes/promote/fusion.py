@@ -151,11 +151,12 @@ def _alignments(first: Statement, second: Statement) -> Iterator[tuple[Statement
             point = write.covering_point(access)
             if point is not None and access.is_one_to_one and _may_move(first, point, second.domain):
                 yield first.moved_to(second.domain, point), second
-    if first.sums and second.sums and len(first.domain.axes) == len(second.domain.axes):
+    only_assert = not (first.writes or second.writes)
+    if (only_assert or (first.sums and second.sums)) and len(first.domain.axes) == len(second.domain.axes):
         point = {theirs.symbol: ours.index for ours, theirs in zip(first.domain.axes, second.domain.axes, strict=True)}
         if _renames(point, second.domain, first.domain):
             moved = second.moved_to(first.domain, point)
-            if set(moved.sums) & set(first.sums):
+            if only_assert or set(moved.sums) & set(first.sums):
                 yield first, moved
 
 
