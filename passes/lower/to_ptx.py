@@ -16,6 +16,7 @@ from vyre_dialect.ir import ptx
 from vyre_dialect.ir.assertions import REPORTS
 from vyre_dialect.ir.base import number
 from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.ir.foreign import refuse_foreign_ops
 from vyre_dialect.isa.targets import DEFAULT_ARCH, MAX_BLOCK_THREADS, MAX_BLOCK_Z, Capabilities, capabilities
 from vyre_dialect.passes.lower import (
     arithmetic,
@@ -25,6 +26,7 @@ from vyre_dialect.passes.lower import (
     fragments,
     kernels,
     memory,
+    printing,
     signature,
     threads,
     vectors,
@@ -36,12 +38,25 @@ from vyre_dialect.passes.lower.kernels import Kernel, unique_name
 from vyre_dialect.passes.lower.lowering import Lowering
 from vyre_dialect.passes.lower.outline import outline_kernels
 from vyre_dialect.passes.lower.uniformity import check_uniformity
+from vyre_dialect.passes.normalize.obstacles import refuse_obstacles
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly
 
 RULES = {
     name: rule
-    for module in (arithmetic, assertions, atomics, control, fragments, memory, threads, vectors, warpgroups, widening)
+    for module in (
+        arithmetic,
+        assertions,
+        atomics,
+        control,
+        fragments,
+        memory,
+        printing,
+        threads,
+        vectors,
+        warpgroups,
+        widening,
+    )
     for name, rule in module.RULES.items()
 }
 _RESERVED_NAMES = ("WARP_SZ", "function_name", "inlined_at")
@@ -53,8 +68,8 @@ class LowerToPtx(ModulePass):
     """Replaces all kernels by one `ptx.module`, and tells each launch its entry's name and its shared memory.
 
     It refuses an op that `arch`, or the card called `device-name`, lacks; a warp-wide op that lanes may reach apart;
-    more shared memory than the target has; and a `vyre.fma` that is left over. With `line-info`, the PTX says which
-    source line each instruction came from.
+    more shared memory than the target has; what earlier passes left alone; and a `vyre.fma` that is left over.
+    With `line-info`, the PTX says which source line each instruction came from.
     """
 
     name = "vyre-lower-to-ptx"
@@ -69,6 +84,8 @@ class LowerToPtx(ModulePass):
             raise CompileError(f"{target} runs no PTX; print its kernels with -t vyre-wgsl, or name an sm_ target")
         if any(isinstance(top, ptx.ModuleOp) for top in op.ops):
             return
+        refuse_obstacles(op)
+        refuse_foreign_ops(op)
         module = _Module(target, self.line_info)
         for kernel in outline_kernels(op):
             module.add(kernel)
@@ -114,6 +131,8 @@ class _Module:
         self._version = max(self._version, emit.version)
         self._shared_alignment = max(self._shared_alignment, buffers.shared_alignment)
         for launch in kernel.launches:
+            if any(instruction.opcode == "call" for instruction in emit.code):
+                launch.attributes[printing.PRINTS] = UnitAttr()
             launch.attributes[kernels.ENTRY] = StringAttr(name)
             launch.attributes[kernels.SHARED_BYTES] = number(buffers.shared_bytes)
             if parameters.reports_failures:

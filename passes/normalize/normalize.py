@@ -7,12 +7,23 @@ from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, LocationAttr, MemRefType, ModuleOp, TensorType, VectorType
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    ArrayAttr,
+    LocationAttr,
+    MemRefType,
+    ModuleOp,
+    TensorType,
+    UnrankedMemRefType,
+    VectorType,
+)
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at, remark
+from vyre_dialect.ir.memory_space import is_shared
 from vyre_dialect.passes.normalize.aside import set_aside
 from vyre_dialect.passes.normalize.assertions import settle_assertions
 from vyre_dialect.passes.normalize.check import check_normal_form, values_of
@@ -26,12 +37,15 @@ from vyre_dialect.upstream.symbols import Symbols
 
 _ARRAYS, _VECTOR_BUFFER = "<arrays>", "<vector buffer>"
 _AFFINE_LAYOUT, _CARRIED_BUFFER = "<affine layout>", "<carried buffer>"
+_UNRANKED, _SHARED_BUFFER = "<unranked>", "<shared buffer>"
 
 # The steps in order: each one's module, and how the names of the ops or features that call for it begin.
 # A step is imported only if the program needs it.
 _STEPS = {
     "calls": ("func.call",),
     "printing": ("vector.print", "gpu.printf"),
+    "unranked": (_UNRANKED,),
+    "host_buffers": (_SHARED_BUFFER,),
     "kernels": ("gpu.",),
     "affine": ("affine.",),
     "control_flow": (
@@ -118,6 +132,8 @@ def _features(module: ModuleOp) -> set[str]:
     features: set[str] = set()
     for op in module.walk():
         features.add(op.name)
+        if op.name in ("memref.alloc", "memref.alloca") and is_shared(memref_type(op.results[0])):
+            features.add(_SHARED_BUFFER)
         features.update(_feature_of(op, value.type) for value in values_of(op))
     return features
 
@@ -125,6 +141,8 @@ def _features(module: ModuleOp) -> set[str]:
 def _feature_of(op: Operation, type: Attribute) -> str:
     if isinstance(type, TensorType | VectorType):
         return _ARRAYS
+    if isinstance(type, UnrankedMemRefType):
+        return _UNRANKED
     if is_memref(type) and is_vector(element_of(type)):
         return _VECTOR_BUFFER
     if isinstance(type, MemRefType) and isinstance(type.layout, AffineMapAttr):

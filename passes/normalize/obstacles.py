@@ -102,7 +102,7 @@ class _Survey:
                 callee = self._symbols.lookup(op, op.callee)
                 if (not isinstance(callee, func.FuncOp) or not callee.body.blocks) and not calls_runner(op):
                     return Obstacle(op, f"func.call: {op.callee} has no body; define it in this module")
-                if callee in self._callees:
+                if callee is not None and callee in self._callees:
                     self._callees[top][callee] = op
         return None
 

@@ -6,6 +6,7 @@ from typing import Any
 from xdsl.dialects import arith, func, memref
 from xdsl.dialects.builtin import AnyFloat, IntegerType, ModuleOp, ShapedType, Signedness, StringAttr, f64, i1
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.isa.printf import conversions_of
@@ -40,7 +41,7 @@ def _print(builder: Builder, text: str, values: Sequence[SSAValue] = ()) -> None
 
 def _cast(builder: Builder, value: SSAValue, wanted: Any) -> SSAValue:
     given: Any = value.type
-    is_signless = not isinstance(given, IntegerType) or given.signedness.data is Signedness.SIGNLESS
+    is_signless = not isa(value.type, IntegerType) or value.type.signedness.data is Signedness.SIGNLESS
     if isinstance(given, AnyFloat) != (wanted == f64) or not is_signless:
         raise error_at(builder.anchor, f"{given} cannot be printed as {wanted}; convert it, or print it another way")
     if given == wanted:
@@ -144,7 +145,7 @@ def _sizes(builder: Builder, array: SSAValue, dim: Callable[[SSAValue, SSAValue]
 def _memref(builder: Builder, array: SSAValue) -> _Described:
     builder.emit(metadata := memref.ExtractStridedMetaDataOp(array))
     offset, *strides = map(builder.indices.of, (metadata.offset, *metadata.strides))
-    sizes = _sizes(builder, array, memref.DimOp.from_source_and_index)
+    sizes = _sizes(builder, array, memref.DimOp)
     return offset, sizes, strides, lambda at: builder.value(memref.LoadOp.get(array, builder.subscripts(at)))
 
 

@@ -17,6 +17,7 @@ from vyre_dialect.ir.diagnostics import remark
 from vyre_dialect.isa.targets import DEFAULT_ARCH, MAX_GRID, WARP_SIZE, Capabilities, capabilities
 from vyre_dialect.passes.lower.fingerprint import Expansion, Fingerprint, expanding
 from vyre_dialect.passes.lower.names import describe
+from vyre_dialect.passes.normalize.obstacles import find_obstacles
 from vyre_dialect.passes.normalize.rewriting import ancestors
 from vyre_dialect.passes.promote.buffers import Buffers
 from vyre_dialect.passes.promote.notes import FALLBACK
@@ -31,7 +32,15 @@ from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly, maximum, minimum
 _BLOCK_THREADS = 256
 _PATCH_WIDTH = 8  # cells along the stores; a warp takes 4 such rows
 _LARGEST_PRIVATE_BYTES = 4096  # of a buffer that each thread gets its own copy of
-_HOST_ONLY = ("gpu.launch", "gpu.launch_func", "vyre.contract", "vyre.tensor_map", "func.return", "func.call")
+_HOST_ONLY = (
+    "gpu.launch",
+    "gpu.launch_func",
+    "vyre.contract",
+    "vyre.tensor_map",
+    "func.return",
+    "func.call",
+    "gpu.printf",
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,8 @@ class MapLoops(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = capabilities(self.arch)
-        for function in [inner for inner in op.walk() if isinstance(inner, func.FuncOp)]:
+        obstacles = find_obstacles(op)
+        for function in [inner for inner in op.walk() if isinstance(inner, func.FuncOp) and inner not in obstacles]:
             hoist_assertions(function)
             mapper = _Mapper(function, target)
             for block in function.body.blocks:

@@ -369,3 +369,16 @@ def test_arithmetic_is_the_python_runtimes():
 def test_refusals(capsys, flags, message):
     assert opt.main([str(EXAMPLES / "tiny.mlir"), *flags]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_printing_and_globals(driver, capfd):
+    """The stand-in's kernels print through Python, so only the host's text is in a fixed order."""
+    folder = Path(__file__).parents[1] / "run"
+    for name in ("memrefs", "vectors", "kernels"):
+        program = vyre_dialect.compile(folder / f"{name}.mlir", "sm_80")
+        program(device="sim")
+        wanted = capfd.readouterr().out
+        c_function(program)()
+        ctypes.CDLL(None).fflush(None)
+        got = capfd.readouterr().out
+        assert sorted(got.splitlines()) == sorted(wanted.splitlines()) if name == "kernels" else got == wanted

@@ -121,7 +121,6 @@ def test_attributes_of_functions_survive(install):
     assert '{other.role = "x"}' in printed
 
 
-@pytest.mark.xfail(reason="compile does not look at uses_plugins yet")
 def test_what_a_plugin_compiled_is_not_cached(install, tmp_path, monkeypatch):
     install()
     monkeypatch.setenv("VYRE_CACHE_DIR", str(tmp_path / "cache"))

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tarfile
 import venv
 from pathlib import Path
@@ -15,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 
 def run(*command, cwd):
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
@@ -36,22 +37,16 @@ def installed(tmp_path_factory):
     run(sys.executable, "-c", build, "build_wheel", folder, cwd=next((folder / "unpacked").iterdir()))
 
     venv.create(environment, symlinks=True)
-    python, wheel = environment / "bin" / "python", next(folder.glob("*.whl"))
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "--python",
-        python,
-        "install",
-        "--no-deps",
-        "--no-index",
-        "--no-compile",
-        wheel,
-        cwd=folder,
-    )
+    python = environment / "bin" / "python"
+    shutil.copytree(ROOT / "examples", elsewhere, ignore=shutil.ignore_patterns("build", "*.egg-info"))
+    run(sys.executable, "-c", build, "build_wheel", folder, cwd=elsewhere / "plugin")
+    pip = (sys.executable, "-m", "pip", "--python", python)
+    run(*pip, "install", "--no-deps", "--no-index", "--no-compile", *folder.glob("*.whl"), cwd=folder)
+    for tool in ("lit", "filecheck", "xdsl-opt"):  # our own copies, under the new environment's Python
+        script = Path(sysconfig.get_path("scripts"), tool).read_text().partition("\n")[2]
+        (environment / "bin" / tool).write_text(f"#!{python}\n{script}")
+        (environment / "bin" / tool).chmod(0o755)
     (next(environment.glob("lib/*/site-packages")) / "dependencies.pth").write_text(str(Path(xdsl.__file__).parents[1]))
-    shutil.copytree(ROOT / "examples", elsewhere)
     (elsewhere / "passes.py").write_text("raise ImportError('a module of the user, which has the name of ours')")
     return lambda tool, *arguments: run(environment / "bin" / tool, *arguments, cwd=elsewhere)
 
@@ -63,6 +58,9 @@ def test_the_wheel_works_outside_the_checkout(installed):
     assert "1 passed" in installed("vyre-info", "self-test", "--device", "sim", "--only", "TMA store")
     ptx = installed("vyre-opt", "matmul.mlir", "-p", "vyre-pipeline{arch=sm_80}", "-t", "ptx")
     assert "mma.sync" in ptx
-    stock = ("-c", "from xdsl.tools.xdsl_opt import main; main()", "matmul.mlir")
-    assert "mma.sync" in installed("python", *stock, "-p", "vyre-pipeline{arch=sm_80}", "-t", "ptx")
+    assert "mma.sync" in installed("xdsl-opt", "matmul.mlir", "-p", "vyre-pipeline{arch=sm_80}", "-t", "ptx")
     assert "mma.sync" in installed("python", "own_pipeline.py")
+
+
+def test_the_example_project_passes_its_lit_tests(installed):
+    assert "Passed: 3 (100.00%)" in installed("lit", "-v", "-j1", "plugin/test")

@@ -214,3 +214,11 @@ func.func @f(%i: index, %M: memref<4x4xf32>, %S: memref<4xf16, 3>) {
   %r = nvgpu.device_async_copy %M[%i], %S[%i], 4 : memref<4x4xf32> to memref<4xf16, 3>
   return
 }
+
+// -----
+
+func.func @f(%x: f32) {
+  // expected-error @+1 {{it takes a memref and gives an index}}
+  %r = memref.rank %x : f32
+  return
+}

@@ -16,7 +16,7 @@ typedef struct {
 /* A program, and what it holds in one context. */
 
 typedef struct { const char *entry; int shared_bytes; } vyrt_kernel;
-typedef struct { const char *bytes; size_t size; } vyrt_constant;
+typedef struct { const char *bytes; size_t size; } vyrt_constant; /* no bytes: zeros */
 
 typedef struct {
     uint64_t hash;
@@ -120,6 +120,10 @@ static inline int vyrt_load_code(vyrt_call *call, vyrt_loaded *loaded) {
     return call->status;
 }
 
+static inline int vyrt_out_of_memory(vyrt_call *call) {
+    return vyrt_fail(call, VYRE_OUT_OF_HOST_MEMORY, "the host is out of memory");
+}
+
 /* On a stream of their own, since the caller's may be capturing. */
 static inline int vyrt_load_constants(vyrt_call *call, vyrt_loaded *loaded) {
     const vyrt_program *program = loaded->program;
@@ -128,8 +132,12 @@ static inline int vyrt_load_constants(vyrt_call *call, vyrt_loaded *loaded) {
         return call->status;
     for (int n = 0; !call->status && n < program->constant_count; n++) {
         vyrt_constant constant = program->constants[n];
-        if (!VYRT_DRIVER(call, cuMemAlloc, &loaded->constants[n], constant.size ? constant.size : 1))
-            VYRT_DRIVER(call, cuMemcpyHtoDAsync, loaded->constants[n], constant.bytes, constant.size, stream);
+        char *zeros = constant.bytes ? NULL : (char *)calloc(constant.size + 1, 1);
+        const char *bytes = constant.bytes ? constant.bytes : zeros;
+        if (!bytes) vyrt_out_of_memory(call);
+        else if (!VYRT_DRIVER(call, cuMemAlloc, &loaded->constants[n], constant.size ? constant.size : 1))
+            VYRT_DRIVER(call, cuMemcpyHtoDAsync, loaded->constants[n], bytes, constant.size, stream);
+        free(zeros); /* the driver has staged pageable memory by the time that it returns */
     }
     VYRT_DRIVER(call, cuStreamSynchronize, stream);
     cuStreamDestroy(stream);
@@ -151,10 +159,6 @@ static inline int vyrt_make_pool(vyrt_call *call, vyrt_loaded *loaded) {
     VYRT_DRIVER(call, cuMemPoolSetAttribute, loaded->pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept);
 done:
     return call->status;
-}
-
-static inline int vyrt_out_of_memory(vyrt_call *call) {
-    return vyrt_fail(call, VYRE_OUT_OF_HOST_MEMORY, "the host is out of memory");
 }
 
 /* The word has a page to itself, whatever the size of pages. */

@@ -16,8 +16,10 @@ from vyre_dialect.backend.c_scalars import (
 )
 from vyre_dialect.backend.launch import Operand
 from vyre_dialect.errors import CompileError, Location
+from vyre_dialect.isa.printf import conversions_of
 
 MAX_RANK = 16
+_PRINTED_AS = {"": "int", "h": "int", "l": "long", "ll": "long long"}
 _INTEGER, _MAP = "int64_t", "vyrt_map"
 
 
@@ -222,6 +224,8 @@ class FunctionPrinter:
                 case "assert":
                     status, sizes = "BAD_ARGUMENT" if step["sizes"] else "ASSERTION_FAILED", self._all(step["sizes"])
                     self._fail_if(f"!{self._get(step['condition'])}", failure_text(step), status, sizes)
+                case "print":
+                    self._print(step)
                 case "arithmetic":
                     self._arithmetic(step)
                 case "float":
@@ -245,6 +249,14 @@ class FunctionPrinter:
                     self._load(step)
                 case "tensor_map":
                     self._tensor_map(step)
+
+    def _print(self, step: launch.Print) -> None:
+        types = [
+            "double" if each.is_float else f"{'' if each.letter in 'cdi' else 'unsigned '}{_PRINTED_AS[each.length]}"
+            for each in conversions_of(step["format"])
+        ]
+        values = "".join(f", ({each}){value}" for each, value in zip(types, self._all(step["operands"]), strict=True))
+        self._line(f"vyrt_print({string_literal(step['format'])}{values});")
 
     def _arithmetic(self, step: launch.Arithmetic) -> None:
         name, operands = step["name"], self._all(step["operands"])
@@ -332,6 +344,8 @@ class FunctionPrinter:
             for check in checks:
                 self._try(check)
             self._try(f"vyrt_launch(&call, {self._kernels[step['entry']]}, sizes, {step['shared_bytes']}, parameters)")
+            if "prints" in step:
+                self._try("vyrt_await_printing(&call)")
 
     # Control flow. A body's arguments are copies of the results, so those can be set one by one at its end.
 

@@ -37,6 +37,22 @@ done:
     return call->status;
 }
 
+/* Not printf itself, since compilers warn of formats that are valid, such as an empty one. */
+static inline void vyrt_print(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    vprintf(format, values);
+    va_end(values);
+}
+
+/* The driver prints a kernel's text when it is waited for. */
+static inline int vyrt_await_printing(vyrt_call *call) {
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (!VYRT_DRIVER(call, cuStreamIsCapturing, call->stream, &capture) && capture == CU_STREAM_CAPTURE_STATUS_NONE)
+        VYRT_DRIVER(call, cuStreamSynchronize, call->stream);
+    return call->status;
+}
+
 static inline int vyrt_require_aligned(vyrt_call *call, const char *name, CUdeviceptr address, unsigned alignment) {
     if (address % alignment == 0) return VYRE_OK;
     return vyrt_fail(call, VYRE_BAD_ARGUMENT,

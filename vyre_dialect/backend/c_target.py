@@ -120,7 +120,10 @@ def _program(description: launch.Description, code: str, shared_bytes: dict[str,
         yield from (f"    {row}," for row in (*rows, end))
         yield "};"
 
-    def constant(data: bytes) -> str:
+    def constant(given: launch.ConstantData) -> str:
+        if not given["base64"] and "variable_bytes" in given:
+            return f"{{NULL, {given['variable_bytes']}}}"
+        data = b64decode(given["base64"]).ljust(given.get("variable_bytes", 0), b"\0")
         pieces = (data[start : start + _BYTES_IN_A_LINE] for start in range(0, len(data) or 1, _BYTES_IN_A_LINE))
         return "{" + "\n     ".join(map(string_literal, pieces)) + f", {len(data)}}}"
 
@@ -129,7 +132,7 @@ def _program(description: launch.Description, code: str, shared_bytes: dict[str,
     yield "\n".join(f"    {string_literal(line)}" for line in code.splitlines(keepends=True)) + ";"
     kernels = (f"{{{string_literal(entry)}, {size}}}" for entry, size in shared_bytes.items())
     yield from table("vyrt_kernel", "kernels", kernels, "{NULL, 0}")
-    yield from table("vyrt_constant", "constants", (constant(b64decode(c["base64"])) for c in constants), "{NULL, 0}")
+    yield from table("vyrt_constant", "constants", map(constant, constants), "{NULL, 0}")
     yield from table("char *const", "assertions", (string_literal(failure_text(each)) for each in assertions), "NULL")
     yield f"static const vyrt_program vyrt_program_{digest} = {{"
     yield f"    UINT64_C(0x{digest}), vyrt_ptx_{digest}, {len(shared_bytes)}, {len(constants)}, {len(assertions)},"

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from typing import Literal, NotRequired, TypedDict, cast
 
 FORMAT = 1
+LATEST_FORMAT = 2
+"""That of a program which prints or writes a global."""
 
 Operand = int | str
 """An integer, or the name of an argument or of an earlier step's result."""
@@ -120,6 +122,15 @@ class LaunchKernel(TypedDict):
     block: list[Operand]
     shared_bytes: int
     parameters: list[Parameter]
+    prints: NotRequired[bool]  # so the host waits for it before it prints anything itself
+
+
+class Print(TypedDict):
+    """As C's `printf`. The format says which operands are 32-bit integers, 64-bit ones and doubles."""
+
+    op: Literal["print"]
+    format: str
+    operands: list[Operand]
 
 
 class Place(TypedDict):
@@ -177,6 +188,7 @@ Step = (
     | LaunchKernel
     | Control
     | Assert
+    | Print
 )
 
 
@@ -197,6 +209,7 @@ class ConstantData(TypedDict):
     type: str
     shape: list[int]
     base64: str  # the bytes as they lie in device memory
+    variable_bytes: NotRequired[int]  # if kernels write it: its size, with zeros after `base64`; calls share it
 
 
 class Limits(TypedDict):
@@ -232,6 +245,14 @@ def all_steps(body: Body | Function) -> Iterator[Step]:
         yield step
         for inner in step.get("bodies", ()):
             yield from all_steps(inner)
+
+
+def prints(function: Function) -> bool:
+    return any(step["op"] == "print" or "prints" in step for step in all_steps(function))
+
+
+def has_variables(description: Description) -> bool:
+    return any("variable_bytes" in constant for constant in description["constants"].values())
 
 
 def operands_of(step: Step) -> Iterator[Operand]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from math import prod
-from typing import IO, Literal
+from typing import IO, Literal, cast
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, gpu, memref, scf
@@ -23,6 +23,7 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     StridedLayoutAttr,
     StringAttr,
+    UnitAttr,
     i1,
 )
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
@@ -62,15 +63,23 @@ def describe(module: ModuleOp) -> launch.Description:
     target = module.attributes.get("vyre.target")
     ops = list(host_symbols(module))
     functions = {op.sym_name.data: _Host().function(op) for op in ops if isinstance(op, func.FuncOp) and op.body.blocks}
+    owners = (root.owner for op in ops for root in _written(op))
+    written = {owner.name_.string_value() for owner in owners if isinstance(owner, memref.GetGlobalOp)}
     description: launch.Description = {
         "format": launch.FORMAT,
         "target": target.data if isinstance(target, StringAttr) else DEFAULT_ARCH,
         "limits": {"extent": abi.MAX_EXTENT, "index": abi.INDEX_ARGUMENT_LIMIT, "base_alignment": abi.BASE_ALIGNMENT},
-        "constants": {op.sym_name.data: _constant_data(op) for op in ops if isinstance(op, memref.GlobalOp)},
+        "constants": {
+            op.sym_name.data: _constant_data(op, op.sym_name.data in written)
+            for op in ops
+            if isinstance(op, memref.GlobalOp)
+        },
         "functions": functions,
     }
     if isa(table := module.attributes.get(assertions.KERNEL_ASSERTIONS), ArrayAttr[DictionaryAttr]):
         description["assertions"] = [_kernel_assertion(entry) for entry in table]
+    if launch.has_variables(description) or any(map(launch.prints, functions.values())):
+        description["format"] = launch.LATEST_FORMAT
     return description
 
 
@@ -88,11 +97,16 @@ def host_symbols(module: ModuleOp) -> Iterator[Operation]:
         yield from host_symbols(op) if isinstance(op, ModuleOp) else [op]
 
 
-def _constant_data(op: memref.GlobalOp) -> launch.ConstantData:
+def _constant_data(op: memref.GlobalOp, is_written: bool) -> launch.ConstantData:
     element, shape = op.type.element_type, op.type.get_shape()
     bits = abi.storage_bits(element)
+    result: launch.ConstantData = {"type": str(element), "shape": list(shape), "base64": ""}
+    if "initial_value" not in op.properties:
+        raise error_at(op, "a global needs values, or `= uninitialized`; pass other data as an argument")
+    if is_written or isinstance(op.initial_value, UnitAttr):
+        result["variable_bytes"] = -(-prod(shape) * bits // 32) * 4  # a narrow store may update a whole word
     if not isinstance(op.initial_value, DenseIntOrFPElementsAttr):
-        raise error_at(op, "a global needs constant values; pass other data as an argument")
+        return result
     data = op.initial_value.data.data
     if len(op.initial_value) == 1:
         data *= prod(shape)
@@ -100,7 +114,8 @@ def _constant_data(op: memref.GlobalOp) -> launch.ConstantData:
         data = bytes(byte & 1 for byte in data)
     if bits == 4:
         data = bytes(low & 15 | (high & 15) << 4 for low, high in zip(data[::2], data[1::2] + b"\0", strict=False))
-    return {"type": str(element), "shape": list(shape), "base64": base64.b64encode(data).decode()}
+    result["base64"] = base64.b64encode(data).decode() if any(data) or not is_written else ""
+    return result
 
 
 def _roots(values: Iterable[SSAValue]) -> set[SSAValue]:
@@ -116,6 +131,16 @@ def _roots(values: Iterable[SSAValue]) -> set[SSAValue]:
             ends = [block.last_op for region in owner.regions for block in region.blocks if block.last_op]
             pending += [operand for op in (owner, *ends) for operand in op.operands]
     return found
+
+
+def _written(function: Operation) -> set[SSAValue]:
+    return _roots(
+        operand
+        for each in (function.walk() if isinstance(function, func.FuncOp) else ())
+        if isinstance(each, gpu.LaunchFuncOp)
+        for operand, is_written in zip(each.kernelOperands, _per_operand(each, "vyre.written"), strict=True)
+        if is_written
+    )
 
 
 def _per_operand(op: gpu.LaunchFuncOp, name: str) -> Sequence[int]:
@@ -140,13 +165,7 @@ class _Host:
         block = op.body.block
         results = block.last_op.operands if block.last_op else ()
         self.returned = _roots(results)
-        written = _roots(
-            operand
-            for each in op.walk()
-            if isinstance(each, gpu.LaunchFuncOp)
-            for operand, is_written in zip(each.kernelOperands, _per_operand(each, "vyre.written"), strict=True)
-            if is_written
-        )
+        written = _written(op)
         arguments = [self.argument(value, value in written) for value in block.args]
         function: launch.Function = {
             "is_public": op.sym_visibility is None or op.sym_visibility.data == "public",
@@ -212,6 +231,12 @@ class _Host:
             yield {"op": kind, "results": list(map(self.define, op.results)), "operands": operands, "bodies": bodies}
         elif isinstance(op, memref.ExtractStridedMetaDataOp):
             yield from self.metadata(op)
+        elif op.name == "gpu.printf":
+            yield {
+                "op": "print",
+                "format": cast(StringAttr, op.properties["format"]).data,
+                "operands": self.uses(op.operands),
+            }
         elif assertions.is_assertion(op):
             sizes = self.uses(assertions.compared_by(op)) if assertions.SIZE_CHECK in op.attributes else []
             failure = _failure(assertions.message_of(op), assertions.place_of(op))
@@ -290,7 +315,7 @@ class _Host:
         parameters = [parameter for each in facts for parameter in self.parameters(*each)]
         if assertions.REPORTS in op.attributes:
             parameters.append({"kind": "scalar", "value": 0, "type": "i64", "is_failure_word": True})
-        return {
+        step: launch.LaunchKernel = {
             "op": "launch",
             "entry": (entry if isinstance(entry, StringAttr) else symbol).data,
             "grid": self.uses((op.gridSizeX, op.gridSizeY, op.gridSizeZ)),
@@ -298,6 +323,9 @@ class _Host:
             "shared_bytes": shared.value.data if isa(shared, IntegerAttr) else 0,
             "parameters": parameters,
         }
+        if "vyre.prints" in op.attributes:
+            step["prints"] = True
+        return step
 
     def parameters(self, value: SSAValue, alignment: int, written: int) -> Iterator[launch.Parameter]:
         if isinstance(value.type, TensorMapType):

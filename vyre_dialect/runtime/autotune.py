@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from vyre_dialect.backend.launch import has_variables
 from vyre_dialect.errors import CompileError, LaunchError
 from vyre_dialect.isa.targets import capabilities
 from vyre_dialect.passes.schedule.plan import candidate_schedules
@@ -94,7 +95,7 @@ def autotune(
             report(Trial(number, len(schedules), schedule, None if problem else milliseconds, problem))
     if key is not None and is_conclusive:
         disk.store(key, winner)
-    return fastest
+    return compile(given, **(fixed | winner)) if has_variables(default.launch) else fastest  # the trials wrote them
 
 
 def _require_usable(gpu: Gpu, schedule: dict[str, Any], error: DriverError) -> None:

@@ -15,7 +15,7 @@ from vyre_dialect.runtime.cuda_device import CudaDevice
 from vyre_dialect.runtime.device import Buffer, Device
 from vyre_dialect.runtime.frameworks import Framework, describe_array
 from vyre_dialect.runtime.host import Host, Trace, Value, View
-from vyre_dialect.runtime.scalars import Number, pack_nibbles, scalar_type
+from vyre_dialect.runtime.scalars import Bytes, Number, pack_nibbles, scalar_type
 
 
 def bind(description: Description, name: str, values: Sequence[object], stream: int) -> list[Memref | Number]:
@@ -52,6 +52,7 @@ class Call:
     function: Function
     device: Device
     framework: Framework | None = None
+    variables: dict[str, Bytes] | None = None
     arguments: list[Value] = field(default_factory=list[Value])
     results: list[Value] = field(default_factory=list[Value])
     trace: Trace = field(default_factory=Trace)
@@ -61,7 +62,7 @@ class Call:
         try:
             self.arguments = [self._place(each) if isinstance(each, Memref) else each for each in bound]
             self.trace.is_repeatable = self.framework is not None
-            host = Host(self.description, self.device, self.trace, self._allocate_result)
+            host = Host(self.description, self.device, self.trace, self._allocate_result, self.variables)
             names = [argument["name"] for argument in self.function["arguments"]]
             self.results = host.run(self.function, dict(zip(names, self.arguments, strict=True)))
             for memref, view in zip(bound, self.arguments, strict=True):

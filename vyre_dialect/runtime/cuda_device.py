@@ -1,6 +1,7 @@
 """A stream of an NVIDIA card as a device."""
 
 import ctypes
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -92,6 +93,14 @@ class CudaDevice(Device):
     def launch(self, launch: Launch) -> None:
         prepared = prepare(self.module, launch)
         call(self.gpu.cuda.cuLaunchKernel, *prepared.geometry, self.stream, prepared.parameters, 0)
+
+    def launch_and_print(self, launch: Launch) -> None:
+        """The driver prints when it is waited for, into C's buffer and not Python's."""
+        sys.stdout.flush()
+        self.launch(launch)
+        if not self.gpu.is_capturing(self.stream):
+            call(self.gpu.cuda.cuStreamSynchronize, self.stream)
+            ctypes.CDLL(None).fflush(None)
 
     def constant(self, symbol: str, contents: Callable[[], Bytes]) -> int:
         return self.module.constant(symbol, contents)

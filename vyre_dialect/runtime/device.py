@@ -120,6 +120,10 @@ class Device(ABC):
         """The address of one of the program's constants."""
         return self.upload(contents(), 0, symbol)
 
+    def launch_and_print(self, launch: Launch) -> None:
+        """What the kernel prints comes after all that the host has printed, and before all that it will."""
+        self.launch(launch)
+
     def failure_word(self) -> int:
         """The address to which a thread writes the number of the assertion that it fails; or 0, for none."""
         return 0

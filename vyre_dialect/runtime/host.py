@@ -1,5 +1,6 @@
 """Runs the steps of a host function on a device."""
 
+import sys
 from base64 import b64decode
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ import numpy as np
 from vyre_dialect.backend import launch as steps
 from vyre_dialect.backend.launch import Operand
 from vyre_dialect.errors import LaunchError
+from vyre_dialect.isa.printf import formatted
 from vyre_dialect.runtime.arithmetic import evaluate
 from vyre_dialect.runtime.arrays import reach, row_major
 from vyre_dialect.runtime.device import Buffer, Device, Launch, Pointer, Scalar, TensorMap
@@ -81,7 +83,10 @@ class Host:
         device: Device,
         trace: Trace,
         allocate_result: Callable[[int, str], int],
+        variables: dict[str, Bytes] | None = None,
     ) -> None:
+        """`variables` carries the written globals from call to call, for a device that does not."""
+        self.variables = variables
         self.description = description
         self.device = device
         device.assertions = description.get("assertions", ())
@@ -95,6 +100,9 @@ class Host:
         self.values.update(arguments)
         self._run(steps.checked_steps(function))
         self.device.finish()
+        for symbol, buffer in self.constants.items():
+            if self.variables is not None and (size := self.description["constants"][symbol].get("variable_bytes")):
+                self.variables[symbol] = self.device.read(buffer.address, 0, size)
         return self._all([result["value"] for result in function["results"]])
 
     def _get(self, operand: Operand) -> Any:
@@ -110,6 +118,9 @@ class Host:
                     self._launch(step)
                 case "for" | "if" | "while":
                     self.values.update(zip(step["results"], self._control(step), strict=True))
+                case "print":
+                    self.trace.is_repeatable = False
+                    sys.stdout.write(formatted(step["format"], self._all(step["operands"])))
                 case "assert":
                     if not self._get(step["condition"]):
                         raise error_of(step, self._all(step["sizes"]))
@@ -183,10 +194,19 @@ class Host:
     def _constant(self, symbol: str) -> View:
         constant = self.description["constants"][symbol]
         if symbol not in self.constants:
-            address = self.device.constant(symbol, lambda: np.frombuffer(b64decode(constant["base64"]), np.uint8))
+            address = self.device.constant(symbol, lambda: self._contents(symbol))
             self.constants[symbol] = Buffer(f"@{symbol}", address)
         shape = tuple(constant["shape"])
         return View(self.constants[symbol], scalar_type(constant["type"]), 0, shape, row_major(shape))
+
+    def _contents(self, symbol: str) -> Bytes:
+        if self.variables and symbol in self.variables:
+            return self.variables[symbol]
+        constant = self.description["constants"][symbol]
+        data = np.frombuffer(b64decode(constant["base64"]), np.uint8)
+        return (
+            np.pad(data, (0, max(0, constant["variable_bytes"] - len(data)))) if "variable_bytes" in constant else data
+        )
 
     def _load(self, view: View, indices: list[int]) -> Number:
         if not all(0 <= index < size for index, size in zip(indices, view.shape, strict=True)):
@@ -201,7 +221,11 @@ class Host:
             return
         parameters = tuple(map(self._parameter, step["parameters"]))
         launch = Launch(step["entry"], (x, y, z), (width, height, depth), step["shared_bytes"], parameters)
-        self.device.launch(launch)
+        if "prints" in step:
+            self.trace.is_repeatable = False
+            self.device.launch_and_print(launch)
+        else:
+            self.device.launch(launch)
         self.trace.add(launch)
 
     def _parameter(self, parameter: steps.Parameter) -> Pointer | Scalar | TensorMap:

@@ -22,7 +22,7 @@ from vyre_dialect.runtime.gpu import Gpu, chosen_gpu, current_gpu, why_no_gpu
 from vyre_dialect.runtime.host import MOST_TRACED_STEPS
 from vyre_dialect.runtime.module import Module
 from vyre_dialect.runtime.replay import Replay
-from vyre_dialect.runtime.scalars import Number
+from vyre_dialect.runtime.scalars import Bytes, Number
 from vyre_dialect.runtime.size_rules import size_rules
 from vyre_dialect.runtime.source import Source
 from vyre_dialect.runtime.streams import choose_streams, stream_handle
@@ -52,7 +52,7 @@ def compile(  # noqa: A001
         from vyre_dialect.runtime.compiler import build
 
         compiled = build(given, settings)
-        if key is not None:
+        if key is not None and not compiled.get("uses_plugins"):
             disk.store(key, compiled)
     return Program(compiled)
 
@@ -94,6 +94,7 @@ class Program:
         self._alignment = compiled["launch"]["limits"]["base_alignment"]
         self._replays: dict[Hashable, Replay] = {}
         self._modules: dict[Gpu, Module] = {}
+        self._variables: dict[type[Device], dict[str, Bytes]] = {}  # the written globals, which a card keeps itself
 
     @property
     def arch(self) -> str:
@@ -225,7 +226,8 @@ class Program:
         return self._modules.get(gpu) or self._modules.setdefault(gpu, Module(gpu, self.ptx))
 
     def _call(self, name: str, device: Device, framework: Framework | None = None) -> Call:
-        return Call(self.launch, self.launch["functions"][name], device, framework)
+        variables = None if isinstance(device, CudaDevice) else self._variables.setdefault(type(device), {})
+        return Call(self.launch, self.launch["functions"][name], device, framework, variables)
 
     def _simulator(self, options: dict[str, Any]) -> "SimDevice":
         from vyre_dialect.runtime.sim_device import SimDevice

@@ -14,8 +14,10 @@ _fields = cache(get_type_hints)
 
 
 def read_description(data: dict[str, Any], module: Module) -> launch.Description:
-    if not isinstance(number := data.get("format"), int) or not 1 <= number <= launch.FORMAT:
-        raise LaunchError(f"the launch description has format {number!r}, and this version reads {launch.FORMAT}")
+    if not isinstance(number := data.get("format"), int) or not 1 <= number <= launch.LATEST_FORMAT:
+        raise LaunchError(
+            f"the launch description has format {number!r}, and this version reads {launch.LATEST_FORMAT}"
+        )
     _require_shape(data, launch.Description, "")
     description = cast(launch.Description, data)
     if description["target"] != module.target:

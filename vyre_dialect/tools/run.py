@@ -5,12 +5,14 @@ import json
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
+from io import StringIO
 from typing import Any
 
 import numpy as np
 
-from vyre_dialect.backend.launch import Function
+from vyre_dialect.backend.launch import Function, prints
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.elements import UE4M3
 from vyre_dialect.isa.targets import DEFAULT_ARCH
@@ -92,7 +94,10 @@ class _Run(ABC):
         flags, program = self.flags, self.program
         if flags.remarks:
             sys.stderr.writelines(f"{remark}\n" for remark in program.remarks)
-        outcome = self.execute(program, "simulating", self.wants_profile)
+        printed = StringIO()
+        with redirect_stdout(printed if flags.json else sys.stdout):
+            outcome = self.execute(program, "simulating", self.wants_profile)
+        sys.stdout.flush()
         ran = f"@{self.name} for {program.arch} on {_describe_device(self.device, program.arch)}"
         outputs = {name: _describe_array(array) for name, array in outcome.arrays.items()}
         self._say(f"ran {ran}", *(f"{name}: {text}" for name, text in outputs.items()))
@@ -105,11 +110,14 @@ class _Run(ABC):
             "schedules": program.schedules,
             "outputs": {name: {"dtype": each.dtype.name, "shape": each.shape} for name, each in outcome.arrays.items()},
         }
+        if prints(self.function):
+            summary["printed"] = printed.getvalue()
         for name, path in save_arrays(flags.save, outcome.arrays).items() if flags.save else ():
             summary["outputs"][name]["file"] = str(path)
             self._say(f"wrote {name} to {path}")
         if flags.check:
-            comparisons = self.check(outcome)
+            with redirect_stdout(StringIO()):  # the references print it all again
+                comparisons = self.check(outcome)
             has_passed = not any(each.wrong for each in comparisons)
             summary["check"] = {"ok": has_passed, "outputs": {each.name: each.as_json() for each in comparisons}}
             facts["check"] = "passed" if has_passed else "FAILED"
@@ -126,8 +134,9 @@ class _Run(ABC):
         return 0 if has_passed else 1
 
     def _say(self, *lines: object) -> None:
+        """A program that prints has stdout to itself."""
         if not self.flags.json:
-            print(*lines, sep="\n", flush=True)
+            print(*lines, sep="\n", file=sys.stderr if prints(self.function) else sys.stdout, flush=True)
 
     def _write_report(self, facts: dict[str, str], profile: dict[str, Any] | None) -> None:
         program, (source, stages) = self.program, self.source_and_stages()

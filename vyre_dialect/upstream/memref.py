@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     TensorType,
     UnitAttr,
+    UnrankedMemRefType,
 )
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, result_def, var_operand_def
@@ -22,6 +23,7 @@ from vyre_dialect.upstream.atomic_kinds import ATOMIC_KINDS, is_ambiguous
 from vyre_dialect.upstream.shapes import element_of, integers, shape_of
 from vyre_dialect.upstream.supplement import Amendment, Supplement, always, declarative
 from vyre_dialect.upstream.syntax import (
+    INDEX,
     Delimiter,
     emit,
     emit_attributes,
@@ -136,6 +138,18 @@ def _verify_global(op: Operation) -> None:
     require(isinstance(op.properties.get("type"), MemRefType), "its type must be a memref")
 
 
+def _parse_rank(parser: Parser, op_type: type[Operation]) -> Operation:
+    name, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
+    source = parser.resolve_operand(name, parse_colon_type(parser))
+    return op_type.create(operands=[source], result_types=[INDEX], attributes=attributes)
+
+
+def _verify_rank(op: Operation) -> None:
+    """xDSL refuses an unranked memref."""
+    takes_one = len(op.operands) == 1 and isinstance(op.operands[0].type, MemRefType | UnrankedMemRefType)
+    require(takes_one and op.result_types == (INDEX,), "it takes a memref and gives an index")
+
+
 def _verify_copy(op: Operation) -> None:
     require(len(op.operands) == 2, "expected a source and a destination")
     require_same_shape(*op.operand_types)
@@ -162,7 +176,7 @@ SUPPLEMENT = Supplement(
         ),
         "memref.cast": declarative("$source attr-dict `:` type($source) `to` type($dest)", _verify_cast),
         "memref.memory_space_cast": declarative("$source attr-dict `:` type($source) `to` type($dest)"),
-        "memref.rank": declarative("$source attr-dict `:` type($source)"),
+        "memref.rank": Amendment(_parse_rank, verify=_verify_rank, prints_generically=always),
         "memref.extract_aligned_pointer_as_index": declarative(
             "$source `:` type($source) `->` type($aligned_pointer) attr-dict"
         ),

@@ -292,3 +292,20 @@ gpu.module @kernels {
     gpu.return
   }
 }
+
+// -----
+
+func.func private @elsewhere()
+func.func @calls_an_external_function() {
+  // expected-error @+1 {{@elsewhere has no body}}
+  call @elsewhere() : () -> ()
+  return
+}
+
+// -----
+
+func.func @has_a_pure_op_of_another_dialect() -> f32 {
+  // expected-error @+1 {{test.pureop cannot be compiled; lower it to arith or math first}}
+  %x = "test.pureop"() : () -> f32
+  return %x : f32
+}

@@ -1,0 +1,1 @@
+"""An example of a project that brings its own dialect and pass."""
