@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from xdsl.utils.exceptions import DiagnosticException
-
 
 @dataclass(frozen=True)
 class Location:
@@ -29,8 +27,8 @@ class VyreError(Exception):
         return f"{self.location}: error: {self.message}" if self.location else self.message
 
 
-class CompileError(VyreError, DiagnosticException):
-    """The program or the options cannot be compiled. xDSL's tools take it for one of their own diagnostics."""
+class CompileError(VyreError):
+    """The program or the options cannot be compiled."""
 
 
 class LaunchError(VyreError):

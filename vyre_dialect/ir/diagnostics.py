@@ -14,6 +14,9 @@ from xdsl.utils.exceptions import DiagnosticException
 
 from vyre_dialect.errors import CompileError, Location
 
+# So that xDSL's tools take it for one of their own. Not where it is defined: running a cached program needs no xDSL.
+CompileError.__bases__ += (DiagnosticException,)
+
 _remarks: ContextVar[list[str] | None] = ContextVar("remarks", default=None)
 
 
