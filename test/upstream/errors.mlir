@@ -412,7 +412,7 @@ func.func @f(%c: !gpu.mma_matrix<16x16xf16, "COp">) {
 // -----
 
 func.func @f() {
-  // expected-error @+1 {{ml_program.global_load: a program keeps no state}}
+  // expected-error @+1 {{ml_program.global_load: its state, such as a random seed, cannot be compiled}}
   %seed = ml_program.global_load @global_seed : tensor<i64>
   return
 }

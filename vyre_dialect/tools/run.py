@@ -217,7 +217,8 @@ class _MlirRun(_Run):
         def run_wide(widening: Widening) -> dict[str, HostArray]:
             module = compiler.promoted(self.source, {**wide_options, "promote": False})
             widen_sums(module, widening)
-            program = compile(module, promote=False, **wide_options | {"source_passes": None})  # those have run
+            remaining = {name: value for name, value in wide_options.items() if name != "source_passes"}
+            program = compile(module, promote=False, **remaining)
             return self.execute(program, "simulating with wide sums", device=device).arrays
 
         wanted = self.execute(unpromoted, "simulating the unpromoted program").arrays

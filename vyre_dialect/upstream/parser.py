@@ -168,7 +168,7 @@ class _Parser(AttributeParser):
     def _get_op_by_name(self, name: str) -> type[Operation]:
         op_type = self.ctx.get_optional_op(name, dialect_stack=[*self._parser_state.dialect_stack, "func"])
         if name.startswith(("ml_program.global_load", "ml_program.global_store")):
-            advice = "a program keeps no state, such as a random seed, between calls; pass the values as an argument"
+            advice = "its state, such as a random seed, cannot be compiled; pass the values as an argument"
             self.raise_error(f"{name}: {advice}", self._open[-1])
         if op_type is None:
             self.raise_error(f"unknown op {name!r}: it is misspelled, or not one that vyre reads", self._open[-1])
