@@ -6,7 +6,7 @@ from functools import reduce
 from operator import mul
 
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerAttr, bf16, f32, f64, i1, i64
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerAttr, f32, f64, i1, i64
 from xdsl.ir import Attribute
 
 from vyre_dialect.ir.abi import MAX_EXTENT
@@ -105,7 +105,7 @@ def split_term(
     is_proven = totals.is_normal_in(sum_type)
     is_wanted = uses_tensor_cores(moved) and not uses_tensor_cores(written)
     ordered = _in_safe_order(moved.scales, totals if is_proven else _ONE, sum_type)
-    if ordered is not None and (is_wanted or (is_safe and (is_proven or not ordered))):
+    if ordered is not None and is_safe and (is_wanted or is_proven or not ordered):
         return replace(moved, scales=ordered)
     if written:
         return written
@@ -163,8 +163,6 @@ def _in_new_groups(sides: Sequence[Sequence[Expr]], sum_type: Attribute) -> tupl
 
     is_block_scaled = any(unwidened(factor).element.type in SCALE_TYPES for side in sides for factor in side)
     type_ = f64 if is_block_scaled and not is_safe_in(sum_type) else sum_type
-    if all(factor.type == bf16 for side in sides for factor in side):
-        type_ = bf16  # it has f32's range, and the source rounds its products to it too
     lhs, rhs = (
         reduce(multiply, (_widened(factor, type_) for factor in side)) if len(side) > 1 else side[0] for side in sides
     )
