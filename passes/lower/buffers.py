@@ -104,7 +104,7 @@ class Buffers:
         self.places[buffer] = Place("shared", self._emit.at_entry("mov.u32", 32, SHARED_ARRAY), start)
 
     def free(self, op: Operation, buffer: SSAValue) -> None:
-        """In a deeper region, other threads or later turns may still use the buffer."""
+        """In a deeper region, other threads or later iterations may still use the buffer."""
         if buffer in self._live and isinstance(buffer.owner, Operation) and buffer.owner.parent is op.parent:
             self._freed[buffer] = self._live.pop(buffer)
 
@@ -208,7 +208,7 @@ class Buffers:
 
     @contextmanager
     def loop(self, counting: Counting | None) -> Generator[list[Pointer]]:
-        """Gathers the pointers that the loop must set before it starts and step after each turn.
+        """Gathers the pointers that the loop must set before it starts and step after each iteration.
 
         Only innermost loops give their `counting`: an outer loop's pointers would tie up registers in the inner ones.
         """

@@ -64,7 +64,7 @@ def _for(lowering: Lowering, op: scf.ForOp) -> Sequence[Parts]:
     top, end = emit.new_label("loop"), emit.new_label("done")
     counter, carried = emit.fresh(bits), lowering.variables(body.args[1:])
     is_innermost = not any(isinstance(inner, scf.ForOp | scf.WhileOp) for inner in body.walk())
-    with emit.scope(is_loop=True) as turn, lowering.buffers.loop(counting if is_innermost else None) as pointers:
+    with emit.scope(is_loop=True) as iteration, lowering.buffers.loop(counting if is_innermost else None) as pointers:
         counter.depth = emit.depth
         lowering.bind(Counter(op), [counter])
         _enter(lowering, body.args[1:], carried)
@@ -81,7 +81,7 @@ def _for(lowering: Lowering, op: scf.ForOp) -> Sequence[Parts]:
     lowering.assign(carried, op.iter_args)
     emit.copy([counter, *(pointer.register for pointer in pointers)], [start, *(pointer.start for pointer in pointers)])
     emit.branch(end, is_empty)
-    emit.code.extend(turn)
+    emit.code.extend(iteration)
     if is_empty != 0:
         emit.label(end)
     return _settled(lowering, carried)
@@ -91,7 +91,7 @@ def _while(lowering: Lowering, op: scf.WhileOp) -> Sequence[Parts]:
     emit, before, after = lowering.emit, op.before_region.block, op.after_region.block
     top, end = emit.new_label("while"), emit.new_label("done")
     carried, passed = lowering.variables(before.args), lowering.variables(after.args)
-    with emit.scope(is_loop=True) as turn:
+    with emit.scope(is_loop=True) as iteration:
         _enter(lowering, before.args, carried)
         emit.label(top)
         lowering.lower_block(before)
@@ -103,7 +103,7 @@ def _while(lowering: Lowering, op: scf.WhileOp) -> Sequence[Parts]:
         lowering.assign(carried, yielded(after))
         emit.branch(top)
     lowering.assign(carried, op.arguments)
-    emit.code.extend(turn)
+    emit.code.extend(iteration)
     emit.label(end)
     return _settled(lowering, passed)
 

@@ -147,15 +147,15 @@ class KernelIndices(Indices):
                 self.define(each, Poly.of(Symbol(each, 0, last, unit)))
 
     def _count(self, loop: scf.ForOp) -> None:
-        """Counting turns in place of a stepped index shows what divides that index."""
+        """Counting iterations in place of a stepped index shows what divides that index."""
         index = loop.body.block.args[0]
         start, stop, step = (self.of(bound) for bound in (loop.lb, loop.ub, loop.step))
         is_exact = all(poly.fits(integer_bits(index) or 64) for poly in (start, stop, stop - start + step))
         if is_exact and step.constant is not None and step.constant > 1:
-            turns = (stop - start).ceildiv(step)
-            turn = Symbol(Counter(loop), 0, min(turns.high - 1, MAX_EXTENT))
-            self.counting[loop] = Counting(turn, Poly.of(0), turns, Poly.of(1))
-            self.define(index, start + step * Poly.of(turn))
+            iterations = (stop - start).ceildiv(step)
+            iteration = Symbol(Counter(loop), 0, min(iterations.high - 1, MAX_EXTENT))
+            self.counting[loop] = Counting(iteration, Poly.of(0), iterations, Poly.of(1))
+            self.define(index, start + step * Poly.of(iteration))
         else:
             self.counting[loop] = Counting(Symbol(Counter(loop), *self.of(index).bounds), start, stop, step)
             self.define(index, Poly.of(self.counting[loop].counter))

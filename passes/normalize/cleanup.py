@@ -4,23 +4,18 @@ from collections.abc import Hashable
 
 from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.ir import Operation, SSAValue
+from xdsl.traits import MemoryEffectKind
 
-from vyre_dialect.ir.foreign import rides_along
-from vyre_dialect.passes.normalize.effects import VIEW_OPS
+from vyre_dialect.ir.memory_effects import READ, effects_of
 from vyre_dialect.passes.normalize.rewriting import KERNELS, blocks_of, erase, replace
-
-_HARMLESS = (
-    "arith.", "math.", "ub.poison", "memref.load", "memref.dim", "memref.alloc", "memref.get_global", "gpu.thread_id",
-    "gpu.block_", "gpu.grid_dim", "gpu.dynamic_shared_memory", "vector.extract", "vector.from_elements", *VIEW_OPS,
-)  # fmt: skip
 
 
 def clean_up(module: ModuleOp) -> None:
     _share(module, {})
     for op in list(module.walk(reverse=True, region_first=True)):
-        if all(result.first_use is None for result in op.results) and (
-            op.name.startswith(_HARMLESS) or rides_along(op)
-        ):
+        is_unused = op.results and not op.regions and all(result.first_use is None for result in op.results)
+        # Later passes check a hand-written kernel's own ops, used or not.
+        if is_unused and op.dialect_name() != "vyre" and effects_of(op) <= {READ, MemoryEffectKind.ALLOC}:
             erase(op)
 
 

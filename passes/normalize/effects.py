@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from xdsl.dialects.builtin import MemRefType, UnrankedMemRefType
 from xdsl.ir import Operation, OpResult, SSAValue
 
+from vyre_dialect.ir.memory_effects import READ, effects_of, is_buffer
 from vyre_dialect.passes.normalize.rewriting import blocks_of
 from vyre_dialect.upstream.shapes import integers
 
@@ -15,15 +15,6 @@ VIEW_OPS = frozenset(
         "reshape", "reinterpret_cast", "extract_strided_metadata",
     )
 )  # fmt: skip
-_READERS = frozenset(
-    [
-        "memref.load", "affine.load", "affine.vector_load", "vector.load", "vector.maskedload", "vector.gather",
-        "vector.transfer_read", "bufferization.to_tensor", "bufferization.clone", "vyre.load", "vyre.ldmatrix",
-        "gpu.subgroup_mma_load_matrix", "func.return",
-    ]
-)  # fmt: skip
-
-
 _TENSOR_VIEWS = (
     "tensor.cast",
     "tensor.extract_slice",
@@ -56,13 +47,15 @@ def _may_write(op: Operation, operand: int) -> bool:
     if op.name.startswith(("linalg.", "tm_tensor.")):
         inputs = integers(op.properties.get("operandSegmentSizes")) or (1,)
         return operand >= inputs[0]
-    return operand == 1 if op.name == "memref.copy" else op.name not in _READERS
+    # A memref that is handed into or out of a region may be written under another name.
+    is_handed_on = bool(op.regions) or op.dialect_name() == "scf"
+    return is_handed_on or not effects_of(op, on=op.operands[operand]) <= {READ}
 
 
 def _accesses(op: Operation) -> Iterator[tuple[SSAValue, bool]]:
     if op.name not in VIEW_OPS and op.name != "memref.dim":
         for position, operand in enumerate(op.operands):
-            if isinstance(operand.type, MemRefType | UnrankedMemRefType):
+            if is_buffer(operand):
                 yield operand, _may_write(op, position)
     if op.name == "bufferization.materialize_in_destination" and (buffer := named_buffer(op.operands[1])):
         yield buffer, True

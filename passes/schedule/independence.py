@@ -5,43 +5,36 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from xdsl.dialects import memref, scf
-from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation
 
 from vyre_dialect.ir.abi import MAX_EXTENT
 from vyre_dialect.ir.assertions import has_assertion, is_assertion
-from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers, values_in, writes
+from vyre_dialect.ir.memory_effects import WRITE, effects_of, touches_contents
+from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers, values_in, writes
 from vyre_dialect.passes.symbolic.builder import PARALLEL
 from vyre_dialect.passes.symbolic.domains import Axis, Domain, determined_axes, smaller
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly, maximum
 
-_NO_CONTENTS = (*DESCRIPTIONS, memref.DeallocOp, scf.YieldOp, scf.ForOp, scf.WhileOp, scf.ConditionOp)
-
 
 @dataclass(frozen=True)
 class ParallelLoop:
-    """`most_turns` can be computed before the nest; unless `is_exact`, the loop may have fewer."""
+    """`most_iterations` can be computed before the nest; unless `is_exact`, the loop may have fewer."""
 
     op: scf.ForOp
-    most_turns: Poly
+    most_iterations: Poly
     is_exact: bool
     is_transposed: bool = False  # a load is contiguous along this loop, and not along the one that the stores are
 
 
-def touches_memory(op: Operation) -> bool:
-    """Whether `op` itself reads or writes a buffer's contents."""
-    return not isinstance(op, _NO_CONTENTS) and any(isinstance(type_, MemRefType) for type_ in op.operand_types)
-
-
 def may_write(op: Operation) -> bool:
-    return any(touches_memory(each) and not isinstance(each, memref.LoadOp) for each in op.walk())
+    return any(touches_contents(each) and WRITE in effects_of(each) for each in op.walk())
 
 
 def parallel_loops(nest: Operation, indices: Indices, buffers: Buffers) -> list[ParallelLoop]:
-    """The loops around all of `nest`'s stores whose turns never meet in memory, by falling stride of a store.
+    """The loops around all of `nest`'s stores whose iterations never meet in memory, by falling stride of a store.
 
-    Each thread can then run the whole nest, for one turn of each of those.
+    Each thread can then run the whole nest, for one iteration of each of those.
     """
     analysis = _Analysis(nest, indices, buffers)
     try:
@@ -78,7 +71,7 @@ class _Analysis:
                 self._count(op)
         free, found, is_outermost = self._independent(spine), list[ParallelLoop](), True
         for loop in spine:
-            # A declaration holds within one turn of the loops around, so it counts only if those are spread too.
+            # A declaration holds within one iteration of the loops around, so it counts only if those are spread too.
             is_declared = is_outermost and PARALLEL in loop.attributes and not self._is_read_around(loop)
             axis = self.axes.get(loop)
             most = self._domain(loop).most(axis.extent) if axis and (is_declared or loop in free) else None
@@ -119,7 +112,7 @@ class _Analysis:
 
     def _independent(self, spine: Sequence[scf.ForOp]) -> set[scf.ForOp]:
         accesses: dict[Buffer, list[Access]] = {}
-        for op in filter(touches_memory, self.ops):
+        for op in filter(touches_contents, self.ops):
             if not isinstance(op, Access) or (buffer := self.buffers.of(op.memref)) is None:
                 return set()
             accesses.setdefault(buffer, []).append(op)

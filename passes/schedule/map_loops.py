@@ -14,6 +14,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.ir.assertions import has_assertion
 from vyre_dialect.ir.diagnostics import remark
+from vyre_dialect.ir.memory_effects import touches_contents
 from vyre_dialect.isa.targets import DEFAULT_ARCH, MAX_GRID, WARP_SIZE, Capabilities, capabilities
 from vyre_dialect.passes.lower.fingerprint import Expansion, Fingerprint, expanding
 from vyre_dialect.passes.lower.names import describe
@@ -22,7 +23,7 @@ from vyre_dialect.passes.normalize.rewriting import ancestors
 from vyre_dialect.passes.promote.buffers import Buffers
 from vyre_dialect.passes.promote.notes import FALLBACK
 from vyre_dialect.passes.schedule.host_assertions import asserts_on_device, hoist_assertions
-from vyre_dialect.passes.schedule.independence import ParallelLoop, may_write, parallel_loops, touches_memory
+from vyre_dialect.passes.schedule.independence import ParallelLoop, may_write, parallel_loops
 from vyre_dialect.passes.schedule.purposes import purpose_of
 from vyre_dialect.passes.schedule.readback import sink_loads
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
@@ -47,9 +48,9 @@ _HOST_ONLY = (
 class MapLoops(ModulePass):
     """Turns the host's remaining loops, loads and stores into `gpu.launch` kernels.
 
-    Loops whose turns provably never meet in memory, or that the source declares parallel, are spread over threads, with
-    neighbouring threads on neighbouring cells. A serial loop around such nests stays on the host. The rest runs on one
-    thread, with a remark. Every op is kept as written, so the results are the source's, bit for bit.
+    Loops whose iterations provably never meet in memory, or that the source declares parallel, are spread over threads,
+    with neighbouring threads on neighbouring cells. A serial loop around such nests stays on the host. The rest runs on
+    one thread, with a remark. Every op is kept as written, so the results are the source's, bit for bit.
 
     An assertion that needs no loaded value leaves its nest for the host, if testing the nest's corners decides it.
     """
@@ -100,7 +101,7 @@ class _Digit:
 
 def _digits(loops: Sequence[ParallelLoop]) -> list[_Digit]:
     """The last runs fastest. In a transpose a warp takes a patch, so that loads and stores both share sectors."""
-    *outer, last = digits = [_Digit(loop, maximum(loop.most_turns, 0)) for loop in loops]
+    *outer, last = digits = [_Digit(loop, maximum(loop.most_iterations, 0)) for loop in loops]
     across = next((digit for digit in outer if digit.loop.is_transposed), None)
     if across is None or last.count.high <= _PATCH_WIDTH or last.loop.op.lb.type != INDEX:
         return digits
@@ -123,7 +124,7 @@ class _Mapper:
             if op is block.last_op or isinstance(op, memref.DeallocOp) or any(map(_needs_host, op.walk())):
                 self._run_serially(serial)
                 self._keep_on_host(op)
-            elif not any(map(touches_memory, op.walk())) and not asserts_on_device(op, self.indices):
+            elif not any(map(touches_contents, op.walk())) and not asserts_on_device(op, self.indices):
                 if is_fed and any(isinstance(type_, MemRefType) for type_ in op.result_types):
                     self._run_serially(serial)
                 elif is_fed:
@@ -146,7 +147,7 @@ class _Mapper:
         if self._spread_if_parallel(nest):
             return
         if not isinstance(nest, scf.IfOp):
-            _remark(nest, "stays on the host, and launches the nests in it: its turns may depend on each other")
+            _remark(nest, "stays on the host, and launches the nests in it: its iterations may depend on each other")
         self._keep_on_host(nest)
 
     def _spread_if_parallel(self, nest: Operation) -> bool:
@@ -167,12 +168,12 @@ class _Mapper:
         return True
 
     def _has_wide_nest(self, op: Operation) -> bool:
-        """Whether a nest inside `op` has enough parallel turns to be worth a launch of its own."""
+        """Whether a nest inside `op` has enough parallel iterations to be worth a launch of its own."""
         for inner in (inner for block in _blocks(op) for inner in block.ops if inner.regions):
             if not may_write(inner) and not has_assertion(inner):
                 continue
             loops = parallel_loops(inner, self.indices, self.buffers)
-            if prod(loop.most_turns.high for loop in loops) >= WARP_SIZE or self._has_wide_nest(inner):
+            if prod(loop.most_iterations.high for loop in loops) >= WARP_SIZE or self._has_wide_nest(inner):
                 return True
         return False
 
@@ -194,11 +195,13 @@ class _Mapper:
             for digit in reversed(digits):
                 iterations[digit.loop] += (number if digit is digits[0] else number % digit.count) * digit.weight
                 number //= digit.count
-            turns = builder.subscripts(list(iterations.values()))
+            iterations = builder.subscripts(list(iterations.values()))
             _move(nest, builder)
-            for loop, turn in zip(loops, turns, strict=True):
+            for loop, iteration in zip(loops, iterations, strict=True):
                 covered = prod((digit.count for digit in digits if digit.loop is loop), start=ONE)
-                _take_one_turn(loop.op, turn, is_exact=loop.is_exact and covered == maximum(loop.most_turns, 0))
+                _take_one_iteration(
+                    loop.op, iteration, is_exact=loop.is_exact and covered == maximum(loop.most_iterations, 0)
+                )
 
         if total == 0:
             return Rewriter.erase_op(nest)
@@ -217,13 +220,15 @@ class _Mapper:
         ops.clear()
         inside = {each for op in moved for each in op.walk()}
         results = [value for op in moved for value in op.results if any(u.operation not in inside for u in value.uses)]
-        if all(isinstance(op, memref.LoadOp) or not any(map(touches_memory, op.walk())) for op in moved):
+        if all(isinstance(op, memref.LoadOp) or not any(map(touches_contents, op.walk())) for op in moved):
             is_read_back = any(value.type == INDEX for value in results) and not any(op.regions for op in moved)
             if is_read_back or not any(asserts_on_device(op, self.indices) for op in moved):
                 return
         for op in moved:
             if any(isinstance(each, scf.ForOp | scf.WhileOp) for each in op.walk()):
-                _remark(op, "runs on one thread: its turns may depend on each other; use scf.parallel if they do not")
+                _remark(
+                    op, "runs on one thread: its iterations may depend on each other; use scf.parallel if they do not"
+                )
         anchor = moved[-1].next_op
         assert anchor is not None
         builder = Builder(anchor, self.indices)
@@ -262,14 +267,14 @@ def _move(op: Operation, builder: Builder) -> None:
             Rewriter.replace_op(inner, private)
 
 
-def _take_one_turn(op: scf.ForOp, turn: SSAValue, is_exact: bool) -> None:
+def _take_one_iteration(op: scf.ForOp, iteration: SSAValue, is_exact: bool) -> None:
     body = op.body.block
     builder, counter = Builder(op), body.args[0]
     if counter.type != INDEX:
-        turn = builder.pure(arith.IndexCastOp, [turn], counter.type)
+        iteration = builder.pure(arith.IndexCastOp, [iteration], counter.type)
     if builder.indices.of(op.step) != 1:
-        turn = builder.binary(arith.MuliOp, turn, op.step)
-    value = turn if builder.indices.of(op.lb) == 0 else builder.binary(arith.AddiOp, op.lb, turn)
+        iteration = builder.binary(arith.MuliOp, iteration, op.step)
+    value = iteration if builder.indices.of(op.lb) == 0 else builder.binary(arith.AddiOp, op.lb, iteration)
     counter.replace_all_uses_with(value)
     body.erase_arg(counter)
     if is_exact:

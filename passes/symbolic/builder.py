@@ -24,7 +24,7 @@ from vyre_dialect.passes.symbolic.indices import Field, Indices
 from vyre_dialect.passes.symbolic.poly import Atom, Derived, Index, Operator, Poly, Symbol
 
 INDEX = IndexType()
-PARALLEL = "vyre.parallel"  # the attribute of an scf.for whose turns may run at once
+PARALLEL = "vyre.parallel"  # the attribute of an scf.for whose iterations may run at once
 
 Condition = bool | SSAValue  # a bool where it is known while compiling
 
@@ -38,7 +38,7 @@ class _Scope:
 
 @dataclass
 class Loop:
-    """An `scf.for` under construction. The body replaces `carried` with the values for the next turn."""
+    """An `scf.for` under construction. The body replaces `carried` with the values for the next iteration."""
 
     index: Poly
     carried: list[SSAValue]

@@ -268,8 +268,8 @@ class Poly:
             unit, coarse, fine = split
             return coarse % (divisor // unit) * unit + fine
         if (number := divisor.constant) is not None:
-            if (turns := rest.low // number) == rest.high // number:
-                return rest - turns * number
+            if (whole := rest.low // number) == rest.high // number:
+                return rest - whole * number
             inner = rest.atom
             if isinstance(inner, Derived) and inner.operator is Operator.MOD and inner.rhs.divisor % number == 0:
                 return inner.lhs % number

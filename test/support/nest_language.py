@@ -214,8 +214,8 @@ class Evaluation:
                     values[each.name] = self._compute(each)
                 case For():
                     carried = [values[first] for first, *_ in each.carried]
-                    for turn in range(self._index(each.start), self._index(each.stop), each.step):
-                        values[each.counter] = turn
+                    for counter in range(self._index(each.start), self._index(each.stop), each.step):
+                        values[each.counter] = counter
                         values.update(zip((names[1] for names in each.carried), carried, strict=True))
                         self._run(each.body)
                         carried = [values[names[2]] for names in each.carried]

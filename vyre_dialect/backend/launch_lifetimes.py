@@ -97,17 +97,21 @@ def _sink_into_branches(steps: Sequence[Step], yields: Sequence[Operand]) -> lis
 def _find_temporaries(body: Body, temporaries: defaultdict[Operand, set[str]]) -> None:
     """Notes the temporaries that each name may lead to. A tensor map can pass through a select, a branch or a loop."""
     for step in body["steps"]:
-        if step["op"] == "allocate" and not step["returned"]:
-            temporaries[step["result"]] = {step["result"]}
-        elif step["op"] == "view" or step["op"] == "tensor_map" or step["op"] == "arithmetic":
-            temporaries[step["result"]] = {each for name in _uses(step) for each in temporaries[name]}
-        elif "bodies" in step:
-            passed = list(step["operands"])
-            for inner in step["bodies"]:
-                _find_temporaries(inner, temporaries)
-                passed += inner["yields"]
-            for result in step["results"]:
-                temporaries[result] = {each for name in passed for each in temporaries[name]}
+        _note_temporaries(step, temporaries)
+
+
+def _note_temporaries(step: Step, temporaries: defaultdict[Operand, set[str]]) -> None:
+    if step["op"] == "allocate" and not step["returned"]:
+        temporaries[step["result"]] = {step["result"]}
+    elif step["op"] == "view" or step["op"] == "tensor_map" or step["op"] == "arithmetic":
+        temporaries[step["result"]] = {each for name in _uses(step) for each in temporaries[name]}
+    elif "bodies" in step:
+        passed = list(step["operands"])
+        for inner in step["bodies"]:
+            _find_temporaries(inner, temporaries)
+            passed += inner["yields"]
+        for result in step["results"]:
+            temporaries[result] = {each for name in passed for each in temporaries[name]}
 
 
 def _free_early(body: Body, temporaries: defaultdict[Operand, set[str]], inherited: Sequence[str]) -> None:

@@ -6,15 +6,14 @@ from math import gcd
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import VectorType
 from xdsl.ir import Operation, SSAValue
+from xdsl.traits import MemoryEffectKind
 from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.abi import BASE_ALIGNMENT, storage_bits
 from vyre_dialect.ir.fragment_ops import FragmentAccess
+from vyre_dialect.ir.memory_effects import READ, WRITE, effects_of
 from vyre_dialect.ir.memory_ops import AsyncCopyOp
 from vyre_dialect.ir.tma_ops import TensorMapOp
-
-_LOADS = frozenset(["memref.load", "vector.load", "vyre.load", "vyre.async_copy", "vyre.tma_load"])
-_QUERIES = frozenset(["memref.dim", "memref.reinterpret_cast", "memref.extract_strided_metadata", "vyre.tma_prefetch"])
 
 
 def root_of(value: SSAValue) -> SSAValue:
@@ -24,25 +23,29 @@ def root_of(value: SSAValue) -> SSAValue:
     return value
 
 
-def _users(buffer: SSAValue) -> Iterator[Operation]:
+def _uses(buffer: SSAValue) -> Iterator[tuple[Operation, SSAValue]]:
     for use in buffer.uses:
-        yield use.operation
+        yield use.operation, buffer
         if isinstance(use.operation, memref.ReinterpretCastOp | memref.ExtractStridedMetaDataOp):
-            yield from _users(use.operation.results[0])
+            yield from _uses(use.operation.results[0])
+
+
+def _has_effect(buffer: SSAValue, kind: MemoryEffectKind) -> bool:
+    return any(kind in effects_of(op, on=view) for op, view in _uses(buffer))
 
 
 def is_read(buffer: SSAValue) -> bool:
-    return any(op.name in _LOADS for op in _users(buffer))
+    return _has_effect(buffer, READ)
 
 
 def is_written(buffer: SSAValue) -> bool:
     """Whether the kernel may write through this argument, a memref or a tensor map."""
-    return any(op.name not in _LOADS and op.name not in _QUERIES for op in _users(buffer))
+    return _has_effect(buffer, WRITE)
 
 
 def alignment_needed(buffer: SSAValue) -> int:
     """What the kernel's widest access takes this memref's base pointer to be a multiple of."""
-    return max((gcd(_access_bytes(op), BASE_ALIGNMENT) for op in _users(buffer)), default=1)
+    return max((gcd(_access_bytes(op), BASE_ALIGNMENT) for op, _ in _uses(buffer)), default=1)
 
 
 def _access_bytes(op: Operation) -> int:

@@ -33,6 +33,7 @@ from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.ir.base import KernelOp, flag, number
+from vyre_dialect.ir.memory_effects import CopiesFromFirstOperand
 from vyre_dialect.ir.memory_space import is_shared
 from vyre_dialect.ir.types import ArrangementAttr, tile_layout
 from vyre_dialect.isa.arrangements import Arrangement
@@ -168,6 +169,7 @@ class AsyncCopyOp(KernelOp):
     target_indices = var_operand_def(IndexType)
     valid = opt_operand_def(IndexType)
     elements = prop_def(IntegerAttr[I64])
+    traits = traits_def(CopiesFromFirstOperand())
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
         "$elements `from` $source `[` $source_indices `]` `to` $target `[` $target_indices `]` (`valid` $valid^)? "

@@ -19,6 +19,7 @@ from xdsl.traits import Pure
 
 from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.ir.base import KernelOp, flag, number, type_as
+from vyre_dialect.ir.memory_effects import CopiesFromFirstOperand
 from vyre_dialect.ir.memory_ops import GroupWait
 from vyre_dialect.ir.memory_space import is_shared
 from vyre_dialect.ir.sync_ops import MbarrierOp
@@ -122,6 +123,7 @@ class TmaLoadOp(MbarrierOp):
     stage = operand_def(MemRefType)
     indices = var_operand_def(IndexType)
     multicast = opt_operand_def(IndexType)
+    traits = traits_def(CopiesFromFirstOperand())
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
         "$map `[` $coordinates `]` `to` $stage `[` $indices `]` `barrier` $barriers `[` $barrier_indices `]` "
@@ -180,6 +182,7 @@ class TmaPrefetchOp(KernelOp):
     FEATURE: ClassVar = TMA
     map = operand_def(TensorMapType)
     coordinates = var_operand_def(IndexType)
+    traits = traits_def(CopiesFromFirstOperand())
     assembly_format = "$map `[` $coordinates `]` attr-dict `:` type($map)"
 
     def verify_(self) -> None:

@@ -106,7 +106,7 @@ class Reference:
     def observe(self, varied: HostArray, is_unavoidable: bool) -> None:
         """`varied` is the output under errors like those allowed, so it shows which values magnify them.
 
-        If no order of summation avoids such errors, a few values may be unstable, as where a comparison turns.
+        If no order of summation avoids such errors, a few values may be unstable, as where a comparison flips.
         """
         self.spread = np.maximum(self.spread, _distance(varied, self.wanted))
         if is_unavoidable:

@@ -40,13 +40,13 @@ def _reduction(
     guard = Guard.of(storage, op, extents, range(len(extents)))
 
     def read(at: Position) -> SSAValue:
-        def turn(inner: Position, total: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        def iteration(inner: Position, total: Sequence[SSAValue]) -> Sequence[SSAValue]:
             indices = dict(zip([*kept, *reduced], [*at, *inner], strict=True))
             point = [indices[axis] for axis in range(len(extents))]
             return storage.when(guard.holds(point), lambda: [step(point, total[0])], total)
 
         limits = [guard.limits[axis] for axis in reduced]
-        return storage.iterate([extents[axis] for axis in reduced], limits, turn, [initial.read(at)])[0]
+        return storage.iterate([extents[axis] for axis in reduced], limits, iteration, [initial.read(at)])[0]
 
     has_loop = any(extents[axis] != 1 for axis in reduced)
     return derived(initial.shape, initial.element, read, [initial], [*inputs, *guard.arrays], 2, has_loop)

@@ -262,7 +262,7 @@ func.func @main(%A: memref<4x6xf32>, %B: memref<6x5xf32>, %C: memref<4x5xf32>) {
 
 // -----
 
-// The first turn's operand is not the one that a turn before it would have loaded.
+// The first iteration's operand is not the one that an iteration before it would have loaded.
 // name: loaded_ahead_from_elsewhere
 // args: A:f32:6x9 B:f32:9x7 C:f32:6x7
 // numpy: C[:] = A[:, [8, *range(1, 8)]] @ B[1:]

@@ -210,7 +210,7 @@ func.func @main(%A: memref<4x9xf32>, %B: memref<9x5xf32>, %C: memref<4x5xf32>) {
 // -----
 
 // The k loop is outermost, and clears the output as it goes.
-// name: cleared_on_the_first_turn
+// name: cleared_on_the_first_iteration
 // args: A:f32:4x6 B:f32:6x5 C:f32:4x5
 // numpy: C[:] = A @ B
 // contracts: m(4) n(5) k(6) f32 f32
@@ -470,7 +470,7 @@ func.func @main(%A: memref<20x24xf16>, %B: memref<24x?xf16>, %C: memref<20x?xf32
 
 // -----
 
-// Each turn loads the operands of the next.
+// Each iteration loads the operands of the next.
 // name: loaded_ahead
 // args: A:f32:6x9 B:f32:9x7 C:f32:6x7
 // numpy: C[:] = A @ B

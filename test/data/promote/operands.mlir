@@ -33,7 +33,7 @@ func.func @main(%A: memref<8x32xf16>, %Q: memref<16x16xi8>, %S: memref<16x2xf16>
 
 // -----
 
-// Each turn takes a byte apart: two products of different spelling, one k axis.
+// Each iteration takes a byte apart: two products of different spelling, one k axis.
 // name: nibbles_in_pairs
 // args: A:f16:8x32 Q:u8:16x16 C:f32:8x16
 // numpy: C += A @ np.stack([Q % 16, Q // 16], 2).reshape(16, 32).T
@@ -249,7 +249,7 @@ func.func @main(%A: memref<8x32xi8>, %B: memref<32x8xi8>, %C: memref<8x8xi32>) {
 // -----
 
 // The sum lives in f16 memory and is added to in f32.
-// name: rounded_every_turn
+// name: rounded_every_iteration
 // args: A:f16:8x16 B:f16:16x8 C:f16:8x8
 // numpy: C += A @ B
 // contracts: m(8) n(8) k(16) f16 f16
@@ -274,7 +274,7 @@ func.func @main(%A: memref<8x16xf16>, %B: memref<16x8xf16>, %C: memref<8x8xf16>)
 
 // -----
 
-// With no turns, alpha is never used.
+// With no iterations, alpha is never used.
 // name: empty_sum_times_infinity
 // args: alpha:f32 K:index A:f32:4x4 B:f32:4x4 C:f32:4x4
 // numpy: C += 0

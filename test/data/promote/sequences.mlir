@@ -130,7 +130,7 @@ func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<4x4xf32>) {
 
 // -----
 
-// Each turn feeds the next, so the loop stays on the host.
+// Each iteration feeds the next, so the loop stays on the host.
 // name: powers
 // remark: stays on the host
 // args: A:f32:4x4 X:f32:4x4
@@ -139,7 +139,7 @@ func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<4x4xf32>) {
 func.func @main(%A: memref<4x4xf32>, %X: memref<4x4xf32>) {
   %zero = arith.constant 0.0 : f32
   %T = memref.alloc() : memref<4x4xf32>
-  affine.for %turn = 0 to 3 {
+  affine.for %iteration = 0 to 3 {
     linalg.fill ins(%zero : f32) outs(%T : memref<4x4xf32>)
     linalg.matmul ins(%X, %A : memref<4x4xf32>, memref<4x4xf32>) outs(%T : memref<4x4xf32>)
     memref.copy %T, %X : memref<4x4xf32> to memref<4x4xf32>

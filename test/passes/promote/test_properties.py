@@ -91,12 +91,12 @@ def test_a_long_chain_needs_no_deep_recursion(in_memory):
     cell = "%C[%i] : memref<4xf32>"
     lines = [f"%sum0 = affine.load {cell}"]
     for n in random.Random(0).sample(range(length), length):
-        turn = (len(lines) - 1) // (3 + in_memory)
+        iteration = (len(lines) - 1) // (3 + in_memory)
         lines += [
             f"%a{n} = affine.load %A[%i, {n}] : memref<4x{length}xf32>",
             f"%x{n} = affine.load %X[{n}] : memref<{length}xf32>",
-            f"%sum{turn + 1} = math.fma %a{n}, %x{n}, %sum{turn} : f32",
-            *[f"affine.store %sum{turn + 1}, {cell}"] * in_memory,
+            f"%sum{iteration + 1} = math.fma %a{n}, %x{n}, %sum{iteration} : f32",
+            *[f"affine.store %sum{iteration + 1}, {cell}"] * in_memory,
         ]
     module, _ = promote(f"""func.func @main(%A: memref<4x{length}xf32>, %X: memref<{length}xf32>, %C: memref<4xf32>) {{
       affine.for %i = 0 to 4 {{ {" ".join(lines)} affine.store %sum{length}, {cell} }}

@@ -22,7 +22,7 @@ from vyre_dialect.tools.self_test.trials import (
     rounding,
     stream_order,
 )
-from vyre_dialect.tools.self_test.workloads import Copy, Product, TmaCopy, TunedProduct, Workload
+from vyre_dialect.tools.self_test.workloads import Copy, ProductWorkload, TmaCopy, TunedProduct, Workload
 
 Need = Feature | str | Callable[[Capabilities], str | None]
 """A feature; a path for the gate, such as `wgmma-bf16`; or a function that says why a target will not do."""
@@ -108,16 +108,16 @@ def _mma(operand: str, trial: Trial = exact_values) -> Row:
     name, instruction = f"mma.sync {operand}", rf"mma\.sync\S*\.{operand}\.{operand}"
     if trial is rounding:
         name, needs = f"rounding of {name}", (*needs, _Modelled(operand))
-    return Row(name, Product(element, 32, 32), instruction, _FMAS, needs, _UNSTAGED | options, trial=trial)
+    return Row(name, ProductWorkload(element, 32, 32), instruction, _FMAS, needs, _UNSTAGED | options, trial=trial)
 
 
 def _scaled(name: str, operand: str, scale: str, run: int) -> Row:
-    product = Product(_typed(operand)[0], 32, 32, scale=(scale, run))
+    product = ProductWorkload(_typed(operand)[0], 32, 32, scale=(scale, run))
     return Row(f"mma.sync {name}", product, rf"mma\.sync\S*block_scale\S*\.{operand}", _FMAS, (_lacks_block_scales,))
 
 
 def _staged(name: str, instruction: str, avoid: str, need: Need, layout: str = "nt", **options: Any) -> Row:
-    return Row(name, Product(layout=layout), instruction, avoid, (need, "f16"), _SMALL | options)
+    return Row(name, ProductWorkload(layout=layout), instruction, avoid, (need, "f16"), _SMALL | options)
 
 
 def _tma(swizzle: int, stores: bool = False) -> Row:
@@ -132,7 +132,7 @@ def _wgmma(name: str, operand: str = "f16", depth: int = 128, layout: str = "nt"
     bits = 32 if operand == "tf32" else 16 if operand.endswith("16") else 8
     options |= _WGMMA | {"tile": (64, 64, 8 * depth // bits), "repack": operand == "tf32"}
     instruction, holds = rf"wgmma\.mma_async\S*\.{operand}\.{operand}", (rf'"swizzle": {depth}\b',)
-    product = Product(element, k=256, layout=layout)
+    product = ProductWorkload(element, k=256, layout=layout)
     return Row(name, product, instruction, _NO_WGMMA, (f"wgmma-{operand}",), options, holds, trial)
 
 
@@ -147,7 +147,7 @@ def _default(operand: str, path: str, output: str | None = None, layout: str = "
 def _with_workspace(name: str, avoid: str, trial: Trial) -> Row:
     """Two kernels, and a temporary between them."""
     options, holds = {"split_k": 2, "tile": (32, 32, 16), "path": "cooperative"}, ('"op": "allocate"',)
-    return Row(name, Product("f32", 32, 32, 64), r"fma\.rn\.f32", avoid, (), options, holds, trial)
+    return Row(name, ProductWorkload("f32", 32, 32, 64), r"fma\.rn\.f32", avoid, (), options, holds, trial)
 
 
 ROWS = (
@@ -155,7 +155,9 @@ ROWS = (
     _conversion("f16"),
     _conversion("bf16", targets.PACKED_ROUNDING),
     _conversion("e4m3", targets.FP8_CONVERSION),
-    Row("shared memory", Product("f32", 32, 32, 64), r"st\.shared", options={"fill": "registers", "split_k": 1}),
+    Row(
+        "shared memory", ProductWorkload("f32", 32, 32, 64), r"st\.shared", options={"fill": "registers", "split_k": 1}
+    ),
     *(_mma(operand) for operand in ("f16", "bf16", "tf32", "f64", "s8", "s4", "e4m3", "e3m2", "e2m1")),
     _scaled("MXFP8", "e4m3", "f8E8M0FNU", 32),
     _scaled("MXFP4", "e2m1", "f8E8M0FNU", 32),
@@ -171,7 +173,7 @@ ROWS = (
     *(_wgmma(f"wgmma {operand}", operand) for operand in ("bf16", "tf32", "e4m3", "s8")),
     Row(
         "clusters",
-        Product(m=256, n=128, k=256),
+        ProductWorkload(m=256, n=128, k=256),
         r"cp\.async\.bulk\S*multicast",
         "cluster=1",
         (targets.WGMMA,),
@@ -180,17 +182,23 @@ ROWS = (
     ),
     _with_workspace("split k", "split-k=1", exact_values),
     Row(
-        "a ragged product", Product(m=40, n=24, k=72), _WARP_MMA, _FMAS, ("f16",), {"path": "mma"}, on_every_target=True
+        "a ragged product",
+        ProductWorkload(m=40, n=24, k=72),
+        _WARP_MMA,
+        _FMAS,
+        ("f16",),
+        {"path": "mma"},
+        on_every_target=True,
     ),
     Row(
         "a ragged product on wgmma",
-        Product(m=200, n=72, k=136),
+        ProductWorkload(m=200, n=72, k=136),
         r"wgmma\.mma_async",
         _NO_WGMMA,
         (targets.WGMMA,),
         _WGMMA,
     ),
-    Row("sizes known at launch", Product(m=72, n=40, k=96, is_dynamic=True), r"mma", _FMAS, ("bf16",)),
+    Row("sizes known at launch", ProductWorkload(m=72, n=40, k=96, is_dynamic=True), r"mma", _FMAS, ("bf16",)),
     Row("default cooperative kernel, f32", TunedProduct("f32", layout="nn"), r"fma\.rn\.f32"),
     _default("f16", "mma", "f16", "nn"),
     *(_default(operand, "mma") for operand in ("bf16", "tf32", "s8", "e4m3")),

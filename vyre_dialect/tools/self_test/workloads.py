@@ -140,7 +140,7 @@ class TmaCopy(Workload):
 
 
 @dataclass(frozen=True)
-class Product(Workload):
+class ProductWorkload(Workload):
     """C += A * B, as a loop nest. In `layout`, n is an operand as it is and t is one stored transposed."""
 
     element: str = "f16"
@@ -236,7 +236,7 @@ class Product(Workload):
 
 
 @dataclass(frozen=True)
-class TunedProduct(Product):
+class TunedProduct(ProductWorkload):
     """Has the schedule that 4096 cubed gets, and sizes that give every SM a tile or two and refill every stage."""
 
     def build(self, compiler: Compile, sm_count: int) -> tuple[Workload, Program]:
