@@ -2,68 +2,62 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields, make_dataclass, replace
 from itertools import islice
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, UnitAttr, i64
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, StringAttr, UnitAttr, i64
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from vyre_dialect.errors import CompileError
 from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.ir.diagnostics import error_at, remark
+from vyre_dialect.ir.schedule import DOMAINS, SCHEDULES, Constraints, OptionValue, Path, Schedule, ScheduleAttr
 from vyre_dialect.isa.targets import DEFAULT_ARCH, capabilities
 from vyre_dialect.passes.lower.fingerprint import Expansion, Fingerprint, expanding
 from vyre_dialect.passes.schedule.contraction.alignment import Alignment
-from vyre_dialect.passes.schedule.contraction.body import Axis
 from vyre_dialect.passes.schedule.contraction.problem import Problem
-from vyre_dialect.passes.schedule.kernels.grid import Grid
-from vyre_dialect.passes.schedule.kernels.warpgroup import tensor_map_limits
 from vyre_dialect.passes.schedule.planner.designs import Design, designs
-from vyre_dialect.passes.schedule.planner.ladder import Rung, rungs_below
-from vyre_dialect.passes.schedule.planner.route import Request
-from vyre_dialect.passes.schedule.schedule import OptionValue, Path, Refusal, Schedule, Wishes
+from vyre_dialect.passes.schedule.planner.resources import tensor_map_limits
+from vyre_dialect.passes.schedule.planner.route import Request, ScheduleError
+from vyre_dialect.passes.schedule.planner.variants import Variant, smaller_variants
+from vyre_dialect.passes.schedule.tiling.grid import Grid
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.indices import Indices
+from vyre_dialect.passes.tiles.cells.body import Axis
+from vyre_dialect.passes.tiles.kernel import DEVICE_NAME, TARGET, constraints_at
 
-TARGET, DEVICE_NAME, SM_COUNT, SCHEDULES = "vyre.target", "vyre.device_name", "vyre.sm_count", "vyre.schedules"
+SM_COUNT = "vyre.sm_count"  # on the module
 TF32, ALIGNED = "tf32", "aligned"  # on a contraction: f32 may be rounded; the host has checked its `Alignment`
 
 _CANDIDATES = 12
 
 
 @dataclass(frozen=True)
-class PlanOptions(ModulePass):
+class _TargetOptions(ModulePass):
     arch: str = DEFAULT_ARCH
     device_name: str | None = None
     sm_count: int | None = None
     tf32: bool = False
     require_mma: bool = False
-    path: str | None = None
-    tile: tuple[int, ...] | None = None
-    warps: tuple[int, ...] | None = None
-    stages: int | None = None
-    line: int | None = None
-    arrangement: str | None = None
-    transport: str | None = None
-    fill: str | None = None
-    group: int | None = None
-    split_k: int | None = None
-    cluster: int | None = None
-    flush: int | None = None
-    repack: bool | None = None
-    adapt: bool | None = None
 
     def request(self) -> Request:
         target = capabilities(self.arch, self.device_name)
         if self.sm_count is not None and not 0 < self.sm_count <= 4096:
             raise CompileError(f"bad option sm-count={self.sm_count}; give 1 to 4096")
-        wishes = Wishes.of({field.name: getattr(self, field.name) for field in fields(Wishes)})
-        return Request(target, self.sm_count or target.sm_count, self.tf32, wishes)
+        constraints = Constraints.of({name: getattr(self, name) for name in DOMAINS})
+        return Request(target, self.sm_count or target.sm_count, self.tf32, constraints)
+
+
+if TYPE_CHECKING:
+    PlanOptions = _TargetOptions
+else:  # xDSL reads a pass's options from its fields, so each schedule option becomes one
+    _SCHEDULE_FIELDS = [(name, domain.type | None, None) for name, domain in DOMAINS.items()]
+    PlanOptions = make_dataclass("PlanOptions", _SCHEDULE_FIELDS, bases=(_TargetOptions,), frozen=True)
 
 
 @dataclass(frozen=True)
@@ -100,7 +94,7 @@ class Plan(PlanOptions):
             op.attributes[DEVICE_NAME] = StringAttr(self.device_name)
         indices, plans = Indices(), dict[Hashable, tuple[_Outcome, Expansion]]()
         for function in [inner for inner in op.walk() if isinstance(inner, func.FuncOp)]:
-            schedules: list[DictionaryAttr] = []
+            schedules: list[ScheduleAttr] = []
             for contract in [inner for inner in function.walk() if isinstance(inner, ContractOp)]:
                 if self.tf32:
                     contract.attributes[TF32] = UnitAttr()
@@ -123,42 +117,42 @@ class Plan(PlanOptions):
         if not problem.multiplies:
             return _Outcome("this product has a size of zero, so nothing is multiplied")
         if op.schedule:  # planned before, or by hand
-            request = replace(request, wishes=Wishes.from_attribute(op.schedule))
+            request = replace(request, constraints=constraints_at(op, "schedule"))
         alignment = Alignment.wanted_by(problem)
         aligned = alignment.applied(problem)
         design = best_design(aligned, request)
         decision = design.product.decision
         if self.require_mma and decision.reason:
             raise error_at(op, f"require-mma is set, but this product gets no MMA: {decision.reason}")
-        rungs = rungs_below(design, aligned, request)
-        schedule = replace(design.schedule, adapt=bool(rungs))
-        limits = [limit for each in (design, *(rung.design for rung in rungs)) for limit in _limits(b, each)]
+        variants = smaller_variants(design, aligned, request)
+        schedule = replace(design.schedule, adapt=bool(variants))
+        limits = [limit for each in (design, *(variant.design for variant in variants)) for limit in _limits(b, each)]
         is_aligned = b.all_of(*alignment.conditions(b), *limits)
-        has_variants = bool(rungs) or is_aligned is not True
+        has_variants = bool(variants) or is_aligned is not True
         if has_variants:
             b.branch(
                 is_aligned,
-                lambda: _emit_ladder(b, op, design, rungs),
+                lambda: _emit_variants(b, op, design, variants),
                 lambda: b.emit(_scheduled(op, best_design(problem, _for_any_size(request, design)))),
             )
-        return _Outcome(_description(problem, replace(design, schedule=schedule), rungs), schedule, has_variants)
+        return _Outcome(_description(problem, replace(design, schedule=schedule), variants), schedule, has_variants)
 
 
 def best_design(problem: Problem, request: Request) -> Design:
     try:
         return next(designs(problem, request))
-    except Refusal as refusal:
+    except ScheduleError as refusal:
         raise error_at(problem.op, str(refusal)) from None
 
 
 def _for_any_size(request: Request, aligned: Design) -> Request:
     path = Path.COOPERATIVE if aligned.schedule.path is Path.COOPERATIVE else Path.MMA
-    return replace(request, wishes=Wishes(path=path, repack=False))
+    return replace(request, constraints=Constraints(path=path, repack=False))
 
 
 def _limits(b: Builder, design: Design) -> list[Condition]:
     """What must hold for the design's tensor maps to exist."""
-    limits = tensor_map_limits(design.product, design.schedule) if design.schedule.path is Path.WGMMA else []
+    limits = tensor_map_limits(design.product, design.schedule)
     return [b.all_of(b.less(0, value), b.less(value, most + 1)) for value, most in limits]
 
 
@@ -170,20 +164,20 @@ def _scheduled(op: ContractOp, design: Design, is_aligned: bool = False) -> Cont
     return copy
 
 
-def _emit_ladder(b: Builder, op: ContractOp, top: Design, rungs: Sequence[Rung]) -> None:
-    """The lowest rung that the sizes allow runs."""
-    if not rungs:
+def _emit_variants(b: Builder, op: ContractOp, top: Design, variants: Sequence[Variant]) -> None:
+    """The smallest variant that the sizes allow runs."""
+    if not variants:
         b.emit(_scheduled(op, top, is_aligned=True))
         return
-    *higher, lowest = rungs
+    *higher, lowest = variants
     b.branch(
         b.less(Grid(lowest.design.product.problem, lowest.design.schedule).tiles, lowest.most_blocks + 1),
-        lambda: _emit_ladder(b, op, lowest.design, ()),
-        lambda: _emit_ladder(b, op, top, higher),
+        lambda: _emit_variants(b, op, lowest.design, ()),
+        lambda: _emit_variants(b, op, top, higher),
     )
 
 
-def _description(problem: Problem, design: Design, rungs: Sequence[Rung]) -> str:
+def _description(problem: Problem, design: Design, variants: Sequence[Variant]) -> str:
     size = problem.shown(lambda _: "?")
     decision = design.product.decision
     if decision.form is None:
@@ -191,8 +185,8 @@ def _description(problem: Problem, design: Design, rungs: Sequence[Rung]) -> str
     else:
         form = decision.form.with_n(design.schedule.tile[1]) if design.schedule.path is Path.WGMMA else None
         instruction = (form or decision.form).label
-    smaller = " or ".join(rung.design.schedule.shown("tile", "split_k") for rung in rungs)
-    notes = [*design.notes, f"small sizes get {smaller}"] if rungs else design.notes
+    smaller = " or ".join(variant.design.schedule.shown("tile", "split_k") for variant in variants)
+    notes = [*design.notes, f"small sizes get {smaller}"] if variants else design.notes
     return "; ".join([f"{size} product promoted to {instruction} with {design.schedule}", *notes])
 
 
@@ -209,14 +203,16 @@ def candidate_schedules(module: ModuleOp, arch: str, **options: Any) -> list[dic
     )
     problem = Alignment.wanted_by(problem).applied(problem)
     top = best_design(problem, request)
-    best, rungs = top.schedule, rungs_below(top, problem, request)
-    ranked = [*(rung.design for rung in rungs), *islice(designs(problem, request), _CANDIDATES)]
-    schedules = [replace(best, adapt=bool(rungs)), *(design.schedule for design in ranked)]
-    # The model has no opinion on these, so each gets a turn.
+    best, variants = top.schedule, smaller_variants(top, problem, request)
+    ranked = [*(variant.design for variant in variants), *islice(designs(problem, request), _CANDIDATES)]
+    schedules = [replace(best, adapt=bool(variants)), *(design.schedule for design in ranked)]
+    # The model has no opinion on these, so each is tried.
     for name, value in (("cluster", 2), ("repack", not best.repack), ("stages", max(2, best.stages - 1)), ("group", 4)):
-        if getattr(request.wishes, name) is None:
-            with suppress(Refusal):
+        if getattr(request.constraints, name) is None:
+            with suppress(ScheduleError):
                 schedules.append(
-                    next(designs(problem, replace(request, wishes=replace(request.wishes, **{name: value})))).schedule
+                    next(
+                        designs(problem, replace(request, constraints=replace(request.constraints, **{name: value})))
+                    ).schedule
                 )
     return [schedule.options() for schedule in dict.fromkeys(schedules)]

@@ -1,4 +1,4 @@
-"""The pass that turns scheduled contractions into kernels."""
+"""The passes that turn scheduled contractions into tile programs, and those into kernels."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import func, gpu, memref
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
@@ -14,24 +14,43 @@ from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.ir.diagnostics import error_at
-from vyre_dialect.isa.targets import DEFAULT_ARCH, capabilities
+from vyre_dialect.ir.schedule import spelled
 from vyre_dialect.passes.lower.fingerprint import Fingerprint, expanding
 from vyre_dialect.passes.lower.names import describe
 from vyre_dialect.passes.lower.outline import Outliner
 from vyre_dialect.passes.schedule.contraction.alignment import Alignment
 from vyre_dialect.passes.schedule.contraction.problem import Problem
-from vyre_dialect.passes.schedule.kernels import cooperative, warp, warpgroup
-from vyre_dialect.passes.schedule.kernels.workspace import finish_sums
-from vyre_dialect.passes.schedule.plan import ALIGNED, DEVICE_NAME, SM_COUNT, TARGET, TF32, best_design
+from vyre_dialect.passes.schedule.plan import ALIGNED, SM_COUNT, TF32, best_design
+from vyre_dialect.passes.schedule.planner.designs import Design
 from vyre_dialect.passes.schedule.planner.route import Request
-from vyre_dialect.passes.schedule.schedule import Path, Wishes
+from vyre_dialect.passes.schedule.tiling.products import multiply
+from vyre_dialect.passes.schedule.tiling.streams import finish_sums, repack
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
+from vyre_dialect.passes.tiles.distribution.distribute import distribute
+from vyre_dialect.passes.tiles.kernel import constraints_at, target_of, tile_launches
+from vyre_dialect.passes.tiles.layouts.assign import assign_layouts
+from vyre_dialect.passes.tiles.pipelining.pipeline import pipeline_tiles
+
+
+@dataclass(frozen=True)
+class TileContractions(ModulePass):
+    """Writes each `vyre.contract` as the `gpu.launch` ops on tiles that its schedule describes. `vyre-plan` runs first.
+
+    There is one for the product, and with `repack` or `split-k`, others that copy its operands or add up its parts.
+    """
+
+    name = "vyre-tile-contractions"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for contract in [inner for inner in op.walk() if isinstance(inner, ContractOp)]:
+            _tile(op, contract)
+            Rewriter.erase_op(contract)
 
 
 @dataclass(frozen=True)
 class Tile(ModulePass):
-    """Replaces each `vyre.contract` by the `gpu.launch` ops that its schedule describes. `vyre-plan` runs first.
+    """Runs `vyre-tile-contractions`, `vyre-assign-layouts`, `vyre-pipeline-tiles` and `vyre-distribute`.
 
     A function's contractions that differ only in their buffers are built once, as outlined kernels that each launches.
     """
@@ -39,6 +58,8 @@ class Tile(ModulePass):
     name = "vyre-tile"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for launch in tile_launches(op):
+            _to_threads(launch)
         indices = Indices()
         outliner = Outliner(op, indices)
         for top in list(op.ops):
@@ -50,13 +71,19 @@ class Tile(ModulePass):
                 _tile_all(op, top, group, outliner)
 
 
+def _to_threads(launch: gpu.LaunchOp) -> None:
+    assign_layouts(launch)
+    pipeline_tiles(launch)
+    distribute(launch)
+
+
 def _tile_all(module: ModuleOp, top: Operation, group: list[Fingerprint], outliner: Outliner) -> None:
     first, *twins = group
     with expanding(first) as expansion:
-        launches = _tile(module, cast(ContractOp, first.op))
-        # vyre-map-loops moves the host's loads into a kernel only while that is still in place.
-        if twins and isinstance(top, func.FuncOp) and not any(each.uses_host_scalars for each in group):
-            for launch in launches:
+        for launch in _tile(module, cast(ContractOp, first.op)):
+            _to_threads(launch)
+            # vyre-map-loops moves the host's loads into a kernel only while that is still in place.
+            if twins and isinstance(top, func.FuncOp) and not any(each.uses_host_scalars for each in group):
                 outliner.outline(top, launch)
     for twin in twins:
         expansion.repeat_before(twin)
@@ -75,18 +102,30 @@ def _tile(module: ModuleOp, contract: ContractOp) -> list[gpu.LaunchOp]:
 def _request(module: ModuleOp, contract: ContractOp) -> Request:
     if contract.schedule is None:
         raise error_at(contract, "this vyre.contract has no schedule; run vyre-plan before vyre-tile")
-    arch, name, sm_count = (module.attributes.get(key) for key in (TARGET, DEVICE_NAME, SM_COUNT))
-    target = capabilities(
-        arch.data if isinstance(arch, StringAttr) else DEFAULT_ARCH, name.data if isinstance(name, StringAttr) else None
-    )
+    target, sm_count = target_of(module), module.attributes.get(SM_COUNT)
     count = max(1, sm_count.value.data) if isa(sm_count, IntegerAttr) else target.sm_count
-    return Request(target, count, TF32 in contract.attributes, Wishes.from_attribute(contract.schedule))
+    return Request(target, count, TF32 in contract.attributes, constraints_at(contract, "schedule"))
+
+
+def _as_scheduled(problem: Problem, request: Request) -> Design:
+    """Only the planner takes fallbacks, since it says so."""
+    design = best_design(problem, request)
+    possible = design.schedule.options()
+    for name, value in request.constraints.options().items():
+        if value != possible[name] and name not in ("adapt", "warps"):
+            reasons = "".join(f" ({note})" for note in design.notes[:1])
+            raise error_at(
+                problem.op,
+                f"its schedule has {spelled(name, value)}, but on {request.target} this product would get "
+                f"{spelled(name, possible[name])}{reasons}; run vyre-plan for this target first",
+            )
+    return design
 
 
 def _build(b: Builder, problem: Problem, request: Request) -> list[gpu.LaunchOp]:
     if ALIGNED in problem.op.attributes:
         problem = Alignment.wanted_by(problem).applied(problem)
-    design = best_design(problem, request)
+    design = _as_scheduled(problem, request)
     product, schedule = design.product, design.schedule
     workspaces = [user.workspace for user in (*design.route.repacked, design.parts) if user]
     for workspace in workspaces:
@@ -94,13 +133,9 @@ def _build(b: Builder, problem: Problem, request: Request) -> list[gpu.LaunchOp]
     launches: list[gpu.LaunchOp] = []
     for repacked in design.route.repacked:
         side = "lhs" if repacked.source.operand.body.block is problem.op.lhs.block else "rhs"
-        launches.append(_described(repacked.build(b), f"copy_{side}", problem))
-    if schedule.path is Path.WGMMA:
-        launch = warpgroup.build(b, product, schedule, request.sm_count)
-    else:
-        launch = (warp if schedule.path is Path.MMA else cooperative).build(b, product, schedule)
-    launch.attributes["vyre.schedule"] = schedule.to_attribute()
+        launches.append(_described(repack(b, repacked), f"copy_{side}", problem))
     variant = "" if problem.is_static else f"_tile{schedule.tile[0]}x{schedule.tile[1]}"
+    launch = multiply(b, product, schedule, request.sm_count, problem.a.body.assumed)
     launches.append(_described(launch, "matmul", problem, variant))
     if design.parts:
         launches.append(_described(finish_sums(b, problem, design.parts), "split_k_sum", problem))

@@ -91,7 +91,7 @@ def after(passes, text):
 @pytest.mark.parametrize(
     ("name", "arch"),
     [
-        pytest.param("attributes", "sm_80", marks=pytest.mark.xfail(reason="tiling drops the op's attributes")),
+        ("attributes", "sm_80"),
         ("two_results", "sm_80"),
         ("two_results", "sm_90a"),
         ("subscripts_and_types", "sm_80"),

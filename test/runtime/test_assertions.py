@@ -229,7 +229,6 @@ func.func @main(%a: memref<40x32xf16>, %ids: memref<40xi32>, %bias: memref<8xf32
 }"""
 
 
-@pytest.mark.xfail(reason="the kernel builders do not yet run assertions")
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
 def test_an_assertion_in_a_contraction_is_checked(arch):
     program = vyre_dialect.compile(CONTRACTION, arch)

@@ -18,7 +18,9 @@ from xdsl.irdl import (
 from xdsl.traits import HasParent, IsTerminator, MemoryEffectKind, NoMemoryEffect, RecursiveMemoryEffect, get_effects
 from xdsl.utils.exceptions import VerifyException
 
+from vyre_dialect.errors import CompileError
 from vyre_dialect.ir.base import flag
+from vyre_dialect.ir.schedule import ScheduleAttr, constraints_of
 
 
 @irdl_op_definition
@@ -58,7 +60,7 @@ class ContractOp(IRDLOperation):
     result = region_def("single_block")
     lhs_unsigned = opt_prop_def(UnitAttr)
     rhs_unsigned = opt_prop_def(UnitAttr)
-    schedule = opt_prop_def(DictionaryAttr)
+    schedule = opt_prop_def(ScheduleAttr | DictionaryAttr)
     traits = traits_def(RecursiveMemoryEffect())
     irdl_options = (AttrSizedOperandSegments(as_property=True), ParsePropInAttrDict())
     assembly_format = (
@@ -89,6 +91,10 @@ class ContractOp(IRDLOperation):
         return self.result.block.args[-1]
 
     def verify_(self) -> None:
+        try:
+            constraints_of(self.schedule)
+        except CompileError as error:
+            raise VerifyException(f"vyre.contract: {error.message}") from None
         for name, region, groups in (
             ("lhs", self.lhs, (self.batch, self.m, self.k)),
             ("rhs", self.rhs, (self.batch, self.n, self.k)),

@@ -17,12 +17,12 @@ from vyre_dialect.ir.elements import element_of, type_of, value_type
 from vyre_dialect.isa.arrangements import CHUNK_BYTES, Arrangement, TileLayout
 from vyre_dialect.isa.elements import Element
 from vyre_dialect.isa.forms import FORMS, Family, MmaForm
-from vyre_dialect.isa.layouts import FragmentLayout, Role
+from vyre_dialect.isa.layouts import Layout, Role
 
 WMMA_ROW, WMMA_COL = "wmma", "wmma_transposed"
 
 
-def _parse_keyword(parser: AttrParser, choices: Sequence[str]) -> StringAttr:
+def parse_keyword(parser: AttrParser, choices: Sequence[str]) -> StringAttr:
     if (keyword := parser.parse_optional_keyword_in(set(choices))) is None:
         parser.raise_error(f"expected one of {', '.join(choices)}")
     return StringAttr(keyword)
@@ -30,7 +30,7 @@ def _parse_keyword(parser: AttrParser, choices: Sequence[str]) -> StringAttr:
 
 def _parse_matrix(parser: AttrParser) -> list[Attribute]:
     """`role, RxCxT`."""
-    role = _parse_keyword(parser, [role.value for role in Role])
+    role = parse_keyword(parser, [role.value for role in Role])
     parser.parse_punctuation(",")
     shape, element = parser.parse_ranked_shape()
     if len(shape) != 2:
@@ -90,7 +90,7 @@ class MatrixType(ParametrizedAttribute, TypeAttribute):
         with parser.in_angle_brackets():
             matrix = _parse_matrix(parser)
             has_variant = parser.parse_optional_punctuation(",")
-            return [*matrix, _parse_keyword(parser, variants) if has_variant else StringAttr("")]
+            return [*matrix, parse_keyword(parser, variants) if has_variant else StringAttr("")]
 
 
 @irdl_attr_definition
@@ -133,7 +133,7 @@ class FragmentType(MatrixType):
         return self.forms[0].lanes
 
     @property
-    def layout(self) -> FragmentLayout:
+    def layout(self) -> Layout:
         return self.forms[0].layout(self.role)
 
     @property
@@ -249,7 +249,7 @@ class ArrangementAttr(MemRefLayoutAttr, ParametrizedAttribute):
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         with parser.in_angle_brackets():
-            kind = _parse_keyword(parser, [arrangement.name.lower() for arrangement in Arrangement])
+            kind = parse_keyword(parser, [arrangement.name.lower() for arrangement in Arrangement])
             return kind, IntAttr(parser.parse_integer() if parser.parse_optional_punctuation(",") else CHUNK_BYTES)
 
     def print_parameters(self, printer: Printer) -> None:

@@ -24,7 +24,7 @@ from vyre_dialect.isa.elements import (
     UE8M0,
     Element,
 )  # fmt: skip
-from vyre_dialect.isa.layouts import FragmentLayout, Role, fragment_layout
+from vyre_dialect.isa.layouts import Layout, Role, fragment_layout
 from vyre_dialect.isa.targets import HOPPER_ONLY, WARP_SIZE, WARPGROUP_SIZE, Availability, Capabilities, PtxVersion
 
 
@@ -116,7 +116,7 @@ class MmaForm:
     def matrix(self, role: Role) -> tuple[int, int]:
         return {Role.A: (self.m, self.k), Role.B: (self.k, self.n), Role.ACC: (self.m, self.n)}[role]
 
-    def layout(self, role: Role) -> FragmentLayout:
+    def layout(self, role: Role) -> Layout:
         assert self.family is not Family.WMMA, "wmma fragments are opaque"
         return fragment_layout(role, *self.matrix(role), self.bits(role))
 

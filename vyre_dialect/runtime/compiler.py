@@ -6,21 +6,20 @@ from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from io import StringIO
 from itertools import takewhile
-from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i1
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute
 from xdsl.utils.arg_spec import ArgSpec
 from xdsl.utils.hints import isa
 
 from vyre_dialect.backend.launch_target import describe, host_symbols
 from vyre_dialect.errors import CompileError
 from vyre_dialect.ir.diagnostics import collect_remarks, locating_errors
+from vyre_dialect.ir.schedule import SCHEDULES, constraints_of
 from vyre_dialect.isa.targets import capabilities
 from vyre_dialect.passes.pipeline import Pipeline, run_step
-from vyre_dialect.runtime.compiled import Compiled, Option, Options
+from vyre_dialect.runtime.compiled import Compiled, Options
 from vyre_dialect.runtime.source import Source
 from vyre_dialect.universe import UNIVERSE
 from vyre_dialect.upstream.context import make_context
@@ -114,16 +113,8 @@ def _fewer_collections() -> Generator[None]:
 
 def _schedules(module: ModuleOp) -> list[Options]:
     return [
-        {name.replace("-", "_"): _option(value) for name, value in schedule.data.items()}
+        constraints_of(schedule).options()
         for function in host_symbols(module)
-        if isa(schedules := function.attributes.get("vyre.schedules"), ArrayAttr[DictionaryAttr])
+        if isa(schedules := function.attributes.get(SCHEDULES), ArrayAttr)
         for schedule in schedules
     ]
-
-
-def _option(value: Attribute) -> Option:
-    if isa(value, IntegerAttr):
-        return bool(value.value.data) if value.type == i1 else value.value.data
-    if isa(value, ArrayAttr[IntegerAttr]):
-        return tuple(number.value.data for number in value)
-    return cast(StringAttr, value).data

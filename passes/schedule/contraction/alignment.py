@@ -8,10 +8,8 @@ from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.indices import Field
-from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol, minimum
-
-# Checked along with the multiples, since it keeps loop counters and edge checks in 32 bits.
-_LARGEST = 1 << 30
+from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol
+from vyre_dialect.passes.tiles.kernel import LARGEST_ASSUMED, multiple_of
 
 
 @dataclass(frozen=True)
@@ -45,12 +43,12 @@ class Alignment:
         return wanted if wanted.applied(problem).multiplies else Alignment({}, ())
 
     def applied(self, problem: Problem) -> Problem:
-        assumed = {symbol: minimum(Poly.of(symbol) // n, _LARGEST // n) * n for symbol, n in self.multiples.items()}
+        assumed = {symbol: multiple_of(symbol, n) for symbol, n in self.multiples.items()}
         return problem.assuming(assumed | dict.fromkeys(self.units, ONE))
 
     def conditions(self, b: Builder) -> list[Condition]:
         divisible = [b.equal(Poly.of(symbol) % multiple, 0) for symbol, multiple in self.multiples.items()]
-        small = [b.less(Poly.of(symbol), _LARGEST) for symbol in self.multiples]
+        small = [b.less(Poly.of(symbol), LARGEST_ASSUMED) for symbol in self.multiples]
         return divisible + small + [b.equal(Poly.of(symbol), 1) for symbol in self.units]
 
     def _widths(self, problem: Problem) -> list[int]:

@@ -3,70 +3,35 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import copysign, gcd, prod
+from math import prod
 
-from xdsl.dialects import arith, memref, scf
-from xdsl.dialects.builtin import Float4E2M1FNType, Float8E4M3FNType, FloatAttr, IntegerAttr, f16, f32, f64
-from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.utils.hints import isa
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import Float4E2M1FNType, Float8E4M3FNType, f16, f32, f64
+from xdsl.ir import Block, SSAValue
 
 from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
+from vyre_dialect.ir.assertions import has_assertion
 from vyre_dialect.ir.contract import ContractOp, yielded
-from vyre_dialect.passes.schedule.contraction.body import TILE_AXES, Access, Axis, Body, Dimension, has_effects, writes
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol, maximum, minimum
+from vyre_dialect.passes.tiles.cells.body import TILE_AXES, Access, Axis, Body, Dimension, writes
+from vyre_dialect.passes.tiles.cells.ends import Sink, Source
 
 _EXACT_IN_F16 = {Float4E2M1FNType(), Float8E4M3FNType()}  # a value times its block scale
 
 
 @dataclass(frozen=True)
-class Operand:
+class Operand(Source):
     """A value that a region computes for each cell of `axis` and k."""
 
-    body: Body
     axis: Axis  # M or N
-    value: SSAValue
     unsigned: bool = False
     k_unit: int = 1  # a block scale has one value for so many steps of k
     is_rounded: bool = False  # to tf32 already
 
-    @property
-    def type(self) -> Attribute:
-        return self.value.type
-
-    @cached_property
-    def ops(self) -> list[Operation]:
-        """The ops that may bear on the value: its slice, or all of them if one has writes of its own."""
-        ops = list(self.body.block.ops)
-        return ops if any(map(writes, ops)) else self.body.slice([self.value])
-
-    @cached_property
-    def load(self) -> memref.LoadOp | None:
-        """The load that gives the value, if it is used as it lies in memory, or else is zero by `mask`."""
-        op = self.value.owner
-        if isinstance(op, scf.IfOp) and len(op.results) == 1 and _is_zero(yielded(op.false_region)):
-            op = yielded(op.true_region).owner
-        effects = [inner for top in self.ops for inner in top.walk() if has_effects(inner)]
-        return op if isinstance(op, memref.LoadOp) and set(effects) == {op, self.value.owner} else None
-
-    @property
-    def mask(self) -> SSAValue | None:
-        """Where `load` runs, as in a padded convolution."""
-        return op.cond if self.load and isinstance(op := self.value.owner, scf.IfOp) else None
-
-    @property
-    def plain_load(self) -> memref.LoadOp | None:
-        return self.load if self.mask is None else None
-
-    @cached_property
-    def main_access(self) -> Access | None:
-        """The load that moves the most data: the one that follows the most axes."""
-        loads = [inner for op in self.ops for inner in op.walk() if isinstance(inner, memref.LoadOp)]
-        return max(loads, key=lambda load: _axes_followed(self.body, load), default=None)
-
     @cached_property
     def is_k_major(self) -> bool:
-        return self._cells_per_element(Axis.K) is not None or self._cells_per_element(self.axis) is None
+        return self.is_contiguous(Axis.K) or not self.is_contiguous(self.axis)
 
     @property
     def contiguous_axis(self) -> Axis:
@@ -74,22 +39,15 @@ class Operand:
 
     @cached_property
     def width(self) -> int:
-        """How many values one aligned instruction can load."""
-        access, unit = self.main_access, self.k_unit if self.is_k_major else 1
-        width = self.body.width(access, self.contiguous_axis, unit) if access else 1
-        while self.mask and width > 1 and not self.body.is_constant(self.mask, self.contiguous_axis, width * unit):
-            width //= 2
-        return width
+        return self.width_along(self.contiguous_axis, self.k_unit if self.is_k_major else 1)
 
-    def _cells_per_element(self, axis: Axis) -> int | None:
-        """How many cells along `axis` share an element in memory, as nibbles do a byte; None if they lie apart."""
-        if (access := self.main_access) is None:
-            return None
-        return next((cells for cells in (1, 2, 4, 8) if self.body.step(access, axis, cells) == 1), None)
-
-    @property
+    @cached_property
     def cells_per_element(self) -> int:
-        return self._cells_per_element(self.contiguous_axis) or 1
+        return self.sharing_an_element(self.contiguous_axis) or 1
+
+    @cached_property
+    def cells_per_load(self) -> int:
+        return self.loaded_along(self.contiguous_axis) if self.cells_per_element > 1 else self.width
 
     @cached_property
     def cell_bytes(self) -> float:
@@ -98,17 +56,16 @@ class Operand:
         return bits / 8 / self.cells_per_element
 
     @cached_property
-    def cells_per_load(self) -> int:
-        access, unit = self.main_access, self.cells_per_element
-        return self.body.width(access, self.contiguous_axis, unit) * unit if access and unit > 1 else self.width
-
-    @cached_property
     def batch_runs(self) -> list[tuple[Dimension, Poly, Poly]]:
         """Each batch axis, with the length and the number of the runs along it in which the operand is the same."""
         runs: list[tuple[Dimension, Poly, Poly]] = []
         for dimension in self.body.groups[Axis.BATCH]:
             extent = dimension.extent.substitute(self.body.assumed)
-            length = ONE if any(map(writes, self.ops)) else self.body.repeats(self.value, dimension)
+            length = (
+                ONE
+                if any(writes(op) or has_assertion(op) for op in self.ops)
+                else self.body.repeats(self.value, dimension)
+            )
             runs.append((dimension, length, ONE if length == extent else extent // length))
         return runs
 
@@ -128,38 +85,17 @@ class Operand:
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Sink):
     """What happens to each sum."""
-
-    body: Body
 
     @property
     def sum(self) -> SSAValue:
         return self.body.block.args[-1]
 
     @cached_property
-    def phases(self) -> tuple[list[Operation], list[Operation]]:
-        """The ops before the first write, whose loads may be issued early, and the others."""
-        ops = list(self.body.block.ops)
-        first = next((place for place, op in enumerate(ops) if writes(op)), len(ops))
-        return ops[:first], ops[first:]
-
-    @cached_property
-    def main_access(self) -> Access | None:
-        stores = [access for access in self.body.accesses if isinstance(access, memref.StoreOp)]
-        return max(stores, key=lambda store: _axes_followed(self.body, store), default=None)
-
-    @property
-    def only_store(self) -> memref.StoreOp | None:
-        """The store that ends the region, if it writes nothing else."""
-        late = [op for op in self.phases[1] if has_effects(op)]
-        return late[0] if len(late) == 1 and isinstance(late[0], memref.StoreOp) else None
-
-    @cached_property
     def width(self) -> int:
         """How many cells along n one aligned instruction stores, all on the same side of the edge."""
-        from_memory = self.body.width(self.main_access, Axis.N) if self.main_access else 1
-        return gcd(from_memory, self.body.extent(Axis.N).divisor)
+        return self.width_along(Axis.N)
 
 
 @dataclass(frozen=True)
@@ -178,10 +114,10 @@ class Problem:
             axis: [minimum(maximum(indices.of(v), 0), MAX_EXTENT) for v in group] for axis, group in groups.items()
         }
         a = Operand(
-            _body(op.lhs.block, (Axis.M, Axis.K), extents, indices), Axis.M, yielded(op.lhs), bool(op.lhs_unsigned)
+            _body(op.lhs.block, (Axis.M, Axis.K), extents, indices), yielded(op.lhs), Axis.M, bool(op.lhs_unsigned)
         )
         b = Operand(
-            _body(op.rhs.block, (Axis.N, Axis.K), extents, indices), Axis.N, yielded(op.rhs), bool(op.rhs_unsigned)
+            _body(op.rhs.block, (Axis.N, Axis.K), extents, indices), yielded(op.rhs), Axis.N, bool(op.rhs_unsigned)
         )
         problem = Problem(op, a, b, Result(_body(op.result.block, (Axis.M, Axis.N), extents, indices)))
         return problem._sorted()._oriented() if problem.multiplies else problem
@@ -276,19 +212,7 @@ def _strides(body: Body, access: Access | None, axis: Axis) -> list[int] | None:
     return known if len(known) == len(strides) else None
 
 
-def _axes_followed(body: Body, access: Access) -> int:
-    symbols = body.address(access, {}).symbols
-    return sum(any(dimension.index.atom in symbols for dimension in group) for group in body.groups.values())
-
-
 def _narrowest(value: SSAValue) -> SSAValue:
     while isinstance(op := value.owner, arith.ExtFOp):
         value = op.input
     return value
-
-
-def _is_zero(value: SSAValue) -> bool:
-    """Whether all its bits are clear, which those of -0.0 are not."""
-    op = value.owner
-    number = op.value.value.data if isinstance(op, arith.ConstantOp) and isa(op.value, FloatAttr | IntegerAttr) else 1
-    return number == 0 and copysign(1, number) > 0

@@ -8,11 +8,12 @@ from xdsl.ir import Attribute
 from vyre_dialect.ir.abi import storage_bits
 from vyre_dialect.ir.elements import element_of, type_of, value_type
 from vyre_dialect.isa.elements import EXACT_WIDENINGS, F32, F64, S32, TF32, Element
-from vyre_dialect.isa.forms import FORMS, Family, MmaForm
+from vyre_dialect.isa.forms import MmaForm
 from vyre_dialect.isa.gate import Decision, choose
 from vyre_dialect.isa.targets import Capabilities
-from vyre_dialect.passes.schedule.contraction.body import Axis
 from vyre_dialect.passes.schedule.contraction.problem import Operand, Problem
+from vyre_dialect.passes.tiles.cells.body import Axis
+from vyre_dialect.passes.tiles.cells.tma import Mapped
 
 # So many products of two bytes cannot overflow an s32.
 _EXACT_BYTE_PRODUCTS = 2**31 // 255**2
@@ -56,6 +57,16 @@ class Feed:
     @property
     def needs_rounding(self) -> bool:
         return self.element == TF32 and self.operand.type == f32 and not self.operand.is_rounded
+
+    def mapped(self, form: MmaForm) -> Mapped | str:
+        """As TMA would load it for `form`, or what stands in the way."""
+        if self.operand.plain_load is None or not self.is_verbatim:
+            return "is computed on its way in"
+        if self.needs_rounding:
+            return "must be rounded to tf32, which wgmma would do by truncation"
+        if not self.is_k_major and not form.takes_mn_major:
+            return f"is {self.element} without k contiguous"
+        return Mapped.of(self.operand.body, self.operand.plain_load, self.axes)
 
 
 @dataclass(frozen=True)
@@ -105,11 +116,6 @@ def tensor_product(problem: Problem, target: Capabilities, forms: list[MmaForm],
     if (form := decision.form) is None:
         return cooperative_product(problem, decision, tf32)
     return Product(problem, decision, _feeds(problem.a, problem.b, form), value_type(form.acc))
-
-
-def forms_of(*families: Family) -> list[MmaForm]:
-    """Byte fragments of `wmma` would start off its 32-byte alignment, and `mma.sync` serves wherever they exist."""
-    return [form for form in FORMS if form.family in families and (form.family is not Family.WMMA or form.a.is_float)]
 
 
 def _element(operand: Operand, tf32: bool) -> Element | None:

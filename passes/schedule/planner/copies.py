@@ -9,17 +9,17 @@ from dataclasses import replace
 from math import prod
 
 from vyre_dialect.isa.forms import Family
-from vyre_dialect.passes.schedule.contraction.body import TILE_AXES, Axis
 from vyre_dialect.passes.schedule.contraction.problem import Operand
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
-from vyre_dialect.passes.schedule.kernels.workspace import Repacked
 from vyre_dialect.passes.schedule.planner.shapes import UNKNOWN_SIZE
+from vyre_dialect.passes.schedule.tiling.workspace import Repacked
 from vyre_dialect.passes.symbolic.poly import Poly
+from vyre_dialect.passes.tiles.cells.body import TILE_AXES, Axis
 
 # The uses of an element that make up for copying it, by what the copy gains.
 _USES_FOR_WIDER_LOADS = 2048
 _USES_FOR_WGMMA = 512  # or for not being computed again
-_USES_FOR_TURNING = 256  # nibbles whose k is not contiguous, which a stage would gather one by one
+_USES_FOR_TRANSPOSING = 256  # nibbles whose k is not contiguous, which a stage would gather one by one
 _USES_PER_MIB = 8  # a small copy stays in L2, and costs less
 
 _SHORTEST_SIDE = 64  # a thinner product only streams its operands
@@ -27,14 +27,16 @@ _SHORTEST_SIDE = 64  # a thinner product only streams its operands
 _LEAST_WORK, _LEAST_DEPTH = 1 << 26, 512
 
 
-def repacking(product: Product, gaining: Sequence[bool], wish: bool | None) -> tuple[Product, tuple[Repacked, ...]]:
+def repacking(
+    product: Product, gaining: Sequence[bool], is_wanted: bool | None
+) -> tuple[Product, tuple[Repacked, ...]]:
     """The product reading copies of a and b, where `gaining` says so, and those copies. It takes all or none."""
     feeds = {side: product.feeds[side] for side, gains in enumerate(gaining) if gains}
-    if wish is None:
-        wish = _is_large(product) and all(
+    if is_wanted is None:
+        is_wanted = _is_large(product) and all(
             _uses(product, feed) >= _uses_needed(product, feed) for feed in feeds.values()
         )
-    copies = {side: Repacked.of(feed) for side, feed in feeds.items() if wish}
+    copies = {side: Repacked.of(feed) for side, feed in feeds.items() if is_wanted}
     reading = (
         replace(feed, operand=copies[side].operand) if side in copies else feed
         for side, feed in enumerate(product.feeds)
@@ -64,7 +66,7 @@ def _uses_needed(product: Product, feed: Feed) -> float:
     if feed.is_verbatim:
         return overlap * (_USES_FOR_WGMMA if product.form.family is Family.WGMMA else _USES_FOR_WIDER_LOADS)
     if operand.load and operand.type == feed.type:
-        return overlap * _USES_FOR_TURNING
+        return overlap * _USES_FOR_TRANSPOSING
     cells = (operand.distinct_batches.constant or 1) * prod(_planned(operand.body.extent(axis)) for axis in feed.axes)
     cell_bytes = feed.bits / 8
     widening = max(1, cell_bytes / (operand.cell_bytes or cell_bytes))  # of quantised weights

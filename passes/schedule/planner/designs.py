@@ -1,18 +1,18 @@
-"""Completes the user's wishes into schedules that fit the target, best first."""
+"""Completes the options that the user has set into schedules that fit the target, best first."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from vyre_dialect.ir.schedule import Fill, Path, Schedule, Transport, spelled
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, Arrangement
-from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, MAX_THREAD_REGISTERS, WARPGROUP_SIZE
+from vyre_dialect.isa.targets import ASYNC_COPY_BYTES, MAX_ACCESS_BYTES, MAX_THREAD_REGISTERS, WARPGROUP_SIZE
 from vyre_dialect.passes.schedule.contraction.problem import Problem
-from vyre_dialect.passes.schedule.contraction.product import Product
-from vyre_dialect.passes.schedule.kernels import warp, warpgroup
-from vyre_dialect.passes.schedule.kernels.stage import Stage, ring_bytes
-from vyre_dialect.passes.schedule.kernels.workspace import PartialSums
-from vyre_dialect.passes.schedule.planner.route import Request, Route, choose_route
+from vyre_dialect.passes.schedule.contraction.product import Feed, Product
+from vyre_dialect.passes.schedule.planner.resources import Resources, resources, stage_of
+from vyre_dialect.passes.schedule.planner.route import Request, Route, ScheduleError, choose_route
 from vyre_dialect.passes.schedule.planner.shapes import Model, Shape
-from vyre_dialect.passes.schedule.schedule import Fill, Path, Refusal, Schedule, Transport, spelled
+from vyre_dialect.passes.schedule.tiling.workspace import PartialSums
+from vyre_dialect.passes.tiles.resources import consumer_registers
 
 
 @dataclass(frozen=True)
@@ -21,40 +21,52 @@ class Design:
     schedule: Schedule
     product: Product  # as the main kernel sees it: reading the repacked operands, and storing the partial sums
     parts: PartialSums | None
+    resources: Resources
 
     @property
     def notes(self) -> list[str]:
         notes = list(self.route.notes)
-        stages = [Stage(feed, self.schedule) for feed in self.product.feeds[:2]]
-        if self.schedule.fill is Fill.ASYNC and not all(stage.is_async for stage in stages):
+        schedule, feeds = self.schedule, self.product.feeds[:2]
+        if schedule.fill is Fill.ASYNC and not all(_is_copied(feed, schedule) for feed in feeds):
             notes.append("an operand that is computed, or aligned to less than 4 bytes, is filled through registers")
-        if any(stage.transport is not self.schedule.transport for stage in stages):
+        if schedule.transport is Transport.LDMATRIX and not all(map(_suits_ldmatrix, feeds, schedule.warp_tile)):
             notes.append("an operand that ldmatrix cannot transpose is loaded manually")
         return notes
 
 
+def _is_copied(feed: Feed, schedule: Schedule) -> bool:
+    return feed.is_verbatim and min(feed.operand.width, schedule.line) * feed.bits >= 8 * min(ASYNC_COPY_BYTES)
+
+
+def _suits_ldmatrix(feed: Feed, share: int) -> bool:
+    """It transposes only pairs of bytes, which may be two neighbours if a warp's `share` has 16."""
+    return feed.is_k_major or feed.bits == 16 or (feed.bits == 8 and share % 16 == 0)
+
+
 def designs(problem: Problem, request: Request) -> Iterator[Design]:
-    """Raises `Refusal` if there is none."""
+    """Raises `ScheduleError` if there is none."""
     route = choose_route(problem, request)
     model = model_for(route, request)
-    refusals: list[Refusal] = []
+    refusals: list[ScheduleError] = []
     shapes = model.ranked()
     for shape in shapes:
         try:
             yield _design(route, model, shape)
-        except Refusal as refusal:
+        except ScheduleError as refusal:
             refusals.append(refusal)
     if not shapes:
-        given = (spelled(name, value) for name in ("tile", "warps") if (value := getattr(request.wishes, name)))
+        given = (spelled(name, value) for name in ("tile", "warps") if (value := getattr(request.constraints, name)))
         m, n, _ = model.unit
-        raise Refusal(f"{' with '.join(given)} cannot be shared evenly; each warp takes a multiple of {m} by {n} cells")
+        raise ScheduleError(
+            f"{' with '.join(given)} cannot be shared evenly; each warp takes a multiple of {m} by {n} cells"
+        )
     if len(refusals) == len(shapes):
         raise refusals[0]
 
 
 def model_for(route: Route, request: Request) -> Model:
-    target, wishes = request.target, request.wishes
-    return Model(route.product, route.path, route.fill, target, request.sm_count, wishes, request.short_side)
+    target, constraints = request.target, request.constraints
+    return Model(route.product, route.path, route.fill, target, request.sm_count, constraints, request.short_side)
 
 
 def _design(route: Route, model: Model, shape: Shape) -> Design:
@@ -64,47 +76,43 @@ def _design(route: Route, model: Model, shape: Shape) -> Design:
         product = replace(product, problem=replace(product.problem, result=parts.result))
     schedule = _schedule(route, model, shape)
     _check_threads(schedule, model, shape)
-    fewest = schedule.stages if model.wishes.stages else min(schedule.stages, 2 if route.path is Path.WGMMA else 1)
+    fewest = schedule.stages if model.constraints.stages else min(schedule.stages, 2 if route.path is Path.WGMMA else 1)
     needed = 0
     for stages in range(schedule.stages, fewest - 1, -1):
         schedule = replace(schedule, stages=stages)
-        if (needed := _SHARED_MEMORY[route.path](product, schedule)) <= model.target.shared_bytes:
-            return Design(route, schedule, product, parts)
-    raise Refusal(
+        design = Design(route, schedule, product, parts, resources(model, product, schedule))
+        if (needed := design.resources.shared_bytes) <= model.target.shared_bytes:
+            return design
+    raise ScheduleError(
         f"{spelled('tile', schedule.tile)} with stages={schedule.stages} needs {needed} bytes of shared memory, "
         f"and {model.target} has {model.target.shared_bytes}; use a smaller tile or fewer stages"
     )
 
 
-_SHARED_MEMORY = {
-    Path.MMA: warp.shared_memory,
-    Path.WGMMA: warpgroup.shared_memory,
-    Path.COOPERATIVE: ring_bytes,
-}
-
-
 def _schedule(route: Route, model: Model, shape: Shape) -> Schedule:
-    wishes, bits, is_wgmma = model.wishes, route.product.feeds[0].bits, route.path is Path.WGMMA
-    line = (not is_wgmma and wishes.line) or 8 * MAX_ACCESS_BYTES // bits
+    constraints, bits, is_wgmma = model.constraints, route.product.feeds[0].bits, route.path is Path.WGMMA
+    line = (not is_wgmma and constraints.line) or 8 * MAX_ACCESS_BYTES // bits
     if line * bits > 8 * BANK_ROW_BYTES:
-        raise Refusal(f"line={line} is wider than {BANK_ROW_BYTES} bytes; use at most {8 * BANK_ROW_BYTES // bits}")
-    arrangement = wishes.arrangement or (Arrangement.SWIZZLED if model.target.prints_ptx else Arrangement.IN_ORDER)
+        raise ScheduleError(
+            f"line={line} is wider than {BANK_ROW_BYTES} bytes; use at most {8 * BANK_ROW_BYTES // bits}"
+        )
+    arrangement = constraints.arrangement or (Arrangement.SWIZZLED if model.target.prints_ptx else Arrangement.IN_ORDER)
     if route.transport is Transport.WMMA and arrangement is Arrangement.SWIZZLED:
-        if wishes.arrangement:
-            raise Refusal(f"{model.target} has only wmma, which cannot follow a swizzle; use arrangement=padded")
+        if constraints.arrangement:
+            raise ScheduleError(f"{model.target} has only wmma, which cannot follow a swizzle; use arrangement=padded")
         arrangement = Arrangement.PADDED
     return Schedule(
         path=route.path,
         tile=shape.tile,
         warps=shape.warps,
-        stages=0 if route.fill is Fill.NONE else wishes.stages or model.most_stages(shape),
+        stages=0 if route.fill is Fill.NONE else constraints.stages or model.most_stages(shape),
         line=line,
         arrangement=arrangement,
         transport=route.transport,
         fill=route.fill,
-        group=wishes.group or (16 if shape.tile[1] > shape.tile[0] else 8),  # about a square of tiles at a time
+        group=constraints.group or (16 if shape.tile[1] > shape.tile[0] else 8),  # about a square of tiles at a time
         split_k=shape.split_k,
-        cluster=(is_wgmma and wishes.cluster) or 1,
+        cluster=(is_wgmma and constraints.cluster) or 1,
         flush=model.flush,
         repack=bool(route.repacked),
         adapt=False,
@@ -115,15 +123,19 @@ def _check_threads(schedule: Schedule, model: Model, shape: Shape) -> None:
     is_wgmma = schedule.path is Path.WGMMA
     threads, most = schedule.threads + WARPGROUP_SIZE * is_wgmma, model.target.max_block_threads
     if threads > most:
-        raise Refusal(
+        raise ScheduleError(
             f"{spelled('warps', schedule.warps)} makes {threads} threads, and a block has at most {most}; use fewer"
         )
     # A warp's sums may spill, slowly. Those of a wgmma cannot, and need room beside them.
-    room = warpgroup.consumer_registers(schedule) - 32 if is_wgmma else MAX_THREAD_REGISTERS + 1
+    room = consumer_registers(schedule.threads) - 32 if is_wgmma else MAX_THREAD_REGISTERS + 1
     if (registers := model.sum_registers(shape)) > room:
-        raise Refusal(
+        raise ScheduleError(
             f"{spelled('tile', schedule.tile)} on {spelled('warps', schedule.warps)} takes {registers} registers "
             f"a thread for its sums, and there is room for {room}; use more warps or a smaller tile"
         )
-    if is_wgmma and schedule.cluster > 1 and Stage(model.product.feeds[1], schedule).shape[0] % (8 * schedule.cluster):
-        raise Refusal("a cluster cannot halve this tile's right operand; make its n and k multiples of 16")
+    if (
+        is_wgmma
+        and schedule.cluster > 1
+        and stage_of(model.product.feeds[1], schedule).get_shape()[1] % (8 * schedule.cluster)
+    ):
+        raise ScheduleError("a cluster cannot halve this tile's right operand; make its n and k multiples of 16")

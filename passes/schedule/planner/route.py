@@ -2,26 +2,29 @@
 
 from dataclasses import dataclass, replace
 
+from vyre_dialect.ir.schedule import Constraints, Fill, Path, Transport
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, CHUNK_BYTES, Arrangement
 from vyre_dialect.isa.forms import Family
 from vyre_dialect.isa.gate import COOPERATIVE, gate
 from vyre_dialect.isa.targets import ASYNC_COPY, MAX_ACCESS_BYTES, TMA_MAX_BOX, WGMMA, Capabilities
-from vyre_dialect.passes.schedule.contraction.body import TILE_AXES
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.contraction.product import (
     Feed,
     Product,
     cooperative_product,
-    forms_of,
     tensor_product,
 )
-from vyre_dialect.passes.schedule.kernels.transport import opaque_matrix
-from vyre_dialect.passes.schedule.kernels.warpgroup import mapped_input
-from vyre_dialect.passes.schedule.kernels.workspace import Repacked
 from vyre_dialect.passes.schedule.planner.copies import repacking
-from vyre_dialect.passes.schedule.schedule import Fill, Path, Refusal, Transport, Wishes
+from vyre_dialect.passes.schedule.tiling.workspace import Repacked
+from vyre_dialect.passes.tiles.cells.body import TILE_AXES
+from vyre_dialect.passes.tiles.cells.window import opaque_matrix
+from vyre_dialect.passes.tiles.layouts.instructions import forms_of
 
 _SHORTEST_RUN = 64  # along m or n, of an operand that TMA loads run by run
+
+
+class ScheduleError(Exception):
+    """A schedule that cannot serve a problem; the message gives the cause and the fix."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Request:
     target: Capabilities
     sm_count: int
     tf32: bool
-    wishes: Wishes
+    constraints: Constraints
     short_side: int | None = None  # plans for a `?` m or n this small
 
 
@@ -44,66 +47,68 @@ class Route:
 
 
 def choose_route(problem: Problem, request: Request) -> Route:
-    wishes, notes = request.wishes, list[str]()
-    if wishes.transport is Transport.WMMA and wishes.arrangement is Arrangement.SWIZZLED:
-        raise Refusal(
+    constraints, notes = request.constraints, list[str]()
+    if constraints.transport is Transport.WMMA and constraints.arrangement is Arrangement.SWIZZLED:
+        raise ScheduleError(
             "wmma takes a pointer and a stride, so it cannot follow a swizzle; use arrangement=padded or in-order"
         )
-    if wishes.path is Path.COOPERATIVE:
+    if constraints.path is Path.COOPERATIVE:
         product = cooperative_product(problem, gate(COOPERATIVE, request.target), request.tf32)
         route = _cooperative(product, request, notes)
     else:
         route = _by_warpgroups(problem, request, notes) or _by_warps(problem, request, notes)
-    if route.path is not Path.WGMMA and (wishes.cluster or 1) > 1:
+    if route.path is not Path.WGMMA and (constraints.cluster or 1) > 1:
         notes.append("only the wgmma path uses clusters")
     return replace(route, notes=tuple(notes))
 
 
 def _by_warpgroups(problem: Problem, request: Request, notes: list[str]) -> Route | None:
-    wishes = request.wishes
-    is_asked = wishes.path is Path.WGMMA or wishes.transport is Transport.DESCRIPTOR or wishes.fill is Fill.TMA
-    if wishes.path is Path.MMA or not (is_asked or request.target.has(WGMMA)):
+    constraints = request.constraints
+    is_asked = (
+        constraints.path is Path.WGMMA or constraints.transport is Transport.DESCRIPTOR or constraints.fill is Fill.TMA
+    )
+    if constraints.path is Path.MMA or not (is_asked or request.target.has(WGMMA)):
         return None
     if not request.target.has(WGMMA):
         notes.append(f"no wgmma: it requires {WGMMA.availability}, target is {request.target}")
         return None
-    if conflict := _conflict_with_wgmma(wishes):
+    if conflict := _conflict_with_wgmma(constraints):
         if is_asked:
-            raise Refusal(f"wgmma cannot work with {conflict}; drop that option, or use path=mma")
+            raise ScheduleError(f"wgmma cannot work with {conflict}; drop that option, or use path=mma")
         notes.append(f"no wgmma: it cannot work with {conflict}")
         return None
     product = tensor_product(problem, request.target, forms_of(Family.WGMMA), request.tf32)
     if product.decision.form is None:
         notes.append("no wgmma: it has no form for these types")
         return None
-    if wishes.tile and wishes.tile[2] % product.form.k:
+    if constraints.tile and constraints.tile[2] % product.form.k:
         notes.append(f"no wgmma: its stages are a multiple of {product.form.k} deep")
         return None
-    gaining = [_obstacle_to_tma(feed, product, wishes) is not None for feed in product.feeds]
-    product, repacked = repacking(product, gaining, wishes.repack)
+    gaining = [_obstacle_to_tma(feed, product, constraints) is not None for feed in product.feeds]
+    product, repacked = repacking(product, gaining, constraints.repack)
     for name, feed in zip(("the m by k operand", "the k by n operand"), product.feeds, strict=True):
-        if obstacle := _obstacle_to_tma(feed, product, wishes):
+        if obstacle := _obstacle_to_tma(feed, product, constraints):
             notes.append(f"no wgmma: {name} {obstacle} (repack=true would copy it into shape first)")
             return None
     return Route(Path.WGMMA, product, Transport.DESCRIPTOR, Fill.TMA, repacked)
 
 
-def _obstacle_to_tma(feed: Feed, product: Product, wishes: Wishes) -> str | None:
-    mapped = mapped_input(feed, product.form)
+def _obstacle_to_tma(feed: Feed, product: Product, constraints: Constraints) -> str | None:
+    mapped = feed.mapped(product.form)
     if isinstance(mapped, str):
         return mapped
     least = (_SHORTEST_RUN, _SHORTEST_RUN, 8 * BANK_ROW_BYTES // feed.bits)
-    boxes = (dict(zip(TILE_AXES, tile, strict=True)) for tile in (least, wishes.tile or least))
+    boxes = (dict(zip(TILE_AXES, tile, strict=True)) for tile in (least, constraints.tile or least))
     return None if all(map(mapped.matrix.holds, boxes)) else "lies in runs that are no multiple of a tile"
 
 
-def _conflict_with_wgmma(wishes: Wishes) -> str | None:
-    warps, tile = wishes.warps, wishes.tile
+def _conflict_with_wgmma(constraints: Constraints) -> str | None:
+    warps, tile = constraints.warps, constraints.tile
     conflicts = {
-        f"transport={wishes.transport}": wishes.transport not in (None, Transport.DESCRIPTOR),
-        f"fill={wishes.fill}": wishes.fill not in (None, Fill.TMA),
-        f"arrangement={wishes.arrangement}": wishes.arrangement not in (None, Arrangement.SWIZZLED),
-        "fewer than 2 stages": wishes.stages is not None and wishes.stages < 2,
+        f"transport={constraints.transport}": constraints.transport not in (None, Transport.DESCRIPTOR),
+        f"fill={constraints.fill}": constraints.fill not in (None, Fill.TMA),
+        f"arrangement={constraints.arrangement}": constraints.arrangement not in (None, Arrangement.SWIZZLED),
+        "fewer than 2 stages": constraints.stages is not None and constraints.stages < 2,
         "warps that are not whole warpgroups along m": warps and (warps[0] % 4 or warps[1:] not in ((), (1,))),
         "this tile: m is a multiple of 64, n of 16, and neither exceeds 256": (
             tile and (tile[0] % 64 or tile[1] % 16 or max(tile) > TMA_MAX_BOX)
@@ -113,37 +118,39 @@ def _conflict_with_wgmma(wishes: Wishes) -> str | None:
 
 
 def _by_warps(problem: Problem, request: Request, notes: list[str]) -> Route:
-    wishes, forms = request.wishes, forms_of(Family.MMA, Family.WMMA)
+    constraints, forms = request.constraints, forms_of(Family.MMA, Family.WMMA)
     product = tensor_product(problem, request.target, forms, request.tf32)
     if product.decision.form is None:
         return _cooperative(product, request, notes)
-    if wishes.transport is Transport.WMMA:
+    if constraints.transport is Transport.WMMA:
         opaque = tensor_product(problem, request.target, forms_of(Family.WMMA), request.tf32)
         if opaque.decision.form and opaque.form.a == product.form.a:
             product = opaque
         else:
             notes.append("transport=wmma falls back to mma.sync: wmma serves only 16-bit floats here")
-    if wishes.tile and wishes.tile[2] % product.form.k:
-        shallow = [form for form in forms if wishes.tile[2] % form.k == 0 and form.family is product.form.family]
+    if constraints.tile and constraints.tile[2] % product.form.k:
+        shallow = [form for form in forms if constraints.tile[2] % form.k == 0 and form.family is product.form.family]
         deep, product = product.form, tensor_product(problem, request.target, shallow, request.tf32)
         if product.decision.form is None:
-            raise Refusal(
-                f"a stage {wishes.tile[2]} deep does not divide into {deep.label}; use a multiple of {deep.k}"
+            raise ScheduleError(
+                f"a stage {constraints.tile[2]} deep does not divide into {deep.label}; use a multiple of {deep.k}"
             )
-    product, repacked = repacking(product, [_is_slow_to_stage(feed) for feed in product.feeds[:2]], wishes.repack)
+    product, repacked = repacking(product, [_is_slow_to_stage(feed) for feed in product.feeds[:2]], constraints.repack)
     fill = _fill(request, notes)
     if product.form.family is not Family.WMMA:
-        return Route(Path.MMA, product, _transport(product, wishes, fill, notes), fill, repacked)
-    if wishes.transport not in (None, Transport.WMMA):
-        notes.append(f"transport={wishes.transport} falls back to wmma, the only MMA of {request.target}")
-    if fill is Fill.NONE and not all(map(opaque_matrix, product.feeds)):
+        return Route(Path.MMA, product, _transport(product, constraints, fill, notes), fill, repacked)
+    if constraints.transport not in (None, Transport.WMMA):
+        notes.append(f"transport={constraints.transport} falls back to wmma, the only MMA of {request.target}")
+    if fill is Fill.NONE and not all(
+        feed.is_verbatim and opaque_matrix(feed.operand, feed.axes) for feed in product.feeds
+    ):
         notes.append("fill=none falls back to a stage: wmma reads only whole, aligned fragments from global memory")
         fill = Fill.REGISTERS
     return Route(Path.MMA, product, Transport.WMMA, fill, repacked)
 
 
 def _cooperative(product: Product, request: Request, notes: list[str]) -> Route:
-    if request.wishes.transport not in (None, Transport.MANUAL):
+    if request.constraints.transport not in (None, Transport.MANUAL):
         notes.append("the cooperative path loads manually")
     if (fill := _fill(request, notes)) is Fill.NONE:
         notes.append("the cooperative path always stages")
@@ -152,27 +159,27 @@ def _cooperative(product: Product, request: Request, notes: list[str]) -> Route:
 
 
 def _fill(request: Request, notes: list[str]) -> Fill:
-    wish = request.wishes.fill
-    if wish is Fill.NONE or request.wishes.stages == 0:
+    given = request.constraints.fill
+    if given is Fill.NONE or request.constraints.stages == 0:
         return Fill.NONE
     if request.target.has(ASYNC_COPY):
-        return Fill.REGISTERS if wish is Fill.REGISTERS else Fill.ASYNC
-    if wish is Fill.ASYNC:
+        return Fill.REGISTERS if given is Fill.REGISTERS else Fill.ASYNC
+    if given is Fill.ASYNC:
         notes.append(f"fill=async falls back to registers: {ASYNC_COPY.label} requires {ASYNC_COPY.availability}")
     return Fill.REGISTERS
 
 
-def _transport(product: Product, wishes: Wishes, fill: Fill, notes: list[str]) -> Transport:
+def _transport(product: Product, constraints: Constraints, fill: Fill, notes: list[str]) -> Transport:
     bits = product.feeds[0].bits
     obstacles = {
         "it reads only shared memory": fill is Fill.NONE,
-        f"lines are wider than its {CHUNK_BYTES}-byte row": (wishes.line or 0) * bits > 8 * CHUNK_BYTES,
+        f"lines are wider than its {CHUNK_BYTES}-byte row": (constraints.line or 0) * bits > 8 * CHUNK_BYTES,
         "it moves no 64-bit elements": bits > 32,
     }
     obstacle = next((obstacle for obstacle, holds in obstacles.items() if holds), None)
-    if obstacle and wishes.transport is Transport.LDMATRIX:
+    if obstacle and constraints.transport is Transport.LDMATRIX:
         notes.append(f"ldmatrix falls back to manual loads: {obstacle}")
-    return Transport.MANUAL if obstacle or wishes.transport is Transport.MANUAL else Transport.LDMATRIX
+    return Transport.MANUAL if obstacle or constraints.transport is Transport.MANUAL else Transport.LDMATRIX
 
 
 def _is_slow_to_stage(feed: Feed) -> bool:

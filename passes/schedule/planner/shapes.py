@@ -7,6 +7,7 @@ from itertools import product as combinations
 from math import ceil, prod
 
 from vyre_dialect.ir.abi import storage_bits
+from vyre_dialect.ir.schedule import Constraints, Fill, Path, Schedule
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.elements import FP8
 from vyre_dialect.isa.forms import Family
@@ -19,13 +20,11 @@ from vyre_dialect.isa.targets import (
     WARP_SIZE,
     Capabilities,
 )
-from vyre_dialect.passes.schedule.contraction.body import TILE_AXES, Axis
+from vyre_dialect.isa.tile_layouts import FMA_LANES, warp_unit
 from vyre_dialect.passes.schedule.contraction.problem import Operand
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
-from vyre_dialect.passes.schedule.kernels.cooperative import LANES
-from vyre_dialect.passes.schedule.kernels.tma import Mapped
-from vyre_dialect.passes.schedule.kernels.warpgroup import mapped_input
-from vyre_dialect.passes.schedule.schedule import Fill, Path, Schedule, Wishes
+from vyre_dialect.passes.tiles.cells.body import TILE_AXES, Axis
+from vyre_dialect.passes.tiles.cells.tma import Mapped
 
 UNKNOWN_SIZE = 4096  # what a `?` is planned as
 _SIDES = (256, 128, 64, 32, 16)
@@ -44,8 +43,8 @@ _SPARE_REGISTERS = 24
 
 @dataclass(frozen=True)
 class Shape:
-    tile: tuple[int, int, int]
-    warps: tuple[int, int]
+    tile: tuple[int, ...]
+    warps: tuple[int, ...]
     split_k: int
 
     @staticmethod
@@ -62,11 +61,11 @@ class Model:
     fill: Fill
     target: Capabilities
     sm_count: int
-    wishes: Wishes
+    constraints: Constraints
     short_side: int | None  # what to plan a `?` m as, or else a `?` n
 
     def ranked(self) -> list[Shape]:
-        """Every shape that the wishes allow, best first."""
+        """Every shape that the constraints allow, best first."""
         shapes = (
             Shape(tile, warps, split)
             for tile in filter(self._stays_within_runs, self._tiles())
@@ -90,16 +89,16 @@ class Model:
     @cached_property
     def unit(self) -> tuple[int, int, int]:
         """What a warp's share of a tile must be a multiple of."""
-        if self.path is Path.COOPERATIVE:
-            return *LANES, 1
-        form = self.product.form
-        return (form.m // 4, 8, form.k) if self.path is Path.WGMMA else (form.m, form.n, form.k)
+        form = self.product.decision.form
+        return *warp_unit(form), form.k if form else 1
 
     @cached_property
     def flush(self) -> int:
         if self.path is not Path.WGMMA or not self.product.form.acc.is_float:
             return 0
-        return self.wishes.flush if self.wishes.flush is not None else _FP8_FLUSH * (self.product.form.a in FP8)
+        return (
+            self.constraints.flush if self.constraints.flush is not None else _FP8_FLUSH * (self.product.form.a in FP8)
+        )
 
     def steps(self, shape: Shape) -> int:
         return ceil(ceil(self.sizes[Axis.K] / shape.tile[2]) / shape.split_k)
@@ -145,7 +144,7 @@ class Model:
         return [cost(feed) for feed in self.product.feeds[:2]]
 
     def _tiles(self) -> Iterator[tuple[int, int, int]]:
-        if (tile := self.wishes.tile) is not None:
+        if (tile := self.constraints.tile) is not None:
             yield tile[0], tile[1], tile[2]
             return
         row_bytes = {Path.WGMMA: (128,), Path.MMA: (128, 64, 32), Path.COOPERATIVE: (64, 32)}[self.path]
@@ -154,41 +153,43 @@ class Model:
         depths = [depth for size in row_bytes if (depth := int(size / self._bytes)) % self.unit[2] == 0]
         # Wide before tall, which wins the ties: the result's rows are contiguous.
         for n, m, k in combinations(_SIDES, _SIDES, depths):
-            if self.wishes.warps or (m < 4 * max(16, self.sizes[Axis.M]) + 1 and n < 4 * max(16, self.sizes[Axis.N])):
+            if self.constraints.warps or (
+                m < 4 * max(16, self.sizes[Axis.M]) + 1 and n < 4 * max(16, self.sizes[Axis.N])
+            ):
                 yield m, n, k
 
-    def _stays_within_runs(self, tile: tuple[int, int, int]) -> bool:
+    def _stays_within_runs(self, tile: tuple[int, ...]) -> bool:
         return all(mapped.matrix.holds(dict(zip(TILE_AXES, tile, strict=True))) for mapped in self._tensor_maps)
 
     @cached_property
     def _tensor_maps(self) -> list[Mapped]:
-        found = (mapped_input(feed, self.product.form) for feed in self.product.feeds if self.fill is Fill.TMA)
+        found = (feed.mapped(self.product.form) for feed in self.product.feeds if self.fill is Fill.TMA)
         return [mapped for mapped in found if isinstance(mapped, Mapped)]
 
-    def _warp_grids(self, tile: tuple[int, int, int]) -> list[tuple[int, int]]:
+    def _warp_grids(self, tile: tuple[int, ...]) -> list[tuple[int, int]]:
         def divides(grid: tuple[int, int]) -> bool:
             is_by_warpgroup = self.path is not Path.WGMMA or (grid[0] in (4, 8, 12, 16) and grid[1] == 1)
             return is_by_warpgroup and all(tile[side] % (grid[side] * self.unit[side]) == 0 for side in (0, 1))
 
-        wish = self.wishes.warps
-        if wish is not None and len(wish) == 2:
-            grids = [(wish[0], wish[1])]
-        elif wish is not None:
-            grids = [grid for grid in _WARP_GRIDS if prod(grid) == wish[0]]
+        given = self.constraints.warps
+        if given is not None and len(given) == 2:
+            grids = [(given[0], given[1])]
+        elif given is not None:
+            grids = [grid for grid in _WARP_GRIDS if prod(grid) == given[0]]
         else:
-            grids = _WARP_GRIDS if self.wishes.tile else _USUAL_WARP_GRIDS
+            grids = _WARP_GRIDS if self.constraints.tile else _USUAL_WARP_GRIDS
         return list(filter(divides, grids))
 
-    def _splits(self, tile: tuple[int, int, int]) -> list[int]:
-        if self.wishes.split_k:
-            return [self.wishes.split_k]
+    def _splits(self, tile: tuple[int, ...]) -> list[int]:
+        if self.constraints.split_k:
+            return [self.constraints.split_k]
         problem = self.product.problem
         is_known = problem.is_static or (self.short_side and problem.extent(Axis.K).constant)
         if not is_known or self._tile_count(tile) >= 2 * self.sm_count:
             return [1]
         return [split for split in _SPLITS if split == 1 or self.sizes[Axis.K] >= split * _SHORTEST_SPLIT]
 
-    def _tile_count(self, tile: tuple[int, int, int]) -> int:
+    def _tile_count(self, tile: tuple[int, ...]) -> int:
         return ceil(self.sizes[Axis.M] / tile[0]) * ceil(self.sizes[Axis.N] / tile[1]) * self.sizes[Axis.BATCH]
 
     def _stage_bytes(self, shape: Shape) -> float:
@@ -198,13 +199,13 @@ class Model:
         m, n, k = shape.tile
         return (m * self._fill_costs[0][0] + n * self._fill_costs[1][0]) * k / (prod(shape.warps) * WARP_SIZE)
 
-    def _registers(self, shape: Shape) -> float:
+    def registers(self, shape: Shape) -> float:
         m, n, _ = shape.tile
         across = m // shape.warps[0], n // shape.warps[1]
         if self.path is Path.COOPERATIVE:
-            operands = 4 * sum(side / lanes for side, lanes in zip(across, LANES, strict=True)) + self.sum_registers(
-                shape
-            )
+            operands = 4 * sum(
+                side / lanes for side, lanes in zip(across, FMA_LANES, strict=True)
+            ) + self.sum_registers(shape)
         else:
             copies = {Path.WGMMA: 0}.get(self.path, 4 if self.product.form.family is Family.WMMA else 2)
             operands = copies * sum(across) * self.unit[2] * self._bytes / (4 * WARP_SIZE)
@@ -224,7 +225,7 @@ class Model:
         """By how many registers a thread would spill, or its fill would outgrow what ptxas can keep in flight."""
         threads = prod(shape.warps) * WARP_SIZE
         most = 200 if self.path is Path.WGMMA else MAX_THREAD_REGISTERS
-        spilled = self._registers(shape) - min(most, SM_REGISTERS // threads)
+        spilled = self.registers(shape) - min(most, SM_REGISTERS // threads)
         return max(0, spilled, self._fill_registers(shape) - _MOST_FILL_REGISTERS)
 
     def _splits_sectors(self, shape: Shape) -> bool:
@@ -263,14 +264,18 @@ class Model:
 
     def cycles(self, shape: Shape) -> float:
         (m, n, k), warps, sizes = shape.tile, prod(shape.warps), self.sizes
-        turns, stage_bytes = ceil(self.blocks(shape) / self.sm_count), self._stage_bytes(shape)
-        stages = max(1, self.wishes.stages or min(self.most_stages(shape), self.target.shared_bytes // stage_bytes))
-        by_registers = SM_REGISTERS // (self._registers(shape) * warps * WARP_SIZE)
-        resident = max(1, min(turns, by_registers, self.target.shared_bytes // (stages * stage_bytes)))
+        waves, stage_bytes = ceil(self.blocks(shape) / self.sm_count), self._stage_bytes(shape)
+        stages = max(
+            1, self.constraints.stages or min(self.most_stages(shape), self.target.shared_bytes // stage_bytes)
+        )
+        by_registers = SM_REGISTERS // (self.registers(shape) * warps * WARP_SIZE)
+        resident = max(1, min(waves, by_registers, self.target.shared_bytes // (stages * stage_bytes)))
         if self.path is Path.WGMMA:
             resident, read = 1, m + n * m / 64
         elif self.path is Path.COOPERATIVE:
-            read = warps * 8 * (m / shape.warps[0] / LANES[0] + n / shape.warps[1] / LANES[1])  # by thread, not by warp
+            read = (
+                warps * 8 * (m / shape.warps[0] / FMA_LANES[0] + n / shape.warps[1] / FMA_LANES[1])
+            )  # by thread, not by warp
         else:
             read = warps * (m / shape.warps[0] + n / shape.warps[1])
         multiplying = m * n * k / self._multiply_adds_per_cycle / min(1, warps * resident / 4)
@@ -288,7 +293,7 @@ class Model:
         # What overlaps does not overlap perfectly, and a lone warp on a scheduler hides less.
         slack = 0.15 * (reading + loading) + filling + (60 if warps * resident >= 8 else 120) / resident
         step = max(multiplying, reading, loading, waiting) + slack + (reading / resident if stages == 1 else 0)
-        total = turns * (self.steps(shape) * step + (m * n / 8 + 2 * _MEMORY_LATENCY) / resident)
+        total = waves * (self.steps(shape) * step + (m * n / 8 + 2 * _MEMORY_LATENCY) / resident)
         total = max(total, self._streaming_cycles) + min(total, self._streaming_cycles) / 4
         if shape.split_k == 1:
             return total

@@ -5,8 +5,8 @@
 
 // CHECK: plan.mlir:[[# @LINE + 9]]:3: remark: 4096x4096x? product promoted to mma.sync.m16n8k16 with path=mma tile=128,256,64
 // CHECK: vyre.target = "sm_80"
-// CHECK: vyre.schedules = [{path = "mma", tile = [128 : i64, 256 : i64, 64 : i64]
-// ASKED: schedule = {path = "mma", tile = [64 : i64, 128 : i64, 32 : i64], warps = [2 : i64, 2 : i64], stages = 3
+// CHECK: vyre.schedules = [#vyre.schedule<path = "mma", tile = [128, 256, 64]
+// ASKED: schedule = #vyre.schedule<path = "mma", tile = [64, 128, 32], warps = [2, 2], stages = 3
 // REQUIRED: plan.mlir:[[# @LINE + 5]]:3: error: require-mma is set, but this product gets no MMA: the metal back end lowers no MMA
 func.func @main(%A: memref<4096x?xf16>, %B: memref<?x4096xf16>, %C: memref<4096x4096xf32>) {
   %c1 = arith.constant 1 : index

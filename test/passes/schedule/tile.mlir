@@ -36,7 +36,7 @@ func.func @main(%A: memref<256x256xf16>, %B: memref<256x256xf16>, %C: memref<256
 // CHECK-NOT: gpu.barrier
 // CHECK: scf.yield
 // CHECK: vector.store {{.*}}, %C[{{.*}}vector<4xf32>
-// CHECK: vyre.schedule = {path = "mma"
+// CHECK: vyre.schedule = #vyre.schedule<path = "mma"
 
 // HOPPER-COUNT-3: vyre.tensor_map %
 // HOPPER: gpu.launch

@@ -1,1 +1,0 @@
-"""Builds the kernels that a schedule describes."""

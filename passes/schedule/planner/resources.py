@@ -1,0 +1,64 @@
+"""What a schedule will take of an SM, known without building its kernel."""
+
+from dataclasses import dataclass
+from math import ceil
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import MemRefType
+
+from vyre_dialect.ir.schedule import Fill, Path, Schedule
+from vyre_dialect.ir.tile_types import TileType
+from vyre_dialect.isa.forms import Family
+from vyre_dialect.isa.targets import WARP_SIZE
+from vyre_dialect.passes.schedule.contraction.product import Feed, Product
+from vyre_dialect.passes.schedule.planner.shapes import Model, Shape
+from vyre_dialect.passes.symbolic.poly import Poly
+from vyre_dialect.passes.tiles.cells.body import TILE_AXES, Axis
+from vyre_dialect.passes.tiles.cells.tma import Mapped
+from vyre_dialect.passes.tiles.cells.window import prefetched
+from vyre_dialect.passes.tiles.resources import (
+    arrangement_of,
+    band_patch_type,
+    barriers_type,
+    patch_type,
+    shared_bytes,
+    tma_store,
+)
+
+_RESULT_AXES = (Axis.M, Axis.N)
+
+
+@dataclass(frozen=True)
+class Resources:
+    shared_bytes: int  # of a block; exact, unless k is so short that there is no ring
+    registers: int  # of a thread that multiplies; an estimate, which errs on the high side without a stage
+
+
+def resources(model: Model, product: Product, schedule: Schedule) -> Resources:
+    """The stages are sized by the same functions that the tile passes use."""
+    ring = [] if schedule.fill is Fill.NONE else [stage_of(feed, schedule) for feed in product.feeds]
+    warps, cols, size = schedule.threads // WARP_SIZE, schedule.tile[1], shared_bytes(ring)
+    if schedule.path is Path.WGMMA:
+        patch = band_patch_type(product.sum_type, warps, cols, tma_store(product.problem.result, _RESULT_AXES, cols))
+        size = shared_bytes([*ring, patch, *[barriers_type(schedule.stages)] * 2])
+    elif schedule.path is Path.MMA:  # the patch takes the ring's place
+        patch = patch_type(product.sum_type, warps, schedule.warp_tile, size, product.form.family is Family.WMMA)
+        size = max(size, shared_bytes([patch]))
+    return Resources(size, ceil(model.registers(Shape.of(schedule))))
+
+
+def stage_of(feed: Feed, schedule: Schedule) -> MemRefType:
+    rows, cols = (schedule.tile[TILE_AXES.index(axis)] for axis in feed.axes)
+    cols //= feed.operand.k_unit
+    arrangement = arrangement_of(cols, feed.bits, schedule, feed.is_k_major, feed.is_scale)
+    return TileType.of((rows, cols), feed.type, arrangement).stage(schedule.stages)
+
+
+def tensor_map_limits(product: Product, schedule: Schedule) -> list[tuple[Poly, int]]:
+    """Numbers that must be positive for the kernel's tensor maps to exist, each with the most that it may be."""
+    if schedule.path is not Path.WGMMA:
+        return []
+    result = product.problem.result
+    loads = [Mapped.of(result.body, op, _RESULT_AXES) for op in result.phases[0] if isinstance(op, memref.LoadOp)]
+    maps = [*(feed.mapped(product.form) for feed in product.feeds), tma_store(result, _RESULT_AXES, schedule.tile[1])]
+    return [limit for each in (*maps, *prefetched(loads)) if isinstance(each, Mapped) for limit in each.limits()]

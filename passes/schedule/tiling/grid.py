@@ -1,0 +1,71 @@
+"""Cuts a problem into tiles, and numbers them so that those running together share operands in L2."""
+
+from dataclasses import dataclass
+
+from vyre_dialect.ir.schedule import Schedule
+from vyre_dialect.isa.targets import MAX_GRID
+from vyre_dialect.passes.schedule.contraction.problem import Problem
+from vyre_dialect.passes.symbolic.poly import ZERO, Index, Poly, maximum, minimum
+from vyre_dialect.passes.tiles.cells.body import Axis, Cell
+
+
+@dataclass(frozen=True)
+class Share:
+    """One block's share of the work: the cells from `origin`, over `steps` stages of k."""
+
+    origin: Cell
+    steps: Poly
+    ragged: list[Axis]  # the axes whose last tile is not whole
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The blocks of a cluster take neighbours along m, and count as one here."""
+
+    problem: Problem
+    schedule: Schedule
+
+    @property
+    def _spans(self) -> dict[Axis, int]:
+        m, n, k = self.schedule.tile
+        return {Axis.M: m * self.schedule.cluster, Axis.N: n, Axis.K: k}
+
+    def _count(self, axis: Axis) -> Poly:
+        count = self.problem.extent(axis).ceildiv(self._spans[axis])
+        # A launch cannot hold more anyway, and saying so keeps the arithmetic in 32 bits.
+        return count if axis is Axis.K else minimum(count, MAX_GRID[0])
+
+    @property
+    def tiles(self) -> Poly:
+        return self._count(Axis.M) * self._count(Axis.N) * self.problem.extent(Axis.BATCH) * self.schedule.split_k
+
+    def share(self, number: Poly, rank: Index = 0) -> Share:
+        rows, cols, splits = self._count(Axis.M), self._count(Axis.N), self.schedule.split_k
+        layer, place = ZERO, number
+        if self.problem.extent(Axis.BATCH) * splits != 1:
+            layer, place = number // (rows * cols), number % (rows * cols)
+        row, col = self._walk(place, rows, cols)
+        split, steps = layer % splits, self._count(Axis.K)
+        share = steps.ceildiv(splits)
+        m, n, k = self.schedule.tile
+        origin = {
+            Axis.SPLIT: split,
+            Axis.BATCH: layer // splits,
+            Axis.M: (row * self.schedule.cluster + rank) * m,
+            Axis.N: col * n,
+            Axis.K: split * share * k,
+        }
+        ragged = [axis for axis, span in self._spans.items() if self.problem.extent(axis).divisor % span]
+        own = share if share * splits == steps else maximum(0, minimum(share, steps - split * share))
+        return Share(origin, own, ragged)
+
+    def _walk(self, place: Poly, rows: Poly, cols: Poly) -> tuple[Poly, Poly]:
+        """Down each column of a band of `group` rows of tiles, then on to the next band."""
+        group = self.schedule.group
+        if rows.constant is not None and rows.constant <= group:
+            return place % rows, place // rows
+        first, within = place // (cols * group) * group, place % (cols * group)
+        if rows.divisor % group == 0:
+            return first + within % group, within // group
+        height = maximum(1, minimum(rows - first, group))
+        return first + within % height, within // height

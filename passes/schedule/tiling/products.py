@@ -1,0 +1,105 @@
+"""A product on tiles: gather a and b for each step of k, multiply, and scatter the sums. All paths share it."""
+
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager
+
+from xdsl.dialects import gpu
+from xdsl.dialects.builtin import DenseArrayBase, UnitAttr, i64
+from xdsl.ir import SSAValue
+
+from vyre_dialect.ir.base import number
+from vyre_dialect.ir.elements import type_of
+from vyre_dialect.ir.schedule import SCHEDULE, Path, Schedule
+from vyre_dialect.ir.tile_memory_ops import AssumeOp, Edge
+from vyre_dialect.ir.tile_ops import DotOp, SplatOp
+from vyre_dialect.passes.lower.kernels import CLUSTER
+from vyre_dialect.passes.schedule.contraction.product import Feed, Product
+from vyre_dialect.passes.schedule.tiling.grid import Grid, Share
+from vyre_dialect.passes.schedule.tiling.regions import Box, added, gather, rounded_to_tf32, scatter
+from vyre_dialect.passes.symbolic.builder import Builder, Kernel
+from vyre_dialect.passes.symbolic.poly import Index, Poly, Symbol, minimum
+from vyre_dialect.passes.tiles.cells.body import TILE_AXES, Axis
+from vyre_dialect.passes.tiles.values import zero
+
+
+@contextmanager
+def tile_kernel(b: Builder, blocks: Index, threads: int, assumed: Mapping[Symbol, Poly]) -> Generator[Kernel]:
+    """A launch that starts by saying what the host has checked of its sizes."""
+    with b.launch([blocks], [threads]) as kernel:
+        for symbol, value in assumed.items():
+            promise = {"equals": number(value.constant)} if value.constant else {"multiple_of": number(value.divisor)}
+            b.emit(AssumeOp.create(operands=[b.index(Poly.of(symbol))], properties=promise))
+        yield kernel
+
+
+def multiply(
+    b: Builder, product: Product, schedule: Schedule, sm_count: int, assumed: Mapping[Symbol, Poly]
+) -> gpu.LaunchOp:
+    """On the `wgmma` path, as many blocks as fit stay for one tile after another."""
+    grid, cluster = Grid(product.problem, schedule), schedule.cluster
+    walkers = minimum(grid.tiles, max(1, sm_count // cluster)) if schedule.path is Path.WGMMA else None
+    blocks = grid.tiles if walkers is None else walkers * cluster
+    with tile_kernel(b, blocks, schedule.threads, assumed) as kernel:
+        block = kernel.block[0]
+        if walkers is None:
+            _Tiling(b, product, schedule, grid.share(block)).build()
+        else:
+            with b.loop(block // cluster, grid.tiles, step=walkers) as tiles:
+                _Tiling(b, product, schedule, grid.share(tiles.index, block % cluster)).build()
+    kernel.op.attributes[SCHEDULE] = schedule.to_attribute()
+    if cluster > 1:
+        kernel.op.attributes[CLUSTER] = DenseArrayBase.from_list(i64, [cluster, 1, 1])
+    return kernel.op
+
+
+class _Tiling:
+    def __init__(self, b: Builder, product: Product, schedule: Schedule, share: Share) -> None:
+        self.b, self.product, self.schedule, self.share = b, product, schedule, share
+        self.sides = dict(zip(TILE_AXES, schedule.tile, strict=True))
+
+    def build(self) -> None:
+        share = self.share
+        sums = self._sum_in_intervals() if self.schedule.flush else self._sum(0, share.steps)
+        sides = {axis: self.sides[axis] for axis in (Axis.M, Axis.N)}
+        scatter(
+            self.b,
+            self.product.problem.result,
+            Box(share.origin, sides, dict.fromkeys(share.ragged, Edge.MASKED)),
+            sums,
+        )
+
+    def _zeros(self) -> SSAValue:
+        return self.b.value(SplatOp(zero(self.b, self.product.sum_type), self.schedule.tile[:2]))
+
+    def _sum_in_intervals(self) -> SSAValue:
+        """Adds the tensor cores' short sums into full f32 ones, every `flush` of k."""
+        b, steps, interval = self.b, self.share.steps, max(1, self.schedule.flush // self.schedule.tile[2])
+        with b.loop(0, steps.ceildiv(interval), [self._zeros()]) as loop:
+            first = loop.index * interval
+            part = self._sum(first, interval if steps.divisor % interval == 0 else minimum(interval, steps - first))
+            loop.carried = [added(b, loop.carried[0], part)]
+        return loop.results[0]
+
+    def _sum(self, first: Index, steps: Index) -> SSAValue:
+        b, feeds = self.b, self.product.feeds
+        with b.loop(0, steps, [self._zeros()]) as loop:
+            tiles = [gather(b, feed, self._box(feed, loop.index + first)) for feed in feeds]
+            lhs, rhs, *scales = (
+                rounded_to_tf32(b, tile) if feed.needs_rounding else tile
+                for feed, tile in zip(feeds, tiles, strict=True)
+            )
+            dot = DotOp(lhs, rhs, loop.carried[0], scales)
+            dot.transpose_a = None if feeds[0].is_k_major else UnitAttr()
+            dot.transpose_b = UnitAttr() if feeds[1].is_k_major else None
+            dot.lhs_type, dot.rhs_type = (
+                type_of(feed.element) if feed.element and type_of(feed.element) != feed.type else None
+                for feed in feeds[:2]
+            )
+            loop.carried = [b.value(dot)]
+        return loop.results[0]
+
+    def _box(self, feed: Feed, step: Poly) -> Box:
+        """Sums past the edge of m or n are never stored, so only k needs its zeros."""
+        origin = {**self.share.origin, Axis.K: self.share.origin[Axis.K] + step * self.sides[Axis.K]}
+        edges = {axis: Edge.MASKED if axis is Axis.K else Edge.UNUSED for axis in self.share.ragged}
+        return Box(origin, {axis: self.sides[axis] for axis in feed.axes}, edges)

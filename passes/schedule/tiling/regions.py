@@ -1,0 +1,115 @@
+"""Turns a contraction's regions into gathers and scatters over its flat axes."""
+
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import AnyFloat, IntegerType, f32, i8
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.traits import IsTerminator
+
+from vyre_dialect.ir.fragment_ops import RoundTf32Op
+from vyre_dialect.ir.tile_memory_ops import Edge, GatherOp, ScatterOp
+from vyre_dialect.ir.tile_ops import MapOp, YieldOp
+from vyre_dialect.ir.tile_types import tile_of
+from vyre_dialect.isa.elements import BYTE_CONTAINER_SHIFT
+from vyre_dialect.passes.schedule.contraction.problem import Result
+from vyre_dialect.passes.schedule.contraction.product import Feed
+from vyre_dialect.passes.symbolic.builder import INDEX, Builder
+from vyre_dialect.passes.symbolic.poly import Poly, Symbol
+from vyre_dialect.passes.tiles.cells.body import Axis, Body, Cell
+from vyre_dialect.passes.tiles.cells.window import coordinate
+from vyre_dialect.passes.tiles.values import convert, scalar
+
+
+@dataclass(frozen=True)
+class Box:
+    """Cells of a region: from `origin` on, so many along each of the two axes in `sides`, rows first."""
+
+    origin: Cell
+    sides: Mapping[Axis, int]
+    edges: Mapping[Axis, Edge]  # where there is one
+
+    @property
+    def edge_list(self) -> list[Edge]:
+        return [self.edges.get(axis, Edge.NONE) for axis in self.sides]
+
+
+@dataclass(frozen=True)
+class _Region:
+    block: Block
+    origin: list[SSAValue]
+    bounds: list[SSAValue]
+    values: dict[SSAValue, SSAValue]  # for those of the contraction's region
+
+
+@contextmanager
+def _region(b: Builder, body: Body, box: Box, unit: int = 1, inputs: Sequence[Attribute] = ()) -> Generator[_Region]:
+    """A tile op's region, open for building. Each column is `unit` cells; each axis of a batch stays a coordinate."""
+    rows, cols = box.sides
+    outer = body.bindings({axis: start for axis, start in box.origin.items() if axis not in box.sides})
+    batch = {
+        symbol: dimension.extent.substitute(body.assumed)
+        for axis, group in body.groups.items()
+        for dimension in group
+        if axis not in box.sides and isinstance(symbol := dimension.index.atom, Symbol)
+    }
+    origin = [*(outer[symbol] for symbol in batch), box.origin[rows], box.origin[cols] // unit]
+    extents = [*batch.values(), body.extent(rows), body.extent(cols).ceildiv(unit)]
+    block = Block(arg_types=[*[INDEX] * len(origin), *inputs])
+    region = _Region(block, b.subscripts(origin), b.subscripts(extents), {})
+    *leading, row, col = (coordinate(*pair, b.indices) for pair in zip(block.args, extents, strict=False))
+    bindings: dict[Symbol, Poly] = body.bindings({rows: row, cols: col * unit}) | dict(zip(batch, leading, strict=True))
+    with b.inside(block):
+        for argument in body.block.args[: len(body.block.args) - len(inputs)]:
+            if argument.first_use:
+                region.values[argument] = b.index(b.indices.of(argument).substitute(bindings))
+        yield region
+
+
+def _repeat(b: Builder, ops: Sequence[Operation], values: dict[SSAValue, SSAValue]) -> None:
+    """Whatever the ops are: the tile passes carry any along."""
+    for op in ops:
+        if not op.has_trait(IsTerminator):
+            with b.citing(op):
+                b.emit(op.clone(values))
+
+
+def gather(b: Builder, feed: Feed, box: Box, rounds: bool = False) -> SSAValue:
+    """The operand as it is staged. Cells past an edge are zero, after any work on it."""
+    operand, (rows, cols) = feed.operand, box.sides.values()
+    with _region(b, operand.body, box, operand.k_unit) as region:
+        _repeat(b, operand.ops, region.values)
+        value = _staged(b, feed, region.values.get(operand.value, operand.value))
+        b.emit(YieldOp(b.pure(RoundTf32Op, [value], f32) if rounds or feed.imitates_tf32 else value))
+    return b.value(GatherOp(region.origin, region.bounds, box.edge_list, (rows, cols // operand.k_unit), region.block))
+
+
+def _staged(b: Builder, feed: Feed, value: SSAValue) -> SSAValue:
+    element = feed.element
+    if element is None or not element.is_float or feed.type != i8 or value.type == i8:
+        return scalar(b, convert(b, value, feed.type, feed.operand.unsigned))
+    bits = convert(b, b.pure(arith.BitcastOp, [value], IntegerType(element.bits)), i8, unsigned=True)
+    return b.binary(arith.ShLIOp, scalar(b, bits), b.constant(BYTE_CONTAINER_SHIFT[element], i8))
+
+
+def scatter(b: Builder, result: Result, box: Box, tile: SSAValue) -> None:
+    with _region(b, result.body, box, inputs=[tile_of(tile).element_type]) as region:
+        region.values[result.sum] = scalar(b, convert(b, region.block.args[-1], result.sum.type))
+        _repeat(b, list(result.body.block.ops), region.values)
+        b.emit(YieldOp())
+    b.emit(ScatterOp(region.origin, region.bounds, box.edge_list, [tile], region.block))
+
+
+def rounded_to_tf32(b: Builder, tile: SSAValue) -> SSAValue:
+    with b.inside(block := Block(arg_types=[f32])):
+        b.emit(YieldOp(b.pure(RoundTf32Op, block.args, f32)))
+    return b.value(MapOp([tile], block))
+
+
+def added(b: Builder, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
+    element = tile_of(lhs).element_type
+    with b.inside(block := Block(arg_types=[element, element])):
+        b.emit(YieldOp(b.binary(arith.AddfOp if isinstance(element, AnyFloat) else arith.AddiOp, *block.args)))
+    return b.value(MapOp([lhs, rhs], block))

@@ -1,0 +1,82 @@
+"""The kernels around a product that only stream cells: copying an operand into shape, and adding up a split k."""
+
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from math import gcd, prod
+
+from xdsl.dialects import gpu
+
+from vyre_dialect.ir.tile_memory_ops import Edge
+from vyre_dialect.ir.tile_ops import SplatOp
+from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, WARP_SIZE
+from vyre_dialect.passes.schedule.contraction.problem import Problem
+from vyre_dialect.passes.schedule.tiling.products import tile_kernel
+from vyre_dialect.passes.schedule.tiling.regions import Box, added, gather, scatter
+from vyre_dialect.passes.schedule.tiling.workspace import PartialSums, Repacked
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol
+from vyre_dialect.passes.tiles.cells.body import Axis
+from vyre_dialect.passes.tiles.values import zero
+
+_THREADS = 256
+_FEWEST_ACROSS = 4  # lines that lie together, to fill whole sectors
+
+
+def repack(b: Builder, copy: Repacked) -> gpu.LaunchOp:
+    """Each thread writes 16 bytes of one row, or of a few if it has to transpose. Both sides use whole sectors."""
+    feed, axis, workspace = copy.source, copy.operand.axis, copy.workspace
+    length, operand = 8 * MAX_ACCESS_BYTES // feed.bits, feed.operand
+    extents = workspace.padded_extents
+    if operand.is_k_major:
+        sides = _sides(extents, {axis: 1, Axis.K: length}, WARP_SIZE)
+    else:
+        rows = gcd(operand.width, extents[axis].divisor, 4 if feed.bits <= 16 else 1)
+        sides = _sides(extents, {axis: rows, Axis.K: length}, 2)
+    with _each_tile(b, extents, sides, operand.body.assumed) as (launch, box):
+        origin = {**box.origin, Axis.BATCH: copy.first_batch(box.origin[Axis.BATCH])}
+        edges = {each: Edge.MASKED for each, side in sides.items() if operand.body.extent(each).divisor % side}
+        scatter(
+            b, workspace.storing(extents), box, gather(b, feed, Box(origin, sides, edges), rounds=feed.needs_rounding)
+        )
+    return launch
+
+
+def finish_sums(b: Builder, problem: Problem, parts: PartialSums | None) -> gpu.LaunchOp:
+    """The kernel that hands `result` the total of the parts, or zero if there are none."""
+    result, extents = problem.result, {axis: problem.extent(axis) for axis in (Axis.BATCH, Axis.M, Axis.N)}
+    sides = _sides(extents, {Axis.M: 1, Axis.N: gcd(result.width, 4)}, WARP_SIZE)
+    with _each_tile(b, extents, sides, result.body.assumed) as (launch, box):
+        total = b.value(SplatOp(zero(b, (parts.result if parts else result).sum.type), list(sides.values())))
+        if parts:
+            with b.loop(0, parts.workspace.extents[Axis.SPLIT], [total]) as loop:
+                part = gather(b, parts.feed, replace(box, origin={**box.origin, Axis.SPLIT: loop.index}))
+                loop.carried = [added(b, loop.carried[0], part)]
+            total = loop.results[0]
+        scatter(b, result, box, total)
+    return launch
+
+
+def _sides(extents: Mapping[Axis, Poly], each: Mapping[Axis, int], across: int) -> dict[Axis, int]:
+    """Of a tile in which a thread takes `each`. About `across` threads stand in a row, unless an axis is short."""
+    rows, cols = each
+    counts = {axis: extents[axis].ceildiv(run) for axis, run in each.items()}
+    most = {axis: 1 << (count.high - 1).bit_length() for axis, count in counts.items()}
+    if counts[cols].divisor % _FEWEST_ACROSS == 0:
+        across = gcd(across, counts[cols].divisor)  # so that no thread is idle
+    across = min(most[cols], max(across, _THREADS // most[rows]))
+    return {rows: _THREADS // across * each[rows], cols: across * each[cols]}
+
+
+@contextmanager
+def _each_tile(
+    b: Builder, extents: Mapping[Axis, Poly], sides: Mapping[Axis, int], assumed: Mapping[Symbol, Poly]
+) -> Generator[tuple[gpu.LaunchOp, Box]]:
+    """A kernel with a block for each tile; the last axis runs fastest."""
+    counts = {axis: extent.ceildiv(sides.get(axis, 1)) for axis, extent in extents.items()}
+    with tile_kernel(b, prod(counts.values(), start=ONE), _THREADS, assumed) as kernel:
+        rest, origin = kernel.block[0], dict[Axis, Poly]()
+        for axis in reversed(counts):
+            origin[axis], rest = rest % counts[axis] * sides.get(axis, 1), rest // counts[axis]
+        edges = {axis: Edge.MASKED for axis, side in sides.items() if extents[axis].divisor % side}
+        yield kernel.op, Box(origin, sides, edges)

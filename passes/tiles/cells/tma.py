@@ -1,0 +1,64 @@
+"""Describes an access of a region to TMA, where it is a strided matrix that TMA accepts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import SSAValue
+
+from vyre_dialect.ir.abi import MAX_EXTENT, memref_type
+from vyre_dialect.ir.tma_ops import TensorMapOp
+from vyre_dialect.ir.types import ArrangementAttr
+from vyre_dialect.isa.arrangements import Arrangement
+from vyre_dialect.isa.targets import MAX_GRID, TMA_ALIGNMENT, TMA_MAX_RANK
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.poly import Poly
+from vyre_dialect.passes.tiles.cells.body import Access, Axis, Body, strided_view
+from vyre_dialect.passes.tiles.cells.matrix import Matrix
+
+# Coordinates are s32, and a tile may reach past the edge.
+_MAX_SIZE = MAX_GRID[0] - 1024
+
+
+@dataclass(frozen=True)
+class Mapped:
+    matrix: Matrix
+
+    @staticmethod
+    def of(body: Body, access: Access, axes: tuple[Axis, Axis]) -> "Mapped | str":
+        """Or what stands in the way."""
+        matrix = Matrix.of(body, access, axes)
+        if matrix is None or len(matrix.sizes) > TMA_MAX_RANK:
+            return "is no strided matrix"
+        mapped = Mapped(matrix)
+        if mapped.bits < 8 or not matrix.is_aligned(TMA_ALIGNMENT):
+            return f"has a start or a stride that is no multiple of {TMA_ALIGNMENT} bytes"
+        if any(value.high < 1 or value.low > most for value, most in mapped.limits()):
+            return "has a size or a stride out of TMA's range"
+        return mapped
+
+    @property
+    def bits(self) -> int:
+        return self.matrix.bits
+
+    @property
+    def _strides(self) -> list[Poly]:
+        """A single row has no stride of its own."""
+        rows, cols = self.matrix.sizes[-2:]
+        unit = 8 * TMA_ALIGNMENT // self.bits
+        return [
+            *(level.stride for level in self.matrix.levels),
+            cols.ceildiv(unit) * unit if rows == 1 else self.matrix.row_stride,
+        ]
+
+    def limits(self) -> Iterator[tuple[Poly, int]]:
+        """Numbers that must be positive, each with the most that it may be."""
+        yield from ((size, _MAX_SIZE) for size in self.matrix.sizes)
+        yield from ((stride, MAX_EXTENT * 8 // self.bits - 1) for stride in self._strides)
+
+    def encode(self, b: Builder, rows: int, row_bytes: int) -> SSAValue:
+        """The tensor map whose boxes are swizzled panels of this size; host code."""
+        view = strided_view(b, self.matrix.root, self.matrix.offset, self.matrix.sizes, [*self._strides, 1])
+        shape = [*[1] * len(self.matrix.levels), rows, 8 * row_bytes // self.bits]
+        box = MemRefType(memref_type(view).element_type, shape, ArrangementAttr.of(Arrangement.SWIZZLED))
+        return b.value(TensorMapOp(view, box))

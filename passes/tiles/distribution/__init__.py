@@ -1,0 +1,1 @@
+"""vyre-distribute: turns a block's program into a thread's."""

@@ -1,0 +1,120 @@
+"""What the tile passes know about the kernel that they work on."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from xdsl.dialects import gpu, scf
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Block, Operation, SSAValue
+
+from vyre_dialect.errors import CompileError
+from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.ir.schedule import SCHEDULE, Constraints, constraints_of
+from vyre_dialect.ir.tile_memory_ops import AssumeOp, CellwiseOp
+from vyre_dialect.ir.tile_ops import TileOp
+from vyre_dialect.ir.tile_types import is_tile, tile_of
+from vyre_dialect.isa.targets import DEFAULT_ARCH, WARP_SIZE, Capabilities, capabilities
+from vyre_dialect.passes.lower.kernels import CLUSTER, integers_of
+from vyre_dialect.passes.symbolic.indices import Indices
+from vyre_dialect.passes.symbolic.poly import Poly, Symbol, minimum
+from vyre_dialect.passes.tiles.cells.window import Window
+
+TARGET, DEVICE_NAME = "vyre.target", "vyre.device_name"  # on the module
+
+LARGEST_ASSUMED = 1 << 30  # keeps loop counters and edge checks in 32 bits
+
+_Op = TypeVar("_Op", bound=Operation)
+
+
+def target_of(op: Operation) -> Capabilities:
+    """As `vyre-plan` wrote it on the module."""
+    while TARGET not in op.attributes and (parent := op.parent_op()):
+        op = parent
+    arch, name = (op.attributes.get(key) for key in (TARGET, DEVICE_NAME))
+    return capabilities(
+        arch.data if isinstance(arch, StringAttr) else DEFAULT_ARCH, name.data if isinstance(name, StringAttr) else None
+    )
+
+
+def constraints_at(op: Operation, attribute_name: str = SCHEDULE) -> Constraints:
+    try:
+        return constraints_of(op.get_attr_or_prop(attribute_name))
+    except CompileError as error:
+        raise error_at(op, error.message) from None
+
+
+def multiple_of(symbol: Symbol, unit: int) -> Poly:
+    """A size that is assumed to be a multiple of `unit`, in a form that shows it."""
+    return minimum(Poly.of(symbol) // unit, LARGEST_ASSUMED // unit) * unit
+
+
+def tile_launches(root: Operation) -> list[gpu.LaunchOp]:
+    launches = (op for op in root.walk() if isinstance(op, gpu.LaunchOp))
+    return [launch for launch in launches if any(isinstance(op, TileOp) for op in launch.walk())]
+
+
+def ancestor_in(block: Block, op: Operation) -> Operation | None:
+    """The op of `block` that is `op` or holds it."""
+    current: Operation | None = op
+    while current is not None and current.parent is not block:
+        current = current.parent_op()
+    return current
+
+
+def is_repeated(op: Operation) -> bool:
+    """Whether it stands in a loop of its kernel."""
+    around = op.parent_op()
+    if around is None or isinstance(around, gpu.LaunchOp):
+        return False
+    return isinstance(around, scf.ForOp) or is_repeated(around)
+
+
+def inputs_of(op: Operation) -> list[SSAValue]:
+    """Its operands, and what its regions take from outside."""
+    if not op.regions:
+        return list(op.operands)
+    used = dict.fromkeys(operand for inner in op.walk() for operand in inner.operands)
+    return [value for value in used if not op.is_ancestor(value.owner)]
+
+
+class TileKernel:
+    """A `gpu.launch` that holds tile ops. Each pass reads it afresh."""
+
+    def __init__(self, op: gpu.LaunchOp) -> None:
+        self.op, self.indices, self.target = op, Indices(), target_of(op)
+        self.constraints = constraints_at(op)
+        threads, *others = (self.indices.of(size).constant for size in (op.blockSizeX, op.blockSizeY, op.blockSizeZ))
+        if not threads or threads % WARP_SIZE or others != [1, 1] or threads > self.target.max_block_threads:
+            raise error_at(
+                op,
+                f"tiles are shared among whole warps; give the block a constant multiple of {WARP_SIZE} threads "
+                f"along x, up to {self.target.max_block_threads}, and 1 along y and z",
+            )
+        self.threads, self.block = threads, op.body.block
+        self._promises = [inner for inner in self.block.ops if isinstance(inner, AssumeOp)]
+        self._windows: dict[CellwiseOp, Window] = {}
+
+    @property
+    def cluster(self) -> int:
+        return (*integers_of(self.op, CLUSTER), 1)[0]
+
+    def find(self, kind: type[_Op]) -> list[_Op]:
+        return [op for op in self.op.walk() if isinstance(op, kind)]
+
+    def require_layouts(self) -> None:
+        for op in self.find(TileOp):
+            if any(is_tile(value) and not tile_of(value).is_placed for value in (*op.operands, *op.results)):
+                raise error_at(op, f"the tiles of this {op.name} have no layouts; run vyre-assign-layouts first")
+
+    def window(self, op: CellwiseOp) -> Window:
+        if op not in self._windows:
+            self._windows[op] = Window.read(op, self.indices, dict(self._assumptions()))
+        return self._windows[op]
+
+    def _assumptions(self) -> Iterator[tuple[Symbol, Poly]]:
+        for op in self._promises:
+            if isinstance(symbol := self.indices.of(op.value).atom, Symbol):
+                if op.multiple_of is not None:
+                    yield symbol, multiple_of(symbol, op.multiple_of.value.data)
+                elif op.equals is not None:
+                    yield symbol, Poly.of(op.equals.value.data)

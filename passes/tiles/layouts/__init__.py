@@ -1,0 +1,1 @@
+"""vyre-assign-layouts: says which thread holds which cell."""

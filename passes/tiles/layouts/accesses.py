@@ -1,0 +1,95 @@
+"""The layouts that memory wants, and the patches through which sums get there."""
+
+from collections.abc import Sequence
+from math import gcd
+
+from xdsl.dialects.builtin import MemRefType, UnitAttr
+from xdsl.ir import Operation
+
+from vyre_dialect.ir.abi import storage_bits
+from vyre_dialect.ir.memory_ops import StageOp
+from vyre_dialect.ir.schedule import Constraints, Path
+from vyre_dialect.ir.tile_memory_ops import GatherOp, ScatterOp
+from vyre_dialect.ir.tile_types import TileType
+from vyre_dialect.ir.types import ArrangementAttr, tile_layout
+from vyre_dialect.isa.arrangements import Arrangement
+from vyre_dialect.isa.layouts import COLS, ROWS, Layout
+from vyre_dialect.isa.targets import BANK_BYTES, MAX_ACCESS_BYTES, WARP_SIZE
+from vyre_dialect.isa.tile_layouts import WarpShare, bank_conflicts, coalesced
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.tiles.cells.body import Axis
+from vyre_dialect.passes.tiles.cells.ends import Source
+from vyre_dialect.passes.tiles.cells.window import AXES, Window
+from vyre_dialect.passes.tiles.resources import BAND, band_patch_type, panel_width, patch_type, tma_store
+
+_ACCESS_BITS = 8 * MAX_ACCESS_BYTES
+
+
+def filling_layout(window: Window, arrangement: ArrangementAttr, threads: int, constraints: Constraints) -> Layout:
+    """For a gather on its way to shared memory. Threads go down one 128-byte panel after another."""
+    tile, line = window.op.tile_type, _line(window, constraints)
+    panel = max(line, panel_width(tile.shape[1], tile.bits))
+    # Of short padded rows, it is not neighbours that lie in different banks.
+    may_conflict = arrangement.arrangement is Arrangement.PADDED and tile.shape[0] % 8 == 0
+    layouts = [coalesced(tile.shape, threads, (1, line), panel, apart) for apart in (1, 2, 4)[: 1 + 2 * may_conflict]]
+    if len(layouts) == 1:
+        return layouts[0]
+    stage, length = tile_layout(tile.placed(arrangement).stage(1)), max(1, _ACCESS_BITS // tile.bits)
+    return min(layouts, key=lambda layout: bank_conflicts(layout, stage, tile.bits, length))
+
+
+def _line(window: Window, constraints: Constraints) -> int:
+    """The cells that one thread moves at a time.
+
+    Narrow loads get short lines, to stay coalesced. Narrow elements that will be widened get a whole load's worth.
+    """
+    bits, loaded = window.op.tile_type.bits, _before_conversions(window.source)
+    line = max(constraints.line or _ACCESS_BITS // bits, 8 // bits)
+    if line * bits == _ACCESS_BITS and window.contiguous_axis == COLS:
+        line = max(line, min(window.source.loaded_along(Axis.COL), 4 * line))
+    if loaded.load and window.width * storage_bits(loaded.type) < _ACCESS_BITS:
+        line = min(line, max(window.width, 8 * BANK_BYTES // bits))
+    return gcd(line, window.shape[1])
+
+
+def _before_conversions(source: Source) -> Source:
+    value = source.value
+    while isinstance(op := value.owner, Operation) and len(op.operands) == 1 and op.dialect_name() in ("arith", "vyre"):
+        value = op.operands[0]
+    return Source(source.body, value)
+
+
+def streaming_layout(shape: tuple[int, int], windows: Sequence[Window], threads: int) -> Layout:
+    """For tiles that no dot has a say in: each thread takes what the widest accesses move, while all have work."""
+    widths = {ROWS: 0, COLS: 0 if windows else 4}
+    for window in windows:
+        axis = window.contiguous_axis
+        is_load = isinstance(window.op, GatherOp)
+        width = window.source.loaded_along(AXES[axis]) if is_load else window.sink.width_along(AXES[axis])
+        widths[axis] = max(widths[axis], window.aligned(axis, width))
+    share = 1 << max(1, shape[0] * shape[1] // threads).bit_length() - 1
+    cols = gcd(widths[COLS] or 1, shape[1], share)
+    rows = gcd(widths[ROWS] or 1, shape[0], share // cols)
+    # In a transposition, two lines side by side fill a sector, and the other lanes go down to fill those of the rows.
+    panel = shape[1] if not widths[ROWS] else gcd(shape[1], 2 * cols) if widths[COLS] else 1
+    return coalesced(shape, threads, (rows, cols), panel)
+
+
+def add_patch(scatter: ScatterOp, window: Window, constraints: Constraints, room: int) -> None:
+    """Lanes hold an MMA's sums in pairs, which would make short stores; in shared memory they become lines."""
+    tile = scatter.tile_type
+    if len(scatter.inputs) > 1 or tile.bits < 16:
+        return
+    type_, by_tma = _patch(tile, window, constraints, room)
+    scatter.send_through(Builder(scatter).value(StageOp(type_)))
+    scatter.by_tma = UnitAttr() if by_tma else None
+
+
+def _patch(tile: TileType, window: Window, constraints: Constraints, room: int) -> tuple[MemRefType, bool]:
+    warps, cols = tile.layout.lanes // WARP_SIZE, tile.shape[1]
+    if constraints.path is not Path.WGMMA:
+        share = WarpShare.of(tile.layout).shape
+        return patch_type(tile.element_type, warps, share, room, tile.layout.opaque is not None), False
+    output, store = tma_store(window.sink, AXES, cols), window.sink.only_store
+    output = output and store and window.mapped(store, (BAND, panel_width(cols, output.bits)))
+    return band_patch_type(tile.element_type, warps, cols, output), output is not None

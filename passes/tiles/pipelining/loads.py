@@ -1,0 +1,112 @@
+"""Finds the tiles that can be loaded ahead of their use, and rebuilds ops for another iteration or another thread."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import is_side_effect_free
+
+from vyre_dialect.ir.tile_memory_ops import GatherOp
+from vyre_dialect.ir.tile_ops import ConvertOp, SliceOp, TileOp
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.indices import LAUNCH_ARGUMENTS
+from vyre_dialect.passes.tiles.kernel import inputs_of
+
+
+@dataclass(frozen=True)
+class StagedLoad:
+    """A gather that nothing uses but its conversion to shared memory."""
+
+    gather: GatherOp
+    conversion: ConvertOp
+
+    @staticmethod
+    def of(op: Operation) -> "StagedLoad | None":
+        if not isinstance(op, ConvertOp) or not op.result.type.is_shared:
+            return None
+        gather = op.source.owner
+        if not isinstance(gather, GatherOp) or gather.inputs or gather.condition:
+            return None
+        return StagedLoad(gather, op) if op.source.has_one_use() and gather.parent is op.parent else None
+
+    @property
+    def tile(self) -> SSAValue:
+        return self.conversion.result
+
+
+def staged_loads(block: Block) -> list[StagedLoad]:
+    return [load for op in block.ops if (load := StagedLoad.of(op))]
+
+
+def readers(tiles: Iterable[SSAValue]) -> Iterator[Operation]:
+    """The ops that use tiles in shared memory, or slices of them."""
+    for op in (use.operation for tile in tiles for use in tile.uses):
+        yield op
+        if isinstance(op, SliceOp):
+            yield from readers(op.results)
+
+
+def is_arithmetic(op: Operation) -> bool:
+    """Whether it works on scalars, and may run anywhere and any number of times."""
+    if op.dialect_name() == "arith" or isinstance(op, LAUNCH_ARGUMENTS):  # xDSL gives some of these no traits
+        return True
+    return bool(op.results) and not op.regions and not isinstance(op, TileOp) and is_side_effect_free(op)
+
+
+def follows_counters(values: Iterable[SSAValue], is_inside: Callable[[SSAValue], bool]) -> bool:
+    """Whether those of `values` that are inside follow, by arithmetic alone, from loop counters and what is outside."""
+    seen, pending = set[SSAValue](), list(values)
+    while pending:
+        if (value := pending.pop()) in seen or not is_inside(value):
+            continue
+        seen.add(value)
+        owner = value.owner
+        if isinstance(owner, Operation) and is_arithmetic(owner):
+            pending += owner.operands
+        elif not (isinstance(owner, Block) and isinstance(owner.parent_op(), scf.ForOp) and value is owner.args[0]):
+            return False
+    return True
+
+
+def values_in(ops: Iterable[Operation]) -> set[SSAValue]:
+    """All that these ops define, at any depth."""
+    inner = [each for op in ops for each in op.walk()]
+    arguments = (
+        argument for op in inner for region in op.regions for block in region.blocks for argument in block.args
+    )
+    return {*arguments, *(result for op in inner for result in op.results)}
+
+
+class Replica:
+    """Copies of ops, each built once and after whatever it needs of `originals`."""
+
+    def __init__(self, b: Builder, originals: Collection[SSAValue], known: dict[SSAValue, SSAValue]) -> None:
+        self.b, self.originals, self.known = b, originals, known
+
+    def value(self, value: SSAValue) -> SSAValue:
+        if value not in self.known and value in self.originals:
+            assert isinstance(value.owner, Operation)
+            self.emit(value.owner)
+        return self.known.get(value, value)
+
+    def values(self, values: Iterable[SSAValue]) -> list[SSAValue]:
+        return [self.value(value) for value in values]
+
+    def clone(self, op: Operation) -> Operation:
+        """A copy that is not yet anywhere."""
+        return op.clone({value: self.value(value) for value in inputs_of(op)})
+
+    def emit(self, op: Operation) -> Sequence[SSAValue]:
+        copy = self.clone(op)
+        with self.b.citing(op):
+            if is_arithmetic(op):  # it rises out of the loops and branches that it does not depend on
+                placed = self.b.shared((op, *copy.operands), copy.operands, lambda: copy).owner
+                assert isinstance(placed, Operation)
+                if placed is not copy:
+                    copy.erase()
+                results = placed.results
+            else:
+                results = self.b.emit(copy)
+        self.known.update(zip(op.results, results, strict=True))
+        return results
