@@ -5,7 +5,7 @@ from pathlib import Path
 
 import benchmarks
 from benchmarks.without_gpu import KERNELS
-from vyre_dialect.runtime.gpu import why_no_gpu
+from vyre_dialect.runtime.cuda.gpu import why_no_gpu
 from vyre_dialect.tools.console import run_tool
 
 

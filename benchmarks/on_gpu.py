@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from benchmarks.programs import Matmul
 from benchmarks.saving import save
 from vyre_dialect.errors import VyreError
-from vyre_dialect.runtime.gpu import current_gpu
+from vyre_dialect.runtime.cuda.gpu import current_gpu
 from vyre_dialect.tools.worker import Worker, WorkerLost
 
 # Those that tell the most come first, in case time runs out.

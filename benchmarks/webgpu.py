@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 import vyre_dialect
 from benchmarks.programs import Matmul
-from vyre_dialect.runtime.device import Buffer, Launch, Pointer
-from vyre_dialect.runtime.wgpu_device import WgpuDevice, describe_adapter
+from vyre_dialect.runtime.devices.device import Buffer, Launch, Pointer
+from vyre_dialect.runtime.devices.wgpu_device import WgpuDevice, describe_adapter
 
 Matrix = NDArray[np.float32]
 

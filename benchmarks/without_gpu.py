@@ -14,7 +14,7 @@ import numpy as np
 import vyre_dialect
 from benchmarks.programs import Matmul
 from benchmarks.saving import save
-from vyre_dialect.runtime.assembler import assemble, find_tool
+from vyre_dialect.runtime.analysis.assembler import assemble, find_tool
 
 SIZE = 4096
 # With one stage Triton's loop is often shorter, but it then waits for every load.

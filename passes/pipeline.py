@@ -62,7 +62,7 @@ class Pipeline(PlanOptions):
 def _other_passes(text: str | None, option: str) -> list[ModulePass]:
     if not text:
         return []
-    from vyre_dialect.upstream.specs import passes_from
+    from vyre_dialect.upstream.text.specs import passes_from
 
     return passes_from(text, option)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from vyre_dialect.runtime.gpu import why_no_gpu
+from vyre_dialect.runtime.cuda.gpu import why_no_gpu
 
 
 def pytest_runtest_setup(item):

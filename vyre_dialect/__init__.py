@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from vyre_dialect.runtime.autotune import autotune
     from vyre_dialect.runtime.program import Program, compile
     from vyre_dialect.upstream.context import make_context as context
-    from vyre_dialect.upstream.parser import parse_module as parse
+    from vyre_dialect.upstream.text.parser import parse_module as parse
 
 __version__ = "0.1.0"
 __all__ = [
@@ -48,7 +48,7 @@ _HOMES = {
     "context": "upstream.context",
     "gate": "isa.gate",
     "infer_tile_loops": "passes.promote.tile_loops",
-    "parse": "upstream.parser",
+    "parse": "upstream.text.parser",
     "remark": "ir.diagnostics",
 }
 _INNER_NAMES = {"context": "make_context", "parse": "parse_module"}

@@ -37,7 +37,7 @@ TARGETS = {
     "vyre-c": "backend.c_target:CTarget",
 }
 FRONTENDS = {
-    "vyre-mlir": "upstream.frontend:VyreFrontend",
+    "vyre-mlir": "upstream.text.frontend:VyreFrontend",
 }
 
 

@@ -29,11 +29,11 @@ from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.effects import alignment_needed, is_written
 from vyre_dialect.ir.types import TensorMapType
 from vyre_dialect.isa.targets import MAX_BLOCK_THREADS, MAX_GRID
-from vyre_dialect.passes.lower import kernels
-from vyre_dialect.passes.lower.assertions import number_assertions
-from vyre_dialect.passes.lower.fingerprint import Expansion, Fingerprint
-from vyre_dialect.passes.lower.kernels import Kernel, block_of, find_kernels, grid_of, unique_name
-from vyre_dialect.passes.lower.names import PURPOSE, kernel_name
+from vyre_dialect.passes.lower.outlining import kernels
+from vyre_dialect.passes.lower.outlining.fingerprint import Expansion, Fingerprint
+from vyre_dialect.passes.lower.outlining.kernels import Kernel, block_of, find_kernels, grid_of, unique_name
+from vyre_dialect.passes.lower.outlining.names import PURPOSE, kernel_name
+from vyre_dialect.passes.lower.rules.assertions import number_assertions
 from vyre_dialect.passes.symbolic.indices import LAUNCH_ARGUMENTS, Indices, integer_bits, is_index_arithmetic
 
 _VIEWS = (memref.ReinterpretCastOp, memref.ExtractStridedMetaDataOp)

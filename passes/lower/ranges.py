@@ -11,7 +11,7 @@ from vyre_dialect.ir.base import constant_of
 from vyre_dialect.ir.geometry_ops import CellIndex, ContiguousElementsOp
 from vyre_dialect.ir.sync_ops import ClusterRankOp
 from vyre_dialect.isa.targets import MAX_BLOCK_THREADS, MAX_CLUSTER_BLOCKS, MAX_GRID, WARP_SIZE
-from vyre_dialect.passes.lower.kernels import argument_bounds
+from vyre_dialect.passes.lower.outlining.kernels import argument_bounds
 from vyre_dialect.passes.symbolic.indices import Indices, integer_bits
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 

@@ -18,25 +18,24 @@ from vyre_dialect.ir.base import number
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.foreign import refuse_foreign_ops
 from vyre_dialect.isa.targets import DEFAULT_ARCH, MAX_BLOCK_THREADS, MAX_BLOCK_Z, Capabilities, capabilities
-from vyre_dialect.passes.lower import (
-    arithmetic,
+from vyre_dialect.passes.lower.emission import signature
+from vyre_dialect.passes.lower.emission.assembly import assemble
+from vyre_dialect.passes.lower.emission.lowering import Lowering
+from vyre_dialect.passes.lower.outline import outline_kernels
+from vyre_dialect.passes.lower.outlining import kernels
+from vyre_dialect.passes.lower.outlining.kernels import Kernel, unique_name
+from vyre_dialect.passes.lower.rules import (
     assertions,
     atomics,
     control,
     fragments,
-    kernels,
     memory,
     printing,
-    signature,
     threads,
     vectors,
     warpgroups,
-    widening,
 )
-from vyre_dialect.passes.lower.assembly import assemble
-from vyre_dialect.passes.lower.kernels import Kernel, unique_name
-from vyre_dialect.passes.lower.lowering import Lowering
-from vyre_dialect.passes.lower.outline import outline_kernels
+from vyre_dialect.passes.lower.scalars import arithmetic, widening
 from vyre_dialect.passes.lower.uniformity import check_uniformity
 from vyre_dialect.passes.normalize.obstacles import refuse_obstacles
 from vyre_dialect.passes.symbolic.indices import Indices

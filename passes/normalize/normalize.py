@@ -25,15 +25,15 @@ from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at, remark
 from vyre_dialect.ir.memory_space import is_shared
 from vyre_dialect.passes.normalize.aside import set_aside
-from vyre_dialect.passes.normalize.assertions import settle_assertions
 from vyre_dialect.passes.normalize.check import check_normal_form, values_of
 from vyre_dialect.passes.normalize.cleanup import clean_up
-from vyre_dialect.passes.normalize.effects import VIEW_OPS
+from vyre_dialect.passes.normalize.control.assertions import settle_assertions
+from vyre_dialect.passes.normalize.memory.effects import VIEW_OPS
 from vyre_dialect.passes.normalize.obstacles import leave_alone, refuse_obstacles
 from vyre_dialect.passes.normalize.rewriting import erase, functions_of
-from vyre_dialect.upstream.parser import SKIPPED_SCRIPTS
 from vyre_dialect.upstream.shapes import element_of, is_memref, is_vector
 from vyre_dialect.upstream.symbols import Symbols
+from vyre_dialect.upstream.text.parser import SKIPPED_SCRIPTS
 
 _ARRAYS, _VECTOR_BUFFER = "<arrays>", "<vector buffer>"
 _AFFINE_LAYOUT, _CARRIED_BUFFER = "<affine layout>", "<carried buffer>"
@@ -42,25 +42,25 @@ _UNRANKED, _SHARED_BUFFER = "<unranked>", "<shared buffer>"
 # The steps in order: each one's module, and how the names of the ops or features that call for it begin.
 # A step is imported only if the program needs it.
 _STEPS = {
-    "calls": ("func.call",),
-    "printing": ("vector.print", "gpu.printf"),
-    "unranked": (_UNRANKED,),
-    "host_buffers": (_SHARED_BUFFER,),
-    "kernels": ("gpu.",),
-    "affine": ("affine.",),
-    "control_flow": (
+    "control.calls": ("func.call",),
+    "output.printing": ("vector.print", "gpu.printf"),
+    "memory.unranked": (_UNRANKED,),
+    "memory.host_buffers": (_SHARED_BUFFER,),
+    "gpu.kernels": ("gpu.",),
+    "control.affine": ("affine.",),
+    "control.control_flow": (
         "scf.parallel", "scf.forall", "scf.index_switch", "scf.execute_region", "memref.alloca_scope",
         "scf.while", _CARRIED_BUFFER, _ARRAYS,
     ),
     "divisions": ("arith.divsi", "arith.divui", "arith.remsi"),
-    "vector_buffers": (_VECTOR_BUFFER, "vector.type_cast"),
-    "buffers": ("memref.view", "memref.global", "memref.get_global", "gpu.dynamic_shared_memory", _AFFINE_LAYOUT),
-    "uniform_kernels": ("gpu.launch",),
-    "nvgpu": ("nvgpu.",),
-    "subgroup_mma": ("gpu.subgroup_mma",),
+    "memory.vector_buffers": (_VECTOR_BUFFER, "vector.type_cast"),
+    "memory.buffers": ("memref.view", "memref.global", "memref.get_global", "gpu.dynamic_shared", _AFFINE_LAYOUT),
+    "gpu.uniform_kernels": ("gpu.launch",),
+    "gpu.nvgpu": ("nvgpu.",),
+    "gpu.subgroup_mma": ("gpu.subgroup_mma",),
     "arrays.lowering": ("linalg.", "tm_tensor.", "bufferization.", "nvgpu.", "gpu.subgroup_mma", _ARRAYS),
-    "views": (*VIEW_OPS, "memref.copy", "memref.rank", "memref.prefetch", "gpu.memcpy"),
-    "splats": ("memref.global", "bufferization.to_buffer"),
+    "memory.views": (*VIEW_OPS, "memref.copy", "memref.rank", "memref.prefetch", "gpu.memcpy"),
+    "memory.splats": ("memref.global", "bufferization.to_buffer"),
     "scalars": ("arith.index_castui", "arith.scaling_extf", "math.is", "ub.poison", "llvm.mlir.undef"),
 }  # fmt: skip
 

@@ -12,7 +12,7 @@ from xdsl.utils.hints import isa
 from vyre_dialect.ir.diagnostics import error_at, remark
 from vyre_dialect.ir.foreign import is_foreign, name_of, rides_along
 from vyre_dialect.passes.normalize.check import input_problem, signature_problem
-from vyre_dialect.passes.normalize.runner import calls_runner
+from vyre_dialect.passes.normalize.output.runner import calls_runner
 from vyre_dialect.upstream.symbols import Symbols
 
 

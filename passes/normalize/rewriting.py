@@ -7,7 +7,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, ModuleOp, UnknownLoc
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from vyre_dialect.passes.normalize.root_subscripts import TracingIndices
+from vyre_dialect.passes.normalize.memory.root_subscripts import TracingIndices
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.memory_space import is_shared
-from vyre_dialect.passes.promote.ranges import Range
+from vyre_dialect.passes.promote.numerics.ranges import Range
 from vyre_dialect.passes.symbolic.domains import Axis, Domain, one_to_one
 from vyre_dialect.passes.symbolic.indices import Indices, View
 from vyre_dialect.passes.symbolic.poly import Poly

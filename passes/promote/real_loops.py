@@ -11,17 +11,17 @@ from xdsl.ir import Block, Operation
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from vyre_dialect.passes.promote.arguments import SizeIndices, assumed_limits
 from vyre_dialect.passes.promote.buffers import ALLOCATIONS, DESCRIPTIONS, Access, Buffer, Buffers, writes
-from vyre_dialect.passes.promote.contents import Contents
+from vyre_dialect.passes.promote.contractions.fission import DetachableSum, detachable_sums, only_reads
 from vyre_dialect.passes.promote.expressions import NotPromotable
-from vyre_dialect.passes.promote.fission import DetachableSum, detachable_sums, only_reads
-from vyre_dialect.passes.promote.narrowing import Precision
+from vyre_dialect.passes.promote.lifting.arguments import SizeIndices, assumed_limits
+from vyre_dialect.passes.promote.lifting.values import is_scalar_arithmetic
 from vyre_dialect.passes.promote.notes import FALLBACK, Note, refused, report
+from vyre_dialect.passes.promote.numerics.contents import Contents
+from vyre_dialect.passes.promote.numerics.narrowing import Precision
+from vyre_dialect.passes.promote.numerics.softmax import are_weights
+from vyre_dialect.passes.promote.numerics.temporaries import NarrowTemporary, sink_scale
 from vyre_dialect.passes.promote.runs import Function, Run, between
-from vyre_dialect.passes.promote.softmax import are_weights
-from vyre_dialect.passes.promote.temporaries import NarrowTemporary, sink_scale
-from vyre_dialect.passes.promote.values import is_scalar_arithmetic
 from vyre_dialect.passes.symbolic.builder import Builder
 
 _INERT = (*DESCRIPTIONS, *ALLOCATIONS, memref.GetGlobalOp, memref.DeallocOp, cf.AssertOp)

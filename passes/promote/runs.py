@@ -9,17 +9,24 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
 from vyre_dialect.passes.promote.buffers import Buffer, Buffers
-from vyre_dialect.passes.promote.emit import Emitter, holds
+from vyre_dialect.passes.promote.contractions.emit import Emitter, holds
+from vyre_dialect.passes.promote.contractions.fusion import fuse
+from vyre_dialect.passes.promote.contractions.repeats import without_repeats
+from vyre_dialect.passes.promote.contractions.steps import (
+    NO_SUM,
+    SHARED,
+    Step,
+    conditions_for,
+    plan_steps,
+    skipped_when_empty,
+)
 from vyre_dialect.passes.promote.expressions import NotPromotable
-from vyre_dialect.passes.promote.fusion import fuse
-from vyre_dialect.passes.promote.lift import access_counts, lift, local_buffers
-from vyre_dialect.passes.promote.narrowing import Precision
+from vyre_dialect.passes.promote.lifting.lift import access_counts, lift, local_buffers
 from vyre_dialect.passes.promote.notes import FALLBACK, FUSED, Note, refused
-from vyre_dialect.passes.promote.repeats import without_repeats
+from vyre_dialect.passes.promote.numerics.narrowing import Precision
+from vyre_dialect.passes.promote.numerics.wide_sums import with_wide_sums
+from vyre_dialect.passes.promote.numerics.zero_points import without_zero_points
 from vyre_dialect.passes.promote.statements import Statement
-from vyre_dialect.passes.promote.steps import NO_SUM, SHARED, Step, conditions_for, plan_steps, skipped_when_empty
-from vyre_dialect.passes.promote.wide_sums import with_wide_sums
-from vyre_dialect.passes.promote.zero_points import without_zero_points
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly

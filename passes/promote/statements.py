@@ -22,7 +22,7 @@ from vyre_dialect.passes.promote.expressions import (
     unbind,
     walk,
 )
-from vyre_dialect.passes.promote.sums import add_up, sum_over
+from vyre_dialect.passes.promote.lifting.sums import add_up, sum_over
 from vyre_dialect.passes.symbolic.domains import Domain, never_equal, one_to_one, solve
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol
 

@@ -16,8 +16,8 @@ from vyre_dialect.ir.assertions import has_assertion
 from vyre_dialect.ir.diagnostics import remark
 from vyre_dialect.ir.memory_effects import touches_contents
 from vyre_dialect.isa.targets import DEFAULT_ARCH, MAX_GRID, WARP_SIZE, Capabilities, capabilities
-from vyre_dialect.passes.lower.fingerprint import Expansion, Fingerprint, expanding
-from vyre_dialect.passes.lower.names import describe
+from vyre_dialect.passes.lower.outlining.fingerprint import Expansion, Fingerprint, expanding
+from vyre_dialect.passes.lower.outlining.names import describe
 from vyre_dialect.passes.normalize.obstacles import find_obstacles
 from vyre_dialect.passes.normalize.rewriting import ancestors
 from vyre_dialect.passes.promote.buffers import Buffers

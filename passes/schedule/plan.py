@@ -18,7 +18,7 @@ from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.ir.diagnostics import error_at, remark
 from vyre_dialect.ir.schedule import DOMAINS, SCHEDULES, Constraints, OptionValue, Path, Schedule, ScheduleAttr
 from vyre_dialect.isa.targets import DEFAULT_ARCH, capabilities
-from vyre_dialect.passes.lower.fingerprint import Expansion, Fingerprint, expanding
+from vyre_dialect.passes.lower.outlining.fingerprint import Expansion, Fingerprint, expanding
 from vyre_dialect.passes.schedule.contraction.alignment import Alignment
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.planner.designs import Design, designs

@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from vyre_dialect.passes.promote.buffers import DESCRIPTIONS
-from vyre_dialect.passes.promote.values import is_scalar_arithmetic
+from vyre_dialect.passes.promote.lifting.values import is_scalar_arithmetic
 from vyre_dialect.upstream.symbols import Symbols
 
 _LONGEST_CHAIN = 64  # of ops that every thread repeats

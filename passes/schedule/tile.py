@@ -15,9 +15,9 @@ from xdsl.utils.hints import isa
 from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.schedule import spelled
-from vyre_dialect.passes.lower.fingerprint import Fingerprint, expanding
-from vyre_dialect.passes.lower.names import describe
 from vyre_dialect.passes.lower.outline import Outliner
+from vyre_dialect.passes.lower.outlining.fingerprint import Fingerprint, expanding
+from vyre_dialect.passes.lower.outlining.names import describe
 from vyre_dialect.passes.schedule.contraction.alignment import Alignment
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.plan import ALIGNED, SM_COUNT, TF32, best_design

@@ -14,7 +14,7 @@ from vyre_dialect.ir.tile_memory_ops import AssumeOp, CellwiseOp
 from vyre_dialect.ir.tile_ops import TileOp
 from vyre_dialect.ir.tile_types import is_tile, tile_of
 from vyre_dialect.isa.targets import DEFAULT_ARCH, WARP_SIZE, Capabilities, capabilities
-from vyre_dialect.passes.lower.kernels import CLUSTER, integers_of
+from vyre_dialect.passes.lower.outlining.kernels import CLUSTER, integers_of
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol, minimum
 from vyre_dialect.passes.tiles.cells.window import Window

@@ -22,10 +22,10 @@ from vyre_dialect.backend import c_scalars
 from vyre_dialect.backend.c_function import MAX_RANK
 from vyre_dialect.backend.c_target import print_c
 from vyre_dialect.backend.launch import all_steps
-from vyre_dialect.runtime.arguments import _may_overlap_itself
-from vyre_dialect.runtime.arithmetic import evaluate
-from vyre_dialect.runtime.scalars import scalar_type
-from vyre_dialect.sim.memory import REGION_BITS
+from vyre_dialect.runtime.calls.arguments import _may_overlap_itself
+from vyre_dialect.runtime.calls.arithmetic import evaluate
+from vyre_dialect.runtime.calls.scalars import scalar_type
+from vyre_dialect.sim.storage.memory import REGION_BITS
 from vyre_dialect.tools import opt
 from vyre_dialect.tools.self_test.c_host import Error
 

@@ -17,9 +17,9 @@ from support import plugins as other
 from vyre_dialect.passes.pipeline import Pipeline
 from vyre_dialect.tools import opt
 from vyre_dialect.upstream import plugins
-from vyre_dialect.upstream.printer import print_module
-from vyre_dialect.upstream.specs import passes_from
 from vyre_dialect.upstream.supplement import SUPPLEMENTED_DIALECTS
+from vyre_dialect.upstream.text.printer import print_module
+from vyre_dialect.upstream.text.specs import passes_from
 from vyre_dialect.upstream.verify import verify_module
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

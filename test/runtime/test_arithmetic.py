@@ -7,8 +7,8 @@ from xdsl.dialects import arith
 from xdsl.dialects import math as math_dialect
 
 from vyre_dialect import LaunchError
-from vyre_dialect.runtime.arithmetic import evaluate
-from vyre_dialect.runtime.scalars import scalar_type
+from vyre_dialect.runtime.calls.arithmetic import evaluate
+from vyre_dialect.runtime.calls.scalars import scalar_type
 
 NAN = math.nan
 

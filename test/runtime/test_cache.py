@@ -7,7 +7,7 @@ import pytest
 import vyre_dialect
 from benchmarks.programs import Matmul
 from support.cases import case
-from vyre_dialect.runtime import cache, compiler
+from vyre_dialect.runtime.compilation import cache, compiler
 
 SOURCE = Matmul(32, 32, 32).mlir()
 

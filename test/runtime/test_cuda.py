@@ -10,7 +10,7 @@ from benchmarks.programs import Matmul
 from support.cases import case
 from support.mock_arrays import CardArray
 from vyre_dialect import LaunchError
-from vyre_dialect.runtime import gpu
+from vyre_dialect.runtime.cuda import gpu
 from vyre_dialect.tools import run
 
 PROBLEM = Matmul(64, 32, 48)

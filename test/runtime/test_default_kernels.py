@@ -9,9 +9,9 @@ import vyre_dialect
 from benchmarks.programs import Matmul
 from support.products import product
 from vyre_dialect.passes.schedule.plan import candidate_schedules
-from vyre_dialect.runtime.compiler import promoted
-from vyre_dialect.runtime.scalars import scalar_type
-from vyre_dialect.runtime.source import Source
+from vyre_dialect.runtime.calls.scalars import scalar_type
+from vyre_dialect.runtime.compilation.compiler import promoted
+from vyre_dialect.runtime.compilation.source import Source
 
 KINDS = [
     *(("sm_80", element, None, False) for element in ("f16", "bf16", "i8", "f32", "f64")),

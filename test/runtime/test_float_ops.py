@@ -11,8 +11,8 @@ from support.devices import require_an_adapter
 from support.kernels import lowered, run
 from support.scalar_ops import FLOAT_OPS, errors, exact_values, mapping, operands
 from support.toolchain import assemble
-from vyre_dialect.runtime.arithmetic import evaluate
-from vyre_dialect.runtime.scalars import scalar_type
+from vyre_dialect.runtime.calls.arithmetic import evaluate
+from vyre_dialect.runtime.calls.scalars import scalar_type
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -7,8 +7,8 @@ import vyre_dialect
 from benchmarks.programs import Matmul
 from support.cases import case, tensor_ops
 from vyre_dialect import CompileError, LaunchError
-from vyre_dialect.upstream.parser import parse_module
-from vyre_dialect.upstream.printer import print_module
+from vyre_dialect.upstream.text.parser import parse_module
+from vyre_dialect.upstream.text.printer import print_module
 
 SEVERAL = """
 func.func @twice(%x: tensor<?xf32>) -> (tensor<?xf32>, index) {

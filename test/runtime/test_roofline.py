@@ -1,7 +1,7 @@
 import pytest
 
 from vyre_dialect import capabilities, sim
-from vyre_dialect.runtime.roofline import Occupancy, occupancy, roofline
+from vyre_dialect.runtime.analysis.roofline import Occupancy, occupancy, roofline
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-from vyre_dialect.runtime.sass import parse_listing
+from vyre_dialect.runtime.analysis.sass import parse_listing
 
 LISTING = """
   .section .text.kernel,"ax",@progbits

@@ -5,10 +5,10 @@ import pytest
 
 import vyre_dialect
 from vyre_dialect import LaunchError
-from vyre_dialect.runtime.device import Buffer
-from vyre_dialect.runtime.frameworks import framework_of
-from vyre_dialect.runtime.host import View
-from vyre_dialect.runtime.scalars import scalar_type
+from vyre_dialect.runtime.calls.frameworks import framework_of
+from vyre_dialect.runtime.calls.host import View
+from vyre_dialect.runtime.calls.scalars import scalar_type
+from vyre_dialect.runtime.devices.device import Buffer
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 pytestmark = pytest.mark.filterwarnings("ignore:.*(data pointer of FakeTensor|nested tensors)")

@@ -12,7 +12,7 @@ from support.kernels import launched
 from support.products import product
 from support.scalar_ops import RELATIONS, floats, integer_ops, mapping
 from vyre_dialect.errors import LaunchError
-from vyre_dialect.runtime.wgpu_device import describe_adapter
+from vyre_dialect.runtime.devices.wgpu_device import describe_adapter
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -17,9 +17,9 @@ from vyre_dialect import sim
 from vyre_dialect.isa.elements import ELEMENTS
 from vyre_dialect.isa.forms import Family, forms_on
 from vyre_dialect.isa.targets import best_arch, capabilities
-from vyre_dialect.runtime.cuda_device import CudaDevice
-from vyre_dialect.runtime.device import Buffer, Launch, Pointer
-from vyre_dialect.runtime.gpu import current_gpu
+from vyre_dialect.runtime.cuda.cuda_device import CudaDevice
+from vyre_dialect.runtime.cuda.gpu import current_gpu
+from vyre_dialect.runtime.devices.device import Buffer, Launch, Pointer
 
 DATA = Path(__file__).parents[1] / "data" / "isa"
 LAYOUTS = json.loads((DATA / "fragment-layouts.json").read_text())

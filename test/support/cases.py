@@ -23,7 +23,7 @@ import pytest
 
 import vyre_dialect
 from support.devices import devices_for
-from vyre_dialect.runtime.scalars import scalar_type
+from vyre_dialect.runtime.calls.scalars import scalar_type
 
 FOLDER = Path(__file__).parents[1] / "data" / "cases"
 _TENSOR_OP = re.compile(r"\b(mma\.sync|wmma\.mma|wgmma\.mma_async|block_scale)")

@@ -3,8 +3,8 @@
 import pytest
 
 from vyre_dialect import LaunchError, Program, capabilities
-from vyre_dialect.runtime.gpu import current_gpu, why_no_gpu
-from vyre_dialect.runtime.wgpu_device import open_device
+from vyre_dialect.runtime.cuda.gpu import current_gpu, why_no_gpu
+from vyre_dialect.runtime.devices.wgpu_device import open_device
 
 
 def require_an_adapter() -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from xdsl.dialects import arith, builtin, func, memref
 from xdsl.traits import SymbolTable
 
-from vyre_dialect.runtime.scalars import scalar_type
+from vyre_dialect.runtime.calls.scalars import scalar_type
 from vyre_dialect.upstream.shapes import mixed
 
 _ARITHMETIC = {

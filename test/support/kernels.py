@@ -12,7 +12,7 @@ from vyre_dialect.backend.launch_target import describe
 from vyre_dialect.backend.ptx import print_ptx
 from vyre_dialect.passes.lower.to_ptx import LowerToPtx
 from vyre_dialect.upstream.context import make_context
-from vyre_dialect.upstream.parser import parse_module
+from vyre_dialect.upstream.text.parser import parse_module
 
 
 def launched(

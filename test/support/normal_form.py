@@ -12,7 +12,7 @@ from support.cases import Case
 from support.interpreter import interpret
 from vyre_dialect.passes.normalize.normalize import Normalize
 from vyre_dialect.upstream.context import make_context
-from vyre_dialect.upstream.parser import parse_module
+from vyre_dialect.upstream.text.parser import parse_module
 from vyre_dialect.upstream.verify import verify_module
 
 DATA = Path(__file__).parents[1] / "data"

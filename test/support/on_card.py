@@ -2,7 +2,7 @@
 
 from vyre_dialect import capabilities
 from vyre_dialect.isa.targets import best_arch
-from vyre_dialect.runtime.gpu import current_gpu
+from vyre_dialect.runtime.cuda.gpu import current_gpu
 
 
 def check_case(case):

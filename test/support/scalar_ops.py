@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from support.kernels import launched
-from vyre_dialect.runtime.scalars import scalar_type
+from vyre_dialect.runtime.calls.scalars import scalar_type
 
 # On x86 this has 64 bits of precision. Where it is an f64, the reference itself may be off by a unit.
 WIDE = np.longdouble

@@ -9,7 +9,7 @@ import vyre_dialect
 from support.devices import devices_for
 from support.kernels import launched
 from vyre_dialect.passes.schedule.plan import Plan
-from vyre_dialect.runtime.tile_interpreter import interpret_tiles
+from vyre_dialect.runtime.analysis.tile_interpreter import interpret_tiles
 from vyre_dialect.universe import UNIVERSE
 
 STEPS = ("vyre-tile-contractions", "vyre-assign-layouts", "vyre-pipeline-tiles")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from vyre_dialect.runtime import assembler
-from vyre_dialect.runtime.assembler import Assembly, Resources
-from vyre_dialect.runtime.sass import Loop, parse_listing
+from vyre_dialect.runtime.analysis import assembler
+from vyre_dialect.runtime.analysis.assembler import Assembly, Resources
+from vyre_dialect.runtime.analysis.sass import Loop, parse_listing
 
 
 def assemble(ptx: str, arch: str | None = None) -> Assembly:

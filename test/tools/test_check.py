@@ -8,9 +8,9 @@ import pytest
 
 import vyre_dialect
 from support.cases import FOLDER
-from vyre_dialect.runtime.compare import Tolerance, compare, is_float
-from vyre_dialect.runtime.compiler import promoted
-from vyre_dialect.runtime.source import Source
+from vyre_dialect.runtime.analysis.compare import Tolerance, compare, is_float
+from vyre_dialect.runtime.compilation.compiler import promoted
+from vyre_dialect.runtime.compilation.source import Source
 from vyre_dialect.tools import check, run
 from vyre_dialect.tools.wide import Widening, widen_sums
 

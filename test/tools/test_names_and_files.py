@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from vyre_dialect.runtime.scalars import scalar_type
+from vyre_dialect.runtime.calls.scalars import scalar_type
 from vyre_dialect.tools import files, npy
 from vyre_dialect.tools.run import main
 

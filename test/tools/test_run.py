@@ -12,7 +12,7 @@ from benchmarks.programs import Matmul
 from support.cases import FOLDER
 from support.toolchain import assemble
 from vyre_dialect import compile
-from vyre_dialect.runtime import compiler
+from vyre_dialect.runtime.compilation import compiler
 from vyre_dialect.tools import console
 from vyre_dialect.tools.run import main
 

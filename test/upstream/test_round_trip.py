@@ -3,8 +3,8 @@
 import pytest
 
 from support.normal_form import DATA, mlir_opt, needs_mlir_opt, normalized, programs
-from vyre_dialect.upstream.parser import parse_module
-from vyre_dialect.upstream.printer import print_module
+from vyre_dialect.upstream.text.parser import parse_module
+from vyre_dialect.upstream.text.printer import print_module
 
 each_dialect = pytest.mark.parametrize("path", sorted((DATA / "upstream").glob("*.mlir")), ids=lambda path: path.stem)
 

@@ -10,20 +10,20 @@ from vyre_dialect.backend.launch import has_variables
 from vyre_dialect.errors import CompileError, LaunchError
 from vyre_dialect.isa.targets import capabilities
 from vyre_dialect.passes.schedule.plan import candidate_schedules
-from vyre_dialect.runtime import cache as disk
-from vyre_dialect.runtime.arguments import Memref
-from vyre_dialect.runtime.call import Call
-from vyre_dialect.runtime.compare import compare, typical_sum
-from vyre_dialect.runtime.compiler import function_named, promoted
-from vyre_dialect.runtime.cuda_device import CudaDevice, Prepared, prepare
-from vyre_dialect.runtime.device import Launch
-from vyre_dialect.runtime.frameworks import gpu_of
-from vyre_dialect.runtime.gpu import DriverError, Gpu, call, chosen_gpu, current_gpu
-from vyre_dialect.runtime.module import Module
+from vyre_dialect.runtime.analysis.compare import compare, typical_sum
+from vyre_dialect.runtime.analysis.tolerance import tolerance_of
+from vyre_dialect.runtime.calls.arguments import Memref
+from vyre_dialect.runtime.calls.call import Call
+from vyre_dialect.runtime.calls.frameworks import gpu_of
+from vyre_dialect.runtime.calls.scalars import HostArray, Number, numpy_dtype
+from vyre_dialect.runtime.compilation import cache as disk
+from vyre_dialect.runtime.compilation.compiler import function_named, promoted
+from vyre_dialect.runtime.compilation.source import Source
+from vyre_dialect.runtime.cuda.cuda_device import CudaDevice, Prepared, prepare
+from vyre_dialect.runtime.cuda.gpu import DriverError, Gpu, call, chosen_gpu, current_gpu
+from vyre_dialect.runtime.cuda.module import Module
+from vyre_dialect.runtime.devices.device import Launch
 from vyre_dialect.runtime.program import Program, cache_key, compile, resolve_options
-from vyre_dialect.runtime.scalars import HostArray, Number, numpy_dtype
-from vyre_dialect.runtime.source import Source
-from vyre_dialect.runtime.tolerance import tolerance_of
 
 _TIMED_MILLISECONDS = 25
 _MOST_REPEATS = 200

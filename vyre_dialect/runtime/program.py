@@ -10,28 +10,28 @@ import numpy as np
 from vyre_dialect.backend.launch import Description
 from vyre_dialect.errors import CompileError, LaunchError
 from vyre_dialect.isa.targets import DEFAULT_ARCH, TARGETS, best_arch, capabilities
-from vyre_dialect.runtime import cache as disk
-from vyre_dialect.runtime.arguments import Memref
-from vyre_dialect.runtime.call import Call, bind
-from vyre_dialect.runtime.card import present_card
-from vyre_dialect.runtime.compiled import Compiled, Option, Options, SizeRule
-from vyre_dialect.runtime.cuda_device import CudaDevice
-from vyre_dialect.runtime.device import Device
-from vyre_dialect.runtime.frameworks import Framework, framework_of, gpu_of, mark_written
-from vyre_dialect.runtime.gpu import Gpu, chosen_gpu, current_gpu, why_no_gpu
-from vyre_dialect.runtime.host import MOST_TRACED_STEPS
-from vyre_dialect.runtime.module import Module
-from vyre_dialect.runtime.replay import Replay
-from vyre_dialect.runtime.scalars import Bytes, Number
-from vyre_dialect.runtime.size_rules import size_rules
-from vyre_dialect.runtime.source import Source
-from vyre_dialect.runtime.streams import choose_streams, stream_handle
-from vyre_dialect.runtime.wgpu_device import WgpuDevice
+from vyre_dialect.runtime.calls.arguments import Memref
+from vyre_dialect.runtime.calls.call import Call, bind
+from vyre_dialect.runtime.calls.frameworks import Framework, framework_of, gpu_of, mark_written
+from vyre_dialect.runtime.calls.host import MOST_TRACED_STEPS
+from vyre_dialect.runtime.calls.scalars import Bytes, Number
+from vyre_dialect.runtime.compilation import cache as disk
+from vyre_dialect.runtime.compilation.compiled import Compiled, Option, Options, SizeRule
+from vyre_dialect.runtime.compilation.size_rules import size_rules
+from vyre_dialect.runtime.compilation.source import Source
+from vyre_dialect.runtime.cuda.card import present_card
+from vyre_dialect.runtime.cuda.cuda_device import CudaDevice
+from vyre_dialect.runtime.cuda.gpu import Gpu, chosen_gpu, current_gpu, why_no_gpu
+from vyre_dialect.runtime.cuda.module import Module
+from vyre_dialect.runtime.cuda.replay import Replay
+from vyre_dialect.runtime.cuda.streams import choose_streams, stream_handle
+from vyre_dialect.runtime.devices.device import Device
+from vyre_dialect.runtime.devices.wgpu_device import WgpuDevice
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
-    from vyre_dialect.runtime.sim_device import SimDevice
+    from vyre_dialect.runtime.devices.sim_device import SimDevice
     from vyre_dialect.sim import Profile
 
 DEVICES = ("auto", "sim", "cuda", "wgpu")
@@ -49,7 +49,7 @@ def compile(  # noqa: A001
     given, settings = Source.of(source), resolve_options(arch, options)
     key = cache_key(given, settings) if cache else None
     if key is None or (compiled := disk.load(key)) is None:
-        from vyre_dialect.runtime.compiler import build
+        from vyre_dialect.runtime.compilation.compiler import build
 
         compiled = build(given, settings)
         if key is not None and not compiled.get("uses_plugins"):
@@ -230,7 +230,7 @@ class Program:
         return Call(self.launch, self.launch["functions"][name], device, framework, variables)
 
     def _simulator(self, options: dict[str, Any]) -> "SimDevice":
-        from vyre_dialect.runtime.sim_device import SimDevice
+        from vyre_dialect.runtime.devices.sim_device import SimDevice
 
         return SimDevice(self.ptx, self._code_file, **options)
 

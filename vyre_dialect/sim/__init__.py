@@ -2,11 +2,11 @@
 
 from vyre_dialect.sim.faults import KernelFault, PtxError
 from vyre_dialect.sim.launch import DEFAULT_STEP_LIMIT, Options, run_packed, run_ptx
-from vyre_dialect.sim.memory import Memory
-from vyre_dialect.sim.parser import parse_ptx
 from vyre_dialect.sim.profile import Counts, LineProfile, Profile
-from vyre_dialect.sim.syntax import Module
-from vyre_dialect.sim.tensor_map import TensorMap, encode_tensor_map
+from vyre_dialect.sim.reading.parser import parse_ptx
+from vyre_dialect.sim.reading.syntax import Module
+from vyre_dialect.sim.storage.memory import Memory
+from vyre_dialect.sim.storage.tensor_map import TensorMap, encode_tensor_map
 
 __all__ = [
     "DEFAULT_STEP_LIMIT",

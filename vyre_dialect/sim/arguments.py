@@ -6,10 +6,10 @@ from typing import cast
 import numpy as np
 
 from vyre_dialect.errors import LaunchError
-from vyre_dialect.sim.memory import Memory
-from vyre_dialect.sim.scalars import Array
-from vyre_dialect.sim.syntax import Function, Variable
-from vyre_dialect.sim.tensor_map import TensorMap
+from vyre_dialect.sim.numerics.scalars import Array
+from vyre_dialect.sim.reading.syntax import Function, Variable
+from vyre_dialect.sim.storage.memory import Memory
+from vyre_dialect.sim.storage.tensor_map import TensorMap
 
 
 def pack_arguments(function: Function, args: Sequence[object], memory: Memory) -> bytes:

@@ -8,7 +8,7 @@ import numpy as np
 from vyre_dialect.errors import Location
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.targets import BANK_BYTES, SECTOR_BYTES
-from vyre_dialect.sim.scalars import Array
+from vyre_dialect.sim.numerics.scalars import Array
 
 
 @dataclass

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from vyre_dialect.runtime.compare import Comparison, Reference, Tolerance
-from vyre_dialect.runtime.scalars import HostArray
+from vyre_dialect.runtime.analysis.compare import Comparison, Reference, Tolerance
+from vyre_dialect.runtime.calls.scalars import HostArray
 from vyre_dialect.tools.wide import Widening
 
 Outputs = Mapping[str, HostArray]

@@ -6,7 +6,7 @@ from typing import Any, Literal, Union, cast, get_args, get_origin, get_type_hin
 
 from vyre_dialect.backend import launch
 from vyre_dialect.errors import LaunchError
-from vyre_dialect.sim.syntax import Module
+from vyre_dialect.sim.reading.syntax import Module
 
 _FIX = "print it again with -t vyre-launch, from the source and options that gave the PTX"
 _MEMREF_STEPS = ("allocate", "constant", "view")

@@ -9,10 +9,10 @@ import numpy as np
 
 from vyre_dialect.backend.launch import Argument, Layout
 from vyre_dialect.errors import LaunchError
-from vyre_dialect.runtime.arguments import spell
-from vyre_dialect.runtime.arrays import reach, row_major
-from vyre_dialect.runtime.compiled import SizeRule
-from vyre_dialect.runtime.scalars import HostArray, ScalarType, scalar_type
+from vyre_dialect.runtime.calls.arguments import spell
+from vyre_dialect.runtime.calls.arrays import reach, row_major
+from vyre_dialect.runtime.calls.scalars import HostArray, ScalarType, scalar_type
+from vyre_dialect.runtime.compilation.compiled import SizeRule
 from vyre_dialect.tools.npy import load_array
 
 MAX_RANDOM_ELEMENTS = 1 << 31

@@ -9,10 +9,10 @@ from xdsl.ir import SSAValue
 
 from vyre_dialect.backend.launch import Argument
 from vyre_dialect.errors import LaunchError
-from vyre_dialect.runtime.arguments import spell
-from vyre_dialect.runtime.source import Source
+from vyre_dialect.runtime.calls.arguments import spell
+from vyre_dialect.runtime.compilation.source import Source
 from vyre_dialect.upstream.context import make_context
-from vyre_dialect.upstream.parser import _Parser, decode_source  # pyright: ignore[reportPrivateUsage]
+from vyre_dialect.upstream.text.parser import _Parser, decode_source  # pyright: ignore[reportPrivateUsage]
 
 
 class _NamingParser(_Parser):

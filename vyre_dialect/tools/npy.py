@@ -16,7 +16,7 @@ import numpy as np
 
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.elements import BF16, ELEMENTS
-from vyre_dialect.runtime.scalars import HostArray, ScalarType, numpy_dtype
+from vyre_dialect.runtime.calls.scalars import HostArray, ScalarType, numpy_dtype
 from vyre_dialect.tools.files import make_folder, replacing
 from vyre_dialect.tools.names import unique
 

@@ -23,9 +23,9 @@ from vyre_dialect.tools.expected_diagnostics import ExpectedDiagnostics
 from vyre_dialect.tools.files import write_file
 from vyre_dialect.universe import UNIVERSE
 from vyre_dialect.upstream.context import make_context
-from vyre_dialect.upstream.parser import decode_source, parse_module, read_source
-from vyre_dialect.upstream.printer import print_module
-from vyre_dialect.upstream.specs import passes_from, target_from
+from vyre_dialect.upstream.text.parser import decode_source, parse_module, read_source
+from vyre_dialect.upstream.text.printer import print_module
+from vyre_dialect.upstream.text.specs import passes_from, target_from
 from vyre_dialect.upstream.verify import verify_module
 
 _SEPARATOR = "// -----"

@@ -8,9 +8,9 @@ from typing import Any
 from vyre_dialect.backend.launch import LaunchKernel, Step
 from vyre_dialect.errors import VyreError
 from vyre_dialect.isa.targets import capabilities
-from vyre_dialect.runtime.assembler import assemble
+from vyre_dialect.runtime.analysis.assembler import assemble
+from vyre_dialect.runtime.analysis.roofline import occupancy, roofline
 from vyre_dialect.runtime.program import Program
-from vyre_dialect.runtime.roofline import occupancy, roofline
 from vyre_dialect.sim import Profile
 
 _WORST_LINES = 5

@@ -13,8 +13,8 @@ from vyre_dialect.errors import LaunchError, Location
 from vyre_dialect.ir import abi
 from vyre_dialect.isa.elements import ELEMENTS
 from vyre_dialect.isa.targets import TARGETS
+from vyre_dialect.runtime.calls.scalars import scalar_type
 from vyre_dialect.runtime.program import Program
-from vyre_dialect.runtime.scalars import scalar_type
 from vyre_dialect.tools.described_launch import read_description
 from vyre_dialect.tools.inputs import parse_shape
 from vyre_dialect.tools.names import unique

@@ -16,14 +16,14 @@ from vyre_dialect.backend.launch import Function, prints
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.elements import UE4M3
 from vyre_dialect.isa.targets import DEFAULT_ARCH
-from vyre_dialect.runtime import compiler
-from vyre_dialect.runtime.compare import Comparison, Tolerance, compare
-from vyre_dialect.runtime.gpu import current_gpu
+from vyre_dialect.runtime.analysis.compare import Comparison, Tolerance, compare
+from vyre_dialect.runtime.analysis.tolerance import tolerance_of
+from vyre_dialect.runtime.calls.scalars import HostArray, scalar_type
+from vyre_dialect.runtime.compilation import compiler
+from vyre_dialect.runtime.compilation.source import Source
+from vyre_dialect.runtime.cuda.gpu import current_gpu
+from vyre_dialect.runtime.devices.wgpu_device import describe_adapter
 from vyre_dialect.runtime.program import Program, compile, resolve_options
-from vyre_dialect.runtime.scalars import HostArray, scalar_type
-from vyre_dialect.runtime.source import Source
-from vyre_dialect.runtime.tolerance import tolerance_of
-from vyre_dialect.runtime.wgpu_device import describe_adapter
 from vyre_dialect.sim import DEFAULT_STEP_LIMIT, Profile
 from vyre_dialect.tools import expectation, inputs, profile_summary, ptx_launch
 from vyre_dialect.tools.check import check_outputs
@@ -34,7 +34,7 @@ from vyre_dialect.tools.npy import save_arrays
 from vyre_dialect.tools.report import Report
 from vyre_dialect.tools.run_options import make_parser, pipeline_options
 from vyre_dialect.tools.wide import Widening, widen_sums
-from vyre_dialect.upstream.printer import print_module
+from vyre_dialect.upstream.text.printer import print_module
 
 _PTX_FLAGS = ("launch", "entry", "grid", "block", "shared_bytes", "arg", "expect")
 _MEANING_OPTIONS = (

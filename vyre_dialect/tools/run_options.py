@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from vyre_dialect import __version__
-from vyre_dialect.runtime.compiler import option_types
+from vyre_dialect.runtime.compilation.compiler import option_types
 from vyre_dialect.runtime.program import DEVICES
 from vyre_dialect.tools.inputs import parse_shape
 from vyre_dialect.tools.ptx_launch import ARGUMENT_HELP

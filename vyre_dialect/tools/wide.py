@@ -15,8 +15,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.passes.normalize.check import values_of
-from vyre_dialect.passes.normalize.effects import root_of
-from vyre_dialect.runtime.tolerance import summing_loops
+from vyre_dialect.passes.normalize.memory.effects import root_of
+from vyre_dialect.runtime.analysis.tolerance import summing_loops
 
 _CONTROL = (scf.ForOp, scf.IfOp, scf.WhileOp, scf.YieldOp, scf.ConditionOp, arith.SelectOp)
 _ARITHMETIC = (arith.AddfOp, arith.SubfOp, arith.MulfOp, arith.NegfOp, math.FmaOp)

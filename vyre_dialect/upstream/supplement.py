@@ -53,7 +53,7 @@ class Supplement:
 def supplement_of(dialect: str) -> Supplement:
     if dialect not in SUPPLEMENTED_DIALECTS:
         return Supplement()
-    return import_module(f"vyre_dialect.upstream.{dialect}").SUPPLEMENT
+    return import_module(f"vyre_dialect.upstream.dialects.{dialect}").SUPPLEMENT
 
 
 @cache

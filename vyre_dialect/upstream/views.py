@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation
 
 from vyre_dialect.upstream.shapes import element_of, integers, shape_of
-from vyre_dialect.upstream.syntax import require
+from vyre_dialect.upstream.text.syntax import require
 
 
 def groups_of(op: Operation) -> list[tuple[int, ...]]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from xdsl.dialects.builtin import TensorType, VectorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from vyre_dialect.passes.normalize.root_subscripts import Position
-from vyre_dialect.passes.normalize.windows import as_polys, same_place
+from vyre_dialect.passes.normalize.memory.root_subscripts import Position
+from vyre_dialect.passes.normalize.memory.windows import as_polys, same_place
 from vyre_dialect.passes.symbolic.indices import View
 from vyre_dialect.passes.symbolic.poly import Poly
 from vyre_dialect.upstream.shapes import shape_of

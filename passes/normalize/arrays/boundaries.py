@@ -12,8 +12,8 @@ from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.arrays.array import Array, Home
 from vyre_dialect.passes.normalize.arrays.elementwise import as_global
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
-from vyre_dialect.passes.normalize.effects import Effects, is_written, named_buffer
-from vyre_dialect.passes.normalize.windows import (
+from vyre_dialect.passes.normalize.memory.effects import Effects, is_written, named_buffer
+from vyre_dialect.passes.normalize.memory.windows import (
     contiguous,
     memref_of,
     same_place,

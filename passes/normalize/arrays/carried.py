@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.arrays.array import Array, Home, static_shape
 from vyre_dialect.passes.normalize.arrays.storage import Storage
-from vyre_dialect.passes.normalize.windows import refined, same_place
+from vyre_dialect.passes.normalize.memory.windows import refined, same_place
 from vyre_dialect.passes.symbolic.indices import Field, View
 from vyre_dialect.upstream.shapes import element_of, is_vector, shape_of
 

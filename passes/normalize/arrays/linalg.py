@@ -10,13 +10,20 @@ from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.arrays.array import Array, Home, derived, splat
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
 from vyre_dialect.passes.normalize.arrays.tensor import rearranged
-from vyre_dialect.passes.normalize.maps import evaluate, plain_axes
-from vyre_dialect.passes.normalize.nests import for_each
+from vyre_dialect.passes.normalize.control.maps import evaluate, plain_axes
+from vyre_dialect.passes.normalize.control.nests import for_each
+from vyre_dialect.passes.normalize.memory.root_subscripts import Position
+from vyre_dialect.passes.normalize.memory.windows import permuted, store
 from vyre_dialect.passes.normalize.rewriting import copy_body, polys, terminator
-from vyre_dialect.passes.normalize.root_subscripts import Position
-from vyre_dialect.passes.normalize.windows import permuted, store
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
-from vyre_dialect.upstream.linalg_named import NAMED, STRUCTURED_OPS, implied_body, indexing_maps, input_count, named_of
+from vyre_dialect.upstream.dialects.linalg_named import (
+    NAMED,
+    STRUCTURED_OPS,
+    implied_body,
+    indexing_maps,
+    input_count,
+    named_of,
+)
 from vyre_dialect.upstream.shapes import integer, integers, is_tensor
 
 IMPLIED_BODIES = frozenset(f"linalg.{name}" for name in (*NAMED, "elementwise"))

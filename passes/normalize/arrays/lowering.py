@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.memory_space import is_shared
-from vyre_dialect.passes.normalize import scalars, views
+from vyre_dialect.passes.normalize import scalars
 from vyre_dialect.passes.normalize.arrays import (
     boundaries,
     carried,
@@ -29,6 +29,7 @@ from vyre_dialect.passes.normalize.arrays.array import Array, Home, is_array
 from vyre_dialect.passes.normalize.arrays.registers import gather
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
 from vyre_dialect.passes.normalize.check import REGISTER_OPS
+from vyre_dialect.passes.normalize.memory import views
 from vyre_dialect.passes.normalize.rewriting import (
     KERNELS,
     blocks_of,
@@ -38,10 +39,10 @@ from vyre_dialect.passes.normalize.rewriting import (
     update_signature,
 )
 from vyre_dialect.passes.symbolic.indices import View
-from vyre_dialect.upstream.limits import MAX_UNROLLED_ELEMENTS
+from vyre_dialect.upstream.dialects.vector import ContractOp
 from vyre_dialect.upstream.shapes import element_of, is_memref, is_tensor, is_vector, shape_of
 from vyre_dialect.upstream.symbols import Symbols
-from vyre_dialect.upstream.vector import ContractOp
+from vyre_dialect.upstream.text.limits import MAX_UNROLLED_ELEMENTS
 
 _RULES: dict[str, ArrayRule] = {
     name: rule

@@ -6,9 +6,9 @@ from xdsl.dialects import vector
 from xdsl.ir import OpResult, SSAValue
 
 from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.upstream.dialects.vector import FromElementsOp
 from vyre_dialect.upstream.shapes import element_of, integers, shape_of
-from vyre_dialect.upstream.syntax import split_mixed
-from vyre_dialect.upstream.vector import FromElementsOp
+from vyre_dialect.upstream.text.syntax import split_mixed
 
 
 def extract(builder: Builder, source: SSAValue, index: int) -> SSAValue:

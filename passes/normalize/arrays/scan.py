@@ -17,13 +17,13 @@ from vyre_dialect.passes.normalize.arrays.rows import (
     without,
 )
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
+from vyre_dialect.passes.normalize.memory.root_subscripts import Position
+from vyre_dialect.passes.normalize.memory.windows import store, volume
 from vyre_dialect.passes.normalize.rewriting import copy_body, terminator
-from vyre_dialect.passes.normalize.root_subscripts import Position
-from vyre_dialect.passes.normalize.windows import store, volume
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly, minimum
+from vyre_dialect.upstream.dialects.tm_tensor import ScanOp
 from vyre_dialect.upstream.numbers import Numbers
 from vyre_dialect.upstream.shapes import integer
-from vyre_dialect.upstream.tm_tensor import ScanOp
 
 # Not mulf: a chunk's product can overflow where the running product does not.
 _ASSOCIATIVE = frozenset(

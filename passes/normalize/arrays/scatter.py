@@ -10,15 +10,15 @@ from vyre_dialect.passes.normalize.arrays.array import Array
 from vyre_dialect.passes.normalize.arrays.rows import destination, in_parallel, tabulated
 from vyre_dialect.passes.normalize.arrays.sorting import sorted_arrays
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
-from vyre_dialect.passes.normalize.nests import for_each
+from vyre_dialect.passes.normalize.control.nests import for_each
+from vyre_dialect.passes.normalize.memory.root_subscripts import Position
+from vyre_dialect.passes.normalize.memory.windows import delinearize, linearize, load, store, volume
 from vyre_dialect.passes.normalize.rewriting import assertion, copy_body
-from vyre_dialect.passes.normalize.root_subscripts import Position
-from vyre_dialect.passes.normalize.windows import delinearize, linearize, load, store, volume
 from vyre_dialect.passes.symbolic.builder import INDEX, Condition
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly
+from vyre_dialect.upstream.dialects.tm_tensor import ScatterOp
 from vyre_dialect.upstream.numbers import Numbers
 from vyre_dialect.upstream.shapes import integer, integers
-from vyre_dialect.upstream.tm_tensor import ScatterOp
 
 _MOST_SERIAL_UPDATES = 64  # more are worth the launches that sort them
 

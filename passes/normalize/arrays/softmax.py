@@ -19,14 +19,14 @@ from vyre_dialect.passes.normalize.arrays.rows import (
 )
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
 from vyre_dialect.passes.normalize.combining import combine, neutral
-from vyre_dialect.passes.normalize.nests import over_shape
-from vyre_dialect.passes.normalize.root_subscripts import Position
+from vyre_dialect.passes.normalize.control.nests import over_shape
+from vyre_dialect.passes.normalize.memory.root_subscripts import Position
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import Poly
-from vyre_dialect.upstream.linalg import SoftmaxOp
+from vyre_dialect.upstream.dialects.linalg import SoftmaxOp
+from vyre_dialect.upstream.dialects.tm_tensor import AttentionOp
 from vyre_dialect.upstream.numbers import Numbers
 from vyre_dialect.upstream.shapes import element_of, integer
-from vyre_dialect.upstream.tm_tensor import AttentionOp
 
 
 def _reduced(builder: Builder, kind: str, type: Attribute, length: Poly, term: Callable[[Poly], SSAValue]) -> SSAValue:

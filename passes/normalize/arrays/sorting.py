@@ -12,13 +12,13 @@ from xdsl.ir import Block, SSAValue
 from vyre_dialect.passes.normalize.arrays.array import Array
 from vyre_dialect.passes.normalize.arrays.rows import delivered, in_parallel, replaced, tabulated, temporary
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
+from vyre_dialect.passes.normalize.memory.root_subscripts import Position
+from vyre_dialect.passes.normalize.memory.windows import store
 from vyre_dialect.passes.normalize.rewriting import copy_body
-from vyre_dialect.passes.normalize.root_subscripts import Position
-from vyre_dialect.passes.normalize.windows import store
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import Poly, minimum
+from vyre_dialect.upstream.dialects.tm_tensor import SortOp, TopkOp
 from vyre_dialect.upstream.shapes import integer
-from vyre_dialect.upstream.tm_tensor import SortOp, TopkOp
 
 _MERGED_RUNS = 8  # in one pass: more of them save launches and cost searches
 

@@ -11,9 +11,8 @@ from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.arrays.array import Array, splat, static_shape
 from vyre_dialect.passes.normalize.arrays.rows import replaced
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
-from vyre_dialect.passes.normalize.rewriting import copy_body, polys, terminator
-from vyre_dialect.passes.normalize.root_subscripts import Position
-from vyre_dialect.passes.normalize.windows import (
+from vyre_dialect.passes.normalize.memory.root_subscripts import Position
+from vyre_dialect.passes.normalize.memory.windows import (
     Regrouping,
     Slice,
     delinearize,
@@ -22,6 +21,7 @@ from vyre_dialect.passes.normalize.windows import (
     same_place,
     store,
 )
+from vyre_dialect.passes.normalize.rewriting import copy_body, polys, terminator
 from vyre_dialect.passes.symbolic.builder import INDEX
 from vyre_dialect.passes.symbolic.indices import View
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly

@@ -13,15 +13,15 @@ from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
 from vyre_dialect.passes.normalize.arrays.tensor import from_elements, rearranged, reshape
 from vyre_dialect.passes.normalize.arrays.vector_memory import Guard
 from vyre_dialect.passes.normalize.combining import combine, neutral
-from vyre_dialect.passes.normalize.maps import plain_axes
+from vyre_dialect.passes.normalize.control.maps import plain_axes
+from vyre_dialect.passes.normalize.memory.root_subscripts import Position
+from vyre_dialect.passes.normalize.memory.windows import Slice, as_polys, permuted
 from vyre_dialect.passes.normalize.rewriting import polys
-from vyre_dialect.passes.normalize.root_subscripts import Position
-from vyre_dialect.passes.normalize.windows import Slice, as_polys, permuted
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
+from vyre_dialect.upstream.dialects.vector import ContractOp, MultiReductionOp, OuterProductOp, TransposeOp
 from vyre_dialect.upstream.numbers import Numbers
 from vyre_dialect.upstream.shapes import element_of, integers, shape_of
-from vyre_dialect.upstream.vector import ContractOp, MultiReductionOp, OuterProductOp, TransposeOp
 
 # Arithmetic
 

@@ -9,16 +9,16 @@ from xdsl.ir import Operation, SSAValue
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.normalize.arrays.array import Array, Home, derived, static_shape
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Limits, Storage
-from vyre_dialect.passes.normalize.maps import plain_axes
+from vyre_dialect.passes.normalize.control.maps import plain_axes
+from vyre_dialect.passes.normalize.memory.root_subscripts import Position, traced
+from vyre_dialect.passes.normalize.memory.windows import as_polys, delinearize, linearize, same_place, store
 from vyre_dialect.passes.normalize.rewriting import move_body
 from vyre_dialect.passes.normalize.rewriting import replace as replace_op
-from vyre_dialect.passes.normalize.root_subscripts import Position, traced
-from vyre_dialect.passes.normalize.windows import as_polys, delinearize, linearize, same_place, store
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.indices import View
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
+from vyre_dialect.upstream.dialects.vector import GatherOp, MaskOp
 from vyre_dialect.upstream.shapes import element_of, integers, is_memref, is_tensor
-from vyre_dialect.upstream.vector import GatherOp, MaskOp
 
 _MASKABLE = (
     "vector.transfer_",

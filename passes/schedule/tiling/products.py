@@ -12,7 +12,7 @@ from vyre_dialect.ir.elements import type_of
 from vyre_dialect.ir.schedule import SCHEDULE, Path, Schedule
 from vyre_dialect.ir.tile_memory_ops import AssumeOp, Edge
 from vyre_dialect.ir.tile_ops import DotOp, SplatOp
-from vyre_dialect.passes.lower.kernels import CLUSTER
+from vyre_dialect.passes.lower.outlining.kernels import CLUSTER
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.tiling.grid import Grid, Share
 from vyre_dialect.passes.schedule.tiling.regions import Box, added, gather, rounded_to_tf32, scatter

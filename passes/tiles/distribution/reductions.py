@@ -56,7 +56,7 @@ def _combined(thread: Thread, body: Body, terms: Sequence[Partials]) -> Partials
 
 
 def _shuffled(thread: Thread, value: Item, distance: int) -> SSAValue:
-    from vyre_dialect.upstream.gpu import ShuffleMode, ShuffleOp
+    from vyre_dialect.upstream.dialects.gpu import ShuffleMode, ShuffleOp
 
     b, type_ = thread.b, scalar(thread.b, value).type
     sent = scalar(b, convert(b, value, i32) if type_ == i1 else value)

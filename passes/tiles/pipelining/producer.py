@@ -25,7 +25,7 @@ from vyre_dialect.ir.tma_ops import TmaPrefetchOp
 from vyre_dialect.ir.types import tile_layout
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.targets import TMA_MAX_BOX, WARP_SIZE, WARPGROUP_SIZE
-from vyre_dialect.passes.lower.kernels import MIN_BLOCKS
+from vyre_dialect.passes.lower.outlining.kernels import MIN_BLOCKS
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder, Condition
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol, maximum
 from vyre_dialect.passes.tiles.kernel import TileKernel, ancestor_in, inputs_of

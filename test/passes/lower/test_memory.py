@@ -9,7 +9,7 @@ import pytest
 import vyre_dialect
 from support.kernels import launched, lowered, run, small_integers
 from support.toolchain import assemble
-from vyre_dialect.runtime.scalars import scalar_type
+from vyre_dialect.runtime.calls.scalars import scalar_type
 
 
 def opcodes(ptx: str, prefix: str) -> set[str]:

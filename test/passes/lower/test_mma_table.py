@@ -13,8 +13,8 @@ from vyre_dialect.isa.elements import Element
 from vyre_dialect.isa.forms import FORMS, Family, MmaForm
 from vyre_dialect.isa.layouts import Role
 from vyre_dialect.isa.targets import TARGETS
-from vyre_dialect.runtime.sass import parse_listing
-from vyre_dialect.runtime.scalars import numpy_dtype
+from vyre_dialect.runtime.analysis.sass import parse_listing
+from vyre_dialect.runtime.calls.scalars import numpy_dtype
 
 
 def oldest_arch(form: MmaForm) -> str:

@@ -8,7 +8,7 @@ import pytest
 from support.kernels import launched, lowered, run
 from support.scalar_ops import FLOAT_OPS, RELATIONS, WIDE, errors, floats, integer_ops, mapping
 from support.toolchain import assemble
-from vyre_dialect.runtime.scalars import scalar_type
+from vyre_dialect.runtime.calls.scalars import scalar_type
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import vyre_dialect
-from vyre_dialect.upstream.parser import parse_module
-from vyre_dialect.upstream.printer import print_module
+from vyre_dialect.upstream.text.parser import parse_module
+from vyre_dialect.upstream.text.printer import print_module
 
 ELEMENTS = {"float16": "f16", "float32": "f32", "int32": "i32", "int64": "i64", "bool": "i1"}
 

@@ -8,7 +8,7 @@ import pytest
 from support.interpreter import interpret
 from support.normal_form import mlir_opt, needs_mlir_opt, normalized
 from support.spellings import spellings
-from vyre_dialect.upstream.linalg_named import NAMED
+from vyre_dialect.upstream.dialects.linalg_named import NAMED
 
 pytestmark = needs_mlir_opt
 

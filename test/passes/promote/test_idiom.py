@@ -9,7 +9,7 @@ from vyre_dialect.ir.mma_ops import F16_PAIR, FmaOp, MmaOp
 from vyre_dialect.passes.promote.idiom import broken_rule
 from vyre_dialect.passes.promote.promote_fma import PromoteFma
 from vyre_dialect.upstream.context import make_context
-from vyre_dialect.upstream.parser import parse_module
+from vyre_dialect.upstream.text.parser import parse_module
 
 
 def _warp(scalar: bool = False, b_order: tuple[int, ...] = (0, 1, 0, 1)) -> Case:

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import Float8E4M3FNType, FloatAttr, IntegerAttr, bf16
 
 from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.expressions import Apply, apply, constant, load, make, number
-from vyre_dialect.passes.promote.range_inference import range_of
+from vyre_dialect.passes.promote.numerics.range_inference import range_of
 from vyre_dialect.passes.symbolic.poly import Poly
 
 E4M3 = Float8E4M3FNType()

@@ -9,8 +9,8 @@ from vyre_dialect.passes.schedule.contraction.alignment import Alignment
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.plan import Plan, best_design
 from vyre_dialect.passes.symbolic.indices import Indices
-from vyre_dialect.runtime.compiler import promoted
-from vyre_dialect.runtime.source import Source
+from vyre_dialect.runtime.compilation.compiler import promoted
+from vyre_dialect.runtime.compilation.source import Source
 
 STORE = "store %sum, C[i, j]"
 SCALED = "%a = load A[i, k]\n%g = load G[k]\n%x = arith.mulf %a, %g : f16"

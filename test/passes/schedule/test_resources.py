@@ -9,8 +9,8 @@ from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.plan import Plan, best_design
 from vyre_dialect.passes.symbolic.indices import Indices
-from vyre_dialect.runtime.compiler import promoted
-from vyre_dialect.runtime.source import Source
+from vyre_dialect.runtime.compilation.compiler import promoted
+from vyre_dialect.runtime.compilation.source import Source
 
 
 @pytest.mark.parametrize(

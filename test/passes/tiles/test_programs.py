@@ -12,7 +12,7 @@ from support.kernels import small_integers
 from support.products import product
 from support.tiles import after_each_step, check, tile_program
 from support.toolchain import main_loop
-from vyre_dialect.runtime.tile_interpreter import interpret_tiles
+from vyre_dialect.runtime.analysis.tile_interpreter import interpret_tiles
 
 ATTENTION = (Path(__file__).parents[3] / "examples" / "attention.mlir").read_text()
 ZERO = "%zero = arith.constant 0.0 : f32\n"

@@ -1,6 +1,6 @@
 """The instructions that the simulator models. Each module has a table from an opcode's first words to its decoder."""
 
-from vyre_dialect.sim.decoder import Decoder
+from vyre_dialect.sim.execution.decoder import Decoder
 from vyre_dialect.sim.instructions import (
     access,
     async_copy,

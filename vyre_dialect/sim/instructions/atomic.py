@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from vyre_dialect.sim import spaces
-from vyre_dialect.sim.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.machine import Machine
+from vyre_dialect.sim.execution.ops import Kind
 from vyre_dialect.sim.faults import Violation
-from vyre_dialect.sim.floats import flush
 from vyre_dialect.sim.instructions.access import (
     SCOPES,
     as_rows,
@@ -19,12 +19,20 @@ from vyre_dialect.sim.instructions.access import (
     vector_width,
 )
 from vyre_dialect.sim.instructions.floating import extremum
-from vyre_dialect.sim.machine import Machine
-from vyre_dialect.sim.memory import REGION_BITS, Loaded
-from vyre_dialect.sim.ops import Kind
-from vyre_dialect.sim.reads import ATOMIC
-from vyre_dialect.sim.scalars import BIT_TYPES, FLOAT_TYPES, INTEGER_TYPES, Array, Scalar, bits_type, first_true
-from vyre_dialect.sim.spaces import CLUSTER, GENERIC, WINDOWS, Request
+from vyre_dialect.sim.numerics.floats import flush
+from vyre_dialect.sim.numerics.scalars import (
+    BIT_TYPES,
+    FLOAT_TYPES,
+    INTEGER_TYPES,
+    Array,
+    Scalar,
+    bits_type,
+    first_true,
+)
+from vyre_dialect.sim.storage import spaces
+from vyre_dialect.sim.storage.memory import REGION_BITS, Loaded
+from vyre_dialect.sim.storage.reads import ATOMIC
+from vyre_dialect.sim.storage.spaces import CLUSTER, GENERIC, WINDOWS, Request
 
 Update = Callable[..., Array]
 UPDATED_TYPES = (*BIT_TYPES, *INTEGER_TYPES, *FLOAT_TYPES)

@@ -5,11 +5,11 @@ from functools import partial, reduce
 
 import numpy as np
 
-from vyre_dialect.sim.decoder import Decode, Decoder
-from vyre_dialect.sim.machine import Machine
-from vyre_dialect.sim.ops import Kind
-from vyre_dialect.sim.scalars import BIT_TYPES, INTEGER_TYPES, PRED, S32, U32, Array, unsigned
-from vyre_dialect.sim.syntax import Vector
+from vyre_dialect.sim.execution.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.machine import Machine
+from vyre_dialect.sim.execution.ops import Kind
+from vyre_dialect.sim.numerics.scalars import BIT_TYPES, INTEGER_TYPES, PRED, S32, U32, Array, unsigned
+from vyre_dialect.sim.reading.syntax import Vector
 
 _REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
 # The selector that each mode of prmt stands for, by the two low bits of its last operand.

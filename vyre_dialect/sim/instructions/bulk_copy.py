@@ -10,21 +10,21 @@ from functools import partial
 import numpy as np
 
 from vyre_dialect.isa.arrangements import CHUNK_BYTES
-from vyre_dialect.sim import spaces
-from vyre_dialect.sim.clocks import COPY_AGENTS
-from vyre_dialect.sim.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.machine import Machine
+from vyre_dialect.sim.execution.ops import Kind, do_nothing
 from vyre_dialect.sim.faults import Violation
 from vyre_dialect.sim.instructions.access import operands_without_hints
 from vyre_dialect.sim.instructions.async_copy import commit_group, read_to_copy, wait_group
 from vyre_dialect.sim.instructions.atomic import FLOAT_UPDATES, INTEGER_UPDATES, UPDATED_TYPES, update_atomically
 from vyre_dialect.sim.instructions.mbarrier import MBARRIER_BYTES, find_mbarriers
 from vyre_dialect.sim.instructions.transfers import RANKS, Transfer, plain_planner, tensor_planner, values_of
-from vyre_dialect.sim.machine import Machine
-from vyre_dialect.sim.mbarriers import MBarrier
-from vyre_dialect.sim.ops import Kind, do_nothing
-from vyre_dialect.sim.reads import ASYNC, PENDING, Access, Reads
-from vyre_dialect.sim.scalars import SCALARS, Array, first_true
-from vyre_dialect.sim.spaces import CLUSTER, GENERIC, RANK_SHIFT, Request
+from vyre_dialect.sim.numerics.scalars import SCALARS, Array, first_true
+from vyre_dialect.sim.ordering.clocks import COPY_AGENTS
+from vyre_dialect.sim.ordering.mbarriers import MBarrier
+from vyre_dialect.sim.storage import spaces
+from vyre_dialect.sim.storage.reads import ASYNC, PENDING, Access, Reads
+from vyre_dialect.sim.storage.spaces import CLUSTER, GENERIC, RANK_SHIFT, Request
 
 _REDUCTIONS = ("add", "min", "max", "inc", "dec", "and", "or", "xor")
 

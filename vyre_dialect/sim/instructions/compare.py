@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vyre_dialect.sim.decoder import Decode, Decoder
-from vyre_dialect.sim.floats import flush
-from vyre_dialect.sim.machine import Machine
-from vyre_dialect.sim.ops import Kind, Reader
-from vyre_dialect.sim.scalars import BIT_TYPES, FLOAT_TYPES, INTEGER_TYPES, PRED, Array, Scalar, bits_type
-from vyre_dialect.sim.syntax import Vector
+from vyre_dialect.sim.execution.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.machine import Machine
+from vyre_dialect.sim.execution.ops import Kind, Reader
+from vyre_dialect.sim.numerics.floats import flush
+from vyre_dialect.sim.numerics.scalars import BIT_TYPES, FLOAT_TYPES, INTEGER_TYPES, PRED, Array, Scalar, bits_type
+from vyre_dialect.sim.reading.syntax import Vector
 
 Binary = Callable[[Array, Array], Array]
 

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from vyre_dialect.sim.decoder import Decode, Decoder
-from vyre_dialect.sim.ops import Jump, Kind, do_nothing, stop
-from vyre_dialect.sim.scalars import U32
-from vyre_dialect.sim.syntax import BranchTargets, Name
+from vyre_dialect.sim.execution.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.ops import Jump, Kind, do_nothing, stop
+from vyre_dialect.sim.numerics.scalars import U32
+from vyre_dialect.sim.reading.syntax import BranchTargets, Name
 
 
 def _branch(decoder: Decoder) -> None:

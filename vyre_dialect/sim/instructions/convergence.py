@@ -3,11 +3,11 @@
 import numpy as np
 
 from vyre_dialect.isa.targets import WARP_SIZE, WARPGROUP_SIZE
-from vyre_dialect.sim.decoder import Decoder
+from vyre_dialect.sim.execution.decoder import Decoder
+from vyre_dialect.sim.execution.machine import Machine
+from vyre_dialect.sim.execution.ops import Gate, Reader
 from vyre_dialect.sim.faults import Violation
-from vyre_dialect.sim.machine import Machine
-from vyre_dialect.sim.ops import Gate, Reader
-from vyre_dialect.sim.scalars import Array
+from vyre_dialect.sim.numerics.scalars import Array
 
 ALL_LANES = 2**WARP_SIZE - 1
 

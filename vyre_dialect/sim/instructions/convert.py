@@ -5,8 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from vyre_dialect.isa.elements import MINIFLOATS, UE8M0, Element
-from vyre_dialect.sim.decoder import Decode, Decoder
-from vyre_dialect.sim.floats import (
+from vyre_dialect.sim.execution.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.ops import Kind
+from vyre_dialect.sim.instructions.floating import MODES, clamp_to_unit, relu
+from vyre_dialect.sim.instructions.integer import saturate
+from vyre_dialect.sim.numerics.floats import (
     TF32_FRACTION_BITS,
     TO_INTEGER,
     flush,
@@ -17,10 +20,17 @@ from vyre_dialect.sim.floats import (
     two_sum,
     widen,
 )
-from vyre_dialect.sim.instructions.floating import MODES, clamp_to_unit, relu
-from vyre_dialect.sim.instructions.integer import saturate
-from vyre_dialect.sim.ops import Kind
-from vyre_dialect.sim.scalars import FLOAT_TYPES, INTEGER_TYPES, S32, SCALARS, U32, Array, Scalar, bits_type, dtype_of
+from vyre_dialect.sim.numerics.scalars import (
+    FLOAT_TYPES,
+    INTEGER_TYPES,
+    S32,
+    SCALARS,
+    U32,
+    Array,
+    Scalar,
+    bits_type,
+    dtype_of,
+)
 
 Unary = Callable[[Array], Array]
 

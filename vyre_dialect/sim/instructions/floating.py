@@ -6,10 +6,10 @@ from functools import partial, reduce
 
 import numpy as np
 
-from vyre_dialect.sim.decoder import Decode, Decoder
-from vyre_dialect.sim.floats import direct, flush, fma, narrow, widen
-from vyre_dialect.sim.ops import Kind
-from vyre_dialect.sim.scalars import FLOAT_TYPES, PRED, Array, unsigned
+from vyre_dialect.sim.execution.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.ops import Kind
+from vyre_dialect.sim.numerics.floats import direct, flush, fma, narrow, widen
+from vyre_dialect.sim.numerics.scalars import FLOAT_TYPES, PRED, Array, unsigned
 
 MODES = ("rn", "rz", "rm", "rp")
 _TYPES = (*FLOAT_TYPES, "f32x2")

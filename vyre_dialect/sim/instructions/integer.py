@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from vyre_dialect.sim.decoder import Decode, Decoder
-from vyre_dialect.sim.machine import Machine
-from vyre_dialect.sim.names import Register
-from vyre_dialect.sim.ops import Kind
-from vyre_dialect.sim.scalars import INTEGER_TYPES, PRED, SCALARS, Array, Scalar, bits_type, unsigned
-from vyre_dialect.sim.syntax import Name
+from vyre_dialect.sim.execution.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.machine import Machine
+from vyre_dialect.sim.execution.ops import Kind
+from vyre_dialect.sim.numerics.scalars import INTEGER_TYPES, PRED, SCALARS, Array, Scalar, bits_type, unsigned
+from vyre_dialect.sim.reading.names import Register
+from vyre_dialect.sim.reading.syntax import Name
 
 Binary = Callable[[Array, Array], Array]
 _PAIRS = ("u16x2", "s16x2")

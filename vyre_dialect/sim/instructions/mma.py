@@ -8,16 +8,16 @@ import numpy as np
 from vyre_dialect.isa.forms import FORMS, Family, MmaForm
 from vyre_dialect.isa.layouts import Role, a_scale_lane, b_scale_lane
 from vyre_dialect.isa.targets import WARP_SIZE
-from vyre_dialect.sim.decoder import Decode, Decoder
-from vyre_dialect.sim.fragments import decode_values, fragment_of
+from vyre_dialect.sim.execution.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.machine import Machine
+from vyre_dialect.sim.execution.ops import Kind, Reader, Writer
 from vyre_dialect.sim.instructions.access import as_rows, deliver
 from vyre_dialect.sim.instructions.convergence import WHOLE_WARP
-from vyre_dialect.sim.machine import Machine
-from vyre_dialect.sim.memory import Loaded
-from vyre_dialect.sim.ops import Kind, Reader, Writer
-from vyre_dialect.sim.scalars import U32, Array
-from vyre_dialect.sim.sums import Factors, multiply_add
-from vyre_dialect.sim.syntax import Operand
+from vyre_dialect.sim.numerics.fragments import decode_values, fragment_of
+from vyre_dialect.sim.numerics.scalars import U32, Array
+from vyre_dialect.sim.numerics.sums import Factors, multiply_add
+from vyre_dialect.sim.reading.syntax import Operand
+from vyre_dialect.sim.storage.memory import Loaded
 
 _MOVABLE = ("satfinite", "kind::", "block_scale", "scale_vec::")
 

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from vyre_dialect.isa.targets import MAX_THREAD_REGISTERS, NAMED_BARRIERS, SM_REGISTERS, WARP_SIZE
-from vyre_dialect.sim.barriers import EVERY_THREAD, Barrier
-from vyre_dialect.sim.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.machine import CLUSTER_BARRIER, Machine
+from vyre_dialect.sim.execution.ops import Gate, Kind, Reader, do_nothing
+from vyre_dialect.sim.execution.threads import Lanes
 from vyre_dialect.sim.faults import Violation
 from vyre_dialect.sim.instructions.access import SCOPES
 from vyre_dialect.sim.instructions.convergence import LIVE_WARP, WHOLE_WARP, members_gate, sync_aligned
-from vyre_dialect.sim.machine import CLUSTER_BARRIER, Machine
-from vyre_dialect.sim.ops import Gate, Kind, Reader, do_nothing
-from vyre_dialect.sim.scalars import PRED, U32, Array
-from vyre_dialect.sim.syntax import Number
-from vyre_dialect.sim.threads import Lanes
+from vyre_dialect.sim.numerics.scalars import PRED, U32, Array
+from vyre_dialect.sim.ordering.barriers import EVERY_THREAD, Barrier
+from vyre_dialect.sim.reading.syntax import Number
 
 
 def _by_barrier(machine: Machine, numbers: Array) -> Iterator[tuple[int, Lanes]]:

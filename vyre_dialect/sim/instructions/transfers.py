@@ -8,16 +8,16 @@ import numpy as np
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, CHUNK_BYTES, swizzle
 from vyre_dialect.isa.targets import TENSOR_MAP_ALIGNMENT, TENSOR_MAP_BYTES, TMA_ALIGNMENT, TMA_MAX_RANK
-from vyre_dialect.sim.decoder import Decoder
+from vyre_dialect.sim.execution.decoder import Decoder
+from vyre_dialect.sim.execution.machine import Machine
+from vyre_dialect.sim.execution.ops import Reader
 from vyre_dialect.sim.faults import Violation
 from vyre_dialect.sim.instructions.async_copy import read_to_copy
-from vyre_dialect.sim.machine import Machine
-from vyre_dialect.sim.memory import check_alignment
-from vyre_dialect.sim.ops import Reader
-from vyre_dialect.sim.scalars import S32, U32, Array, DType, first_true
-from vyre_dialect.sim.spaces import GENERIC, Request
-from vyre_dialect.sim.syntax import Address, Operand
-from vyre_dialect.sim.tensor_map import UNTYPED, Tiling, decode_tensor_map
+from vyre_dialect.sim.numerics.scalars import S32, U32, Array, DType, first_true
+from vyre_dialect.sim.reading.syntax import Address, Operand
+from vyre_dialect.sim.storage.memory import check_alignment
+from vyre_dialect.sim.storage.spaces import GENERIC, Request
+from vyre_dialect.sim.storage.tensor_map import UNTYPED, Tiling, decode_tensor_map
 
 RANKS = tuple(f"{rank}d" for rank in range(1, TMA_MAX_RANK + 1))
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from vyre_dialect.isa.targets import WARP_SIZE
-from vyre_dialect.sim.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.machine import Machine
+from vyre_dialect.sim.execution.ops import Kind, Writer
 from vyre_dialect.sim.instructions.convergence import lane_bits, members_gate
-from vyre_dialect.sim.machine import Machine
-from vyre_dialect.sim.ops import Kind, Writer
-from vyre_dialect.sim.scalars import PRED, U32, Array, Scalar
-from vyre_dialect.sim.syntax import Operand, Vector
+from vyre_dialect.sim.numerics.scalars import PRED, U32, Array, Scalar
+from vyre_dialect.sim.reading.syntax import Operand, Vector
 
 _LANES = np.arange(WARP_SIZE, dtype=np.uint32)
 _STEPS = {"up": np.subtract, "down": np.add, "bfly": np.bitwise_xor}

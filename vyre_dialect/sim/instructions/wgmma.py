@@ -11,21 +11,21 @@ from vyre_dialect.isa.elements import ELEMENTS
 from vyre_dialect.isa.forms import Family, MmaForm, find_forms
 from vyre_dialect.isa.layouts import Role
 from vyre_dialect.isa.targets import WARP_SIZE, WARPGROUP_SIZE
-from vyre_dialect.sim.clocks import ORDERED
-from vyre_dialect.sim.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.decoder import Decode, Decoder
+from vyre_dialect.sim.execution.machine import Machine
+from vyre_dialect.sim.execution.ops import Action, Kind, Op, Reader
 from vyre_dialect.sim.faults import Violation
-from vyre_dialect.sim.fragments import decode_values
-from vyre_dialect.sim.groups import CommitGroups, InFlight
 from vyre_dialect.sim.instructions.async_copy import commit_group, wait_group
 from vyre_dialect.sim.instructions.convergence import WHOLE_WARP, WHOLE_WARPGROUP, sync_aligned
 from vyre_dialect.sim.instructions.mma import matrix_reader, matrix_writer
-from vyre_dialect.sim.machine import Machine
-from vyre_dialect.sim.names import Storage
-from vyre_dialect.sim.ops import Action, Kind, Op, Reader
-from vyre_dialect.sim.reads import ASYNC, Access
-from vyre_dialect.sim.scalars import PRED, U64, Array, first_true, unsigned
-from vyre_dialect.sim.sums import Factors, multiply_add
-from vyre_dialect.sim.syntax import Operand, Vector
+from vyre_dialect.sim.numerics.fragments import decode_values
+from vyre_dialect.sim.numerics.scalars import PRED, U64, Array, first_true, unsigned
+from vyre_dialect.sim.numerics.sums import Factors, multiply_add
+from vyre_dialect.sim.ordering.clocks import ORDERED
+from vyre_dialect.sim.ordering.groups import CommitGroups, InFlight
+from vyre_dialect.sim.reading.names import Storage
+from vyre_dialect.sim.reading.syntax import Operand, Vector
+from vyre_dialect.sim.storage.reads import ASYNC, Access
 
 _SHAPE = re.compile(r"m(\d{1,3})n(\d{1,3})k(\d{1,3})")
 _FIELD = 0x3FFF  # a descriptor's addresses and strides, in chunks

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from vyre_dialect.backend.c_target import print_c
 from vyre_dialect.errors import VyreError
 from vyre_dialect.isa.targets import Capabilities
-from vyre_dialect.runtime import card
+from vyre_dialect.runtime.cuda import card
 from vyre_dialect.runtime.program import Program
 
 

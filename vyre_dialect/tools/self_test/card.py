@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from vyre_dialect.runtime import dlpack
-from vyre_dialect.runtime.gpu import Gpu, call, current_gpu
-from vyre_dialect.runtime.scalars import HostArray
+from vyre_dialect.runtime.calls import dlpack
+from vyre_dialect.runtime.calls.scalars import HostArray
+from vyre_dialect.runtime.cuda.gpu import Gpu, call, current_gpu
 
 _DLPACK_CUDA = 2
 

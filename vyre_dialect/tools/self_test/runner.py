@@ -10,7 +10,7 @@ from typing import Literal
 
 from vyre_dialect.errors import VyreError
 from vyre_dialect.isa.targets import TARGETS, Capabilities, best_arch, capabilities
-from vyre_dialect.runtime.gpu import current_gpu, why_no_gpu
+from vyre_dialect.runtime.cuda.gpu import current_gpu, why_no_gpu
 from vyre_dialect.tools.self_test.rows import ROWS, Row
 from vyre_dialect.tools.self_test.trials import CARD_ONLY, rounding
 from vyre_dialect.tools.worker import Worker, WorkerLost, describe_error

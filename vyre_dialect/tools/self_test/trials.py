@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from vyre_dialect.errors import VyreError
-from vyre_dialect.runtime.compare import Comparison, is_float
-from vyre_dialect.runtime.gpu import call
+from vyre_dialect.runtime.analysis.compare import Comparison, is_float
+from vyre_dialect.runtime.calls.scalars import HostArray
+from vyre_dialect.runtime.cuda.gpu import call
 from vyre_dialect.runtime.program import Program
-from vyre_dialect.runtime.scalars import HostArray
 from vyre_dialect.tools.self_test.c_host import Error, build_library
 from vyre_dialect.tools.self_test.card import CardStream, card_stream
 from vyre_dialect.tools.self_test.workloads import Workload

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from vyre_dialect.runtime.calls.scalars import HostArray, scalar_type
 from vyre_dialect.runtime.program import Program
-from vyre_dialect.runtime.scalars import HostArray, scalar_type
 
 Compile = Callable[..., Program]
 """Takes a source and options, and compiles for the target under test."""

@@ -1,0 +1,1 @@
+"""A kernel's PTX under construction: registers, addresses and instructions."""

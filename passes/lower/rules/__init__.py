@@ -1,0 +1,1 @@
+"""Instructions for control flow, memory, vectors and warp-level ops."""

@@ -1,0 +1,101 @@
+"""Rules for `wgmma` and its descriptors."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from vyre_dialect.ir.abi import memref_type
+from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.ir.types import DescriptorType, tile_layout
+from vyre_dialect.ir.warpgroup_ops import (
+    DescriptorOp,
+    SetRegistersOp,
+    WarpgroupFenceOp,
+    WarpgroupMmaOp,
+    WarpgroupWaitOp,
+)
+from vyre_dialect.passes.lower.emission.code import PREDICATE, Operand, Parts, Register, braces
+from vyre_dialect.passes.lower.emission.lowering import Lowering, Rule
+from vyre_dialect.passes.lower.emission.packing import joined
+from vyre_dialect.passes.lower.rules.fragments import use_form
+
+FENCE = "wgmma.fence.sync.aligned"
+
+# A descriptor counts in units of 16 bytes. Its low word has the start and the leading offset, and its high word the
+# offset between groups of eight rows and the swizzle mode.
+_UNIT, _FIELD_BITS, _LEADING_SHIFT, _MODE_SHIFT = 16, 14, 16, 30
+_SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
+_GROUP_ROWS, _K_BYTES = 8, 32
+
+_IN_FLIGHT = 1 << 16  # the weight of a move that must vanish
+
+
+def _descriptor(lowering: Lowering, op: DescriptorOp) -> Sequence[Parts]:
+    emit, type_, tile = lowering.emit, op.result.type, tile_layout(memref_type(op.stage))
+    subscripts, place = lowering.polys(op.indices), lowering.buffers.place(op.stage)
+    *_, row, column = subscripts
+    step = (tile.panel_bytes if type_.is_mn_major else _K_BYTES) * 8 // type_.element.storage_bits
+    if (row % _GROUP_ROWS).low or (column % step).low:
+        raise error_at(
+            op, f"wgmma cannot start there; make the row a multiple of {_GROUP_ROWS} and the column of {step}"
+        )
+    leading = tile.rows * tile.panel_bytes // _UNIT if type_.is_mn_major else 1
+    start = (lowering.buffers.unswizzled_bytes(op.stage, subscripts) + place.start) // _UNIT
+    base = emit.at_entry("bfe.u32", 32, place.base, _UNIT.bit_length() - 1, _FIELD_BITS)
+    low = lowering.index_code.added(base, start + (leading << _LEADING_SHIFT), 32)
+    high = _GROUP_ROWS * tile.panel_bytes // _UNIT | _SWIZZLE_MODES[tile.panel_bytes] << _MODE_SHIFT
+    return [(joined(emit, low, high, 64),)]
+
+
+def _own_registers(lowering: Lowering, value: SSAValue, weight: int) -> list[Register]:
+    """Registers that hold `value` and nothing else. They are its own, unless it is a constant or is needed again."""
+    (registers,) = lowering.variables([value])
+    lowering.emit.copy(registers, lowering.parts(value), weight)
+    return registers
+
+
+def _multiply(lowering: Lowering, op: WarpgroupMmaOp) -> Sequence[Parts]:
+    emit = lowering.emit
+    form = use_form(emit, op, op.form)
+    a, b = lowering.registers(op.a), lowering.registers(op.b)
+    accumulates = emit.register(lowering.scalar(op.accumulate) if op.accumulate else 1, PREDICATE)
+    options: list[Operand | str] = [accumulates, *(["1", "1"] if form.a.is_float else [])]  # no negation
+    if form.takes_mn_major:
+        options += [
+            str(int(type_.is_mn_major)) for type_ in (op.a.type, op.b.type) if isinstance(type_, DescriptorType)
+        ]
+    sums = _own_registers(lowering, op.c, _IN_FLIGHT)
+    a_syntax = "{}" if isinstance(op.a.type, DescriptorType) else braces(len(a))
+    syntax = ", ".join([braces(len(sums)), a_syntax, *["{}"] * (1 + len(options))])
+    emit.effect(form.instruction, *a, *b, *options, syntax=syntax, outputs=sums, updates=True)
+    return [tuple(sums)]
+
+
+def _fence(lowering: Lowering, op: WarpgroupFenceOp) -> Sequence[Parts]:
+    ready = [tuple(_own_registers(lowering, fragment, 0)) for fragment in op.fragments]
+    lowering.emit.effect(FENCE)
+    return ready
+
+
+def _commit(lowering: Lowering, op: Operation) -> None:
+    lowering.emit.effect("wgmma.commit_group.sync.aligned")
+
+
+def _wait(lowering: Lowering, op: WarpgroupWaitOp) -> Sequence[Parts]:
+    """The copies keep what reads the results from being hoisted above the wait."""
+    lowering.emit.effect("wgmma.wait_group.sync.aligned", op.pending.value.data)
+    return [tuple(_own_registers(lowering, fragment, _IN_FLIGHT)) for fragment in op.fragments]
+
+
+def _set_registers(lowering: Lowering, op: SetRegistersOp) -> None:
+    lowering.emit.effect(f"setmaxnreg.{'inc' if op.increase else 'dec'}.sync.aligned.u32", op.count.value.data)
+
+
+RULES: dict[str, Rule] = {
+    "vyre.descriptor": _descriptor,
+    "vyre.warpgroup_mma": _multiply,
+    "vyre.warpgroup_fence": _fence,
+    "vyre.warpgroup_commit": _commit,
+    "vyre.warpgroup_wait": _wait,
+    "vyre.set_registers": _set_registers,
+}

@@ -1,0 +1,104 @@
+"""Folds assertions, and moves size checks out of every loop, to where the host tests them before any work."""
+
+from collections.abc import Hashable, Iterator
+
+from xdsl.dialects import arith, func, memref, scf
+from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from vyre_dialect.ir.assertions import PLACE, SIZE_CHECK, compared_by, is_assertion
+from vyre_dialect.passes.normalize.cleanup import clean_up
+from vyre_dialect.passes.normalize.memory.size_checks import SizeChecks
+from vyre_dialect.passes.normalize.rewriting import ancestors, erase, functions_of
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.hoisting import Hoisting, decided, erase_assertion
+from vyre_dialect.passes.symbolic.indices import Field, Indices
+from vyre_dialect.passes.symbolic.poly import Poly, Symbol
+
+
+def settle_assertions(module: ModuleOp, keeps_assertions: bool) -> None:
+    """Size checks stay even if the program's own assertions do not."""
+    indices, has_any = Indices(), False
+    for function in functions_of(module):
+        if isinstance(function, func.FuncOp):
+            _check_subscripts(function.body.block, {}, indices)
+        found = list(filter(is_assertion, function.walk()))
+        has_any |= bool(found)
+        for op in found:
+            if (SIZE_CHECK not in op.attributes and not keeps_assertions) or decided(op.operands[0], indices):
+                erase_assertion(op)
+            elif isinstance(op.location, FileLineColLoc):
+                op.attributes.setdefault(PLACE, op.location)
+        if found and isinstance(function, func.FuncOp):
+            _hoist_size_checks(function, [op for op in found if op.parent])
+    if has_any:
+        clean_up(module)
+
+
+def _check_subscripts(block: Block, ends: dict[SSAValue, Poly], indices: Indices) -> None:
+    """An argument must be as long as a loop that indexes it. `ends` has the bound of each loop index in sight."""
+    checked: set[tuple[Poly, Poly]] = set()
+    for op in list(block.ops):
+        if isinstance(op, scf.ForOp):
+            end = indices.of(op.ub)
+            is_plain = indices.of(op.step) == 1 and (end.constant is not None or isinstance(end.atom, Symbol))
+            _check_subscripts(op.body.block, ends | {op.body.block.args[0]: end} if is_plain else ends, indices)
+        elif isinstance(op, memref.LoadOp | memref.StoreOp) and isinstance(op.memref.owner, Block):
+            for axis, (index, size) in enumerate(zip(op.indices, indices.view(op.memref).sizes, strict=True)):
+                end = ends.get(index, size)
+                if (end - size).constant is None and (end, size) not in checked:
+                    checked.add((end, size))
+                    checks = SizeChecks(Builder(op, indices))
+                    problem = f"{checks.axis(op.memref, axis)} is {{1}}, but the program indexes it up to {{0}}"
+                    problem += _origin(end)
+                    checks.at_most(end, size, f"the sizes disagree: {problem}", "pass arrays whose shapes match")
+
+
+def _origin(end: Poly) -> str:
+    source = end.atom.source if isinstance(end.atom, Symbol) else None
+    if isinstance(source, Field) and source.kind == "size" and source.root.name_hint:
+        return f" (dimension {source.axis} of %{source.root.name_hint})"
+    return f" (%{name})" if (name := getattr(source, "name_hint", None)) else ""
+
+
+def _hoist_size_checks(function: func.FuncOp, assertions: list[Operation]) -> None:
+    """They stay behind the program's own assertions, whose messages say more: one in a loop is tested early too."""
+    entry, indices = function.body.block, Indices()
+    assert entry.first_op is not None
+    # Constants and queries of a function's arguments are built afresh, so nothing else needs to be in sight.
+    entry.insert_op_before(marker := func.ReturnOp(), entry.first_op)
+    builder, waiting, tested = Builder(marker, indices), list[Hoisting](), set[Hashable]()
+    for op in assertions:
+        *around, _, _ = op, *ancestors(op)
+        hoisting = Hoisting(op, around[-1], lambda value: value.owner is entry)
+        if SIZE_CHECK not in op.attributes:
+            if op.parent is entry:
+                marker.detach()
+                entry.insert_op_after(marker, op)
+            elif hoisting.is_possible:
+                waiting.append(hoisting)
+        elif hoisting.is_possible:
+            for each, condition in _untested(builder, waiting, hoisting, tested):
+                each.repeat(builder, condition)
+            erase_assertion(op)
+        elif not all(isinstance(each, scf.IfOp) for each in around[1:]):
+            erase_assertion(op)  # it follows loaded values in a loop, so only a kernel could test it
+    erase(marker)
+
+
+def _untested(
+    builder: Builder, waiting: list[Hoisting], check: Hoisting, tested: set[Hashable]
+) -> Iterator[tuple[Hoisting, SSAValue]]:
+    """`tested` has the conditions that are asserted by now, and the pairs of numbers that are known to be equal."""
+    pair = frozenset(map(builder.indices.of, compared_by(check.assertion)))
+    if pair in tested:
+        return
+    conditions = [condition for condition in dict.fromkeys(check.conditions(builder)) if condition not in tested]
+    while conditions and waiting:
+        earlier = waiting.pop(0)
+        yield from ((earlier, condition) for condition in earlier.conditions(builder))
+    for condition in conditions:
+        tested.add(condition)
+        if isinstance(test := condition.owner, arith.CmpiOp) and not test.predicate.value.data and not check.followed:
+            tested.add(pair)
+        yield check, condition

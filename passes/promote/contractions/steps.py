@@ -1,0 +1,164 @@
+"""Decides how finished statements run: one contraction for each product, with temporaries between them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.ir import Attribute
+
+from vyre_dialect.passes.promote.buffers import Buffer
+from vyre_dialect.passes.promote.contractions.products import MatchedProduct, match_product
+from vyre_dialect.passes.promote.expressions import (
+    Apply,
+    Choice,
+    Expr,
+    NotPromotable,
+    Over,
+    bind,
+    bound_domain,
+    load,
+    replace,
+    sums_in,
+    unbind,
+    walk,
+)
+from vyre_dialect.passes.promote.lifting.dependences import uneven_bounds
+from vyre_dialect.passes.promote.lifting.sums import increments
+from vyre_dialect.passes.promote.numerics.narrowing import Precision
+from vyre_dialect.passes.promote.numerics.ranges import bits_of
+from vyre_dialect.passes.promote.statements import Statement
+from vyre_dialect.passes.symbolic.domains import Axis, Domain
+from vyre_dialect.passes.symbolic.poly import Poly, maximum
+
+NO_SUM = "it holds no sum of products"
+SHARED = "another step computes its product"
+
+
+@dataclass(frozen=True)
+class Step:
+    """A statement whose only sum is `product`, or one that stays loops for `reason`."""
+
+    statement: Statement
+    product: MatchedProduct | None = None
+    reason: str = NO_SUM
+
+
+def temporary_cell(element: Attribute, axes: Sequence[Axis]) -> Expr:
+    """The cell for each point of `axes` in a new buffer."""
+    buffer = Buffer("a temporary", element, shape=[maximum(axis.extent, 0) for axis in axes])
+    return load(buffer, [axis.index for axis in axes])
+
+
+def conditions_for(statements: Sequence[Statement]) -> list[Poly]:
+    """What must not be negative for each of a nest's `statements` to write a cell only once. Raises `NotPromotable`."""
+    conditions: list[Poly] = []
+    for statement in statements:
+        _require_boxes(statement.domain, statement.sums)
+        for write in statement.writes:
+            if (needs := write.conditions_to_differ) is None:
+                raise NotPromotable(
+                    f"different iterations may write the same place in {write.load.buffer.name}; "
+                    "give each output a place of its own"
+                )
+            conditions += needs
+    return conditions
+
+
+def _require_boxes(domain: Domain, sums: Sequence[Expr]) -> None:
+    if domain.follows(domain.symbols):
+        raise uneven_bounds()
+    for over in sums:
+        if (inner := bound_domain(over)).guards:
+            raise uneven_bounds()
+        _require_boxes(domain + inner, sums_in(over.operands[:1]))
+
+
+def skipped_when_empty(statement: Statement) -> Statement:
+    """A loop without iterations never touched the cells that it would have added to, so they need not exist."""
+    extents: list[Poly] | None = None
+    for cell, value in statement.stores.items():
+        found = increments(value, cell)
+        if found is None or not all(isinstance(expr.head, Over) for expr, _ in found[1]):
+            return statement
+        for over, _ in found[1]:
+            extents = [each for each in bound_domain(over).bounds if extents is None or each in extents]
+    guards = tuple(extent - 1 for extent in extents or () if extent.low < 1)
+    return Statement(statement.domain + Domain((), guards), statement.stores, statement.origin)
+
+
+def plan_steps(statement: Statement, host_iterations: int | None, precision: Precision) -> list[Step]:
+    """The steps that do `statement`. A product must be worth the `host_iterations` launches of a host loop."""
+    steps: list[Step] = []
+
+    def matched(over: Expr, cells: Domain) -> MatchedProduct | str:
+        try:
+            product = match_product(over, cells, precision)
+        except NotPromotable as refusal:
+            return str(refusal)
+        if host_iterations is None:
+            return product
+        work = prod(axis.extent.high for axis in (*product.batch, *product.m, *product.n, *product.k))
+        return (
+            product
+            if product.m and product.n and work >= host_iterations
+            else "it is too small for a launch on each iteration"
+        )
+
+    def stored(value: Expr, domain: Domain) -> Expr:
+        """Computes `value` ahead, for the axes that it follows, unless one of the others is empty."""
+        axes = _followed(domain, value).axes
+        others = tuple(axis.extent - 1 for axis in domain.axes if axis not in axes and axis.extent.low < 1)
+        cell = temporary_cell(value.type, axes)
+        ahead = Statement(Domain(axes, domain.guards + others), {cell: value}, statement.origin)
+        steps.extend(plan_steps(ahead, host_iterations, precision))
+        return cell
+
+    def without_inner(over: Expr, domain: Domain, all_sums: bool) -> Expr:
+        """`over` with the products inside it, or all the sums, computed ahead."""
+        if over.height == 1:
+            return over
+        summed, body = unbind(over)
+        return bind(summed, ahead(body, sums_in([body]), domain + summed, all_sums))
+
+    def ahead(body: Expr, sums: Sequence[Expr], domain: Domain, all_sums: bool) -> Expr:
+        """A sum that a loop would only repeat is computed ahead too."""
+        changes: dict[Expr, Expr] = {}
+        for over in sums:
+            cells = _followed(domain, over)
+            if all_sums or cells.axes != domain.axes or isinstance(matched(over, cells), MatchedProduct):
+                value = _narrowest_around(over, body)
+                changes[value] = stored(value, domain)
+            else:
+                changes[over] = without_inner(over, domain, all_sums)
+        return replace(body, changes)
+
+    domain = statement.domain
+    matches = {over: matched(over, domain) for over in statement.sums if _followed(domain, over).axes == domain.axes}
+    main = next((over for over in reversed(matches) if isinstance(matches[over], MatchedProduct)), None)
+    body = ahead(statement.body, [over for over in statement.sums if over is not main], domain, main is not None)
+    outcome = next(iter(matches.values()), NO_SUM) if main is None else matches[main]
+    if main is not None and main.height > 1:
+        flat = without_inner(main, domain, all_sums=True)
+        body, outcome = replace(body, {main: flat}), matched(flat, domain)
+    final = statement if body is statement.body else Statement.of(domain, body, statement.origin)
+    return [*steps, Step(final, outcome) if isinstance(outcome, MatchedProduct) else Step(final, None, outcome)]
+
+
+def _narrowest_around(over: Expr, body: Expr) -> Expr:
+    """What to store for `over`: the narrower value made from it alone, if `body` uses it only through that."""
+
+    def is_candidate(expr: Expr) -> bool:
+        is_narrower = isinstance(expr.head, Apply) and 8 <= bits_of(expr.type) < bits_of(over.type)
+        return is_narrower and expr.symbols <= over.symbols and sums_in([expr]) == [over]
+
+    def enters(expr: Expr) -> bool:
+        return expr.height > 0 and not isinstance(expr.head, Over) and not is_candidate(expr)
+
+    reached = list(walk([body], enters))
+    found = list(filter(is_candidate, reached))
+    is_conditional = any(isinstance(expr.head, Choice) and expr.height for expr in reached)
+    return found[0] if len(found) == 1 and over not in reached and not is_conditional else over
+
+
+def _followed(domain: Domain, over: Expr) -> Domain:
+    return Domain(tuple(axis for axis in domain.axes if axis.symbol in over.symbols))

@@ -1,0 +1,257 @@
+"""Turns a loop around statements, or a run of single stores, into statements, where dependences allow."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import combinations, permutations
+
+from xdsl.ir import Operation
+
+from vyre_dialect.passes.promote.buffers import Buffer
+from vyre_dialect.passes.promote.expressions import Expr, NotPromotable, subscripts_in, substitute, unbind, walk
+from vyre_dialect.passes.promote.lifting.axes import decided, in_digits, tidy
+from vyre_dialect.passes.promote.lifting.conditions import Guards, guards_of, is_choice
+from vyre_dialect.passes.promote.lifting.reroll import concatenate, numbers_of, roll, shape_of
+from vyre_dialect.passes.promote.lifting.sums import accumulate, gather_sums, increments
+from vyre_dialect.passes.promote.statements import Cells, Statement, loads_in
+from vyre_dialect.passes.symbolic.domains import Axis, Domain, digits_of, one_to_one, split
+from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol
+
+MOST_STATEMENTS = 32  # in one loop body, since each is checked against each
+
+
+def _dependence(buffer: Buffer) -> NotPromotable:
+    return NotPromotable(
+        f"{buffer.name} may be read or written at a place that another iteration writes; "
+        "write the result to a buffer of its own"
+    )
+
+
+def _not_a_sum(buffer: Buffer) -> NotPromotable:
+    return NotPromotable(
+        f"a loop updates one place in {buffer.name} by something other than adding to it, or uses its partial sums; "
+        "only sums of products run on tensor cores"
+    )
+
+
+def require_few(statements: Sequence[Statement]) -> None:
+    if len(statements) > MOST_STATEMENTS:
+        raise NotPromotable(
+            f"a body has more than {MOST_STATEMENTS} stores that follow no common pattern; split the nest"
+        )
+
+
+def _accumulates(statement: Statement, target: Expr) -> bool:
+    """Whether the statement touches the cell `target` only by adding to it."""
+    found = increments(statement.stores[target], target)
+    if found is None:
+        return False
+    others = [term.expr for term in found[1]] + [
+        value for cell, value in statement.stores.items() if cell is not target
+    ]
+    return all(read.load is not target for read in loads_in(others, target.buffer, statement.domain))
+
+
+def _same_iteration(write: Cells, other: Cells, axis: Axis) -> bool:
+    """Whether the two meet only within one iteration of `axis`."""
+    if axis.symbol in write.load.symbols and write.covering_point(other) is not None:
+        return True
+    inner = write.domain.symbols | other.domain.symbols
+    for ours, theirs in zip(write.load.subscripts or (), other.load.subscripts or (), strict=False):
+        (our_span, start), (their_span, their_start) = split(ours, inner), split(theirs, inner)
+        stride = start.stride(axis.symbol)
+        if start != their_start or stride is None or not stride.constant:
+            continue
+        width = Poly.of(abs(stride.constant))
+        if write.domain.holds(our_span, width) and other.domain.holds(their_span, width):
+            return True
+    return False
+
+
+def _check_distribution(statements: Sequence[Statement], axis: Axis) -> None:
+    """Each statement may run for all iterations before the next one does, and its iterations may run at once."""
+    loop = Domain((axis,))
+    adding = {(each, target) for each in statements for target in each.stores if _accumulates(each, target)}
+    for writer in statements:
+        for write in writer.writes:
+            buffer, is_spread = write.load.buffer, axis.symbol in write.load.symbols
+            adds = (writer, write.load) in adding
+            for statement in statements:
+                if buffer not in statement.body.buffers:
+                    continue
+                for other in (*statement.writes, *statement.reads(buffer)):
+                    is_own = statement is writer and other.load is write.load
+                    if is_own and not is_spread and not adds:
+                        raise _not_a_sum(buffer)
+                    if is_own or (adds and (statement, other.load) in adding):
+                        continue
+                    if Cells(loop + write.domain, write.load).is_apart_from(Cells(loop + other.domain, other.load)):
+                        continue
+                    if statement is writer or not _same_iteration(write, other, axis):
+                        raise _dependence(buffer) if is_spread else _not_a_sum(buffer)
+
+
+def around(axis: Axis, statements: Sequence[Statement], ends: tuple[bool, ...] = (True, False)) -> list[Statement]:
+    """The statements that do what a loop over `axis` around `statements` does.
+
+    A first or last iteration that does something more, such as clearing the sum, is taken out of the loop.
+    """
+    require_few(statements)
+    if digits := _coalesced(axis, statements):
+        parted = [Statement.of(each.domain, in_digits(each.body, axis, digits), each.origin) for each in statements]
+        return around(digits[0], around(digits[1], parted))
+    try:
+        _check_distribution(statements, axis)
+        return [_extended(statement, axis) for statement in statements]
+    except NotPromotable:
+        rest = Axis.of(axis.extent - 1)
+        for is_first in ends:
+            if _is_skipped(statements, {axis.symbol: rest.index + is_first}, Domain((rest,))):
+                index, exists = ZERO if is_first else rest.extent, Domain((), (rest.extent,))
+                end = _at(statements, axis, index, exists, Domain())
+                others = _at(statements, axis, rest.index + is_first, Domain(), Domain((rest,)))
+                others = around(rest, others, tuple(other for other in ends if other != is_first))
+                return [*end, *others] if is_first else [*others, *end]
+        raise
+
+
+def _coalesced(axis: Axis, statements: Sequence[Statement]) -> tuple[Axis, Axis] | None:
+    """The two loops that `axis` stands for. A flat output shows only a quotient, and then the loads tell."""
+    if any(each.domain.follows(frozenset([axis.symbol])) for each in statements):
+        return None
+    subscripts = [poly for statement in statements for cell in statement.stores for poly in cell.subscripts or ()]
+    if any(poly.stride(axis.symbol) is None for poly in subscripts):
+        subscripts += subscripts_in([statement.body for statement in statements])
+    return digits_of(axis, subscripts)
+
+
+def _is_skipped(statements: Sequence[Statement], iteration: Mapping[Symbol, Poly], iterations: Domain) -> bool:
+    """Whether a guard or a choice that follows the counter fails on all these iterations."""
+    choices = (expr.operands[0] for expr in walk(each.body for each in statements) if is_choice(expr))
+    guards = [guard for choice in choices for holds in (True, False) for guard in guards_of(choice, holds) or ()]
+    guards += [guard for each in statements for guard in each.domain.guards]
+    return any(
+        iterations.proves(-guard.substitute(iteration) - 1)
+        for guard in guards
+        if not guard.symbols.isdisjoint(iteration)
+    )
+
+
+def _at(
+    statements: Sequence[Statement], axis: Axis, index: Poly, guards: Domain, iterations: Domain
+) -> list[Statement]:
+    """`statements` at iteration `index`, under `guards`, less what cannot happen during `iterations`."""
+    result: list[Statement] = []
+    for each in statements:
+        domain = each.domain.substitute({axis.symbol: index}) + guards
+        if not any(iterations.proves(-guard - 1) for guard in domain.guards):
+            domain = Domain(domain.axes, tuple(guard for guard in domain.guards if not iterations.proves(guard)))
+            body = decided(iterations, substitute(each.body, {axis.symbol: index}))
+            result.append(Statement.of(*tidy(domain, gather_sums(body)), each.origin))
+    return result
+
+
+def _extended(statement: Statement, axis: Axis) -> Statement:
+    domain, origin = statement.domain, statement.origin
+    if statement.asserts and axis.symbol not in statement.closed.symbols:  # once is enough
+        return Statement.of(*tidy(domain + Domain((), (axis.extent - 1,)), statement.body), origin)
+    if statement.asserts or all(axis.symbol in target.symbols for target in statement.stores):
+        return Statement.of(*tidy(Domain((axis,)) + domain, statement.body), origin)
+    guards = tuple(guard for guard in domain.guards if axis.symbol in guard.symbols)
+    cells, iterations = Domain(domain.axes, tuple(g for g in domain.guards if g not in guards)), Domain((axis,), guards)
+    if cells.follows(iterations.symbols) or iterations.follows(cells.symbols):
+        raise uneven_bounds()
+    stores: dict[Expr, Expr] = {}
+    for target, value in statement.stores.items():
+        total = None if axis.symbol in target.symbols else accumulate(value, target, target, iterations)
+        if total is None:
+            raise NotPromotable(f"a loop both sums and stores to {target.buffer.name}; store in a nest of its own")
+        stores[target] = total
+    return Statement(cells, stores, origin)
+
+
+def uneven_bounds() -> NotPromotable:
+    return NotPromotable(
+        "a loop's bounds or a guard follow another loop, as in a triangular nest; "
+        "loop over the whole range, and select zero for the elements outside"
+    )
+
+
+def as_single_iteration(statement: Statement) -> Statement:
+    """Keeps a product with a k of one recognisable, though its loop is gone."""
+    stores = {cell: accumulate(value, cell, cell, Domain()) or value for cell, value in statement.stores.items()}
+    return Statement(statement.domain, stores, statement.origin)
+
+
+def in_sequence(
+    stores: Mapping[Expr, tuple[Guards, Expr]], late_loads: Sequence[Expr], origin: Operation
+) -> list[Statement]:
+    """Statements for guarded `stores` whose values all read the memory from before the first.
+
+    Lifting took cells with different subscripts to be different; this proves it, for `late_loads` too, which came
+    after a store to their buffer.
+    """
+    singles = [Statement(Domain((), guards), {cell: value}, origin) for cell, (guards, value) in stores.items()]
+    require_few(rolled := _rolled(singles))
+    statements = [
+        Statement.of(*tidy(each.domain, each.body), origin) if each.domain.guards else each for each in rolled
+    ]
+    writes = [write for statement in statements for write in statement.writes]
+    late = [Cells(Domain(), load) for load in late_loads if load not in stores]
+    for ours, theirs in (*combinations(writes, 2), *((write, load) for write in writes for load in late)):
+        if not ours.is_apart_from(theirs):
+            raise _dependence(ours.load.buffer)
+    order = TopologicalSorter[Statement](dict.fromkeys(statements, ()))
+    for statement in statements:
+        if buffer := statement.tangled_buffer:
+            raise _dependence(buffer)
+    for writer, reader in permutations(statements, 2):
+        if writer.overwrites_reads_of(reader):
+            order.add(writer, reader)
+    try:
+        return list(order.static_order())
+    except CycleError:
+        raise _dependence(writes[0].load.buffer) from None
+
+
+def _rolled(statements: list[Statement]) -> list[Statement]:
+    kept = dict(enumerate(statements))
+    for family in _families(statements):
+        for members, loop in roll([statements[place].closed for place in family]):
+            places = [family[member] for member in members]
+            for place in places:
+                del kept[place]
+            kept[min(places)] = Statement.of(*unbind(loop), statements[0].origin)
+    return [kept[place] for place in sorted(kept)]
+
+
+def _families(statements: Sequence[Statement]) -> list[list[int]]:
+    sizes, families = Counter(statement.body.size for statement in statements), dict[object, list[int]]()
+    for place, statement in enumerate(statements):
+        if sizes[statement.body.size] > 1:
+            families.setdefault(shape_of(statement.closed), []).append(place)
+    return list(families.values())
+
+
+def agree_under(guards: Guards, ours: Sequence[Statement], theirs: Sequence[Statement]) -> bool:
+    """Whether the two do the same wherever `guards` hold."""
+    if [shape_of(each.closed) for each in ours] != [shape_of(each.closed) for each in theirs]:
+        return False
+    pairs = [(a.closed, b.closed) for a, b in zip(ours, theirs, strict=True) if a.closed is not b.closed]
+    gaps = (x - y for a, b in pairs for x, y in zip(numbers_of(a), numbers_of(b), strict=True))
+    return all(Domain((), guards).proves(gap) and Domain((), guards).proves(-gap) for gap in gaps)
+
+
+def joined(first: Statement, second: Statement) -> Statement | None:
+    """One statement for two that do the same to neighbouring cells: an unrolled loop, or one and its remainder."""
+    if first.written != second.written or shape_of(first.body) != shape_of(second.body):
+        return None
+    loop = concatenate(first.closed, second.closed)
+    if loop is None and shape_of(first.closed) == shape_of(second.closed):
+        loop = next((loop for _, loop in roll([first.closed, second.closed])), None)
+    if loop is None:
+        return None
+    domain, body = unbind(loop)
+    statement = Statement.of(domain, gather_sums(body), first.origin)
+    may_be_distinct = all(one_to_one(cell.subscripts or (), domain) is not None for cell in statement.stores)
+    return statement if may_be_distinct and not statement.tangled_buffer else None

@@ -1,0 +1,264 @@
+"""Sums: reading chains of additions, recognising reductions, and giving all spellings of a sum one form."""
+
+from collections import Counter
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+from xdsl.dialects import arith, math
+from xdsl.dialects.builtin import AnyFloat, FloatAttr
+from xdsl.ir import Attribute, Operation
+
+from vyre_dialect.ir.elements import type_of
+from vyre_dialect.isa.elements import UE4M3, UE8M0
+from vyre_dialect.passes.promote.expressions import (
+    Choice,
+    Expr,
+    NotPromotable,
+    Over,
+    apply,
+    bind,
+    constant,
+    make,
+    number,
+    unbind,
+    walk,
+)
+from vyre_dialect.passes.promote.lifting.axes import tidy
+from vyre_dialect.passes.promote.lifting.conditions import all_natural, guards_of, is_choice
+from vyre_dialect.passes.promote.lifting.reroll import body_of, concatenate, interleave, roll, shape_of
+from vyre_dialect.passes.symbolic.domains import Axis, Domain
+from vyre_dialect.passes.symbolic.poly import ZERO, Poly
+
+_MOST_PIECES = 16  # of one sum, that are tried against each other
+_MOST_FACTORS = 32
+
+_ADDITIONS = (arith.AddfOp, arith.AddiOp)
+_SUBTRACTIONS = (arith.SubfOp, arith.SubiOp)
+MULTIPLICATIONS = (arith.MulfOp, arith.MuliOp)
+_WIDENINGS: dict[type[Operation] | None, tuple[type[Operation], ...]] = {
+    arith.TruncFOp: (arith.ExtFOp,),
+    arith.TruncIOp: (arith.ExtSIOp, arith.ExtUIOp),
+}
+SCALE_TYPES = (type_of(UE8M0), type_of(UE4M3))
+
+
+class Term(NamedTuple):
+    expr: Expr
+    is_negative: bool = False
+
+
+def zero(type: Attribute) -> Expr:
+    if not isinstance(type, AnyFloat):
+        return number(ZERO, type)
+    return constant(FloatAttr(0.0, type), type)
+
+
+def unless_empty(value: Expr, axes: Sequence[Axis]) -> Expr:
+    """An empty sum is zero, even times infinity, and nothing that it would multiply is read."""
+    guards = [axis.extent - 1 for axis in axes if axis.extent.low < 1]
+    return make(Choice(), value.type, (all_natural(guards), value, zero(value.type))) if guards else value
+
+
+def _arithmetic(kinds: Sequence[type[Operation]], lhs: Expr, rhs: Expr) -> Expr:
+    return apply(kinds[0] if isinstance(lhs.type, AnyFloat) else kinds[1], lhs, rhs)
+
+
+def in_order(*factors: Expr) -> list[Expr]:
+    """An order that makes `a * b` and `b * a` one expression."""
+    return sorted(factors, key=lambda expr: sorted(buffer.serial for buffer in expr.buffers))
+
+
+def multiply(lhs: Expr, rhs: Expr) -> Expr:
+    return _arithmetic(MULTIPLICATIONS, *in_order(lhs, rhs))
+
+
+def _is_additive(expr: Expr) -> bool:
+    return expr.kind in (*_ADDITIONS, *_SUBTRACTIONS, math.FmaOp)
+
+
+def terms_of(root: Expr, whole: Container[Expr] = ()) -> list[Term]:
+    """What `root` adds up, left to right. The sums in `whole` are not taken apart."""
+    terms, seen, pending = list[Term](), set[Expr](), [Term(root)]
+    while pending:
+        expr, is_negative = pending.pop()
+        if expr.kind in MULTIPLICATIONS:
+            terms.append(Term(multiply(*expr.operands), is_negative))
+        elif not _is_additive(expr) or expr in seen or (expr in whole and expr is not root):
+            terms.append(Term(expr, is_negative))
+        elif expr.kind is math.FmaOp:
+            pending += [Term(multiply(*expr.operands[:2]), is_negative), Term(expr.operands[2], is_negative)]
+        else:
+            lhs, rhs = expr.operands
+            pending += [Term(rhs, is_negative != (expr.kind in _SUBTRACTIONS)), Term(lhs, is_negative)]
+        seen.add(expr)
+    return terms
+
+
+def add_up(terms: Sequence[Term], type: Attribute) -> Expr:
+    """Zeros are dropped, but a leading one stays before a subtraction: `-0 - x` is not `0 - x`."""
+    start = terms[0].expr if terms and terms[0].expr.is_zero and not terms[0].is_negative else zero(type)
+    terms = [term for term in terms if not term.expr.is_zero]
+    total, rest = (terms[0].expr, terms[1:]) if terms and not terms[0].is_negative else (start, terms)
+    for expr, is_negative in rest:
+        total = _arithmetic(_SUBTRACTIONS if is_negative else _ADDITIONS, total, expr)
+    return total
+
+
+def factors_of(root: Expr) -> tuple[list[Expr], bool]:
+    """What `root` multiplies, and whether it negates that."""
+    factors, is_negative, pending = list[Expr](), False, [root]
+    while pending:
+        expr = pending.pop()
+        if expr.kind in MULTIPLICATIONS and len(factors) + len(pending) < _MOST_FACTORS:
+            pending += reversed(expr.operands)
+        elif expr.kind is arith.NegfOp:
+            is_negative, pending = not is_negative, [*pending, expr.operands[0]]
+        else:
+            factors.append(expr)
+    return factors, is_negative
+
+
+def without_conversion(expr: Expr) -> Expr:
+    """A term in the type that it was multiplied in."""
+    return expr.operands[0] if expr.kind in (arith.ExtFOp, arith.TruncFOp, arith.ExtSIOp, arith.ExtUIOp) else expr
+
+
+def _multiplies_loads(expr: Expr) -> bool:
+    return sum(bool(factor.buffers) for factor in factors_of(without_conversion(expr))[0]) > 1
+
+
+def sum_over(domain: Domain, body: Expr) -> list[Term]:
+    """The sum of `body` over `domain`, as one flat sum for each of its terms."""
+    sums: list[Term] = []
+    for expr, is_negative in _gathered(terms_of(body)):
+        if not expr.is_zero:
+            inner, expr = _flattened(expr)
+            sums.append(Term(bind(*tidy(domain + inner + _unpadded(expr), expr)), is_negative))
+    return sums
+
+
+def _unpadded(product: Expr) -> Domain:
+    """The guards outside which every factor is a padding of zero."""
+    common: list[Poly] | None = None
+    for factor in factors_of(product)[0]:
+        factor = without_conversion(factor)
+        is_padded = is_choice(factor) and factor.operands[2].is_zero
+        guards = (guards_of(factor.operands[0]) if is_padded else None) or ()
+        common = [guard for guard in guards if common is None or guard in common]
+    return Domain((), tuple(common or ())) if product.kind in MULTIPLICATIONS else Domain()
+
+
+def _flattened(expr: Expr) -> tuple[Domain, Expr]:
+    """Opens a sum that stands alone, or times block scales, which an MMA applies itself."""
+    factors, is_negative = factors_of(expr)
+    sums = [factor for factor in factors if isinstance(factor.head, Over)]
+    scales = [factor for factor in factors if factor.kind is arith.ExtFOp and factor.operands[0].type in SCALE_TYPES]
+    if is_negative or len(sums) != 1 or len(scales) != len(factors) - 1:
+        return Domain(), expr
+    domain, body = unbind(sums[0])
+    for scale in scales:
+        body = multiply(body, scale)
+    return domain, body
+
+
+def increments(value: Expr, accumulator: Expr) -> tuple[Expr, list[Term]] | None:
+    """`accumulator`, perhaps widened, and the terms that `value` adds to it; None if it does something else."""
+    widenings = _WIDENINGS.get(value.kind, ())
+    terms = terms_of(value.operands[0] if widenings else value)
+    for place, (expr, is_negative) in enumerate(terms):
+        is_it = expr.kind in widenings and expr.operands[0] is accumulator if widenings else expr is accumulator
+        if is_it and not is_negative:
+            return expr, terms[:place] + terms[place + 1 :]
+    return None
+
+
+def accumulate(value: Expr, accumulator: Expr, start: Expr, domain: Domain) -> Expr | None:
+    """What repeating `accumulator = value` over `domain` makes of `start`, if that is a sum.
+
+    The caller checks that the terms do not follow the accumulator.
+    """
+    if (found := increments(value, accumulator)) is None:
+        return None
+    own, terms = found
+    if any(not expr.is_zero and expr.symbols.isdisjoint(domain.symbols) for expr, _ in terms) and domain.axes:
+        raise NotPromotable("a loop adds the same value on every iteration; multiply by its count instead")
+    if not domain.axes and not all(isinstance(e.head, Over) or _multiplies_loads(e) for e, _ in terms):
+        return None
+    if len({(shape_of(e), sign) for e, sign in terms}) > 1 and all(
+        _multiplies_loads(e) and not sign for e, sign in terms
+    ):
+        terms = [Term(loop)] if (loop := interleave([expr for expr, _ in terms])) else terms
+    start = start if own is accumulator else own.with_operands([start])
+    total = add_up([Term(start), *sum_over(domain, add_up(_gathered(terms), own.type))], own.type)
+    return total if own is accumulator else value.with_operands([total])
+
+
+def _gathered(terms: list[Term]) -> list[Term]:
+    """`terms` with unrolled products rolled up, and pieces of one sum joined, each where its first piece stood."""
+    kept: dict[int, Term] = dict(enumerate(terms))
+    families: dict[object, list[int]] = {}
+    for place, (expr, is_negative) in kept.items():
+        if isinstance(expr.head, Over) or _multiplies_loads(expr):
+            families.setdefault((shape_of(body_of(expr)), is_negative), []).append(place)
+    for places in families.values():
+        while len(places) > 1 and (_roll_terms(kept, places) or _join_terms(kept, places)):
+            places = [place for place in places if place in kept]
+    return [kept[place] for place in sorted(kept)]
+
+
+def _put(kept: dict[int, Term], places: Sequence[int], expr: Expr) -> None:
+    signs = [kept.pop(place).is_negative for place in places]
+    kept[min(places)] = Term(expr, signs[0])
+
+
+def _roll_terms(kept: dict[int, Term], places: Sequence[int]) -> bool:
+    """Rolls plain terms first: they may be the remainder of a sum, and look like none of the others until then."""
+    alike: dict[object, list[int]] = {}
+    for place in places:
+        expr = kept[place].expr
+        alike.setdefault((expr.head, len(expr.operands)) if isinstance(expr.head, Over) else None, []).append(place)
+    before = len(kept)
+    for group in alike.values():
+        for members, loop in roll([kept[place].expr for place in group]):
+            _put(kept, [group[member] for member in members], loop)
+    return len(kept) < before
+
+
+def _join_terms(kept: dict[int, Term], places: Sequence[int]) -> bool:
+    if len(places) <= _MOST_PIECES:
+        for at, second in enumerate(places):
+            for first in places[:at]:
+                if joined := concatenate(kept[first].expr, kept[second].expr):
+                    _put(kept, [first, second], joined)
+                    return True
+    return False
+
+
+def gather_sums(root: Expr) -> Expr:
+    """`root` with each of its chains of additions gathered. One with nothing to gather keeps its order and rounding."""
+
+    def enters(expr: Expr) -> bool:
+        return bool(expr.buffers) and not isinstance(expr.head, Over | Choice)
+
+    nodes = list(walk([root], enters))
+    uses = Counter(operand for node in nodes if enters(node) for operand in node.operands)
+    links = {
+        operand
+        for node in nodes
+        if _is_additive(node)
+        for operand in (node.operands[2:] if node.kind is math.FmaOp else node.operands)
+        if uses[operand] == 1
+    }
+    ends = {node for node in nodes if _is_additive(node) and node not in links}
+    done, finished = dict[Expr, Expr](), set[Expr]()
+    for node in nodes:
+        result = node.with_operands(done[operand] for operand in node.operands) if enters(node) else node
+        if node in ends and enters(node):
+            terms = terms_of(result, finished)
+            gathered = _gathered(terms)
+            has_sum = any(isinstance(expr.head, Over) for expr, _ in gathered)
+            if len(gathered) < len(terms) or (has_sum and any(expr.is_zero for expr, _ in gathered)):
+                result = add_up(gathered, node.type)
+            finished.add(result)
+        done[node] = result
+    return done[root]

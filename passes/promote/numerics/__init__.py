@@ -1,0 +1,1 @@
+"""Ranges of values, and the types and groupings that they allow."""

@@ -1,0 +1,1 @@
+"""Judges a program's values and its machine code."""

@@ -1,0 +1,95 @@
+"""How far a promoted program's values may lie from the right ones, given its types and k."""
+
+from collections.abc import Iterator, Sequence
+from math import prod, sqrt
+
+import numpy as np
+from xdsl.dialects import arith, math, memref, scf
+from xdsl.dialects.builtin import AnyFloat, f32, f64
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
+
+from vyre_dialect.ir.contract import ContractOp, yielded
+from vyre_dialect.isa.elements import FP8
+from vyre_dialect.runtime.analysis.compare import DEVIATIONS, Tolerance
+from vyre_dialect.runtime.calls.extents import extent_of
+from vyre_dialect.runtime.calls.scalars import float_limits, scalar_type
+
+_TF32_ROUNDOFF = 2.0**-11
+_TRUNCATION = 2.0**-23  # tensor cores cut an f32 sum toward zero, so these errors add up rather than cancel
+_FP8_TRUNCATION = 2.0**-13
+_PRODUCTS_PER_TRUNCATION = {False: 4, True: 16}  # at the fewest, by whether the operands are fp8
+
+
+def tolerance_of(function: Operation, sizes: Sequence[int | Sequence[int]], tf32: bool, truncates: bool) -> Tolerance:
+    """For a promoted function, with each argument's shape or value. `truncates`: sums round as on real cards."""
+    sums, deepest, rounding = 0.0, 0, 0.0
+    for op in function.walk():
+        if isinstance(op, ContractOp) and isinstance(op.sum.type, AnyFloat):
+            k = prod(_length(extent, sizes) for extent in op.k)
+            operands = {str(yielded(region).type) for region in (op.lhs, op.rhs)}
+            is_fp8 = operands <= {element.mlir for element in FP8}
+            sums += DEVIATIONS * sqrt(k) * _roundoff(f64 if op.sum.type == f64 else f32)  # no kernel sums in less
+            sums += DEVIATIONS * _TF32_ROUNDOFF if tf32 and "f32" in operands else 0
+            if truncates and op.sum.type != f64:
+                sums += k / _PRODUCTS_PER_TRUNCATION[is_fp8] * (_FP8_TRUNCATION if is_fp8 else _TRUNCATION)
+            deepest = max(deepest, k)
+        elif _rounds(op):
+            # A sum that promotion has left as it is rounds once for each term.
+            terms = prod(_length(loop.ub, sizes) for loop in summing_loops(op))
+            rounding = max(rounding, 2 * sqrt(terms) * _roundoff(op.results[0].type))
+    return Tolerance(sums, deepest, rounding)
+
+
+def _roundoff(type: Attribute) -> float:
+    return float_limits(scalar_type(str(type)).dtype)[0] / 2
+
+
+def _length(value: SSAValue, sizes: Sequence[int | Sequence[int]]) -> int:
+    """An extent that cannot be traced is taken as the largest size of any argument."""
+    if (extent := extent_of(value)) is None:
+        return max((int(np.max(size, initial=1)) for size in sizes), default=1)
+    size = 0 if extent["argument"] is None else sizes[extent["argument"]]
+    return max(0, extent["plus"] + (size if isinstance(size, int) else size[extent["axis"] or 0]))
+
+
+def _rounds(op: Operation) -> bool:
+    """Narrowing to 8 bits or fewer is left out: promotion never moves it, and allowing for it would hide faults."""
+    if not op.results or not isinstance(type_ := op.results[0].type, AnyFloat):
+        return False
+    if isinstance(op, arith.TruncFOp):
+        return type_.bitwidth > 8 and _is_reused(op)
+    return isinstance(op, arith.AddfOp | arith.SubfOp | arith.MulfOp | arith.DivfOp) or op.dialect_name() == "math"
+
+
+def summing_loops(op: Operation) -> Iterator[scf.ForOp]:
+    """The loops along which `op` adds to a carried value or to one cell."""
+    for operand in op.operands if isinstance(op, arith.AddfOp | arith.SubfOp | math.FmaOp) else ():
+        if isinstance(load := operand.owner, memref.LoadOp):
+            users = (use.operation for use in op.results[0].uses)
+            if any(isinstance(user, memref.StoreOp) and user.memref is load.memref for user in users):
+                loop = op.parent_op()
+                while isinstance(loop, scf.ForOp):
+                    yield from [] if loop.body.block.args[0] in load.indices else [loop]
+                    loop = loop.parent_op()
+        while isinstance(operand, BlockArgument) and isinstance(loop := operand.block.parent_op(), scf.ForOp):
+            yield loop
+            operand = loop.iter_args[operand.index - 1]
+
+
+def _is_reused(op: arith.TruncFOp) -> bool:
+    """Whether a narrowed value is computed with, so that a rounding that falls the other way spreads."""
+    parent = op.parent_op()
+    if isinstance(parent, ContractOp) and op.parent_region() is not parent.result and not _loads_temporary(parent):
+        return False
+    for use in op.result.uses:
+        if not isinstance(store := use.operation, memref.StoreOp):
+            return True
+        if isinstance(store.memref.owner, memref.AllocOp) and any(
+            isinstance(other.operation, memref.LoadOp) for other in store.memref.uses
+        ):
+            return True
+    return False
+
+
+def _loads_temporary(op: ContractOp) -> bool:
+    return any(isinstance(each, memref.LoadOp) and isinstance(each.memref.owner, memref.AllocOp) for each in op.walk())

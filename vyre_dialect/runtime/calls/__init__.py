@@ -1,0 +1,1 @@
+"""One call of a program: its arguments, and its host code."""

@@ -1,0 +1,1 @@
+"""From a source to a compiled program, through the cache."""

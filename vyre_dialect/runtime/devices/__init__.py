@@ -1,0 +1,1 @@
+"""What runs a launch, other than an NVIDIA card."""

@@ -1,0 +1,1 @@
+"""Runs ops on a batch of threads."""

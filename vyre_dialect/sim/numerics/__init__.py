@@ -1,0 +1,1 @@
+"""Types, rounding, and the arithmetic of tensor cores."""

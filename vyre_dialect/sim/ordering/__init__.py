@@ -1,0 +1,1 @@
+"""Barriers, commit groups, and which access happens before which."""

@@ -1,0 +1,1 @@
+"""From PTX text to a list of ops."""

@@ -1,0 +1,1 @@
+"""The ops and syntax that xDSL lacks, by dialect."""
