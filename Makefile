@@ -52,7 +52,8 @@ scaling: $(VENV)/.core
 	$(BIN)/python benchmarks/scaling.py
 
 fuzz: $(VENV)/.test
-	$(BIN)/python test/support/fuzz.py --count 10000
+	$(BIN)/python test/support/fuzz.py --count 5000
+	$(BIN)/python test/support/fuzz.py --count 5000 --extreme
 
 staging: $(VENV)/.test
 	$(BIN)/python test/support/staging.py
