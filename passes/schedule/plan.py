@@ -28,7 +28,7 @@ from vyre_dialect.passes.schedule.planner.variants import Variant, smaller_varia
 from vyre_dialect.passes.schedule.tiling.grid import Grid
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.indices import Indices
-from vyre_dialect.passes.tiles.cells.body import Axis
+from vyre_dialect.passes.tiles.cells.body import FlatAxis
 from vyre_dialect.passes.tiles.kernel import DEVICE_NAME, TARGET, constraints_at
 
 SM_COUNT = "vyre.sm_count"  # on the module
@@ -141,8 +141,8 @@ class Plan(PlanOptions):
 def best_design(problem: Problem, request: Request) -> Design:
     try:
         return next(designs(problem, request))
-    except ScheduleError as refusal:
-        raise error_at(problem.op, str(refusal)) from None
+    except ScheduleError as error:
+        raise error_at(problem.op, str(error)) from None
 
 
 def _for_any_size(request: Request, aligned: Design) -> Request:
@@ -169,11 +169,11 @@ def _emit_variants(b: Builder, op: ContractOp, top: Design, variants: Sequence[V
     if not variants:
         b.emit(_scheduled(op, top, is_aligned=True))
         return
-    *higher, lowest = variants
+    *larger, smallest = variants
     b.branch(
-        b.less(Grid(lowest.design.product.problem, lowest.design.schedule).tiles, lowest.most_blocks + 1),
-        lambda: _emit_variants(b, op, lowest.design, ()),
-        lambda: _emit_variants(b, op, top, higher),
+        b.less(Grid(smallest.design.product.problem, smallest.design.schedule).tiles, smallest.most_blocks + 1),
+        lambda: _emit_variants(b, op, smallest.design, ()),
+        lambda: _emit_variants(b, op, top, larger),
     )
 
 
@@ -199,7 +199,8 @@ def candidate_schedules(module: ModuleOp, arch: str, **options: Any) -> list[dic
     if not problems:
         return []
     problem = max(
-        problems, key=lambda each: prod(each.extent(axis).high for axis in (Axis.BATCH, Axis.M, Axis.N, Axis.K))
+        problems,
+        key=lambda each: prod(each.extent(axis).high for axis in (FlatAxis.BATCH, FlatAxis.M, FlatAxis.N, FlatAxis.K)),
     )
     problem = Alignment.wanted_by(problem).applied(problem)
     top = best_design(problem, request)

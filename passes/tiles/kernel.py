@@ -1,6 +1,7 @@
 """What the tile passes know about the kernel that they work on."""
 
 from collections.abc import Iterator
+from math import prod
 from typing import TypeVar
 
 from xdsl.dialects import gpu, scf
@@ -15,6 +16,7 @@ from vyre_dialect.ir.tile_ops import TileOp
 from vyre_dialect.ir.tile_types import is_tile, tile_of
 from vyre_dialect.isa.targets import DEFAULT_ARCH, WARP_SIZE, Capabilities, capabilities
 from vyre_dialect.passes.lower.outlining.kernels import CLUSTER, integers_of
+from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol, minimum
 from vyre_dialect.passes.tiles.cells.window import Window
@@ -96,7 +98,15 @@ class TileKernel:
 
     @property
     def cluster(self) -> int:
-        return (*integers_of(self.op, CLUSTER), 1)[0]
+        """How many blocks may share their loads: a cluster's, if they lie along x."""
+        along_x, *others = integers_of(self.op, CLUSTER) or (1,)
+        return along_x if prod(others) == 1 else 1
+
+    def add_threads(self, count: int) -> Poly:
+        """Makes the block so much larger, by threads that hold no tiles. Gives a thread's id in it."""
+        size = Builder(self.op).index(self.threads + count)
+        self.op.operands[len(self.op.asyncDependencies) + 3] = size
+        return self.indices.bound(self.block.args[3], 0, self.threads + count - 1)
 
     def find(self, kind: type[_Op]) -> list[_Op]:
         return [op for op in self.op.walk() if isinstance(op, kind)]

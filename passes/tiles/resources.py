@@ -12,8 +12,8 @@ from vyre_dialect.ir.schedule import Constraints, Path, Schedule
 from vyre_dialect.ir.types import ArrangementAttr, tile_layout
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, CHUNK_BYTES, SWIZZLE_WIDTHS, Arrangement
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, SM_REGISTERS, TMA_ALIGNMENT, WARPGROUP_SIZE
-from vyre_dialect.passes.tiles.cells.body import Axis
-from vyre_dialect.passes.tiles.cells.ends import Sink
+from vyre_dialect.passes.tiles.cells.body import FlatAxis
+from vyre_dialect.passes.tiles.cells.ends import CellSink
 from vyre_dialect.passes.tiles.cells.tma import Mapped
 
 BAND = 16  # rows of a warpgroup's sums that one warp holds
@@ -36,7 +36,8 @@ def arrangement_of(
     cols: int, bits: int, options: Constraints | Schedule, is_k_major: bool = True, is_scale: bool = False
 ) -> ArrangementAttr:
     """Of a tile in shared memory. Rows that are no whole chunks, and scales, lie in order."""
-    chunk = max(CHUNK_BYTES, (options.line or 0) * bits // 8)
+    line = 0 if options.path is Path.WGMMA else options.line or 0  # TMA and wgmma know one size of chunk
+    chunk = max(CHUNK_BYTES, min(line * bits // 8, BANK_ROW_BYTES))
     # Lanes that each load one wide element read 32 bytes from each of four rows.
     reads_four_rows = options.path is Path.MMA and (bits == 64 or (bits == 32 and not is_k_major))
     if reads_four_rows and options.arrangement is Arrangement.SWIZZLED:
@@ -69,7 +70,7 @@ def panel_width(cols: int, bits: int) -> int:
     return gcd(cols, 8 * BANK_ROW_BYTES // bits)
 
 
-def tma_store(sink: Sink, axes: tuple[Axis, Axis], cols: int) -> Mapped | None:
+def tma_store(sink: CellSink, axes: tuple[FlatAxis, FlatAxis], cols: int) -> Mapped | None:
     """A region's one store as TMA would make it. Rows end on whole chunks, so that no store is cut within one."""
     if (access := sink.only_store) is None or (element := memref_type(access.memref).element_type) == i1:
         return None

@@ -108,7 +108,7 @@ class ContractOp(IRDLOperation):
                     f"vyre.contract: end {name} with a vyre.yield of {'nothing' if sums else 'one element'}"
                 )
         for region in (self.lhs, self.rhs):
-            if not _widens(element := yielded(region).type, self.sum.type):
+            if not widens(element := yielded(region).type, self.sum.type):
                 raise VerifyException(
                     f"vyre.contract: {element} cannot be widened to a sum of {self.sum.type}; convert it in its region"
                 )
@@ -116,7 +116,7 @@ class ContractOp(IRDLOperation):
                 raise VerifyException("vyre.contract: lhs and rhs may run more than once; move their stores to result")
 
 
-def _widens(narrow: Attribute, wide: Attribute) -> bool:
+def widens(narrow: Attribute, wide: Attribute) -> bool:
     if isinstance(narrow, IntegerType) and isinstance(wide, IntegerType):
         return narrow.bitwidth <= wide.bitwidth
     if isinstance(narrow, AnyFloat) and isinstance(wide, AnyFloat):

@@ -43,7 +43,7 @@ class Fill(StrEnum):
 
 
 @dataclass(frozen=True)
-class Domain:
+class OptionDomain:
     """The values of an option. `type` is how a user gives them, and with `lengths`, several are given."""
 
     type: Any
@@ -63,21 +63,21 @@ class Domain:
         raise CompileError(f"bad option {spelled(name, value)}; give {self.wanted}")
 
 
-def _one_of(*values: int | str, off: int | None = None) -> Domain:
+def _one_of(*values: int | str, off: int | None = None) -> OptionDomain:
     kind = str if isinstance(values[0], str) else int
-    return Domain(kind, values, f"one of {', '.join(map(str, values))}", off=off)
+    return OptionDomain(kind, values, f"one of {', '.join(map(str, values))}", off=off)
 
 
-def _number(least: int, most: int, off: int | None = None) -> Domain:
-    return Domain(int, range(least, most + 1), f"{least} to {most}", off=off)
+def _number(least: int, most: int, off: int | None = None) -> OptionDomain:
+    return OptionDomain(int, range(least, most + 1), f"{least} to {most}", off=off)
 
 
-def _sizes(lengths: tuple[int, ...], most: int, example: str) -> Domain:
-    return Domain(tuple[int, ...], range(1, most + 1), f"{example}, each from 1 to {most}", lengths)
+def _sizes(lengths: tuple[int, ...], most: int, example: str) -> OptionDomain:
+    return OptionDomain(tuple[int, ...], range(1, most + 1), f"{example}, each from 1 to {most}", lengths)
 
 
-def _switch() -> Domain:
-    return Domain(bool, (False, True), "true or false", off=False)
+def _switch() -> OptionDomain:
+    return OptionDomain(bool, (False, True), "true or false", off=False)
 
 
 _Unset = TypeVar("_Unset", covariant=True)
@@ -130,7 +130,7 @@ class _Options(Generic[_Unset]):
         return " ".join(spelled(name, values[name]) for name in names if DOMAINS[name].off != values[name])
 
 
-DOMAINS: dict[str, Domain] = {each.name: get_args(each.type)[1] for each in fields(_Options)}
+DOMAINS: dict[str, OptionDomain] = {each.name: get_args(each.type)[1] for each in fields(_Options)}
 
 
 class Constraints(_Options[None]):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import ClassVar
 
-from xdsl.dialects.builtin import I64, AnyFloat, IntegerAttr, IntegerType, StringAttr, UnitAttr
+from xdsl.dialects.builtin import I64, IntegerAttr, IntegerType, StringAttr, UnitAttr
 from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
@@ -24,6 +24,7 @@ from xdsl.irdl import (
 from xdsl.traits import IsTerminator, NoMemoryEffect, Pure
 
 from vyre_dialect.ir.base import KernelOp, number
+from vyre_dialect.ir.contract import widens
 from vyre_dialect.ir.elements import element_of, value_type
 from vyre_dialect.ir.tile_types import LayoutAttr, TileType, is_tile, tile_of
 from vyre_dialect.isa.elements import Element
@@ -394,7 +395,7 @@ class DotOp(TileOp):
             self.require(not read_as or fits, f"{tile.element_type} cannot be read as {read_as}; leave that out")
             kind = read_as or tile.element_type
             self.require(
-                isinstance(kind, AnyFloat) == isinstance(sums, AnyFloat),
+                widens(kind, sums),
                 f"{kind} cannot be summed in {sums}; convert it with vyre.tile.map",
             )
         self.require(len(self.scales) in (0, 2), "give it scales for both a and b, or for neither")

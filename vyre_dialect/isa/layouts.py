@@ -69,8 +69,11 @@ def offset_of(digits: Digits, number: Number) -> tuple[Number, Number]:
     row = col = number * 0
     weight = 1
     for digit in digits:
-        value = number // weight % digit.size
-        row, col, weight = row + value * digit.row_step, col + value * digit.col_step, weight * digit.size
+        if digit.row_step:
+            row = row + number // weight % digit.size * digit.row_step
+        elif digit.col_step:
+            col = col + number // weight % digit.size * digit.col_step
+        weight *= digit.size
     return row, col
 
 
@@ -103,7 +106,7 @@ def split_digits(digits: Digits, count: int) -> tuple[Digits, Digits] | None:
 
 
 @dataclass(frozen=True)
-class Line:
+class Run:
     """Elements of a thread whose cells are neighbours, from `offset` on."""
 
     offset: Offset
@@ -184,12 +187,12 @@ class Layout:
             run *= sizes[run]
         return run
 
-    def lines(self, axis: int, longest: int = 0) -> list[Line]:
+    def lines(self, axis: int, longest: int = 0) -> list[Run]:
         """A thread's elements, in runs along `axis` whose length divides `longest`."""
         length, numbers = gcd(self.run(axis), longest), {offset: n for n, offset in enumerate(self.offsets)}
         down, right = (1, 0) if axis == ROWS else (0, 1)
         return [
-            Line((row, col), tuple(numbers[row + place * down, col + place * right] for place in range(length)))
+            Run((row, col), tuple(numbers[row + place * down, col + place * right] for place in range(length)))
             for row, col in self.offsets
             if (row, col)[axis] % length == 0
         ]

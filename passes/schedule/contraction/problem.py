@@ -14,28 +14,28 @@ from vyre_dialect.ir.assertions import has_assertion
 from vyre_dialect.ir.contract import ContractOp, yielded
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol, maximum, minimum
-from vyre_dialect.passes.tiles.cells.body import TILE_AXES, Access, Axis, Body, Dimension, writes
-from vyre_dialect.passes.tiles.cells.ends import Sink, Source
+from vyre_dialect.passes.tiles.cells.body import TILE_AXES, Access, Body, Dimension, FlatAxis, writes
+from vyre_dialect.passes.tiles.cells.ends import CellSink, CellSource
 
 _EXACT_IN_F16 = {Float4E2M1FNType(), Float8E4M3FNType()}  # a value times its block scale
 
 
 @dataclass(frozen=True)
-class Operand(Source):
+class Operand(CellSource):
     """A value that a region computes for each cell of `axis` and k."""
 
-    axis: Axis  # M or N
+    axis: FlatAxis  # M or N
     unsigned: bool = False
     k_unit: int = 1  # a block scale has one value for so many steps of k
     is_rounded: bool = False  # to tf32 already
 
     @cached_property
     def is_k_major(self) -> bool:
-        return self.is_contiguous(Axis.K) or not self.is_contiguous(self.axis)
+        return self.is_contiguous(FlatAxis.K) or not self.is_contiguous(self.axis)
 
     @property
-    def contiguous_axis(self) -> Axis:
-        return Axis.K if self.is_k_major else self.axis
+    def contiguous_axis(self) -> FlatAxis:
+        return FlatAxis.K if self.is_k_major else self.axis
 
     @cached_property
     def width(self) -> int:
@@ -59,7 +59,7 @@ class Operand(Source):
     def batch_runs(self) -> list[tuple[Dimension, Poly, Poly]]:
         """Each batch axis, with the length and the number of the runs along it in which the operand is the same."""
         runs: list[tuple[Dimension, Poly, Poly]] = []
-        for dimension in self.body.groups[Axis.BATCH]:
+        for dimension in self.body.groups[FlatAxis.BATCH]:
             extent = dimension.extent.substitute(self.body.assumed)
             length = (
                 ONE
@@ -85,7 +85,7 @@ class Operand(Source):
 
 
 @dataclass(frozen=True)
-class Result(Sink):
+class Result(CellSink):
     """What happens to each sum."""
 
     @property
@@ -95,7 +95,7 @@ class Result(Sink):
     @cached_property
     def width(self) -> int:
         """How many cells along n one aligned instruction stores, all on the same side of the edge."""
-        return self.width_along(Axis.N)
+        return self.width_along(FlatAxis.N)
 
 
 @dataclass(frozen=True)
@@ -109,42 +109,50 @@ class Problem:
 
     @staticmethod
     def read(op: ContractOp, indices: Indices) -> "Problem":
-        groups = {Axis.BATCH: op.batch, Axis.M: op.m, Axis.N: op.n, Axis.K: op.k}
+        groups = {FlatAxis.BATCH: op.batch, FlatAxis.M: op.m, FlatAxis.N: op.n, FlatAxis.K: op.k}
         extents = {
             axis: [minimum(maximum(indices.of(v), 0), MAX_EXTENT) for v in group] for axis, group in groups.items()
         }
         a = Operand(
-            _body(op.lhs.block, (Axis.M, Axis.K), extents, indices), yielded(op.lhs), Axis.M, bool(op.lhs_unsigned)
+            _body(op.lhs.block, (FlatAxis.M, FlatAxis.K), extents, indices),
+            yielded(op.lhs),
+            FlatAxis.M,
+            bool(op.lhs_unsigned),
         )
         b = Operand(
-            _body(op.rhs.block, (Axis.N, Axis.K), extents, indices), yielded(op.rhs), Axis.N, bool(op.rhs_unsigned)
+            _body(op.rhs.block, (FlatAxis.N, FlatAxis.K), extents, indices),
+            yielded(op.rhs),
+            FlatAxis.N,
+            bool(op.rhs_unsigned),
         )
-        problem = Problem(op, a, b, Result(_body(op.result.block, (Axis.M, Axis.N), extents, indices)))
+        problem = Problem(op, a, b, Result(_body(op.result.block, (FlatAxis.M, FlatAxis.N), extents, indices)))
         return problem._sorted()._oriented() if problem.multiplies else problem
 
     @property
     def bodies(self) -> tuple[Body, Body, Body]:
         return self.a.body, self.b.body, self.result.body
 
-    def extent(self, axis: Axis) -> Poly:
-        return (self.b if axis is Axis.N else self.a).body.extent(axis)
+    def extent(self, axis: FlatAxis) -> Poly:
+        return (self.b if axis is FlatAxis.N else self.a).body.extent(axis)
 
     @property
     def is_empty(self) -> bool:
-        return any(self.extent(axis) == 0 for axis in (Axis.BATCH, Axis.M, Axis.N))
+        return any(self.extent(axis) == 0 for axis in (FlatAxis.BATCH, FlatAxis.M, FlatAxis.N))
 
     @property
     def multiplies(self) -> bool:
-        return not self.is_empty and self.extent(Axis.K) != 0
+        return not self.is_empty and self.extent(FlatAxis.K) != 0
 
-    @property
+    @cached_property
     def is_static(self) -> bool:
-        return all(self.extent(axis).constant is not None for axis in (Axis.BATCH, Axis.M, Axis.N, Axis.K))
+        return all(
+            self.extent(axis).constant is not None for axis in (FlatAxis.BATCH, FlatAxis.M, FlatAxis.N, FlatAxis.K)
+        )
 
-    def shown(self, unknown: Callable[[Axis], str]) -> str:
+    def shown(self, unknown: Callable[[FlatAxis], str]) -> str:
         """Its sizes, as in `128x768x64`, after the batch's if there is one."""
-        sizes = {axis: self.extent(axis).constant for axis in (Axis.BATCH, *TILE_AXES)}
-        axes = TILE_AXES if sizes[Axis.BATCH] == 1 else sizes
+        sizes = {axis: self.extent(axis).constant for axis in (FlatAxis.BATCH, *TILE_AXES)}
+        axes = TILE_AXES if sizes[FlatAxis.BATCH] == 1 else sizes
         return "x".join(unknown(axis) if sizes[axis] is None else str(sizes[axis]) for axis in axes)
 
     def assuming(self, assumed: Mapping[Symbol, Poly]) -> "Problem":
@@ -157,9 +165,9 @@ class Problem:
         """Each group's axes by falling stride, so that neighbouring cells are neighbours in memory."""
         bodies = list(self.bodies)
         for axis, users in (
-            (Axis.M, (self.a, self.result)),
-            (Axis.N, (self.b, self.result)),
-            (Axis.K, (self.a, self.b)),
+            (FlatAxis.M, (self.a, self.result)),
+            (FlatAxis.N, (self.b, self.result)),
+            (FlatAxis.K, (self.a, self.b)),
         ):
             if len(users[0].body.groups[axis]) < 2:
                 continue
@@ -177,31 +185,35 @@ class Problem:
 
     def _oriented(self) -> "Problem":
         body, store = self.result.body, self.result.main_access
-        if store is None or body.step(store, Axis.N) == 1 or body.step(store, Axis.M) != 1:
+        if store is None or body.step(store, FlatAxis.N) == 1 or body.step(store, FlatAxis.M) != 1:
             return self
-        other = {Axis.M: Axis.N, Axis.N: Axis.M}
+        other = {FlatAxis.M: FlatAxis.N, FlatAxis.N: FlatAxis.M}
         swapped = self._with(
             [
                 replace(body, groups={other.get(axis, axis): group for axis, group in body.groups.items()})
                 for body in self.bodies
             ]
         )
-        return Problem(self.op, replace(swapped.b, axis=Axis.M), replace(swapped.a, axis=Axis.N), swapped.result)
+        return Problem(
+            self.op, replace(swapped.b, axis=FlatAxis.M), replace(swapped.a, axis=FlatAxis.N), swapped.result
+        )
 
 
-def _body(block: Block, axes: tuple[Axis, Axis], extents: Mapping[Axis, Sequence[Poly]], indices: Indices) -> Body:
+def _body(
+    block: Block, axes: tuple[FlatAxis, FlatAxis], extents: Mapping[FlatAxis, Sequence[Poly]], indices: Indices
+) -> Body:
     arguments = iter(block.args)
     groups = {
         axis: [
             Dimension(indices.bound(next(arguments), 0, max(0, extent.high - 1)), extent) for extent in extents[axis]
         ]
-        for axis in (Axis.BATCH, *axes)
+        for axis in (FlatAxis.BATCH, *axes)
     }
     # An axis of one cell would only hide that the others merge.
     return Body(block, {axis: [d for d in group if d.extent != 1] for axis, group in groups.items()}, indices)
 
 
-def _strides(body: Body, access: Access | None, axis: Axis) -> list[int] | None:
+def _strides(body: Body, access: Access | None, axis: FlatAxis) -> list[int] | None:
     """How far each axis of a group may step, with those that do not step at all counted as the longest."""
     if access is None:
         return None

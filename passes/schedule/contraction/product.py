@@ -12,7 +12,7 @@ from vyre_dialect.isa.forms import MmaForm
 from vyre_dialect.isa.gate import Decision, choose
 from vyre_dialect.isa.targets import Capabilities
 from vyre_dialect.passes.schedule.contraction.problem import Operand, Problem
-from vyre_dialect.passes.tiles.cells.body import Axis
+from vyre_dialect.passes.tiles.cells.body import FlatAxis
 from vyre_dialect.passes.tiles.cells.tma import Mapped
 
 # So many products of two bytes cannot overflow an s32.
@@ -38,19 +38,19 @@ class Feed:
 
     @property
     def is_k_major(self) -> bool:
-        """Nothing can transpose nibbles or scales on the way out of a stage, so they are turned on the way in."""
+        """Nothing can transpose nibbles or scales on the way out of a stage, so that is done on the way in."""
         return self.operand.is_k_major or self.bits < 8 or self.is_scale
 
     @property
-    def axes(self) -> tuple[Axis, Axis]:
+    def axes(self) -> tuple[FlatAxis, FlatAxis]:
         """Of a stage's rows and columns."""
-        return (self.operand.axis, Axis.K) if self.is_k_major else (Axis.K, self.operand.axis)
+        return (self.operand.axis, FlatAxis.K) if self.is_k_major else (FlatAxis.K, self.operand.axis)
 
     @property
     def is_verbatim(self) -> bool:
         """Whether a stage holds the bytes of global memory as they are."""
         operand = self.operand
-        splits_a_byte = self.bits < 8 and operand.body.extent(Axis.K).divisor % 2 == 1
+        splits_a_byte = self.bits < 8 and operand.body.extent(FlatAxis.K).divisor % 2 == 1
         is_same = operand.type == self.type and operand.is_k_major == self.is_k_major and not self.imitates_tf32
         return operand.load is not None and is_same and not splits_a_byte
 
@@ -126,7 +126,7 @@ def _element(operand: Operand, tf32: bool) -> Element | None:
 def _accumulator(problem: Problem) -> Element | None:
     type_ = problem.result.sum.type
     if isinstance(type_, IntegerType):
-        return S32 if type_.bitwidth <= 32 or problem.extent(Axis.K).high <= _EXACT_BYTE_PRODUCTS else None
+        return S32 if type_.bitwidth <= 32 or problem.extent(FlatAxis.K).high <= _EXACT_BYTE_PRODUCTS else None
     return F32 if storage_bits(type_) <= 32 else F64
 
 
@@ -156,7 +156,9 @@ def _block_scaled(problem: Problem, target: Capabilities, forms: list[MmaForm]) 
             for form in forms
             if (scaling := form.scaling) and (type_of(form.a), type_of(form.b)) == (a.type, b.type)
             if a_scale.type == b_scale.type == type_of(scaling.element)
-            if all(scale.body.is_constant(scale.value, Axis.K, form.k // scaling.runs) for scale in (a_scale, b_scale))
+            if all(
+                scale.body.is_constant(scale.value, FlatAxis.K, form.k // scaling.runs) for scale in (a_scale, b_scale)
+            )
         ]
         if not fitting:
             continue

@@ -14,7 +14,7 @@ from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.planner.shapes import UNKNOWN_SIZE
 from vyre_dialect.passes.schedule.tiling.workspace import Repacked
 from vyre_dialect.passes.symbolic.poly import Poly
-from vyre_dialect.passes.tiles.cells.body import TILE_AXES, Axis
+from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
 
 # The uses of an element that make up for copying it, by what the copy gains.
 _USES_FOR_WIDER_LOADS = 2048
@@ -50,13 +50,13 @@ def _planned(size: Poly) -> int:
 
 def _is_large(product: Product) -> bool:
     m, n, k = (_planned(product.problem.extent(axis)) for axis in TILE_AXES)
-    work = m * n * k * (product.problem.extent(Axis.BATCH).constant or 1)
+    work = m * n * k * (product.problem.extent(FlatAxis.BATCH).constant or 1)
     return min(m, n) >= _SHORTEST_SIDE and (work >= _LEAST_WORK or k >= _LEAST_DEPTH)
 
 
 def _uses(product: Product, feed: Feed) -> int:
     """How often each element is used at least. A `?` may turn out to be 1, as in decoding."""
-    other = product.problem.extent(Axis.N if feed.operand.axis is Axis.M else Axis.M)
+    other = product.problem.extent(FlatAxis.N if feed.operand.axis is FlatAxis.M else FlatAxis.M)
     return prod(max(1, size.low) for size in (other, *(length for _, length, _ in feed.operand.batch_runs)))
 
 
@@ -81,6 +81,6 @@ def _overlap(operand: Operand) -> float:
     body = operand.body
     address = body.address(access, {})
     sizes = [count for _, _, count in operand.batch_runs]
-    sizes += [d.extent.substitute(body.assumed) for axis in (operand.axis, Axis.K) for d in body.groups[axis]]
+    sizes += [d.extent.substitute(body.assumed) for axis in (operand.axis, FlatAxis.K) for d in body.groups[axis]]
     elements = (address.high - address.low + 1) * operand.cells_per_element
     return max(1, prod(size.high for size in sizes) / elements)

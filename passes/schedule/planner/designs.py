@@ -8,7 +8,7 @@ from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, Arrangement
 from vyre_dialect.isa.targets import ASYNC_COPY_BYTES, MAX_ACCESS_BYTES, MAX_THREAD_REGISTERS, WARPGROUP_SIZE
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
-from vyre_dialect.passes.schedule.planner.resources import Resources, resources, stage_of
+from vyre_dialect.passes.schedule.planner.resources import Footprint, resources, stage_of
 from vyre_dialect.passes.schedule.planner.route import Request, Route, ScheduleError, choose_route
 from vyre_dialect.passes.schedule.planner.shapes import Model, Shape
 from vyre_dialect.passes.schedule.tiling.workspace import PartialSums
@@ -21,7 +21,7 @@ class Design:
     schedule: Schedule
     product: Product  # as the main kernel sees it: reading the repacked operands, and storing the partial sums
     parts: PartialSums | None
-    resources: Resources
+    resources: Footprint
 
     @property
     def notes(self) -> list[str]:
@@ -47,21 +47,21 @@ def designs(problem: Problem, request: Request) -> Iterator[Design]:
     """Raises `ScheduleError` if there is none."""
     route = choose_route(problem, request)
     model = model_for(route, request)
-    refusals: list[ScheduleError] = []
+    errors: list[ScheduleError] = []
     shapes = model.ranked()
     for shape in shapes:
         try:
             yield _design(route, model, shape)
-        except ScheduleError as refusal:
-            refusals.append(refusal)
+        except ScheduleError as error:
+            errors.append(error)
     if not shapes:
         given = (spelled(name, value) for name in ("tile", "warps") if (value := getattr(request.constraints, name)))
         m, n, _ = model.unit
         raise ScheduleError(
             f"{' with '.join(given)} cannot be shared evenly; each warp takes a multiple of {m} by {n} cells"
         )
-    if len(refusals) == len(shapes):
-        raise refusals[0]
+    if len(errors) == len(shapes):
+        raise errors[0]
 
 
 def model_for(route: Route, request: Request) -> Model:

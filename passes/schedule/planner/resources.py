@@ -13,7 +13,7 @@ from vyre_dialect.isa.targets import WARP_SIZE
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.planner.shapes import Model, Shape
 from vyre_dialect.passes.symbolic.poly import Poly
-from vyre_dialect.passes.tiles.cells.body import TILE_AXES, Axis
+from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
 from vyre_dialect.passes.tiles.cells.tma import Mapped
 from vyre_dialect.passes.tiles.cells.window import prefetched
 from vyre_dialect.passes.tiles.resources import (
@@ -25,16 +25,16 @@ from vyre_dialect.passes.tiles.resources import (
     tma_store,
 )
 
-_RESULT_AXES = (Axis.M, Axis.N)
+_RESULT_AXES = (FlatAxis.M, FlatAxis.N)
 
 
 @dataclass(frozen=True)
-class Resources:
+class Footprint:
     shared_bytes: int  # of a block; exact, unless k is so short that there is no ring
     registers: int  # of a thread that multiplies; an estimate, which errs on the high side without a stage
 
 
-def resources(model: Model, product: Product, schedule: Schedule) -> Resources:
+def resources(model: Model, product: Product, schedule: Schedule) -> Footprint:
     """The stages are sized by the same functions that the tile passes use."""
     ring = [] if schedule.fill is Fill.NONE else [stage_of(feed, schedule) for feed in product.feeds]
     warps, cols, size = schedule.threads // WARP_SIZE, schedule.tile[1], shared_bytes(ring)
@@ -44,7 +44,7 @@ def resources(model: Model, product: Product, schedule: Schedule) -> Resources:
     elif schedule.path is Path.MMA:  # the patch takes the ring's place
         patch = patch_type(product.sum_type, warps, schedule.warp_tile, size, product.form.family is Family.WMMA)
         size = max(size, shared_bytes([patch]))
-    return Resources(size, ceil(model.registers(Shape.of(schedule))))
+    return Footprint(size, ceil(model.registers(Shape.of(schedule))))
 
 
 def stage_of(feed: Feed, schedule: Schedule) -> MemRefType:

@@ -23,7 +23,7 @@ from vyre_dialect.isa.targets import (
 from vyre_dialect.isa.tile_layouts import FMA_LANES, warp_unit
 from vyre_dialect.passes.schedule.contraction.problem import Operand
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
-from vyre_dialect.passes.tiles.cells.body import TILE_AXES, Axis
+from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
 from vyre_dialect.passes.tiles.cells.tma import Mapped
 
 UNKNOWN_SIZE = 4096  # what a `?` is planned as
@@ -79,11 +79,13 @@ class Model:
         return sorted(shapes, key=rank)
 
     @cached_property
-    def sizes(self) -> dict[Axis, int]:
-        extents = {axis: self.product.problem.extent(axis) for axis in (Axis.BATCH, Axis.M, Axis.N, Axis.K)}
-        guess = {axis: 1 if axis is Axis.BATCH else UNKNOWN_SIZE for axis in extents}
+    def sizes(self) -> dict[FlatAxis, int]:
+        extents = {
+            axis: self.product.problem.extent(axis) for axis in (FlatAxis.BATCH, FlatAxis.M, FlatAxis.N, FlatAxis.K)
+        }
+        guess = {axis: 1 if axis is FlatAxis.BATCH else UNKNOWN_SIZE for axis in extents}
         if self.short_side:
-            guess[Axis.N if extents[Axis.M].constant else Axis.M] = self.short_side
+            guess[FlatAxis.N if extents[FlatAxis.M].constant else FlatAxis.M] = self.short_side
         return {axis: extent.constant or min(guess[axis], extent.high) for axis, extent in extents.items()}
 
     @cached_property
@@ -101,7 +103,7 @@ class Model:
         )
 
     def steps(self, shape: Shape) -> int:
-        return ceil(ceil(self.sizes[Axis.K] / shape.tile[2]) / shape.split_k)
+        return ceil(ceil(self.sizes[FlatAxis.K] / shape.tile[2]) / shape.split_k)
 
     def blocks(self, shape: Shape) -> int:
         return self._tile_count(shape.tile) * shape.split_k
@@ -154,7 +156,7 @@ class Model:
         # Wide before tall, which wins the ties: the result's rows are contiguous.
         for n, m, k in combinations(_SIDES, _SIDES, depths):
             if self.constraints.warps or (
-                m < 4 * max(16, self.sizes[Axis.M]) + 1 and n < 4 * max(16, self.sizes[Axis.N])
+                m < 4 * max(16, self.sizes[FlatAxis.M]) + 1 and n < 4 * max(16, self.sizes[FlatAxis.N])
             ):
                 yield m, n, k
 
@@ -184,13 +186,15 @@ class Model:
         if self.constraints.split_k:
             return [self.constraints.split_k]
         problem = self.product.problem
-        is_known = problem.is_static or (self.short_side and problem.extent(Axis.K).constant)
+        is_known = problem.is_static or (self.short_side and problem.extent(FlatAxis.K).constant)
         if not is_known or self._tile_count(tile) >= 2 * self.sm_count:
             return [1]
-        return [split for split in _SPLITS if split == 1 or self.sizes[Axis.K] >= split * _SHORTEST_SPLIT]
+        return [split for split in _SPLITS if split == 1 or self.sizes[FlatAxis.K] >= split * _SHORTEST_SPLIT]
 
     def _tile_count(self, tile: tuple[int, ...]) -> int:
-        return ceil(self.sizes[Axis.M] / tile[0]) * ceil(self.sizes[Axis.N] / tile[1]) * self.sizes[Axis.BATCH]
+        return (
+            ceil(self.sizes[FlatAxis.M] / tile[0]) * ceil(self.sizes[FlatAxis.N] / tile[1]) * self.sizes[FlatAxis.BATCH]
+        )
 
     def _stage_bytes(self, shape: Shape) -> float:
         return (shape.tile[0] + shape.tile[1]) * shape.tile[2] * self._bytes
@@ -231,10 +235,10 @@ class Model:
     def _splits_sectors(self, shape: Shape) -> bool:
         """Whether a tile's rows or a warp's stores may be too short to fill a sector of global memory."""
         stored = shape.tile[1] // shape.warps[1]
-        return min(self._row_bytes(shape)) < SECTOR_BYTES or stored < min(SECTOR_BYTES, self.sizes[Axis.N])
+        return min(self._row_bytes(shape)) < SECTOR_BYTES or stored < min(SECTOR_BYTES, self.sizes[FlatAxis.N])
 
     def _gathers_bytes(self, shape: Shape) -> bool:
-        """Whether a warp's share of bytes whose k is not contiguous is too narrow for `ldmatrix` to turn."""
+        """Whether a warp's share of bytes whose k is not contiguous is too narrow for `ldmatrix` to transpose."""
         return self.path is Path.MMA and any(
             feed.bits == 8 and not feed.is_k_major and shape.tile[side] // shape.warps[side] % 16
             for side, feed in enumerate(self.product.feeds[:2])
@@ -259,7 +263,11 @@ class Model:
     def _streaming_cycles(self) -> float:
         """To read a and b from memory once, which no shape avoids, and which is most of a skinny product's time."""
         card, sizes = typical_card(self.target.sm), self.sizes
-        total = sum(sizes[operand.axis] * size for operand, size in self._sources) * sizes[Axis.K] * sizes[Axis.BATCH]
+        total = (
+            sum(sizes[operand.axis] * size for operand, size in self._sources)
+            * sizes[FlatAxis.K]
+            * sizes[FlatAxis.BATCH]
+        )
         return total * card.gigahertz / card.gigabytes_per_second
 
     def cycles(self, shape: Shape) -> float:
@@ -297,5 +305,5 @@ class Model:
         total = max(total, self._streaming_cycles) + min(total, self._streaming_cycles) / 4
         if shape.split_k == 1:
             return total
-        partial_bytes = 4 * sizes[Axis.M] * sizes[Axis.N] * sizes[Axis.BATCH] * shape.split_k
+        partial_bytes = 4 * sizes[FlatAxis.M] * sizes[FlatAxis.N] * sizes[FlatAxis.BATCH] * shape.split_k
         return total + LAUNCH_CYCLES + 2 * partial_bytes / (_L2_BYTES_PER_CYCLE * self.sm_count)

@@ -7,7 +7,7 @@ from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.planner.designs import Design, designs, model_for
 from vyre_dialect.passes.schedule.planner.route import Request
 from vyre_dialect.passes.schedule.planner.shapes import LAUNCH_CYCLES, Shape
-from vyre_dialect.passes.tiles.cells.body import Axis
+from vyre_dialect.passes.tiles.cells.body import FlatAxis
 
 _SHORT_SIDES = (256, 32)  # what a `?` is planned as, for each smaller variant
 _LEAST_GAIN = 1.3  # that is worth another kernel in the module
@@ -23,7 +23,7 @@ class Variant:
 def smaller_variants(top: Design, problem: Problem, request: Request) -> list[Variant]:
     """Largest tiles first."""
     is_wanted = request.constraints.adapt or (request.constraints == Constraints() and request.target.prints_ptx)
-    if not is_wanted or all(problem.extent(axis).constant for axis in (Axis.M, Axis.N)):
+    if not is_wanted or all(problem.extent(axis).constant for axis in (FlatAxis.M, FlatAxis.N)):
         return []
     constraints = Constraints(path=top.schedule.path, flush=top.schedule.flush, repack=False)
     variants: list[Variant] = []

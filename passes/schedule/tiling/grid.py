@@ -6,7 +6,7 @@ from vyre_dialect.ir.schedule import Schedule
 from vyre_dialect.isa.targets import MAX_GRID
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.symbolic.poly import ZERO, Index, Poly, maximum, minimum
-from vyre_dialect.passes.tiles.cells.body import Axis, Cell
+from vyre_dialect.passes.tiles.cells.body import Cell, FlatAxis
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Share:
 
     origin: Cell
     steps: Poly
-    ragged: list[Axis]  # the axes whose last tile is not whole
+    ragged: list[FlatAxis]  # the axes whose last tile is not whole
 
 
 @dataclass(frozen=True)
@@ -26,34 +26,39 @@ class Grid:
     schedule: Schedule
 
     @property
-    def _spans(self) -> dict[Axis, int]:
+    def _spans(self) -> dict[FlatAxis, int]:
         m, n, k = self.schedule.tile
-        return {Axis.M: m * self.schedule.cluster, Axis.N: n, Axis.K: k}
+        return {FlatAxis.M: m * self.schedule.cluster, FlatAxis.N: n, FlatAxis.K: k}
 
-    def _count(self, axis: Axis) -> Poly:
+    def _count(self, axis: FlatAxis) -> Poly:
         count = self.problem.extent(axis).ceildiv(self._spans[axis])
         # A launch cannot hold more anyway, and saying so keeps the arithmetic in 32 bits.
-        return count if axis is Axis.K else minimum(count, MAX_GRID[0])
+        return count if axis is FlatAxis.K else minimum(count, MAX_GRID[0])
 
     @property
     def tiles(self) -> Poly:
-        return self._count(Axis.M) * self._count(Axis.N) * self.problem.extent(Axis.BATCH) * self.schedule.split_k
+        return (
+            self._count(FlatAxis.M)
+            * self._count(FlatAxis.N)
+            * self.problem.extent(FlatAxis.BATCH)
+            * self.schedule.split_k
+        )
 
     def share(self, number: Poly, rank: Index = 0) -> Share:
-        rows, cols, splits = self._count(Axis.M), self._count(Axis.N), self.schedule.split_k
+        rows, cols, splits = self._count(FlatAxis.M), self._count(FlatAxis.N), self.schedule.split_k
         layer, place = ZERO, number
-        if self.problem.extent(Axis.BATCH) * splits != 1:
+        if self.problem.extent(FlatAxis.BATCH) * splits != 1:
             layer, place = number // (rows * cols), number % (rows * cols)
         row, col = self._walk(place, rows, cols)
-        split, steps = layer % splits, self._count(Axis.K)
+        split, steps = layer % splits, self._count(FlatAxis.K)
         share = steps.ceildiv(splits)
         m, n, k = self.schedule.tile
         origin = {
-            Axis.SPLIT: split,
-            Axis.BATCH: layer // splits,
-            Axis.M: (row * self.schedule.cluster + rank) * m,
-            Axis.N: col * n,
-            Axis.K: split * share * k,
+            FlatAxis.SPLIT: split,
+            FlatAxis.BATCH: layer // splits,
+            FlatAxis.M: (row * self.schedule.cluster + rank) * m,
+            FlatAxis.N: col * n,
+            FlatAxis.K: split * share * k,
         }
         ragged = [axis for axis, span in self._spans.items() if self.problem.extent(axis).divisor % span]
         own = share if share * splits == steps else maximum(0, minimum(share, steps - split * share))

@@ -18,7 +18,7 @@ from vyre_dialect.passes.schedule.tiling.grid import Grid, Share
 from vyre_dialect.passes.schedule.tiling.regions import Box, added, gather, rounded_to_tf32, scatter
 from vyre_dialect.passes.symbolic.builder import Builder, Kernel
 from vyre_dialect.passes.symbolic.poly import Index, Poly, Symbol, minimum
-from vyre_dialect.passes.tiles.cells.body import TILE_AXES, Axis
+from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
 from vyre_dialect.passes.tiles.values import zero
 
 
@@ -60,7 +60,7 @@ class _Tiling:
     def build(self) -> None:
         share = self.share
         sums = self._sum_in_intervals() if self.schedule.flush else self._sum(0, share.steps)
-        sides = {axis: self.sides[axis] for axis in (Axis.M, Axis.N)}
+        sides = {axis: self.sides[axis] for axis in (FlatAxis.M, FlatAxis.N)}
         scatter(
             self.b,
             self.product.problem.result,
@@ -100,6 +100,6 @@ class _Tiling:
 
     def _box(self, feed: Feed, step: Poly) -> Box:
         """Sums past the edge of m or n are never stored, so only k needs its zeros."""
-        origin = {**self.share.origin, Axis.K: self.share.origin[Axis.K] + step * self.sides[Axis.K]}
-        edges = {axis: Edge.MASKED if axis is Axis.K else Edge.UNUSED for axis in self.share.ragged}
+        origin = {**self.share.origin, FlatAxis.K: self.share.origin[FlatAxis.K] + step * self.sides[FlatAxis.K]}
+        edges = {axis: Edge.MASKED if axis is FlatAxis.K else Edge.UNUSED for axis in self.share.ragged}
         return Box(origin, {axis: self.sides[axis] for axis in feed.axes}, edges)

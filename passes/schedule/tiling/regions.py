@@ -18,7 +18,7 @@ from vyre_dialect.passes.schedule.contraction.problem import Result
 from vyre_dialect.passes.schedule.contraction.product import Feed
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
-from vyre_dialect.passes.tiles.cells.body import Axis, Body, Cell
+from vyre_dialect.passes.tiles.cells.body import Body, Cell, FlatAxis
 from vyre_dialect.passes.tiles.cells.window import coordinate
 from vyre_dialect.passes.tiles.values import convert, scalar
 
@@ -28,8 +28,8 @@ class Box:
     """Cells of a region: from `origin` on, so many along each of the two axes in `sides`, rows first."""
 
     origin: Cell
-    sides: Mapping[Axis, int]
-    edges: Mapping[Axis, Edge]  # where there is one
+    sides: Mapping[FlatAxis, int]
+    edges: Mapping[FlatAxis, Edge]  # where there is one
 
     @property
     def edge_list(self) -> list[Edge]:

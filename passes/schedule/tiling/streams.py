@@ -16,7 +16,7 @@ from vyre_dialect.passes.schedule.tiling.regions import Box, added, gather, scat
 from vyre_dialect.passes.schedule.tiling.workspace import PartialSums, Repacked
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol
-from vyre_dialect.passes.tiles.cells.body import Axis
+from vyre_dialect.passes.tiles.cells.body import FlatAxis
 from vyre_dialect.passes.tiles.values import zero
 
 _THREADS = 256
@@ -29,12 +29,12 @@ def repack(b: Builder, copy: Repacked) -> gpu.LaunchOp:
     length, operand = 8 * MAX_ACCESS_BYTES // feed.bits, feed.operand
     extents = workspace.padded_extents
     if operand.is_k_major:
-        sides = _sides(extents, {axis: 1, Axis.K: length}, WARP_SIZE)
+        sides = _sides(extents, {axis: 1, FlatAxis.K: length}, WARP_SIZE)
     else:
         rows = gcd(operand.width, extents[axis].divisor, 4 if feed.bits <= 16 else 1)
-        sides = _sides(extents, {axis: rows, Axis.K: length}, 2)
+        sides = _sides(extents, {axis: rows, FlatAxis.K: length}, 2)
     with _each_tile(b, extents, sides, operand.body.assumed) as (launch, box):
-        origin = {**box.origin, Axis.BATCH: copy.first_batch(box.origin[Axis.BATCH])}
+        origin = {**box.origin, FlatAxis.BATCH: copy.first_batch(box.origin[FlatAxis.BATCH])}
         edges = {each: Edge.MASKED for each, side in sides.items() if operand.body.extent(each).divisor % side}
         scatter(
             b, workspace.storing(extents), box, gather(b, feed, Box(origin, sides, edges), rounds=feed.needs_rounding)
@@ -44,20 +44,20 @@ def repack(b: Builder, copy: Repacked) -> gpu.LaunchOp:
 
 def finish_sums(b: Builder, problem: Problem, parts: PartialSums | None) -> gpu.LaunchOp:
     """The kernel that hands `result` the total of the parts, or zero if there are none."""
-    result, extents = problem.result, {axis: problem.extent(axis) for axis in (Axis.BATCH, Axis.M, Axis.N)}
-    sides = _sides(extents, {Axis.M: 1, Axis.N: gcd(result.width, 4)}, WARP_SIZE)
+    result, extents = problem.result, {axis: problem.extent(axis) for axis in (FlatAxis.BATCH, FlatAxis.M, FlatAxis.N)}
+    sides = _sides(extents, {FlatAxis.M: 1, FlatAxis.N: gcd(result.width, 4)}, WARP_SIZE)
     with _each_tile(b, extents, sides, result.body.assumed) as (launch, box):
         total = b.value(SplatOp(zero(b, (parts.result if parts else result).sum.type), list(sides.values())))
         if parts:
-            with b.loop(0, parts.workspace.extents[Axis.SPLIT], [total]) as loop:
-                part = gather(b, parts.feed, replace(box, origin={**box.origin, Axis.SPLIT: loop.index}))
+            with b.loop(0, parts.workspace.extents[FlatAxis.SPLIT], [total]) as loop:
+                part = gather(b, parts.feed, replace(box, origin={**box.origin, FlatAxis.SPLIT: loop.index}))
                 loop.carried = [added(b, loop.carried[0], part)]
             total = loop.results[0]
         scatter(b, result, box, total)
     return launch
 
 
-def _sides(extents: Mapping[Axis, Poly], each: Mapping[Axis, int], across: int) -> dict[Axis, int]:
+def _sides(extents: Mapping[FlatAxis, Poly], each: Mapping[FlatAxis, int], across: int) -> dict[FlatAxis, int]:
     """Of a tile in which a thread takes `each`. About `across` threads stand in a row, unless an axis is short."""
     rows, cols = each
     counts = {axis: extents[axis].ceildiv(run) for axis, run in each.items()}
@@ -70,12 +70,12 @@ def _sides(extents: Mapping[Axis, Poly], each: Mapping[Axis, int], across: int) 
 
 @contextmanager
 def _each_tile(
-    b: Builder, extents: Mapping[Axis, Poly], sides: Mapping[Axis, int], assumed: Mapping[Symbol, Poly]
+    b: Builder, extents: Mapping[FlatAxis, Poly], sides: Mapping[FlatAxis, int], assumed: Mapping[Symbol, Poly]
 ) -> Generator[tuple[gpu.LaunchOp, Box]]:
     """A kernel with a block for each tile; the last axis runs fastest."""
     counts = {axis: extent.ceildiv(sides.get(axis, 1)) for axis, extent in extents.items()}
     with tile_kernel(b, prod(counts.values(), start=ONE), _THREADS, assumed) as kernel:
-        rest, origin = kernel.block[0], dict[Axis, Poly]()
+        rest, origin = kernel.block[0], dict[FlatAxis, Poly]()
         for axis in reversed(counts):
             origin[axis], rest = rest % counts[axis] * sides.get(axis, 1), rest // counts[axis]
         edges = {axis: Edge.MASKED for axis, side in sides.items() if extents[axis].divisor % side}

@@ -13,7 +13,7 @@ from vyre_dialect.passes.schedule.contraction.product import Feed
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly
-from vyre_dialect.passes.tiles.cells.body import Axis, Body, Dimension
+from vyre_dialect.passes.tiles.cells.body import Body, Dimension, FlatAxis
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,12 @@ class Workspace:
     """A temporary with one dimension for each axis. It is not in the IR until `allocate` is called."""
 
     allocation: memref.AllocOp
-    extents: dict[Axis, Poly]
-    padded_extents: dict[Axis, Poly]  # with rows as long as they are in memory
+    extents: dict[FlatAxis, Poly]
+    padded_extents: dict[FlatAxis, Poly]  # with rows as long as they are in memory
     indices: Indices
 
     @staticmethod
-    def of(element: Attribute, extents: dict[Axis, Poly], indices: Indices, row_multiple: int = 1) -> "Workspace":
+    def of(element: Attribute, extents: dict[FlatAxis, Poly], indices: Indices, row_multiple: int = 1) -> "Workspace":
         *outer, row = extents.values()
         sizes = [*outer, row.ceildiv(row_multiple) * row_multiple]
         unknown = [size for size in sizes if size.constant is None]
@@ -36,7 +36,7 @@ class Workspace:
         type_ = MemRefType(element, [size.constant or DYNAMIC_INDEX for size in sizes])
         return Workspace(memref.AllocOp(stand_ins, [], type_), extents, dict(zip(extents, sizes, strict=True)), indices)
 
-    def _body(self, extents: dict[Axis, Poly]) -> Body:
+    def _body(self, extents: dict[FlatAxis, Poly]) -> Body:
         block = Block(arg_types=[INDEX] * len(extents))
         groups = {
             axis: [Dimension(self.indices.bound(argument, 0, extent.high - 1), extent)]
@@ -50,7 +50,7 @@ class Workspace:
         body.block.add_op(load := memref.LoadOp.get(self.buffer, body.block.args))
         return body, load.res
 
-    def storing(self, extents: dict[Axis, Poly]) -> Result:
+    def storing(self, extents: dict[FlatAxis, Poly]) -> Result:
         block = (body := self._body(extents)).block
         subscripts, value = block.args, block.insert_arg(memref_type(self.buffer).element_type, len(extents))
         block.add_op(memref.StoreOp.get(value, self.buffer, subscripts))
@@ -77,24 +77,24 @@ class Repacked:
     def of(feed: Feed) -> "Repacked":
         operand, source = feed.operand, feed.operand.body
         extents = {
-            Axis.BATCH: operand.distinct_batches,
-            **{axis: source.extent(axis) for axis in (operand.axis, Axis.K)},
+            FlatAxis.BATCH: operand.distinct_batches,
+            **{axis: source.extent(axis) for axis in (operand.axis, FlatAxis.K)},
         }
         workspace = Workspace.of(feed.type, extents, source.indices, 8 * SECTOR_BYTES // feed.bits)
         body, value = workspace.loading()
-        if operand.distinct_batches != source.extent(Axis.BATCH):
+        if operand.distinct_batches != source.extent(FlatAxis.BATCH):
             number = ZERO
             for dimension, repeats, count in operand.batch_runs:
                 number = number * count + (dimension.index // repeats if count != 1 else 0)
             body.indices.define(body.block.args[0], number)
-            batch = [replace(d, extent=d.extent.substitute(source.assumed)) for d in source.groups[Axis.BATCH]]
-            body = replace(body, groups={**body.groups, Axis.BATCH: batch})
+            batch = [replace(d, extent=d.extent.substitute(source.assumed)) for d in source.groups[FlatAxis.BATCH]]
+            body = replace(body, groups={**body.groups, FlatAxis.BATCH: batch})
         return Repacked(feed, workspace, Operand(body, value, operand.axis, operand.unsigned, is_rounded=True))
 
     def first_batch(self, number: Poly) -> Poly:
         """The first of the product's batches that read this one of the copy's."""
         operand = self.source.operand
-        if operand.distinct_batches == operand.body.extent(Axis.BATCH):
+        if operand.distinct_batches == operand.body.extent(FlatAxis.BATCH):
             return number
         batch, stride = ZERO, ONE
         for _, repeats, count in reversed(operand.batch_runs):
@@ -112,7 +112,10 @@ class PartialSums:
 
     @staticmethod
     def of(problem: Problem, element: Attribute, splits: int) -> "PartialSums":
-        extents = {Axis.SPLIT: Poly.of(splits), **{axis: problem.extent(axis) for axis in (Axis.BATCH, Axis.M, Axis.N)}}
+        extents = {
+            FlatAxis.SPLIT: Poly.of(splits),
+            **{axis: problem.extent(axis) for axis in (FlatAxis.BATCH, FlatAxis.M, FlatAxis.N)},
+        }
         workspace = Workspace.of(element, extents, problem.result.body.indices, row_multiple=4)
         return PartialSums(workspace, workspace.storing(workspace.extents))
 
@@ -120,4 +123,4 @@ class PartialSums:
     def feed(self) -> Feed:
         """That reads the parts back."""
         body, value = self.workspace.loading()
-        return Feed(Operand(body, value, Axis.M), value.type)
+        return Feed(Operand(body, value, FlatAxis.M), value.type)

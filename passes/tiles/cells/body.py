@@ -17,7 +17,7 @@ from vyre_dialect.passes.symbolic.indices import Field, Indices, integer_bits
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Derived, Index, Operator, Poly, Symbol
 
 
-class Axis(StrEnum):
+class FlatAxis(StrEnum):
     """A contraction has the first five. A tile op has rows and columns, and its other coordinates are a batch."""
 
     SPLIT = "split"  # which part of k
@@ -29,9 +29,9 @@ class Axis(StrEnum):
     COL = "col"
 
 
-TILE_AXES: tuple[Axis, ...] = (Axis.M, Axis.N, Axis.K)
+TILE_AXES: tuple[FlatAxis, ...] = (FlatAxis.M, FlatAxis.N, FlatAxis.K)
 
-Cell = Mapping[Axis, Poly]
+Cell = Mapping[FlatAxis, Poly]
 Access = memref.LoadOp | memref.StoreOp
 
 
@@ -60,7 +60,7 @@ class Dimension:
 @dataclass(frozen=True)
 class Body:
     block: Block
-    groups: Mapping[Axis, Sequence[Dimension]]  # outermost first
+    groups: Mapping[FlatAxis, Sequence[Dimension]]  # outermost first
     indices: Indices
     assumed: Mapping[Symbol, Poly] = field(default_factory=dict[Symbol, Poly])  # what the host has checked
 
@@ -79,7 +79,7 @@ class Body:
     def accesses(self) -> list[Access]:
         return [op for op in self.block.walk() if isinstance(op, Access)]
 
-    def extent(self, axis: Axis) -> Poly:
+    def extent(self, axis: FlatAxis) -> Poly:
         total = Poly.of(1)
         for dimension in self.groups[axis]:
             total *= dimension.extent
@@ -103,7 +103,7 @@ class Body:
     def address(self, access: Access, cell: Cell) -> Poly:
         return self.indices.address(access.memref, access.indices).substitute(self.bindings(cell)).recombined()
 
-    def step(self, access: Access, axis: Axis, cells: int = 1) -> Poly:
+    def step(self, access: Access, axis: FlatAxis, cells: int = 1) -> Poly:
         """How far the first so many cells along `axis` lead in memory."""
         return self.address(access, {axis: Poly.of(cells)}) - self.address(access, {axis: ZERO})
 
@@ -112,7 +112,7 @@ class Body:
         coordinates = {dimension.index.atom for group in self.groups.values() for dimension in group}
         return any(self.defines(symbol.source) and symbol not in coordinates for symbol in poly.symbols)
 
-    def width(self, access: Access, axis: Axis, unit: int = 1) -> int:
+    def width(self, access: Access, axis: FlatAxis, unit: int = 1) -> int:
         """How many cells along `axis`, `unit` apart, one aligned instruction can move."""
         length = 8 * MAX_ACCESS_BYTES // storage_bits(memref_type(access.memref).element_type)
         line = Poly.of(Symbol(None, 0, MAX_EXTENT))
@@ -124,7 +124,7 @@ class Body:
             length //= 2
         return length
 
-    def is_constant(self, value: SSAValue, axis: Axis, run: int) -> bool:
+    def is_constant(self, value: SSAValue, axis: FlatAxis, run: int) -> bool:
         """Whether `value` is the same within each aligned run of so many cells along `axis`."""
         place = Symbol(None, 0, run - 1)
         bindings = self.bindings({axis: Poly.of(Symbol(None, 0, MAX_EXTENT)) * run + Poly.of(place)})

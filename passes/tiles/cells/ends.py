@@ -12,11 +12,11 @@ from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.assertions import has_assertion
 from vyre_dialect.ir.contract import yielded
-from vyre_dialect.passes.tiles.cells.body import Access, Axis, Body, has_effects, writes
+from vyre_dialect.passes.tiles.cells.body import Access, Body, FlatAxis, has_effects, writes
 
 
 @dataclass(frozen=True)
-class Source:
+class CellSource:
     body: Body
     value: SSAValue
 
@@ -54,30 +54,30 @@ class Source:
         loads = [inner for op in self.ops for inner in op.walk() if isinstance(inner, memref.LoadOp)]
         return max(loads, key=lambda load: _axes_followed(self.body, load), default=None)
 
-    def sharing_an_element(self, axis: Axis) -> int | None:
+    def sharing_an_element(self, axis: FlatAxis) -> int | None:
         """How many cells along `axis` share an element in memory, as nibbles do a byte; None if they lie apart."""
         if (access := self.main_access) is None:
             return None
         return next((cells for cells in (1, 2, 4, 8) if self.body.step(access, axis, cells) == 1), None)
 
-    def is_contiguous(self, axis: Axis) -> bool:
+    def is_contiguous(self, axis: FlatAxis) -> bool:
         return self.sharing_an_element(axis) is not None
 
-    def width_along(self, axis: Axis, unit: int = 1) -> int:
+    def width_along(self, axis: FlatAxis, unit: int = 1) -> int:
         """How many values, `unit` cells apart, one aligned instruction can load."""
         width = self.body.width(self.main_access, axis, unit) if self.main_access else 1
         while self.mask and width > 1 and not self.body.is_constant(self.mask, axis, width * unit):
             width //= 2
         return width
 
-    def loaded_along(self, axis: Axis) -> int:
+    def loaded_along(self, axis: FlatAxis) -> int:
         """How many cells one aligned instruction serves."""
         sharing = self.sharing_an_element(axis) or 1
         return self.width_along(axis, sharing) * sharing
 
 
 @dataclass(frozen=True)
-class Sink:
+class CellSink:
     body: Body
 
     @cached_property
@@ -98,10 +98,10 @@ class Sink:
         late = [op for op in self.phases[1] if has_effects(op)]
         return late[0] if len(late) == 1 and isinstance(late[0], memref.StoreOp) else None
 
-    def is_contiguous(self, axis: Axis) -> bool:
+    def is_contiguous(self, axis: FlatAxis) -> bool:
         return self.main_access is not None and self.body.step(self.main_access, axis) == 1
 
-    def width_along(self, axis: Axis) -> int:
+    def width_along(self, axis: FlatAxis) -> int:
         """How many cells one aligned instruction stores, all on the same side of the edge."""
         from_memory = self.body.width(self.main_access, axis) if self.main_access else 1
         return gcd(from_memory, self.body.extent(axis).divisor)

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.passes.symbolic.poly import Atom, Derived, Operator, Poly, Symbol, minimum
-from vyre_dialect.passes.tiles.cells.body import Access, Axis, Body, Cell, divisors_of
+from vyre_dialect.passes.tiles.cells.body import Access, Body, Cell, FlatAxis, divisors_of
 
 
 @dataclass(frozen=True)
@@ -32,21 +32,21 @@ class Matrix:
     """An access that is `root[offset + row * row_stride + col + the levels' indices * their strides]`."""
 
     body: Body
-    axes: tuple[Axis, Axis]  # of its rows and columns
+    axes: tuple[FlatAxis, FlatAxis]  # of its rows and columns
     root: SSAValue
     offset: Poly
     row_stride: Poly
     levels: tuple[Level, ...]
-    runs: Mapping[Axis, Runs]  # along these axes, a matrix holds one run
+    runs: Mapping[FlatAxis, Runs]  # along these axes, a matrix holds one run
 
     @staticmethod
-    def of(body: Body, access: Access, axes: tuple[Axis, Axis]) -> "Matrix | None":
+    def of(body: Body, access: Access, axes: tuple[FlatAxis, FlatAxis]) -> "Matrix | None":
         """None unless the second of `axes` is contiguous."""
         places = {axis: Symbol(None, 0, body.extent(axis).high - 1) for axis in axes}
         address = body.address(access, {axis: Poly.of(place) for axis, place in places.items()})
         if body.varies(address):
             return None
-        runs: dict[Axis, Runs] = {}
+        runs: dict[FlatAxis, Runs] = {}
         for axis in axes:
             if address.stride(places[axis]) is None:
                 if (cut := _cut_into_runs(address, places[axis], body.extent(axis))) is None:
@@ -82,7 +82,7 @@ class Matrix:
         steps = (self.offset, self.row_stride, *(level.stride for level in self.levels))
         return all(step.divisor * self.bits % (8 * alignment) == 0 for step in steps)
 
-    def holds(self, box: Mapping[Axis, int]) -> bool:
+    def holds(self, box: Mapping[FlatAxis, int]) -> bool:
         """Whether each aligned box of cells of this size lies in one matrix."""
         return all(runs.length % box[axis] == 0 for axis, runs in self.runs.items())
 

@@ -13,7 +13,7 @@ from vyre_dialect.isa.arrangements import Arrangement
 from vyre_dialect.isa.targets import MAX_GRID, TMA_ALIGNMENT, TMA_MAX_RANK
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import Poly
-from vyre_dialect.passes.tiles.cells.body import Access, Axis, Body, strided_view
+from vyre_dialect.passes.tiles.cells.body import Access, Body, FlatAxis, strided_view
 from vyre_dialect.passes.tiles.cells.matrix import Matrix
 
 # Coordinates are s32, and a tile may reach past the edge.
@@ -25,7 +25,7 @@ class Mapped:
     matrix: Matrix
 
     @staticmethod
-    def of(body: Body, access: Access, axes: tuple[Axis, Axis]) -> "Mapped | str":
+    def of(body: Body, access: Access, axes: tuple[FlatAxis, FlatAxis]) -> "Mapped | str":
         """Or what stands in the way."""
         matrix = Matrix.of(body, access, axes)
         if matrix is None or len(matrix.sizes) > TMA_MAX_RANK:

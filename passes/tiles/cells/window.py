@@ -18,12 +18,12 @@ from vyre_dialect.isa.targets import ASYNC_COPY_BYTES, TMA_ALIGNMENT, TMA_MAX_BO
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.indices import Field, Indices
 from vyre_dialect.passes.symbolic.poly import Index, Poly, Symbol, maximum
-from vyre_dialect.passes.tiles.cells.body import Access, Axis, Body, Cell, Dimension
-from vyre_dialect.passes.tiles.cells.ends import Sink, Source, is_zero
+from vyre_dialect.passes.tiles.cells.body import Access, Body, Cell, Dimension, FlatAxis
+from vyre_dialect.passes.tiles.cells.ends import CellSink, CellSource, is_zero
 from vyre_dialect.passes.tiles.cells.matrix import Matrix
 from vyre_dialect.passes.tiles.cells.tma import Mapped
 
-AXES: tuple[Axis, Axis] = (Axis.ROW, Axis.COL)  # by `ROWS` and `COLS`
+AXES: tuple[FlatAxis, FlatAxis] = (FlatAxis.ROW, FlatAxis.COL)  # by `ROWS` and `COLS`
 
 
 def coordinate(argument: SSAValue, extent: Poly, indices: Indices) -> Poly:
@@ -42,7 +42,9 @@ class Window:
         extents = [maximum(indices.of(bound), 0) for bound in op.bounds]
         arguments = zip(op.body.block.args, extents, strict=False)
         *batch, rows, cols = (Dimension(coordinate(each, extent, indices), extent) for each, extent in arguments)
-        body = Body(op.body.block, {Axis.BATCH: batch, Axis.ROW: [rows], Axis.COL: [cols]}, indices, assumed)
+        body = Body(
+            op.body.block, {FlatAxis.BATCH: batch, FlatAxis.ROW: [rows], FlatAxis.COL: [cols]}, indices, assumed
+        )
         return Window(op, body, [indices.of(each).substitute(assumed) for each in op.origin])
 
     @property
@@ -50,24 +52,24 @@ class Window:
         return self.op.tile_type.shape
 
     @cached_property
-    def source(self) -> Source:
-        return Source(self.body, yielded(self.op.body))
+    def source(self) -> CellSource:
+        return CellSource(self.body, yielded(self.op.body))
 
     @cached_property
-    def sink(self) -> Sink:
-        return Sink(self.body)
+    def sink(self) -> CellSink:
+        return CellSink(self.body)
 
     # Cells
 
-    def cell(self, row: Index, col: Index) -> dict[Axis, Poly]:
-        return {Axis.ROW: self.origin[-2] + row, Axis.COL: self.origin[-1] + col}
+    def cell(self, row: Index, col: Index) -> dict[FlatAxis, Poly]:
+        return {FlatAxis.ROW: self.origin[-2] + row, FlatAxis.COL: self.origin[-1] + col}
 
     def bindings(self, cell: Cell) -> dict[Symbol, Poly]:
         return self.body.bindings(cell) | self._batch
 
     @cached_property
     def _batch(self) -> dict[Symbol, Poly]:
-        pairs = zip(self.body.groups[Axis.BATCH], self.origin, strict=False)
+        pairs = zip(self.body.groups[FlatAxis.BATCH], self.origin, strict=False)
         return {symbol: start for each, start in pairs if isinstance(symbol := each.index.atom, Symbol)}
 
     @cached_property
@@ -89,7 +91,7 @@ class Window:
     @cached_property
     def contiguous_axis(self) -> int:
         end = self.source if self.op.body.block.last_op and self.op.body.block.last_op.operands else self.sink
-        return ROWS if not end.is_contiguous(Axis.COL) and end.is_contiguous(Axis.ROW) else COLS
+        return ROWS if not end.is_contiguous(FlatAxis.COL) and end.is_contiguous(FlatAxis.ROW) else COLS
 
     def aligned(self, axis: int, width: int) -> int:
         """What is left of an access's width, from where the tile starts."""
@@ -106,7 +108,7 @@ class Window:
         op = self.op
         if isinstance(op, GatherOp) and (op.inputs or op.condition or (op.padding and not is_zero(op.padding))):
             return False
-        splits_a_byte = op.tile_type.bits < 8 and self.body.extent(Axis.COL).divisor % 2 == 1
+        splits_a_byte = op.tile_type.bits < 8 and self.body.extent(FlatAxis.COL).divisor % 2 == 1
         is_loaded = self.source.load is not None and op.tile_type.element_type != i1
         return is_loaded and self.contiguous_axis == COLS and not splits_a_byte
 
@@ -169,7 +171,7 @@ class Window:
         return replace(self, origin=origin)
 
 
-def opaque_matrix(source: Source, axes: tuple[Axis, Axis]) -> Matrix | None:
+def opaque_matrix(source: CellSource, axes: tuple[FlatAxis, FlatAxis]) -> Matrix | None:
     """The source in global memory, if it is made of whole fragments that are aligned as `wmma` demands."""
     if source.plain_load is None or any(source.body.extent(axis).divisor % OPAQUE_SIDE for axis in axes):
         return None

@@ -1,4 +1,4 @@
-"""The pass, with its rules for control flow and for the ops that need no instruction."""
+"""Walks a kernel with a rule for each op. Those for control flow, and for ops that move no data, are here."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from math import gcd
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects import arith, gpu, scf
+from xdsl.dialects import gpu, scf
 from xdsl.dialects.builtin import ModuleOp, i1
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
@@ -94,7 +94,7 @@ def _distribute(thread: Thread, block: Block) -> None:
 
 def _scalar_op(thread: Thread, op: Operation) -> None:
     """All threads run it as it is. Index arithmetic is left as polynomials, to be folded into each thread's own."""
-    if len(op.results) == 1 and op.results[0].type == INDEX and isinstance(op, arith.ConstantOp | _INDEX_OPS):
+    if op.result_types == (INDEX,) and op.dialect_name() == "arith":
         poly = thread.index(op.results[0])
         if not any(symbol.source is op.results[0] for symbol in poly.symbols):
             return thread.define(op.results[0], poly)
@@ -103,9 +103,6 @@ def _scalar_op(thread: Thread, op: Operation) -> None:
     for inner in op.walk():
         inner.operands = [thread.scalar(operand) for operand in inner.operands]
     thread.b.move([op])
-
-
-_INDEX_OPS = arith.SignlessIntegerBinaryOperation | arith.SelectOp | arith.IndexCastOp
 
 
 # Control flow

@@ -12,11 +12,10 @@ from vyre_dialect.ir.tile_memory_ops import Edge, GatherOp
 from vyre_dialect.ir.tile_stage_ops import CopyOp, WriteOp
 from vyre_dialect.ir.tma_ops import TmaLoadOp
 from vyre_dialect.ir.types import tile_layout
-from vyre_dialect.isa import layouts
-from vyre_dialect.isa.layouts import COLS, OPAQUE_SIDE, ROWS
+from vyre_dialect.isa.layouts import COLS, OPAQUE_SIDE, ROWS, Run
 from vyre_dialect.passes.symbolic.builder import Condition
 from vyre_dialect.passes.symbolic.poly import Poly, maximum, minimum
-from vyre_dialect.passes.tiles.cells.body import Axis, Cell, strided_view
+from vyre_dialect.passes.tiles.cells.body import Cell, FlatAxis, strided_view
 from vyre_dialect.passes.tiles.cells.window import AXES, Window
 from vyre_dialect.passes.tiles.distribution.line import Line
 from vyre_dialect.passes.tiles.distribution.thread import Registers, Staged, Thread, opaque_type
@@ -33,7 +32,7 @@ def own_lines(thread: Thread, window: Window) -> Iterator[tuple[list[Cell], Sequ
         yield cells_from(first, AXES[axis], len(line.elements)), line.elements
 
 
-def cells_from(first: Cell, axis: Axis, length: int) -> list[Cell]:
+def cells_from(first: Cell, axis: FlatAxis, length: int) -> list[Cell]:
     return [{**first, axis: first[axis] + place} for place in range(length)]
 
 
@@ -94,7 +93,7 @@ def _opaque_fragments(thread: Thread, window: Window) -> Iterator[SSAValue]:
         )
 
 
-def _repeats_last(window: Window, cell: dict[Axis, Poly], axis: int, length: int) -> bool:
+def _repeats_last(window: Window, cell: dict[FlatAxis, Poly], axis: int, length: int) -> bool:
     """Moves an unused cell past the edge onto the last `length` before it, which unlike a test is free in a loop."""
     if axis not in window.ends or window.op.edges[axis] is not Edge.UNUSED:
         return False
@@ -114,7 +113,7 @@ def copy(thread: Thread, op: CopyOp) -> None:
         _copy_line(thread, window, line, target)
 
 
-def _copy_line(thread: Thread, window: Window, cells: layouts.Line, target: Staged) -> None:
+def _copy_line(thread: Thread, window: Window, cells: Run, target: Staged) -> None:
     b, source, layout, length = thread.b, window.source, window.op.tile_type.layout, len(cells.elements)
     row, col = layout.cell(thread.id, Poly.of(cells.elements[0]))
     first = window.cell(row, col)
@@ -123,11 +122,11 @@ def _copy_line(thread: Thread, window: Window, cells: layouts.Line, target: Stag
         count, is_inside = Poly.of(length), window.holds(b, first, [*checked, COLS])
     else:
         count, is_inside = (
-            maximum(0, minimum(window.ends[COLS] - first[Axis.COL], length)),
+            maximum(0, minimum(window.ends[COLS] - first[FlatAxis.COL], length)),
             window.holds(b, first, checked),
         )
     assert source.load is not None
-    line = thread.line(window, [first, {**first, Axis.COL: first[Axis.COL] + (length - 1)}])
+    line = thread.line(window, [first, {**first, FlatAxis.COL: first[FlatAxis.COL] + (length - 1)}])
     buffer, subscripts = line.place(source.load)
     if source.mask:
         is_inside = b.all_of(is_inside, scalar(b, line.values(source.mask)[0]))

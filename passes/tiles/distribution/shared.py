@@ -14,7 +14,7 @@ from vyre_dialect.ir.memory_ops import LdmatrixOp
 from vyre_dialect.ir.schedule import Transport
 from vyre_dialect.ir.tile_types import TileType
 from vyre_dialect.ir.types import FragmentType, tile_layout
-from vyre_dialect.isa.layouts import COLS, ROWS, Digit, Layout, Line, Offset, split_digits
+from vyre_dialect.isa.layouts import COLS, ROWS, Digit, Layout, Offset, Run, split_digits
 from vyre_dialect.isa.targets import LDMATRIX, MAX_ACCESS_BYTES, WARP_SIZE
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import Poly
@@ -60,7 +60,7 @@ def read(thread: Thread, source: Staged, tile: TileType) -> Registers:
     return _in_order(b, lines, [load(b, source.stage, place, len(lines[0].elements)) for place in places])
 
 
-def _in_order(b: Builder, lines: Sequence[Line], values: Sequence[SSAValue]) -> Registers:
+def _in_order(b: Builder, lines: Sequence[Run], values: Sequence[SSAValue]) -> Registers:
     elements: dict[int, Item] = {}
     for line, value in zip(lines, values, strict=True):
         elements.update(zip(line.elements, items(value), strict=True))
@@ -124,7 +124,7 @@ def _matrices(
     return registers
 
 
-def _transposed_bytes(thread: Thread, source: Staged, layout: Layout, words: Sequence[Line]) -> list[SSAValue]:
+def _transposed_bytes(thread: Thread, source: Staged, layout: Layout, words: Sequence[Run]) -> list[SSAValue]:
     """`ldmatrix` transposes pairs of bytes, so two registers hold four rows of two neighbours; `prmt` parts them.
 
     The upper half of a quad's rows is taken from the other matrix, which spreads each over all the banks.

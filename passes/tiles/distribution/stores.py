@@ -15,14 +15,13 @@ from vyre_dialect.ir.sync_ops import ProxyFenceOp, WarpBarrierOp
 from vyre_dialect.ir.tile_memory_ops import ScatterOp
 from vyre_dialect.ir.tma_ops import TmaCommitOp, TmaStoreOp, TmaWaitOp
 from vyre_dialect.ir.types import tile_layout
-from vyre_dialect.isa import layouts
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, CHUNK_BYTES
-from vyre_dialect.isa.layouts import COLS, ROWS, offset_of
+from vyre_dialect.isa.layouts import COLS, ROWS, Run, offset_of
 from vyre_dialect.isa.targets import WARP_SIZE
 from vyre_dialect.isa.tile_layouts import WarpShare
 from vyre_dialect.passes.symbolic.builder import Condition
 from vyre_dialect.passes.symbolic.poly import Index, Poly
-from vyre_dialect.passes.tiles.cells.body import Axis, Cell
+from vyre_dialect.passes.tiles.cells.body import Cell, FlatAxis
 from vyre_dialect.passes.tiles.cells.window import Window
 from vyre_dialect.passes.tiles.distribution.line import Line
 from vyre_dialect.passes.tiles.distribution.loads import cells_from, own_lines
@@ -91,7 +90,7 @@ class _Patch:
         *_, rows, cols = memref_type(self.buffer).get_shape()
         return rows, cols
 
-    def _parts(self) -> Iterator[tuple[int, int, list[layouts.Line]]]:
+    def _parts(self) -> Iterator[tuple[int, int, list[Run]]]:
         """Each part's first row and column in the warp's share, and this lane's lines in it."""
         (rows, cols), lines = self._shape, self._share.layout.lines(COLS, self._chunk)
         for top in range(0, self._share.shape[ROWS], rows):
@@ -111,11 +110,15 @@ class _Patch:
         top, left = offset_of(self._share.warps, self.thread.warp)
         return top + offset_of(self._share.rows, Poly.of(row))[ROWS], left + col
 
-    def _own(self, line: layouts.Line) -> tuple[Poly, Poly]:
+    def _own(self, line: Run) -> tuple[Poly, Poly]:
         """Where one of this lane's lines starts in the warp's share."""
-        return self._share.layout.cell(self.thread.lane, Poly.of(line.elements[0]))
+        return self._first[ROWS] + line.offset[ROWS], self._first[COLS] + line.offset[COLS]
 
-    def _values(self, line: layouts.Line) -> list[Item]:
+    @cached_property
+    def _first(self) -> tuple[Poly, Poly]:
+        return self._share.layout.origin(self.thread.lane)
+
+    def _values(self, line: Run) -> list[Item]:
         return [self.elements[number] for number in line.elements]
 
     # Written as the lanes hold their cells, and read back as whole lines
@@ -147,14 +150,16 @@ class _Patch:
                 row, col = number // (cols // length), number % (cols // length) * length
                 places = [self._place(row % rows, col + start) for start in range(0, length, piece)]
                 values = [item for place in places for item in items(load(b, self.buffer, place, piece))]
-                cells = cells_from(window.cell(*self._in_tile(row + top, col + left)), Axis.COL, length)
+                cells = cells_from(window.cell(*self._in_tile(row + top, col + left)), FlatAxis.COL, length)
                 for start in range(0, length, unbroken):
                     work.append((cells[start:][:unbroken], [values[start:][:unbroken]], b.less(number, lines)))
             _finish(self.thread, window, work)
 
     @cached_property
     def _line(self) -> int:
-        return gcd(self.window.aligned(COLS, self.window.sink.width_along(Axis.COL)), self._shape[COLS], _LONGEST_LINE)
+        return gcd(
+            self.window.aligned(COLS, self.window.sink.width_along(FlatAxis.COL)), self._shape[COLS], _LONGEST_LINE
+        )
 
     @cached_property
     def _chunk(self) -> int:
@@ -197,10 +202,10 @@ class _Patch:
                 as_leader(thread, TmaStoreOp(operands=[tensor_map, corner, self.buffer, panel]), TmaCommitOp())
         thread.has_tma_stores = True
 
-    def _start(self, lines: Sequence[layouts.Line]) -> list[tuple[Line, Condition]]:
+    def _start(self, lines: Sequence[Run]) -> list[tuple[Line, Condition]]:
         firsts = (self.window.cell(*self._in_tile(*self._own(line))) for line in lines)
         work = (
-            (cells_from(first, Axis.COL, 2), [self._values(line)], True)
+            (cells_from(first, FlatAxis.COL, 2), [self._values(line)], True)
             for first, line in zip(firsts, lines, strict=True)
         )
         return _start(self.thread, self.window, work)

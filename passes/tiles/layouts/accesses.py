@@ -17,8 +17,8 @@ from vyre_dialect.isa.layouts import COLS, ROWS, Layout
 from vyre_dialect.isa.targets import BANK_BYTES, MAX_ACCESS_BYTES, WARP_SIZE
 from vyre_dialect.isa.tile_layouts import WarpShare, bank_conflicts, coalesced
 from vyre_dialect.passes.symbolic.builder import Builder
-from vyre_dialect.passes.tiles.cells.body import Axis
-from vyre_dialect.passes.tiles.cells.ends import Source
+from vyre_dialect.passes.tiles.cells.body import FlatAxis
+from vyre_dialect.passes.tiles.cells.ends import CellSource
 from vyre_dialect.passes.tiles.cells.window import AXES, Window
 from vyre_dialect.passes.tiles.resources import BAND, band_patch_type, panel_width, patch_type, tma_store
 
@@ -46,17 +46,17 @@ def _line(window: Window, constraints: Constraints) -> int:
     bits, loaded = window.op.tile_type.bits, _before_conversions(window.source)
     line = max(constraints.line or _ACCESS_BITS // bits, 8 // bits)
     if line * bits == _ACCESS_BITS and window.contiguous_axis == COLS:
-        line = max(line, min(window.source.loaded_along(Axis.COL), 4 * line))
+        line = max(line, min(window.source.loaded_along(FlatAxis.COL), 4 * line))
     if loaded.load and window.width * storage_bits(loaded.type) < _ACCESS_BITS:
         line = min(line, max(window.width, 8 * BANK_BYTES // bits))
     return gcd(line, window.shape[1])
 
 
-def _before_conversions(source: Source) -> Source:
+def _before_conversions(source: CellSource) -> CellSource:
     value = source.value
     while isinstance(op := value.owner, Operation) and len(op.operands) == 1 and op.dialect_name() in ("arith", "vyre"):
         value = op.operands[0]
-    return Source(source.body, value)
+    return CellSource(source.body, value)
 
 
 def streaming_layout(shape: tuple[int, int], windows: Sequence[Window], threads: int) -> Layout:

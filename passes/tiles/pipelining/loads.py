@@ -1,6 +1,6 @@
 """Finds the tiles that can be loaded ahead of their use, and rebuilds ops for another iteration or another thread."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import scf
@@ -9,6 +9,7 @@ from xdsl.traits import is_side_effect_free
 
 from vyre_dialect.ir.tile_memory_ops import GatherOp
 from vyre_dialect.ir.tile_ops import ConvertOp, SliceOp, TileOp
+from vyre_dialect.ir.tile_stage_ops import CopyOp
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import LAUNCH_ARGUMENTS
 from vyre_dialect.passes.tiles.kernel import inputs_of
@@ -54,11 +55,11 @@ def is_arithmetic(op: Operation) -> bool:
     return bool(op.results) and not op.regions and not isinstance(op, TileOp) and is_side_effect_free(op)
 
 
-def follows_counters(values: Iterable[SSAValue], is_inside: Callable[[SSAValue], bool]) -> bool:
-    """Whether those of `values` that are inside follow, by arithmetic alone, from loop counters and what is outside."""
+def follows_counters(values: Iterable[SSAValue], inside: Collection[SSAValue]) -> bool:
+    """Whether `values` follow, by arithmetic alone, from loop counters and from what is not `inside`."""
     seen, pending = set[SSAValue](), list(values)
     while pending:
-        if (value := pending.pop()) in seen or not is_inside(value):
+        if (value := pending.pop()) in seen or value not in inside:
             continue
         seen.add(value)
         owner = value.owner
@@ -110,3 +111,13 @@ class Replica:
                 results = self.b.emit(copy)
         self.known.update(zip(op.results, results, strict=True))
         return results
+
+
+def start_copy(
+    body: Replica, load: StagedLoad, stage: SSAValue, slot: SSAValue, barriers: SSAValue | None = None, sharers: int = 1
+) -> None:
+    gather = body.clone(load.gather)
+    assert isinstance(gather, GatherOp)
+    with body.b.citing(load.gather):
+        body.b.emit(CopyOp(gather, stage, slot, barriers, sharers))
+    gather.erase()

@@ -1,4 +1,4 @@
-"""The pass."""
+"""Picks the kind of ring for a kernel, and then stages what is left."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ def pipeline_tiles(launch: gpu.LaunchOp) -> None:
     kernel = TileKernel(launch)
     kernel.require_layouts()
     if kernel.constraints.fill is Fill.TMA:
-        from vyre_dialect.passes.tiles.pipelining.producer import specialize
+        from vyre_dialect.passes.tiles.pipelining.specialize import specialize
 
         specialize(kernel)
     else:

@@ -11,7 +11,7 @@ from vyre_dialect.ir.memory_ops import AsyncCommitOp, AsyncWaitOp, StageOp
 from vyre_dialect.ir.schedule import Fill
 from vyre_dialect.ir.tile_memory_ops import GatherOp
 from vyre_dialect.ir.tile_ops import ConvertOp, DotOp, MapOp, SliceOp, SplatOp, yielded_by
-from vyre_dialect.ir.tile_stage_ops import CopyOp, ViewOp, WriteOp
+from vyre_dialect.ir.tile_stage_ops import ViewOp, WriteOp
 from vyre_dialect.ir.tile_types import is_tile, tile_of
 from vyre_dialect.ir.types import tile_layout
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
@@ -24,6 +24,7 @@ from vyre_dialect.passes.tiles.pipelining.loads import (
     is_arithmetic,
     readers,
     staged_loads,
+    start_copy,
     values_in,
 )
 from vyre_dialect.passes.tiles.pipelining.slots import Slot
@@ -39,11 +40,7 @@ def pipeline_loops(kernel: TileKernel) -> None:
         if any(isinstance(op, gpu.BarrierOp) for op in loop.walk()) or any(map(StagedLoad.of, inner)):
             continue
         inside = values_in([loop])
-        loads = [
-            load
-            for load in staged_loads(loop.body.block)
-            if follows_counters(inputs_of(load.gather), inside.__contains__)
-        ]
+        loads = [load for load in staged_loads(loop.body.block) if follows_counters(inputs_of(load.gather), inside)]
         if loads and loop.lb.type == INDEX:
             _Ring(kernel, loop, loads).build()
 
@@ -125,7 +122,7 @@ class _Ring:
             inputs = inputs_of(op)
             chains = [chain(each) for each in inputs if is_tile(each)]
             scalars = (each for each in inputs if not is_tile(each))
-            if None in chains or not follows_counters(scalars, self.originals.__contains__):
+            if None in chains or not follows_counters(scalars, self.originals):
                 return None
             return [op, *(inner for each in chains for inner in each or ())]
 
@@ -189,13 +186,3 @@ class _Ring:
 
 def _is_staged(op: Operation) -> bool:
     return isinstance(op, ConvertOp) and op.result.type.is_shared
-
-
-def start_copy(
-    body: Replica, load: StagedLoad, stage: SSAValue, slot: SSAValue, barriers: SSAValue | None = None, sharers: int = 1
-) -> None:
-    gather = body.clone(load.gather)
-    assert isinstance(gather, GatherOp)
-    with body.b.citing(load.gather):
-        body.b.emit(CopyOp(gather, stage, slot, barriers, sharers))
-    gather.erase()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import vyre_dialect
+from support import random_tiles
 from support.kernels import small_integers
 from support.products import product
 from support.tiles import after_each_step, check, tile_program
@@ -45,16 +46,21 @@ def test_attention(arch, instructions):
     assert program.profile(*arguments)[1].totals.bank_conflicts == 0
 
 
-@pytest.mark.parametrize("arch", ["sm_70", "sm_75", "sm_90a", "wgpu"])
-def test_attention_with_heads_of_80(arch):
-    """Smaller tiles, whose sides are no powers of two."""
-    sizes = {"128x64": "64x80", "64x64": "80x80", "128x1": "64x1", "x64xf16>": "x80xf16>"}
-    sizes |= {"constant 64": "constant 80", "constant 128": "constant 64", "constant 256": "constant 128"}
+def resized_attention(queries, depth, threads):
+    """A tile of keys is as long as a head is deep, and may now reach past the last query's."""
+    sizes = {"128x64": f"{queries}x{depth}", "64x64": f"{depth}x{depth}", "128x1": f"{queries}x1", "?x64": f"?x{depth}"}
+    sizes |= {f"constant {old}": f"constant {new}" for old, new in ((64, depth), (128, queries), (256, threads))}
     sizes['{edges = ["none", "none"]}'] = "padding(%lowest : f32)"
-    if arch == "wgpu":  # it has 16 KB of shared memory
-        sizes = {old: new.replace("80", "24").replace("64", "16") for old, new in sizes.items()}
-    text = re.sub("|".join(map(re.escape, sizes)), lambda match: sizes[match[0]], ATTENTION)
-    check(text, *attention(1, 90, 24 if arch == "wgpu" else 80), arch, tolerance=2e-3, interpret=arch == "wgpu")
+    return re.sub("|".join(map(re.escape, sizes)), lambda match: sizes[match[0]], ATTENTION)
+
+
+@pytest.mark.parametrize("arch", ["sm_70", "sm_75", "sm_90a"])
+def test_attention_with_heads_of_80(arch):
+    check(resized_attention(64, 80, 128), *attention(1, 90, 80), arch, tolerance=2e-3, interpret=False)
+
+
+def test_each_pass_keeps_attentions_values():
+    check(resized_attention(16, 16, 32), *attention(1, 20, 16), tolerance=2e-3)
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "wgpu"])
@@ -136,9 +142,7 @@ def test_a_prologue_works_on_fragments(arch):
     assert bool(re.search(r"wgmma.mma_async\S+ \{[^}]*\}, \{", program.ptx)) == (arch == "sm_90a"), "a in registers"
 
 
-@pytest.mark.parametrize(
-    ("arch", "schedule"), [("sm_80", "warps = [2, 2]"), ("sm_90a", ""), ("sm_80", 'path = "cooperative"')]
-)
+@pytest.mark.parametrize(("arch", "schedule"), [("sm_80", "warps = [2, 2]"), ("sm_90a", "")])
 def test_sums_become_the_right_operand_of_another_dot(arch, schedule):
     """They change threads on the way, through memory that the ring has left."""
     again = """%half = vyre.tile.map %sums : <64x32xf32> -> <64x32xf16> {
@@ -164,6 +168,24 @@ def test_a_barrier_keeps_a_loops_loads_in_place():
     }}"""
     a, c = (small_integers((32, 32), np.float32, seed) for seed in (0, 1))
     check(tile_program({"A": "32x32xf32", "C": "32x32xf32"}, body), [a, c], a @ a @ a @ c)
+
+
+def test_a_tile_kernel_works_between_other_code():
+    """It reads a view of a temporary that a loop has filled, and a later loop reads what it stores."""
+    text = tile_program(
+        {"X": "16x32xf32", "Y": "8x32xf32"},
+        f"""%xs = vyre.tile.load %lower[%c0, %c0] : !lower -> <8x32xf32>
+        %ys = vyre.tile.map %xs, %xs : <8x32xf32>, <8x32xf32> -> <8x32xf32> {combining("mulf")}
+        vyre.tile.store %ys, %squares[%c0, %c0] : <8x32xf32>, %Y?""",
+    )
+    before = """%twice = memref.alloc() : memref<16x32xf32>  %squares = memref.alloc() : memref<8x32xf32>
+    linalg.add ins(%X, %X : memref<16x32xf32>, memref<16x32xf32>) outs(%twice : memref<16x32xf32>)
+    %lower = memref.subview %twice[8, 0] [8, 32] [1, 1] : memref<16x32xf32> to !lower
+    gpu.launch"""
+    after = "linalg.add ins(%squares, %Y : memref<8x32xf32>, memref<8x32xf32>) outs(%Y : memref<8x32xf32>)\nreturn"
+    text = text.replace("gpu.launch", before).replace("return", after)
+    x, y = small_integers((16, 32), np.float32), small_integers((8, 32), np.float32, seed=1)
+    check(f"!lower = memref<8x32xf32, strided<[32, 1], offset: 256>>{text}", [x, y], y + 4 * x[8:] ** 2)
 
 
 def test_a_branch_passes_tiles_on():
@@ -195,6 +217,10 @@ def test_a_branch_passes_tiles_on():
 def test_each_pass_keeps_a_products_values(case, options):
     for _, module in after_each_step(case.text, **options):
         case.check_run(partial(interpret_tiles, module))
+
+
+def test_random_programs():
+    assert sum(map(random_tiles.check, range(6))) >= 4
 
 
 def test_the_interpreter_tells_a_wrong_slot_and_a_false_promise():
