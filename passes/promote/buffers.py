@@ -19,10 +19,16 @@ Access = memref.LoadOp | memref.StoreOp | memref.AtomicRMWOp
 ALLOCATIONS = (memref.AllocOp, memref.AllocaOp)
 _VIEWS = (memref.ReinterpretCastOp, memref.ExtractStridedMetaDataOp)
 DESCRIPTIONS = (*_VIEWS, memref.DimOp)
+_ATOMIC_ADDITIONS = (0, 1)  # addf and addi, as upstream numbers the kinds
 
 
 def writes(op: Operation) -> bool:
     return isinstance(op, memref.StoreOp | memref.AtomicRMWOp)
+
+
+def adds_atomically(op: Operation) -> bool:
+    """Whether it is an atomic addition whose old value nothing reads."""
+    return isinstance(op, memref.AtomicRMWOp) and op.kind.value.data in _ATOMIC_ADDITIONS and not op.result.first_use
 
 
 def asserts(op: Operation) -> bool:

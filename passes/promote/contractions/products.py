@@ -8,7 +8,7 @@ from xdsl.dialects import arith
 from xdsl.ir import Attribute
 
 from vyre_dialect.passes.promote.expressions import INDEX, Expr, NotPromotable, apply, unbind
-from vyre_dialect.passes.promote.lifting.sums import factors_of, unless_empty
+from vyre_dialect.passes.promote.lifting.sums import factors_of, multiply, unless_empty
 from vyre_dialect.passes.promote.numerics.factors import Factors, split_term
 from vyre_dialect.passes.promote.numerics.narrowing import Precision
 from vyre_dialect.passes.promote.numerics.range_inference import range_of
@@ -17,6 +17,7 @@ from vyre_dialect.passes.symbolic.domains import Axis, Domain
 from vyre_dialect.passes.symbolic.poly import ONE
 
 _SHORTEST_BATCHED_VECTOR = 16  # below this k, a batch of matrix-vector products would be mostly padding
+_INTEGER_CONVERSIONS = (arith.ExtUIOp, arith.SIToFPOp, arith.UIToFPOp)
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,26 @@ def multiplication_in(body: Expr) -> tuple[Attribute, Expr]:
     inner, types = body, [body.type]
     while inner.kind in (arith.ExtFOp, arith.TruncFOp, arith.ExtSIOp):
         types.append((inner := inner.operands[0]).type)
+    sum_type = max(types, key=bits_of)
+    if inner.kind in _INTEGER_CONVERSIONS and (converted := _converted_first(inner)):
+        return sum_type, converted
     factors, _ = factors_of(inner)
     if len(factors) < 2 or (body.kind is arith.ExtSIOp and not _never_wraps(factors, inner.type)):
         return body.type, body
-    return max(types, key=bits_of), inner
+    return sum_type, inner
+
+
+def _converted_first(conversion: Expr) -> Expr | None:
+    """A converted product of two integers as the product of the converted ones, if that is the same number."""
+    (product,) = conversion.operands
+    if product.kind is not arith.MuliOp:
+        return None
+    lhs, rhs = (conversion.with_operands([factor]) for factor in product.operands)
+    ranges = range_of(lhs), range_of(rhs)
+    exact, is_signed = ranges[0] * ranges[1], conversion.kind is arith.SIToFPOp
+    never_wraps = exact.is_exact_in(product.type) if is_signed else exact.is_unsigned_in(product.type)
+    is_exact = all(range_of(factor).is_exact_in(conversion.type) for factor in product.operands)
+    return multiply(lhs, rhs) if never_wraps and is_exact and exact.is_exact_in(conversion.type) else None
 
 
 def _never_wraps(factors: Sequence[Expr], type: Attribute) -> bool:

@@ -8,7 +8,7 @@ from xdsl.dialects import arith, cf, gpu, memref, scf
 from xdsl.dialects.builtin import AnyFloat, MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 
-from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers, asserts, values_in, writes
+from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers, adds_atomically, asserts, values_in, writes
 from vyre_dialect.passes.promote.contractions.fusion import fuse
 from vyre_dialect.passes.promote.contractions.steps import skipped_when_empty
 from vyre_dialect.passes.promote.expressions import (
@@ -44,7 +44,6 @@ from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol
 
 _DEEPEST_NEST = 32
 _MOST_PIPELINE_STAGES = 8
-_ATOMIC_ADDITIONS = (0, 1)  # addf and addi, as upstream numbers the kinds
 
 
 @dataclass
@@ -128,7 +127,7 @@ class _Lifter:
                     values[op.res] = self._load(values.cell(op), body)
                 case memref.StoreOp():
                     self._store(values.cell(op), values[op.value], body)
-                case memref.AtomicRMWOp() if op.kind.value.data in _ATOMIC_ADDITIONS and not op.result.first_use:
+                case memref.AtomicRMWOp() if adds_atomically(op):
                     cell = values.cell(op)
                     kind = arith.AddfOp if isinstance(cell.type, AnyFloat) else arith.AddiOp
                     self._store(cell, apply(kind, self._load(cell, body), values[op.value]), body)

@@ -1,7 +1,7 @@
 """What a function's own buffers may hold, whichever nest stores it and whenever."""
 
 from collections.abc import Iterator
-from functools import partial
+from itertools import count
 
 from xdsl.dialects import arith, func, memref, scf
 from xdsl.dialects.builtin import IntegerAttr
@@ -28,6 +28,7 @@ class Contents:
     def __init__(self, function: func.FuncOp, buffers: Buffers) -> None:
         self._buffers = buffers
         self._values: dict[SSAValue, Expr] = {}
+        self._versions = count()
         self.stored: dict[Buffer, list[Expr]] = {}
         if any(isinstance(op, memref.AllocOp | memref.AllocaOp) for op in function.walk()):
             for block in function.body.blocks:
@@ -39,6 +40,10 @@ class Contents:
 
     def __getitem__(self, value: SSAValue) -> Expr:
         return self._values.get(value) or make(Outer(value), value.type)
+
+    def _load(self, buffer: Buffer) -> Expr:
+        """An expression of its own: without subscripts, what a test shows of one load would hold for all."""
+        return make(Load(buffer, next(self._versions)), buffer.element)
 
     def _store(self, buffer: Buffer, value: Expr) -> None:
         """Keeps `stored` in the order of last stores, so that most buffers come after those that they are made from."""
@@ -65,15 +70,14 @@ class Contents:
         cells = [Buffer("a carried value", first.type) for first in op.iter_args]
         for cell, first, argument, result in zip(cells, op.iter_args, body.args[1:], op.results, strict=True):
             self._store(cell, self[first])
-            self._values[argument] = self._values[result] = make(Load(cell), cell.element)
+            self._values[argument], self._values[result] = self._load(cell), self._load(cell)
         self._read(body)
         for cell, following in zip(cells, body.last_op.operands, strict=True):
             self._store(cell, self[following])
 
     def _results(self, op: Operation) -> Iterator[Expr]:
-        result = partial(make, type=op.results[0].type)
         if isinstance(op, memref.LoadOp) and (buffer := self._buffers.of(op.memref)):
-            yield result(Load(buffer))
+            yield self._load(buffer)
         elif isinstance(op, scf.IfOp):
             then, otherwise = (end.operands for region in op.regions if (end := region.block.last_op))
             for sides in zip(then, otherwise, strict=True):
@@ -82,7 +86,8 @@ class Contents:
             value, type_ = op.value, op.result.type
             yield number(Poly.of(value.value.data), type_) if isa(value, IntegerAttr) else constant(value, type_)
         elif is_scalar_arithmetic(op) and not is_foreign(op):
-            yield result(Apply(type(op), tuple(op.properties.items())), operands=(self[each] for each in op.operands))
+            head = Apply(type(op), tuple(op.properties.items()))
+            yield make(head, op.results[0].type, (self[each] for each in op.operands))
 
 
 def _settled(buffer: Buffer, values: list[Expr]) -> Range | None:

@@ -1,7 +1,8 @@
 """Works out the range of an expression from those of its operands."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import replace
 
 from xdsl.dialects import arith
@@ -19,22 +20,27 @@ WIDENINGS = (arith.ExtFOp, arith.ExtSIOp, arith.ExtUIOp)
 MAXIMA = (arith.MaximumfOp, arith.MaxnumfOp, arith.MaxSIOp)
 _MINIMA = (arith.MinimumfOp, arith.MinnumfOp, arith.MinSIOp)
 _ROUNDINGS = (math_ops.RoundOp, math_ops.RoundEvenOp, math_ops.FloorOp, math_ops.CeilOp, math_ops.TruncOp)
+_DEEPEST_CHOICE = 2  # how many ops into a side its condition is carried
 
+_Ranges = MutableMapping[Expr, Range]
 # The exact results, given the operands' ranges and the first one's type; None if nothing is known.
 _Rule = Callable[[Sequence[Range], Attribute], Range | None]
 
 
 def range_of(*roots: Expr) -> Range:
     """Of the values that any of `roots` takes."""
-
-    def enters(expr: Expr) -> bool:
-        return expr.kind in _RULES or is_choice(expr)
-
     found: dict[Expr, Range] = {}
-    for expr in walk(roots, enters):
-        exact = _by_operands(expr, [found[operand] for operand in expr.operands]) if enters(expr) else _of_leaf(expr)
-        found[expr] = exact.rounded_to(expr.type) if exact else range_of_type(expr.type)
+    for expr in walk(roots, _has_rule):
+        found[expr] = _in_its_type(expr, _by_operands(expr, found) if _has_rule(expr) else _of_leaf(expr))
     return union(found[root] for root in roots)
+
+
+def _has_rule(expr: Expr) -> bool:
+    return expr.kind in _RULES or is_choice(expr) or relation_of(expr) is not None
+
+
+def _in_its_type(expr: Expr, exact: Range | None) -> Range:
+    return exact.rounded_to(expr.type) if exact else range_of_type(expr.type)
 
 
 def _of_leaf(expr: Expr) -> Range | None:
@@ -46,32 +52,50 @@ def _of_leaf(expr: Expr) -> Range | None:
     return None if expr.poly is None else Range.whole(*expr.poly.bounds)
 
 
-def _by_operands(expr: Expr, operands: Sequence[Range]) -> Range | None:
+def _by_operands(expr: Expr, found: _Ranges, depth: int = _DEEPEST_CHOICE) -> Range | None:
     if is_choice(expr):
-        kind = extremum_kind(expr)
-        return _RULES[kind](operands[1:], expr.type) if kind else union(operands[1:])
-    assert expr.kind is not None
+        condition, then, otherwise = expr.operands
+        sides = ((then, _given(condition, True, found)), (otherwise, _given(condition, False, found)))
+        return union(_again(side, ChainMap(known, found), depth) for side, known in sides)
+    if expr.kind not in _RULES:
+        return None
     source = expr.operands[0].type
-    exact = _RULES[expr.kind](operands, source)
+    exact = _RULES[expr.kind]([found[operand] for operand in expr.operands], source)
     return replace(exact, widened_from=exact.widened_from | {source}) if exact and expr.kind in WIDENINGS else exact
 
 
-def extremum_kind(choice: Expr) -> Kind | None:
-    """The maximum or minimum that a choice spells, whatever it makes of NaN."""
-    condition, then, otherwise = choice.operands
-    head = condition.head
-    if not isinstance(head, Apply) or set(condition.operands) != {then, otherwise}:
-        return None
-    predicate = dict(head.properties).get("predicate")
-    if head.kind is arith.CmpfOp and isa(predicate, IntegerAttr):
+def _again(side: Expr, found: _Ranges, depth: int) -> Range:
+    """The range of one side of a choice, now that `found` has what the condition shows."""
+    if not depth or not _has_rule(side):
+        return found[side]
+    again, before = _in_its_type(side, _by_operands(side, found, depth - 1)), found[side]
+    return before.at_least(again.low).at_most(again.high)
+
+
+def relation_of(condition: Expr) -> str | None:
+    """`lt`, `le`, `gt` or `ge`, whatever the comparison makes of NaN; with a `u` in front for unsigned integers."""
+    predicate = dict(condition.head.properties).get("predicate") if isinstance(condition.head, Apply) else None
+    if condition.kind is arith.CmpfOp and isa(predicate, IntegerAttr):
         relation = arith.CMPF_COMPARISON_OPERATIONS[predicate.value.data][1:]
-    elif head.kind is arith.CmpiOp and predicate is not None:
+    elif condition.kind is arith.CmpiOp and predicate is not None:
         relation = predicate_of(predicate).removeprefix("s")
     else:
         return None
-    if relation not in ("lt", "le", "gt", "ge"):
-        return None
-    return arith.MaxnumfOp if (relation[0] == "g") == (condition.operands[0] is then) else arith.MinnumfOp
+    return relation if relation.removeprefix("u") in ("lt", "le", "gt", "ge") else None
+
+
+def _given(condition: Expr, holds: bool, found: _Ranges) -> dict[Expr, Range]:
+    """The ranges of two compared values, where the comparison is as `holds` says. A NaN bounds nothing."""
+    if (relation := relation_of(condition)) is None:
+        return {}
+    lesser, greater = condition.operands if ("l" in relation) == holds else reversed(condition.operands)
+    low, high = found[lesser], found[greater]
+    if relation.startswith("u"):
+        return {lesser: low.at_least(0).at_most(high.high)} if high.low >= 0 else {}
+    return {
+        lesser: low if high.has_nan else low.at_most(high.high),
+        greater: high if low.has_nan else high.at_least(low.low),
+    }
 
 
 def _maximum(a: Range, b: Range) -> Range:
@@ -105,9 +129,15 @@ def _quotient(dividend: Range, divisor: Range) -> Range | None:
     return replace(exact * union((Range.only(1 - 2**-50), Range.only(1 + 2**-50))), step=range_of_type(f64).step - 1)
 
 
-def _masked(a: Range, b: Range) -> Range | None:
+def _unsigned_minimum(a: Range, b: Range) -> Range | None:
+    """It is no larger than an operand that is not negative, and nor is a bitwise and."""
     limits = [int(each.high) for each in (a, b) if each.low >= 0]
     return Range.whole(0, min(limits)) if limits else None
+
+
+def _remainder(dividend: Range, divisor: Range) -> Range:
+    limit = max(0, int(max(-divisor.low, divisor.high)) - 1)
+    return Range.whole(-limit if dividend.low < 0 else 0, limit)
 
 
 def _shifted(value: Range, amount: Range) -> Range:
@@ -132,7 +162,11 @@ _RULES = _rules(
     ((arith.SubfOp, arith.SubiOp), lambda x, _: x[0] + -x[1]),
     ((arith.MulfOp, arith.MuliOp), lambda x, _: x[0] * x[1]),
     ((arith.DivfOp,), lambda x, _: _quotient(*x)),
-    ((arith.AndIOp,), lambda x, _: _masked(*x)),
+    ((math_ops.CopySignOp,), lambda x, _: union((x[0], -x[0]))),
+    ((arith.AndIOp, arith.MinUIOp), lambda x, _: _unsigned_minimum(*x)),
+    ((arith.RemSIOp,), lambda x, _: _remainder(*x)),
+    ((arith.RemUIOp,), lambda x, type_: _remainder(*(_unsigned(each, type_) for each in x))),
+    ((arith.IndexCastOp,), lambda x, _: x[0]),
     ((arith.ShRSIOp,), lambda x, _: _shifted(*x)),
     ((arith.ShRUIOp,), lambda x, type_: _shifted(_unsigned(x[0], type_), x[1])),
 )

@@ -74,6 +74,12 @@ class Range:
     def within(self, low: float, high: float) -> "Range":
         return replace(self, low=low, high=high, largest=min(self.largest, max(-low, high)))
 
+    def at_least(self, low: float) -> "Range":
+        return self.within(min(max(self.low, low), self.high), self.high)
+
+    def at_most(self, high: float) -> "Range":
+        return self.within(self.low, max(min(self.high, high), self.low))
+
     def __neg__(self) -> "Range":
         return replace(self, low=-self.high, high=-self.low)
 
@@ -160,4 +166,5 @@ def range_of_type(type: Attribute) -> Range:
     else:
         largest = math.ldexp(2 - 2.0**-layout.mantissa_bits, layout.max_exponent - 1 - layout.exponent_bias)
     step, high = layout.has_zero - layout.exponent_bias - layout.mantissa_bits, math.inf if has_infinity else largest
-    return Range(-high if layout.has_sign else 0, high, 2.0**step, largest, layout.mantissa_bits + 1, step, has_nan)
+    low = -high if layout.has_sign else 0 if layout.has_zero else 2.0**step
+    return Range(low, high, 2.0**step, largest, layout.mantissa_bits + 1, step, has_nan)

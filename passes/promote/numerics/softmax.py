@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import f16
 from vyre_dialect.passes.promote.expressions import Expr, Kind, Load, Over
 from vyre_dialect.passes.promote.lifting.conditions import is_choice
 from vyre_dialect.passes.promote.numerics.contents import Contents
-from vyre_dialect.passes.promote.numerics.range_inference import MAXIMA, extremum_kind, range_of
+from vyre_dialect.passes.promote.numerics.range_inference import MAXIMA, range_of, relation_of
 from vyre_dialect.passes.promote.numerics.ranges import range_of_type
 
 _CONVERSIONS = (arith.ExtFOp, arith.TruncFOp)
@@ -63,9 +63,16 @@ def _reduces(expr: Expr, contents: Contents, kinds: Container[Kind | None]) -> b
     """Whether it reads a buffer that is updated by one of `kinds`."""
     updates = contents.stored.get(expr.buffer, ()) if isinstance(expr.head, Load) else ()
     return any(
-        expr.buffer in update.buffers and (extremum_kind(update) if is_choice(update) else update.kind) in kinds
+        expr.buffer in update.buffers and (arith.MaxnumfOp if _picks_greater(update) else update.kind) in kinds
         for update in updates
     )
+
+
+def _picks_greater(expr: Expr) -> bool:
+    """Whether it is a choice that spells a maximum."""
+    if not is_choice(expr) or (relation := relation_of(condition := expr.operands[0])) is None:
+        return False
+    return condition.operands == (expr.operands[1:] if "g" in relation else expr.operands[:0:-1])
 
 
 def _origins(root: Expr, contents: Contents) -> list[Expr]:

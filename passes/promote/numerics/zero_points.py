@@ -72,7 +72,7 @@ def _parts(factor: Expr, is_summed: Callable[[Expr], bool]) -> list[Term]:
     if not is_summed(factor) or factor.size > _LARGEST_FACTOR or _is_byte(factor):
         return [Term(factor)]
     inner = factor
-    while inner.kind is arith.ExtSIOp:
+    while inner.kind is arith.ExtSIOp or (inner.kind is arith.ExtUIOp and range_of(inner.operands[0]).low >= 0):
         inner = inner.operands[0]
     if inner.kind not in (arith.AddiOp, arith.SubiOp):
         return [Term(factor)]

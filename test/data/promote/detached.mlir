@@ -112,3 +112,156 @@ func.func @main(%A: memref<3x3xf32>, %B: memref<3x3xf32>, %R: memref<3xi32>) {
   }
   return
 }
+
+// -----
+
+// Each term is added to its listed row atomically.
+// name: listed_rows_by_atomics
+// args: A:f16:48x64 B:f16:64x32 R:i32:48 C:f32:12x32
+// numpy: np.add.at(C, R.astype(int), A @ B)
+// expect: mma
+// setup: R[:] = np.arange(48)*7%11
+// contracts: m(48) n(32) k(64) f16 f16
+// remark: its products are computed ahead of it, and the rest stays
+func.func @main(%A: memref<48x64xf16>, %B: memref<64x32xf16>, %R: memref<48xi32>, %C: memref<12x32xf32>) {
+  affine.for %i = 0 to 48 {
+    affine.for %j = 0 to 32 {
+      affine.for %k = 0 to 64 {
+        %r = memref.load %R[%i] : memref<48xi32>
+        %row = arith.index_cast %r : i32 to index
+        %a = memref.load %A[%i, %k] : memref<48x64xf16>
+        %b = memref.load %B[%k, %j] : memref<64x32xf16>
+        %x = arith.extf %a : f16 to f32
+        %y = arith.extf %b : f16 to f32
+        %t = arith.mulf %x, %y : f32
+        %o = memref.atomic_rmw addf %t, %C[%row, %j] : (f32, memref<12x32xf32>) -> f32
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// An f16 sum in memory.
+// name: listed_rows_in_f16
+// args: A:f16:48x64 B:f16:64x32 R:i32:48 C:f16:12x32
+// numpy: np.add.at(C, R.astype(int), A @ B)
+// expect: mma
+// setup: R[:] = np.arange(48)*7%11
+// contracts: m(48) n(32) k(64) f16 f16
+// remark: its products are computed ahead of it, and the rest stays
+func.func @main(%A: memref<48x64xf16>, %B: memref<64x32xf16>, %R: memref<48xi32>, %C: memref<12x32xf16>) {
+  affine.for %i = 0 to 48 {
+    %r = memref.load %R[%i] : memref<48xi32>
+    %row = arith.index_cast %r : i32 to index
+    affine.for %j = 0 to 32 {
+      affine.for %k = 0 to 64 {
+        %a = memref.load %A[%i, %k] : memref<48x64xf16>
+        %b = memref.load %B[%k, %j] : memref<64x32xf16>
+        %c = memref.load %C[%row, %j] : memref<12x32xf16>
+        %p = arith.mulf %a, %b : f16
+        %n = arith.addf %c, %p : f16
+        memref.store %n, %C[%row, %j] : memref<12x32xf16>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// The sum fits f16 only together with its start.
+// name: listed_rows_from_a_large_start
+// args: A:f16:16x32 B:f16:32x16 R:i32:16 C:f16:16x16
+// numpy: np.add.at(C, R.astype(int), A @ B)
+// expect: mma
+// setup: R[:] = np.arange(16) * 3 % 16; A[:] = 64; B[:] = 48; C[:] = -49152
+// contracts: m(16) n(16) k(32) f16 f16
+// remark: its products are computed ahead of it, and the rest stays
+func.func @main(%A: memref<16x32xf16>, %B: memref<32x16xf16>, %R: memref<16xi32>, %C: memref<16x16xf16>) {
+  affine.for %i = 0 to 16 {
+    %r = memref.load %R[%i] : memref<16xi32>
+    %row = arith.index_cast %r : i32 to index
+    affine.for %j = 0 to 16 {
+      %c = memref.load %C[%row, %j] : memref<16x16xf16>
+      %s = affine.for %k = 0 to 32 iter_args(%acc = %c) -> (f16) {
+        %a = memref.load %A[%i, %k] : memref<16x32xf16>
+        %b = memref.load %B[%k, %j] : memref<32x16xf16>
+        %n = math.fma %a, %b, %acc : f16
+        affine.yield %n : f16
+      }
+      memref.store %s, %C[%row, %j] : memref<16x16xf16>
+    }
+  }
+  return
+}
+
+// -----
+
+// Some rows are dropped.
+// name: listed_rows_with_gaps
+// args: A:f16:48x64 B:f16:64x32 R:i32:48 C:f32:12x32
+// numpy: np.add.at(C, R.astype(int), A @ B * (R!=5)[:,None])
+// expect: mma
+// setup: R[:] = np.arange(48)*7%11
+// contracts: m(48) n(32) k(64) f16 f16
+// remark: its products are computed ahead of it, and the rest stays
+func.func @main(%A: memref<48x64xf16>, %B: memref<64x32xf16>, %R: memref<48xi32>, %C: memref<12x32xf32>) {
+  %z = arith.constant 0.0 : f32
+  %five = arith.constant 5 : i32
+  affine.for %i = 0 to 48 {
+    %r = memref.load %R[%i] : memref<48xi32>
+    %row = arith.index_cast %r : i32 to index
+    %ok = arith.cmpi ne, %r, %five : i32
+    scf.if %ok {
+      affine.for %j = 0 to 32 {
+        %s = affine.for %k = 0 to 64 iter_args(%acc = %z) -> (f32) {
+          %a = memref.load %A[%i, %k] : memref<48x64xf16>
+          %b = memref.load %B[%k, %j] : memref<64x32xf16>
+          %x = arith.extf %a : f16 to f32
+          %y = arith.extf %b : f16 to f32
+          %n = math.fma %x, %y, %acc : f32
+          affine.yield %n : f32
+        }
+        %c = memref.load %C[%row, %j] : memref<12x32xf32>
+        %t = arith.addf %c, %s : f32
+        memref.store %t, %C[%row, %j] : memref<12x32xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// The condition is all that keeps the loads inside A.
+// name: listed_rows_past_the_operand
+// args: A:f32:8x32 B:f32:32x16 R:i32:16 C:f32:4x16
+// numpy: np.add.at(C, R[:8].astype(int), A @ B)
+// setup: R[:8] = np.arange(8) % 3; R[8:] = -1
+// contracts: none
+// remark: a store or a loop depends on a condition that is no bound
+func.func @main(%A: memref<8x32xf32>, %B: memref<32x16xf32>, %R: memref<16xi32>, %C: memref<4x16xf32>) {
+  %z = arith.constant 0.0 : f32
+  %none = arith.constant 0 : i32
+  affine.for %i = 0 to 16 {
+    %r = memref.load %R[%i] : memref<16xi32>
+    %row = arith.index_cast %r : i32 to index
+    %ok = arith.cmpi sge, %r, %none : i32
+    scf.if %ok {
+      affine.for %j = 0 to 16 {
+        %s = affine.for %k = 0 to 32 iter_args(%acc = %z) -> (f32) {
+          %a = memref.load %A[%i, %k] : memref<8x32xf32>
+          %b = memref.load %B[%k, %j] : memref<32x16xf32>
+          %n = math.fma %a, %b, %acc : f32
+          affine.yield %n : f32
+        }
+        %c = memref.load %C[%row, %j] : memref<4x16xf32>
+        %t = arith.addf %c, %s : f32
+        memref.store %t, %C[%row, %j] : memref<4x16xf32>
+      }
+    }
+  }
+  return
+}

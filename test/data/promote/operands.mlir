@@ -392,3 +392,164 @@ func.func @main(%A: memref<8x16xbf16>, %W: memref<16x16xi32>, %S: memref<16xf32>
   }
   return
 }
+
+// -----
+
+// A test of one cell says nothing of the cell that is chosen, so the temporary needs more than a byte.
+// name: test_of_another_cell
+// args: X:i32:8 Y:i32:8
+// numpy: Y[:] = np.where(X<100, np.where(X[::-1]>0, X[::-1], 0), 100)[::-1]
+// setup: X[:] = 1,2,3,4,1000,2000,3000,4000
+// contracts: none
+// remark: it holds no sum of products
+func.func @main(%X: memref<8xi32>, %Y: memref<8xi32>) {
+  %T = memref.alloc() : memref<8xi32>
+  %h = arith.constant 100 : i32
+  %z = arith.constant 0 : i32
+  %s = arith.constant 7 : index
+  %U = memref.alloc() : memref<8xi32>
+  affine.for %i = 0 to 8 {
+    %x = memref.load %X[%i] : memref<8xi32>
+    %m = arith.maxsi %x, %z : i32
+    memref.store %m, %U[%i] : memref<8xi32>
+  }
+  affine.for %i = 0 to 8 {
+    %r = arith.subi %s, %i : index
+    %x = memref.load %U[%i] : memref<8xi32>
+    %y = memref.load %U[%r] : memref<8xi32>
+    %l = arith.cmpi slt, %x, %h : i32
+    %v = arith.select %l, %y, %h : i32
+    memref.store %v, %T[%i] : memref<8xi32>
+  }
+  affine.for %i = 0 to 8 {
+    %r = arith.subi %s, %i : index
+    %t = memref.load %T[%r] : memref<8xi32>
+    memref.store %t, %Y[%i] : memref<8xi32>
+  }
+  return
+}
+
+// -----
+
+// f8E8M0FNU has no zero to pad with.
+// name: padded_powers_of_two
+// args: X:f8E8M0FNU:32x64 W:bf16:64x24 C:f32:32x24
+// numpy: T = X*(np.arange(64)<40); C += T @ W
+// data: normal
+// tolerance: 1e-5
+// setup: X[:] = 2; W[:40] = 0; W[40:] = 2.0**120
+// contracts: m(32) n(24) k(64) bf16 bf16
+func.func @main(%X: memref<32x64xf8E8M0FNU>, %W: memref<64x24xbf16>, %C: memref<32x24xf32>) {
+  affine.for %i = 0 to 32 {
+    affine.for %j = 0 to 24 {
+      affine.for %k = 0 to 64 {
+        %x = memref.load %X[%i, %k] : memref<32x64xf8E8M0FNU>
+        %e = arith.extf %x : f8E8M0FNU to f32
+        %z = arith.constant 0.0 : f32
+        %h = arith.constant 40 : index
+        %l = arith.cmpi slt, %k, %h : index
+        %a = arith.select %l, %e, %z : f32
+        %w = memref.load %W[%k, %j] : memref<64x24xbf16>
+        %y = arith.extf %w : bf16 to f32
+        %c = memref.load %C[%i, %j] : memref<32x24xf32>
+        %n = math.fma %a, %y, %c : f32
+        memref.store %n, %C[%i, %j] : memref<32x24xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// Both tests read the value from before the clamp.
+// name: clamped_by_nested_selects
+// args: X:f32:32x64 W:f16:64x24 S:f32:32 C:f32:32x24
+// numpy: T = np.clip(np.floor(X/S[:,None]),-128,127); C += T @ W
+// expect: mma
+// data: normal
+// tolerance: 1e-5
+// setup: S[:] = 2.0**-5
+// contracts: m(32) n(24) k(64) f16 f16
+func.func @main(%X: memref<32x64xf32>, %W: memref<64x24xf16>, %S: memref<32xf32>, %C: memref<32x24xf32>) {
+  affine.for %i = 0 to 32 {
+    affine.for %j = 0 to 24 {
+      affine.for %k = 0 to 64 {
+        %x = memref.load %X[%i, %k] : memref<32x64xf32>
+        %lo = arith.constant -128.0 : f32
+        %hi = arith.constant 127.0 : f32
+        %s = memref.load %S[%i] : memref<32xf32>
+        %d = arith.divf %x, %s : f32
+        %r = math.floor %d : f32
+        %l = arith.cmpf olt, %r, %lo : f32
+        %g = arith.cmpf ogt, %r, %hi : f32
+        %m = arith.select %g, %hi, %r : f32
+        %a = arith.select %l, %lo, %m : f32
+        %w = memref.load %W[%k, %j] : memref<64x24xf16>
+        %y = arith.extf %w : f16 to f32
+        %c = memref.load %C[%i, %j] : memref<32x24xf32>
+        %n = math.fma %a, %y, %c : f32
+        memref.store %n, %C[%i, %j] : memref<32x24xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// A product of unsigned bytes fits 16 bits, so it may be widened after it is taken.
+// name: unsigned_product_widened
+// args: A:u8:33x48 B:u8:48x40 zb:i8:40 C:i32:33x40
+// numpy: C += A@B
+// expect: mma
+// data: full
+// contracts: m(33) n(40) k(48) i8 i8
+func.func @main(%A: memref<33x48xi8>, %B: memref<48x40xi8>, %zb: memref<40xi8>, %C: memref<33x40xi32>) {
+  affine.for %i = 0 to 33 {
+    affine.for %j = 0 to 40 {
+      affine.for %k = 0 to 48 {
+        %a = memref.load %A[%i, %k] : memref<33x48xi8>
+        %b = memref.load %B[%k, %j] : memref<48x40xi8>
+        %z = memref.load %zb[%j] : memref<40xi8>
+        %c = memref.load %C[%i, %j] : memref<33x40xi32>
+        %x = arith.extui %a : i8 to i16
+        %y = arith.extui %b : i8 to i16
+        %q = arith.muli %x, %y : i16
+        %p = arith.extui %q : i16 to i32
+        %n = arith.addi %c, %p : i32
+        memref.store %n, %C[%i, %j] : memref<33x40xi32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// Each product of bytes is exact in f32.
+// name: integer_product_in_a_float_sum
+// args: A:u8:33x48 B:i8:48x40 zb:i8:40 C:f32:33x40
+// numpy: C += A@B
+// expect: mma
+// data: full
+// contracts: m(33) n(40) k(48) f16 f16
+func.func @main(%A: memref<33x48xi8>, %B: memref<48x40xi8>, %zb: memref<40xi8>, %C: memref<33x40xf32>) {
+  affine.for %i = 0 to 33 {
+    affine.for %j = 0 to 40 {
+      affine.for %k = 0 to 48 {
+        %a = memref.load %A[%i, %k] : memref<33x48xi8>
+        %b = memref.load %B[%k, %j] : memref<48x40xi8>
+        %z = memref.load %zb[%j] : memref<40xi8>
+        %c = memref.load %C[%i, %j] : memref<33x40xf32>
+        %x = arith.extui %a : i8 to i32
+        %y = arith.extsi %b : i8 to i32
+        %q = arith.muli %x, %y : i32
+        %p = arith.sitofp %q : i32 to f32
+        %n = arith.addf %c, %p : f32
+        memref.store %n, %C[%i, %j] : memref<33x40xf32>
+      }
+    }
+  }
+  return
+}

@@ -38,6 +38,7 @@ FLOAT_OPS = {
     math_ops.AbsFOp: np.abs,
     math_ops.RoundEvenOp: np.rint,
     math_ops.FloorOp: np.floor,
+    math_ops.CopySignOp: np.copysign,
 }
 INTEGER_OPS = {
     arith.AddiOp: np.add,
@@ -46,6 +47,9 @@ INTEGER_OPS = {
     arith.AndIOp: np.bitwise_and,
     arith.MaxSIOp: np.maximum,
     arith.MinSIOp: np.minimum,
+    arith.MinUIOp: lambda x, y: np.minimum(x.view(np.uint32), y.view(np.uint32)).view(np.int32),
+    arith.RemSIOp: np.fmod,
+    arith.RemUIOp: lambda x, y: np.fmod(x.view(np.uint32), y.view(np.uint32)).view(np.int32),
 }
 COUNT = 4096
 
@@ -56,8 +60,14 @@ def _loaded(rng, type):
     return load(Buffer("x", type), []), np.frombuffer(rng.randbytes(COUNT * dtype.itemsize), dtype)
 
 
+def _chosen(rng, comparison, holds, lhs, rhs, addition):
+    """A select on a comparison of `lhs` and `rhs`, between two of them and their sum."""
+    (then, a), (otherwise, b) = rng.sample([lhs, rhs, (apply(addition, lhs[0], rhs[0]), lhs[1] + rhs[1])], 2)
+    return apply(arith.SelectOp, make(comparison, i1, (lhs[0], rhs[0])), then, otherwise), np.where(holds, a, b)
+
+
 def _integer(rng, depth):
-    choice = rng.randrange(6 if depth else 3)
+    choice = rng.randrange(7 if depth else 3)
     if choice == 0:
         value = rng.choice([0, 1, -1, 7, 15, -128, 255, 1000, 2**30])
         return number(Poly.of(value), i32), np.full(COUNT, value, np.int32)
@@ -70,6 +80,11 @@ def _integer(rng, depth):
         shift, kind = rng.randrange(32), rng.choice([arith.ShRSIOp, arith.ShRUIOp])
         shifted = x >> shift if kind is arith.ShRSIOp else (x.view(np.uint32) >> shift).view(np.int32)
         return apply(kind, lhs, number(Poly.of(shift), i32)), shifted
+    if choice == 4:
+        below = x.view(np.uint32) < y.view(np.uint32)
+        name, holds = rng.choice([("slt", x < y), ("sge", x >= y), ("ult", below), ("uge", ~below)])
+        predicate = IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index(name), i64)
+        return _chosen(rng, Apply(arith.CmpiOp, (("predicate", predicate),)), holds, (lhs, x), (rhs, y), arith.AddiOp)
     kind = rng.choice(list(INTEGER_OPS))
     return apply(kind, lhs, rhs), INTEGER_OPS[kind](x, y)
 
@@ -95,9 +110,7 @@ def _float(rng, depth):
     if choice == 4:
         name, holds = rng.choice([("olt", x < y), ("ogt", x > y), ("ult", ~(x >= y)), ("ugt", ~(x <= y))])
         predicate = IntegerAttr(arith.CMPF_COMPARISON_OPERATIONS.index(name), i64)
-        condition = make(Apply(arith.CmpfOp, (("predicate", predicate),)), i1, (lhs, rhs))
-        (then, a), (otherwise, b) = rng.sample([(lhs, x), (rhs, y)], 2)
-        return apply(arith.SelectOp, condition, then, otherwise), np.where(holds, a, b)
+        return _chosen(rng, Apply(arith.CmpfOp, (("predicate", predicate),)), holds, (lhs, x), (rhs, y), arith.AddfOp)
     kind = rng.choice(list(FLOAT_OPS))
     count = FLOAT_OPS[kind].nin
     return apply(kind, *(lhs, rhs)[:count]), FLOAT_OPS[kind](*(x, y)[:count])
