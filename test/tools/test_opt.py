@@ -234,3 +234,10 @@ def test_compiling_loops_imports_only_what_they_need():
     )
     assert "mma.sync" in done.stdout
     assert set(done.stderr.split()).isdisjoint(["numpy", "xdsl.dialects.linalg", "xdsl.dialects.affine"])
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_pieces_keep_their_line_numbers_whatever_ends_a_line(opt, ending):
+    piece = "// expected-error @+1 {{unknown op}}\nacme.op\n"
+    source = f"{piece}// -----\n{piece}".replace("\n", ending)
+    assert opt(source, "--split-input-file", "--verify-diagnostics").status == 0

@@ -121,7 +121,7 @@ class _Driver:
         self.expected = ExpectedDiagnostics("", "")
 
     def process(self, text: str, filename: str) -> str:
-        options = self.options
+        options, text = self.options, re.sub(r"\r\n?", "\n", text)
         expects_errors = options.verify_diagnostics or options.parsing_diagnostics or options.only_expected
         if expects_errors:
             self.expected = ExpectedDiagnostics(text, filename, allows_others=options.only_expected)
