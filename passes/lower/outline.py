@@ -27,6 +27,7 @@ from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.effects import alignment_needed, is_written
+from vyre_dialect.ir.names import copy_name
 from vyre_dialect.ir.types import TensorMapType
 from vyre_dialect.isa.targets import MAX_BLOCK_THREADS, MAX_GRID
 from vyre_dialect.passes.lower.outlining import kernels
@@ -270,7 +271,7 @@ def _add_host_function(module: ModuleOp, kernel: Kernel, symbols: set[str]) -> N
     ]
     body = Block(arg_types=op.function_type.inputs)
     for outer, inner in zip(body.args, op.body.block.args, strict=True):
-        outer.name_hint = inner.name_hint
+        copy_name(inner, outer)
     launch = gpu.LaunchFuncOp(SymbolRefAttr(home.sym_name, [op.sym_name]), sizes[:3], sizes[3:], None, body.args)
     body.add_ops([*sizes, launch, func.ReturnOp()])
     host = func.FuncOp(unique_name(op.sym_name.data, symbols), op.function_type, Region(body))

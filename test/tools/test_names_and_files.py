@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import vyre_dialect
 from vyre_dialect.runtime.calls.scalars import scalar_type
 from vyre_dialect.tools import files, npy
 from vyre_dialect.tools.run import main
@@ -77,6 +78,18 @@ def copy(element, layout=""):
 )
 def test_a_name_sets_its_own_argument(run, first, second, assignments):
     assert "result: 7 " in run(difference(first, second), *assignments.split()).out
+
+
+@pytest.mark.parametrize("read", [str, vyre_dialect.parse])
+def test_descriptions_and_errors_spell_names_as_the_source_does(read):
+    source = """func.func @f(%x_1: tensor<?xf32>, %x: tensor<?xf32>, %2: i32, %n: i32 loc("other")) -> tensor<?xf32> {
+      %sum = arith.addf %x_1, %x : tensor<?xf32>
+      return %sum : tensor<?xf32>
+    }"""
+    program = vyre_dialect.compile(read(source), "sm_80")
+    assert [each["name"] for each in program.launch["functions"]["f"]["arguments"]] == ["x_1", "x", "arg2", "n"]
+    with pytest.raises(vyre_dialect.LaunchError, match="0 of %x is 4, but dimension 0 of %x_1 is 3"):
+        program(np.ones(3, np.float32), np.ones(4, np.float32), 0, 0, device="sim")
 
 
 @pytest.mark.parametrize(

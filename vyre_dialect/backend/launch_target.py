@@ -38,6 +38,7 @@ from vyre_dialect.errors import Location
 from vyre_dialect.ir import abi, assertions
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.ir.names import source_name
 from vyre_dialect.ir.tma_ops import TensorMapOp
 from vyre_dialect.ir.types import TensorMapType
 from vyre_dialect.isa.targets import DEFAULT_ARCH
@@ -178,7 +179,7 @@ class _Host:
         return function
 
     def argument(self, value: BlockArgument, written: bool) -> launch.Argument:
-        name = self.define(value, value.name_hint or f"arg{value.index}")
+        name = self.define(value, _argument_name(value))
         if not isinstance(value.type, MemRefType):
             return {"name": name, "type": _element(value)}
         type_ = memref_type(value)
@@ -342,6 +343,13 @@ class _Host:
                     yield {"kind": "pointer", "memref": name, "alignment": alignment, "written": bool(written)}
                 else:
                     yield {"kind": part.kind, "memref": name, "axis": part.axis}
+
+
+def _argument_name(argument: BlockArgument) -> str:
+    """One that the source only numbers by its position is argN, unless another is called so."""
+    name, default = source_name(argument), f"arg{argument.index}"
+    is_numbered = name == str(argument.index) and default not in map(source_name, argument.block.args)
+    return default if name is None or is_numbered else name
 
 
 def _element(value: SSAValue) -> str:

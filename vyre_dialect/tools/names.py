@@ -2,37 +2,10 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
-
-from xdsl.dialects.builtin import StringAttr
-from xdsl.ir import SSAValue
 
 from vyre_dialect.backend.launch import Argument
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.runtime.calls.arguments import spell
-from vyre_dialect.runtime.compilation.source import Source
-from vyre_dialect.upstream.context import make_context
-from vyre_dialect.upstream.text.parser import _Parser, decode_source  # pyright: ignore[reportPrivateUsage]
-
-
-class _NamingParser(_Parser):
-    def __init__(self, text: str, filename: str) -> None:
-        super().__init__(make_context(), text, filename)
-        self.names: dict[SSAValue, str] = {}
-
-    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Any) -> None:
-        super()._register_ssa_definition(name, values, span)
-        self.names |= dict.fromkeys(values, name)
-
-
-def source_names(source: Source, function: str) -> list[str]:
-    """The arguments as the source spells them. The IR has only hints, in which %x_1 is %x, and %0 has none."""
-    assert isinstance(source.content, bytes)
-    parser = _NamingParser(decode_source(source.content, source.filename).removeprefix("\ufeff"), source.filename)
-    named = [op for op in parser.parse_file().walk() if op.get_attr_or_prop("sym_name") == StringAttr(function)]
-    # A kernel gets a function of its name only if the module has no function.
-    op = next(op for kind in ("func.func", "gpu.func") for op in named if op.name == kind and op.regions[0].blocks)
-    return [parser.names[argument] for argument in op.regions[0].blocks[0].args]
 
 
 def unique(name: str, is_taken: Callable[[str], bool]) -> str:
@@ -44,8 +17,8 @@ def unique(name: str, is_taken: Callable[[str], bool]) -> str:
 class Names:
     """An argument whose name is a number is also called argN, after its position, unless another one is."""
 
-    def __init__(self, signature: Sequence[Argument], spelled: Sequence[str], results: int) -> None:
-        self._spelled = list(spelled[: len(signature)])
+    def __init__(self, signature: Sequence[Argument], results: int) -> None:
+        self._spelled = [argument["name"] for argument in signature]
         self.arguments = [
             f"arg{position}" if name.isdecimal() and f"arg{position}" not in self._spelled else name
             for position, name in enumerate(self._spelled)
@@ -77,6 +50,8 @@ class Names:
         spellings = enumerate(zip(self._spelled, self.arguments, strict=True))
         positions = {position for position, names in spellings if name.removeprefix("%") in names}
         positions |= {position for position in range(len(self.signature)) if name == str(position)}
+        if not positions and name.startswith("%") and name[1:].isdecimal():
+            return self._position(f"arg{name[1:]}")  # as the launch description calls it
         if len(positions) > 1:
             raise LaunchError(f"{name} is one argument's name and another's position; write %{name} for the name")
         return next(iter(positions), len(self.signature))

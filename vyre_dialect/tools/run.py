@@ -29,7 +29,7 @@ from vyre_dialect.tools import expectation, inputs, profile_summary, ptx_launch
 from vyre_dialect.tools.check import check_outputs
 from vyre_dialect.tools.console import Progress, run_tool
 from vyre_dialect.tools.files import write_file
-from vyre_dialect.tools.names import Names, source_names
+from vyre_dialect.tools.names import Names
 from vyre_dialect.tools.npy import save_arrays
 from vyre_dialect.tools.report import Report
 from vyre_dialect.tools.run_options import make_parser, pipeline_options
@@ -75,7 +75,7 @@ class _Run(ABC):
         self.device = program.choose_device("sim" if needs_simulator and flags.device == "auto" else flags.device)
         if needs_simulator and self.device != "sim":
             raise LaunchError("--profile, --rounding and --step-limit need the simulator; pass --device sim")
-        self.names = Names(self.function["arguments"], self.argument_names(), len(self.function["results"]))
+        self.names = Names(self.function["arguments"], len(self.function["results"]))
         signature, shapes = self.names.signature, self.names.by_position(flags.shape)
         given = given | self.names.by_position(flags.inputs)
         rules = program.size_rules(self.name)
@@ -83,9 +83,6 @@ class _Run(ABC):
 
     @abstractmethod
     def check(self, outcome: _Outcome) -> list[Comparison]: ...
-
-    def argument_names(self) -> list[str]:
-        return [argument["name"] for argument in self.function["arguments"]]
 
     def source_and_stages(self) -> tuple[str | None, list[tuple[str, str]]]:
         return None, []
@@ -181,9 +178,6 @@ class _MlirRun(_Run):
         super().__init__(flags, compile(self.source, **self.options), {}, whole_numbers=None)
         if flags.autotune:
             self._autotune()
-
-    def argument_names(self) -> list[str]:
-        return source_names(self.source, self.name)
 
     def _autotune(self) -> None:
         from vyre_dialect.runtime.autotune import Trial, autotune

@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.memory_space import is_shared
+from vyre_dialect.ir.names import copy_name
 from vyre_dialect.passes.normalize import scalars
 from vyre_dialect.passes.normalize.arrays import (
     boundaries,
@@ -100,7 +101,7 @@ def _lower_function(storage: Storage, function: Operation) -> None:
             buffer = block.insert_arg(
                 MemRefType(element_of(argument.type), shape_of(argument.type)), argument.index + 1
             )
-            buffer.name_hint = argument.name_hint
+            copy_name(argument, buffer)
             storage.bind(argument, storage.stored(Home(storage.indices.view(buffer))))
         elif storage.is_lowered(argument.type):
             raise error_at(function, f"an argument cannot be {argument.type} here; pass a memref")

@@ -5,8 +5,10 @@ from collections.abc import Hashable, Iterator
 from xdsl.dialects import arith, func, memref, scf
 from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.assertions import PLACE, SIZE_CHECK, compared_by, is_assertion
+from vyre_dialect.ir.names import source_name
 from vyre_dialect.passes.normalize.cleanup import clean_up
 from vyre_dialect.passes.normalize.memory.size_checks import SizeChecks
 from vyre_dialect.passes.normalize.rewriting import ancestors, erase, functions_of
@@ -56,9 +58,9 @@ def _check_subscripts(block: Block, ends: dict[SSAValue, Poly], indices: Indices
 
 def _origin(end: Poly) -> str:
     source = end.atom.source if isinstance(end.atom, Symbol) else None
-    if isinstance(source, Field) and source.kind == "size" and source.root.name_hint:
-        return f" (dimension {source.axis} of %{source.root.name_hint})"
-    return f" (%{name})" if (name := getattr(source, "name_hint", None)) else ""
+    if isinstance(source, Field) and source.kind == "size" and (name := source_name(source.root)):
+        return f" (dimension {source.axis} of %{name})"
+    return f" (%{name})" if isa(source, SSAValue) and (name := source_name(source)) else ""
 
 
 def _hoist_size_checks(function: func.FuncOp, assertions: list[Operation]) -> None:

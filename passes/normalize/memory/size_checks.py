@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 
 from vyre_dialect.ir.assertions import SIZE_CHECK
+from vyre_dialect.ir.names import source_name
 from vyre_dialect.passes.normalize.memory.windows import Regrouping, Slice, refined, volume
 from vyre_dialect.passes.normalize.rewriting import assertion, kernel_of
 from vyre_dialect.passes.symbolic.builder import Builder
@@ -43,9 +44,8 @@ class SizeChecks:
         self._require(lhs, "sle", rhs, f"{problem}; {fix}", when_positive)
 
     def name(self, value: SSAValue) -> str:
-        return (
-            f"%{value.name_hint}" if value.name_hint else f"operand {list(self.builder.anchor.operands).index(value)}"
-        )
+        name = source_name(value)
+        return f"%{name}" if name else f"operand {list(self.builder.anchor.operands).index(value)}"
 
     def axis(self, value: SSAValue, axis: int) -> str:
         return f"dimension {axis} of {self.name(value)}"

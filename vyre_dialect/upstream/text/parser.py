@@ -8,15 +8,16 @@ from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ArrayAttr, FileLineColLoc, IntAttr, LocationAttr, ModuleOp, StringAttr, UnknownLoc
-from xdsl.ir import AttributeInvT, Operation, Region, SSAValue
+from xdsl.ir import AttributeInvT, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import UnresolvedOperand
 from xdsl.parser.generic_parser import ParserState
 from xdsl.utils.exceptions import ParseError
-from xdsl.utils.lexer import Input
+from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from vyre_dialect.errors import CompileError, Location
+from vyre_dialect.ir.names import remember_name
 from vyre_dialect.upstream.context import make_context
 from vyre_dialect.upstream.dialects.atomic_kinds import TELLING_OPS, settle_kinds
 from vyre_dialect.upstream.supplement import SUPPLEMENTED_DIALECTS, amendment_of
@@ -78,6 +79,7 @@ class _Parser(AttributeParser):
         self._first_uses: dict[str, int] = {}
         self._scripts: list[LocationAttr] = []
         self._telling_ops: list[Operation] = []
+        self._argument_names: dict[BlockArgument, str] = {}
 
     def parse_file(self) -> ModuleOp:
         try:
@@ -108,6 +110,9 @@ class _Parser(AttributeParser):
         if not ops:
             self.raise_error("there is no op in this source; expected a func.func", 0)
         settle_kinds(self._telling_ops)
+        for argument, name in self._argument_names.items():
+            if (owner := argument.block.parent_op()) is not None and owner.name in ("func.func", "gpu.func"):
+                remember_name(argument, name)
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
             module = ops[0]
         else:
@@ -149,6 +154,11 @@ class _Parser(AttributeParser):
         if name not in self.ssa_values and name not in self.forward_ssa_references:
             self._first_uses[name] = operand.span.start
         return super().resolve_operand(operand, type)
+
+    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span) -> None:
+        super()._register_ssa_definition(name, values, span)
+        if values and isinstance(values[0], BlockArgument):
+            self._argument_names[values[0]] = name
 
     def parse_optional_region(self, arguments: Sequence[AttributeParser.Argument] | None = None) -> Region | None:
         with self.nested():
