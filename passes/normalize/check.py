@@ -1,6 +1,7 @@
 """Refuses, by name and place, whatever has no normal form."""
 
 from collections.abc import Callable
+from graphlib import CycleError, TopologicalSorter
 
 from xdsl.dialects.builtin import (
     AffineMapAttr,
@@ -27,7 +28,7 @@ from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.foreign import is_foreign
 from vyre_dialect.ir.memory_space import AddressSpaceAttr
 from vyre_dialect.passes.normalize.output.runner import calls_runner
-from vyre_dialect.passes.normalize.rewriting import blocks_of
+from vyre_dialect.passes.normalize.rewriting import blocks_of, terminator
 from vyre_dialect.upstream.shapes import element_of, is_memref, is_vector
 
 REGISTER_OPS = frozenset(
@@ -35,6 +36,9 @@ REGISTER_OPS = frozenset(
 )
 """What a warp-level kernel may do with its 1-D vectors."""
 
+BRANCHES = ("cf.br", "cf.cond_br")
+
+_BRANCHING_OPS = ("func.func", "gpu.func", "gpu.launch", "scf.execute_region")
 _WHOLE_DIALECTS = ("arith.", "math.", "vyre.", "ptx.")
 _NORMAL_OPS = REGISTER_OPS | {
     "builtin.module", "func.func", "func.return", "cf.assert",
@@ -49,7 +53,10 @@ _ADVICE = {
     "builtin.unrealized_conversion_cast": "finish the conversion that left it, or run --reconcile-unrealized-casts",
 }
 _NUMBERS = frozenset([IndexType, IntegerType, Float16Type, Float32Type])  # the commonest, which need no look
-_UNSTRUCTURED = "branches between blocks cannot be compiled; use scf, or run mlir-opt --lift-cf-to-scf"
+_UNSTRUCTURED = (
+    "vyre-normalize reads branches between blocks only as cf.br and cf.cond_br that form no loop;"
+    " use scf, or run mlir-opt --lift-cf-to-scf"
+)
 
 
 def values_of(op: Operation) -> list[SSAValue]:
@@ -61,10 +68,22 @@ def input_problem(op: Operation) -> str | None:
     """What the steps themselves could not work on."""
     if op.successors:
         return f"{op.name}: {_UNSTRUCTURED}"
-    if op.regions and any(len(region.blocks) > 1 for region in op.regions):
-        return None if any(inner.successors for inner in op.walk()) else f"{op.name}: {_UNSTRUCTURED}"
+    for region in op.regions:
+        if len(region.blocks) > 1 and not terminator(region.blocks[0]).successors:
+            return f"{op.name}: no branch leads to its second block; erase it"
     is_only_printed = op.name == "tensor.cast" and all(calls_runner(use.operation) for use in op.results[0].uses)
     return None if is_only_printed else _type_problem(op, _input_problem)
+
+
+def forward_branches(op: Operation) -> list[Operation]:
+    """The branches between the op's blocks that become scf.if: none if they form a loop."""
+    if op.name not in _BRANCHING_OPS or len(blocks := blocks_of(op)) < 2:
+        return []
+    try:
+        TopologicalSorter({block: terminator(block).successors for block in blocks}).prepare()
+    except CycleError:
+        return []
+    return [terminator(block) for block in blocks if terminator(block).name in BRANCHES]
 
 
 def signature_problem(op: Operation) -> str | None:

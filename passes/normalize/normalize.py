@@ -25,7 +25,7 @@ from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at, remark
 from vyre_dialect.ir.memory_space import is_shared
 from vyre_dialect.passes.normalize.aside import set_aside
-from vyre_dialect.passes.normalize.check import check_normal_form, values_of
+from vyre_dialect.passes.normalize.check import BRANCHES, check_normal_form, values_of
 from vyre_dialect.passes.normalize.cleanup import clean_up
 from vyre_dialect.passes.normalize.control.assertions import settle_assertions
 from vyre_dialect.passes.normalize.memory.effects import VIEW_OPS
@@ -42,10 +42,12 @@ _UNRANKED, _SHARED_BUFFER = "<unranked>", "<shared buffer>"
 # The steps in order: each one's module, and how the names of the ops or features that call for it begin.
 # A step is imported only if the program needs it.
 _STEPS = {
+    "control.branches": BRANCHES,
     "control.calls": ("func.call",),
     "output.printing": ("vector.print", "gpu.printf"),
     "memory.unranked": (_UNRANKED,),
     "memory.host_buffers": (_SHARED_BUFFER,),
+    "gpu.reductions": ("gpu.all_reduce", "gpu.subgroup_reduce"),
     "gpu.kernels": ("gpu.",),
     "control.affine": ("affine.",),
     "control.control_flow": (
@@ -61,7 +63,7 @@ _STEPS = {
     "arrays.lowering": ("linalg.", "tm_tensor.", "bufferization.", "nvgpu.", "gpu.subgroup_mma", _ARRAYS),
     "memory.views": (*VIEW_OPS, "memref.copy", "memref.rank", "memref.prefetch", "gpu.memcpy"),
     "memory.splats": ("memref.global", "bufferization.to_buffer"),
-    "scalars": ("arith.index_castui", "arith.scaling_extf", "math.is", "ub.poison", "llvm.mlir.undef"),
+    "scalars": ("arith.index_castui", "arith.scaling_extf", "math.is", "ub.poison", "llvm.mlir.undef", *BRANCHES),
 }  # fmt: skip
 
 
@@ -88,8 +90,8 @@ class Normalize(ModulePass):
         _report_scripts(op)
         _flatten_modules(op)
         if self.strict:
-            refuse_obstacles(op)
-        with set_aside(op, () if self.strict else leave_alone(op, self.name)):
+            refuse_obstacles(op, lifts_branches=True)
+        with set_aside(op, () if self.strict else leave_alone(op, self.name, lifts_branches=True)):
             _normalize(op)
             settle_assertions(op, self.assertions)
 

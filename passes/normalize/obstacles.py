@@ -11,7 +11,7 @@ from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.diagnostics import error_at, remark
 from vyre_dialect.ir.foreign import is_foreign, name_of, rides_along
-from vyre_dialect.passes.normalize.check import input_problem, signature_problem
+from vyre_dialect.passes.normalize.check import forward_branches, input_problem, signature_problem
 from vyre_dialect.passes.normalize.output.runner import calls_runner
 from vyre_dialect.upstream.symbols import Symbols
 
@@ -22,24 +22,24 @@ class Obstacle:
     reason: str
 
 
-def find_obstacles(module: ModuleOp) -> dict[Operation, Obstacle]:
+def find_obstacles(module: ModuleOp, lifts_branches: bool = False) -> dict[Operation, Obstacle]:
     """For each top-level op that is to be left alone, why. Those that are themselves at fault come first."""
-    survey = _Survey(module)
+    survey = _Survey(module, lifts_branches)
     if survey.obstacles:
         survey.spread()
     return survey.obstacles
 
 
-def leave_alone(module: ModuleOp, pass_name: str) -> dict[Operation, Obstacle]:
+def leave_alone(module: ModuleOp, pass_name: str, lifts_branches: bool = False) -> dict[Operation, Obstacle]:
     """`find_obstacles`, with a remark for each."""
-    obstacles = find_obstacles(module)
+    obstacles = find_obstacles(module, lifts_branches)
     for top, obstacle in obstacles.items():
         remark(obstacle.op, f"{_title(top)} is left as it is by {pass_name}: {obstacle.reason}")
     return obstacles
 
 
-def refuse_obstacles(module: ModuleOp) -> None:
-    for obstacle in find_obstacles(module).values():
+def refuse_obstacles(module: ModuleOp, lifts_branches: bool = False) -> None:
+    for obstacle in find_obstacles(module, lifts_branches).values():
         raise error_at(obstacle.op, obstacle.reason)
 
 
@@ -76,7 +76,8 @@ def _top_level(module: ModuleOp) -> Iterator[Operation]:
 
 
 class _Survey:
-    def __init__(self, module: ModuleOp) -> None:
+    def __init__(self, module: ModuleOp, lifts_branches: bool) -> None:
+        self._lifts_branches = lifts_branches
         self.obstacles: dict[Operation, Obstacle] = {}
         self._symbols, self._tops = Symbols(), list(_top_level(module))
         self._callees: dict[Operation, dict[Operation, func.CallOp]] = {top: {} for top in self._tops}
@@ -92,7 +93,12 @@ class _Survey:
     def _obstacle_in(self, top: Operation) -> Obstacle | None:
         if is_foreign(top):
             return Obstacle(top, f"{name_of(top)} cannot be compiled; lower it or erase it first")
+        lifted = set[Operation]()
         for op in top.walk():
+            if op.regions and self._lifts_branches:
+                lifted.update(forward_branches(op))
+            if op in lifted:
+                continue
             if is_foreign(op) and not rides_along(op):
                 why = "only ops that are pure and work on scalars are carried along"
                 return Obstacle(op, f"{name_of(op)} cannot be compiled; lower it first, since {why}")

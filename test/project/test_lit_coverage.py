@@ -28,7 +28,7 @@ def test_every_pass_is_run():
 
 
 def messages():
-    for path in sorted([*ROOT.glob("vyre_dialect/ir/*.py"), *ROOT.glob("vyre_dialect/upstream/*.py")]):
+    for path in sorted([*ROOT.glob("vyre_dialect/ir/*.py"), *ROOT.glob("vyre_dialect/upstream/**/*.py")]):
         for node in ast.walk(ast.parse(path.read_text())):
             called = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
             if re.search(r"^_?require$|VerifyException|raise_error|error_at", called):

@@ -9,8 +9,8 @@ func.func @f(%x: f32) {
 // -----
 
 func.func @f(%x: f32) {
-  // expected-error @+1 {{gpu.all_reduce is not an op that vyre reads}}
-  gpu.all_reduce add %x {} : (f32) -> f32
+  // expected-error @+1 {{gpu.set_default_device is not an op that vyre reads}}
+  gpu.set_default_device %x
   return
 }
 

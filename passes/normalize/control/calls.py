@@ -18,7 +18,7 @@ from vyre_dialect.upstream.verify import verify_module
 
 _KERNEL_OPS = (
     "gpu.thread_id", "gpu.block_", "gpu.grid_dim", "gpu.global_id", "gpu.lane_id", "gpu.subgroup", "gpu.num_subgroups",
-    "gpu.barrier", "gpu.shuffle", "nvgpu.",
+    "gpu.barrier", "gpu.shuffle", "gpu.all_reduce", "nvgpu.",
 )  # fmt: skip
 
 

@@ -17,10 +17,10 @@ func.func @f(%M: memref<4x4xf32>) {
 // -----
 
 func.func @f() {
-  // expected-error @+1 {{cf.br: branches between blocks cannot be compiled; use scf, or run mlir-opt --lift-cf-to-scf}}
+  // expected-error @+1 {{cf.br: vyre-normalize reads branches between blocks only as cf.br and cf.cond_br that form no loop; use scf, or run mlir-opt --lift-cf-to-scf}}
   cf.br ^next
 ^next:
-  return
+  cf.br ^next
 }
 
 // -----

@@ -85,10 +85,10 @@ module attributes {gpu.container_module} {
 "acme.settings"() : () -> ()
 
 func.func @branches() {
-  // expected-remark @+1 {{branches between blocks cannot be compiled}}
+  // expected-remark @+1 {{that form no loop}}
   cf.br ^next
 ^next:
-  return
+  cf.br ^next
 }
 
 func.func @recurses() {

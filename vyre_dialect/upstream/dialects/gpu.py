@@ -22,7 +22,7 @@ from xdsl.printer import Printer
 from xdsl.utils.str_enum import StrEnum
 
 from vyre_dialect.ir.memory_space import AddressSpaceAttr
-from vyre_dialect.upstream.dialects import gpu_kernels, gpu_mma
+from vyre_dialect.upstream.dialects import gpu_kernels, gpu_mma, gpu_reductions
 from vyre_dialect.upstream.dialects.gpu_kernels import parse_async
 from vyre_dialect.upstream.dialects.printing import PrintfOp
 from vyre_dialect.upstream.supplement import Amendment, Supplement, always, declarative
@@ -137,10 +137,11 @@ def _buffer_transfer(buffer_count: int) -> Amendment:
 
 
 SUPPLEMENT = Supplement(
-    operations=[ShuffleOp, DynamicSharedMemoryOp, PrintfOp, *gpu_mma.OPERATIONS],
-    attributes=[AddressSpaceAttr, ShuffleModeAttr, *gpu_mma.ATTRIBUTES],
+    operations=[ShuffleOp, DynamicSharedMemoryOp, PrintfOp, gpu_reductions.SubgroupReduceOp, *gpu_mma.OPERATIONS],
+    attributes=[AddressSpaceAttr, ShuffleModeAttr, gpu_reductions.ReductionKindAttr, *gpu_mma.ATTRIBUTES],
     amendments={
         **gpu_kernels.AMENDMENTS,
+        **gpu_reductions.AMENDMENTS,
         **dict.fromkeys(
             ["gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim", "gpu.global_id"],
             _index_query(has_dimension=True),
