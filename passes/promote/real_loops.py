@@ -12,7 +12,8 @@ from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, Rewrite
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from vyre_dialect.passes.promote.buffers import ALLOCATIONS, DESCRIPTIONS, Access, Buffer, Buffers, writes
-from vyre_dialect.passes.promote.contractions.fission import DetachableSum, detachable_sums, only_reads
+from vyre_dialect.passes.promote.contractions.fission import MOST_CELLS, DetachableSum, detachable_sums, only_reads
+from vyre_dialect.passes.promote.contractions.scratch import ExpandScratch
 from vyre_dialect.passes.promote.expressions import NotPromotable
 from vyre_dialect.passes.promote.lifting.arguments import SizeIndices, assumed_limits
 from vyre_dialect.passes.promote.lifting.values import is_scalar_arithmetic
@@ -27,7 +28,6 @@ from vyre_dialect.passes.symbolic.builder import Builder
 _INERT = (*DESCRIPTIONS, *ALLOCATIONS, memref.GetGlobalOp, memref.DeallocOp, cf.AssertOp)
 _SOURCE_NESTS = ("affine.for", "affine.parallel", "scf.parallel", "scf.forall", "linalg.", "vector.contract")
 _MOST_DETACHED_SUMS = 8  # that are tried in one nest
-_MOST_DETACHED_CELLS = 1 << 30  # past this, the nest runs as written, in the memory that it asked for
 _MOST_SINKINGS = 4  # of scales through temporaries, each of which reads the function again
 
 
@@ -42,6 +42,7 @@ class PromoteLoops(RewritePattern):
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter, /) -> None:
         if op in self.left_alone:
             return
+        _rewrite_body(op, ExpandScratch(), rewriter)
         indices, limits = SizeIndices(), assumed_limits(op)
         for argument, limit in limits.items():
             indices.bound(argument, 0, limit)
@@ -62,9 +63,13 @@ class PromoteLoops(RewritePattern):
         ranges = {
             each.source[0]: each.range for each in contents.stored if each.is_temporary and each.source and each.range
         }
-        narrowing = PatternRewriteWalker(NarrowTemporary(ranges), apply_recursively=False)
-        if ranges and self.may_narrow and narrowing.rewrite_region(op.body):
+        if ranges and self.may_narrow and _rewrite_body(op, NarrowTemporary(ranges), rewriter):
             _erase_unused(op, rewriter)
+
+
+def _rewrite_body(function: func.FuncOp, pattern: RewritePattern, rewriter: PatternRewriter) -> bool:
+    """`rewriter` listens, so that its own walk skips the ops that `pattern` erases."""
+    return PatternRewriteWalker(pattern, apply_recursively=False, listener=rewriter).rewrite_region(function.body)
 
 
 def _is_inert(op: Operation) -> bool:
@@ -159,7 +164,7 @@ class _Walker:
     def _detach(self, nest: scf.ForOp, sum_: DetachableSum) -> bool:
         """Computes the sum ahead of `nest`, if it is a product."""
         builder, end = Builder(nest), nest.next_op
-        if (fits := builder.less(sum_.cells(builder), _MOST_DETACHED_CELLS + 1)) is False or end is None:
+        if (fits := builder.less(sum_.cells(builder), MOST_CELLS + 1)) is False or end is None:
             return False
         builder.location = sum_.op.location
         sums = sum_.compute_ahead(builder)

@@ -32,6 +32,7 @@ _ADDENDS: dict[type[Operation], tuple[int, ...]] = {
     arith.SubiOp: (0,),
     math.FmaOp: (2,),
 }
+MOST_CELLS = 1 << 30  # computed ahead; past this, a nest runs as written, in the memory that it asked for
 _FIRST_CARRIED = 3  # of an scf.for's operands
 
 
@@ -57,7 +58,7 @@ class DetachableSum:
         return prod(self._shape(builder), start=ONE)
 
     def _shape(self, builder: Builder) -> list[Poly]:
-        return [_iterations(loop, builder) for loop in self.loops if loop not in self.summed]
+        return [iterations(loop, builder) for loop in self.loops if loop not in self.summed]
 
     @property
     def _type(self) -> Attribute:
@@ -94,7 +95,7 @@ class DetachableSum:
                 builder.emit(memref.StoreOp.get(total, sums, builder.subscripts(cell)))
                 return
             old, counter = loops[0], loops[0].body.block.args[0]
-            with builder.loop(0, _iterations(old, builder), parallel=old not in self.summed) as loop:
+            with builder.loop(0, iterations(old, builder), parallel=old not in self.summed) as loop:
                 first, step = builder.indices.of(old.lb), builder.indices.of(old.step)
                 copies[counter] = builder.integer(first + step * loop.index, counter.type)
                 for op in (op for op in old.walk() if op in self.needed and _loop_around(op) is old):
@@ -109,12 +110,8 @@ class DetachableSum:
     def read_from(self, sums: SSAValue, rewriter: PatternRewriter) -> None:
         """Lets the nest add the finished sums in place of their terms."""
         builder = Builder(self.op)
-        of, type_ = builder.indices.of, self.op.results[0].type
-        cell = [
-            (of(loop.body.block.args[0]) - of(loop.lb)) // of(loop.step)
-            for loop in self.loops
-            if loop not in self.summed
-        ]
+        type_ = self.op.results[0].type
+        cell = [iteration_of(loop, builder) for loop in self.loops if loop not in self.summed]
         total = builder.value(memref.LoadOp.get(sums, builder.subscripts(cell)))
         if self.start is None:
             self.op.operands[0] = _converted(builder, total, type_)
@@ -163,7 +160,7 @@ def detachable_sums(nest: scf.ForOp, buffers: Buffers) -> Iterator[DetachableSum
         return
     for op in ops[1:]:
         is_candidate = isinstance(op, scf.ForOp) or _is_stored(op) or adds_atomically(op)
-        if (loops := _box_around(op, nest) if is_candidate else None) is None:
+        if (loops := box_around(op, nest) if is_candidate else None) is None:
             continue
         for start in (None,) if adds_atomically(op) else _starts(op) if only_reads(op) else ():
             summed = _summed(op, start, stores, loops, buffers)
@@ -180,9 +177,15 @@ def detachable_sums(nest: scf.ForOp, buffers: Buffers) -> Iterator[DetachableSum
                 yield DetachableSum(op, start, loops, summed, frozenset(needed))
 
 
-def _iterations(loop: scf.ForOp, builder: Builder) -> Poly:
+def iterations(loop: scf.ForOp, builder: Builder) -> Poly:
     first, stop, step = map(builder.indices.of, (loop.lb, loop.ub, loop.step))
     return maximum((stop - first).ceildiv(step), 0)
+
+
+def iteration_of(loop: scf.ForOp, builder: Builder) -> Poly:
+    """The number of the current iteration, from 0."""
+    counter, first, step = map(builder.indices.of, (loop.body.block.args[0], loop.lb, loop.step))
+    return (counter - first) // step
 
 
 def _is_stored(op: Operation) -> bool:
@@ -202,7 +205,7 @@ def _conditions_around(op: Operation, nest: scf.ForOp) -> list[SSAValue]:
     return [each.cond for each in _ancestors_in(op, nest) if isinstance(each, scf.IfOp)]
 
 
-def _box_around(op: Operation, nest: scf.ForOp) -> list[scf.ForOp] | None:
+def box_around(op: Operation, nest: scf.ForOp) -> list[scf.ForOp] | None:
     """The loops from `nest` down to `op`, if only conditions lie between them and their bounds are fixed."""
     loops: list[scf.ForOp] = []
     for parent in _ancestors_in(op, nest):

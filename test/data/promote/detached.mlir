@@ -265,3 +265,120 @@ func.func @main(%A: memref<8x32xf32>, %B: memref<32x16xf32>, %R: memref<16xi32>,
   }
   return
 }
+
+// -----
+
+// Each row of the product is gathered in one scratch row.
+// name: scratch_row_added_to_listed_rows
+// args: A:f16:16x32 B:f16:32x16 R:i32:16 C:f32:4x16
+// numpy: np.add.at(C, R.astype(int), A @ B)
+// expect: mma
+// setup: R[:] = np.arange(16) % 3
+// contracts: m(16) n(16) k(32) f16 f16
+func.func @main(%A: memref<16x32xf16>, %B: memref<32x16xf16>, %R: memref<16xi32>, %C: memref<4x16xf32>) {
+  %z = arith.constant 0.0 : f32
+  %T = memref.alloc() : memref<16xf32>
+  affine.for %i = 0 to 16 {
+    affine.for %j = 0 to 16 {
+      memref.store %z, %T[%j] : memref<16xf32>
+    }
+    affine.for %k = 0 to 32 {
+      affine.for %j = 0 to 16 {
+        %a = memref.load %A[%i, %k] : memref<16x32xf16>
+        %b = memref.load %B[%k, %j] : memref<32x16xf16>
+        %x = arith.extf %a : f16 to f32
+        %y = arith.extf %b : f16 to f32
+        %t = memref.load %T[%j] : memref<16xf32>
+        %n = math.fma %x, %y, %t : f32
+        memref.store %n, %T[%j] : memref<16xf32>
+      }
+    }
+    %r = memref.load %R[%i] : memref<16xi32>
+    %row = arith.index_cast %r : i32 to index
+    affine.for %j = 0 to 16 {
+      %t = memref.load %T[%j] : memref<16xf32>
+      %c = memref.load %C[%row, %j] : memref<4x16xf32>
+      %u = arith.addf %c, %t : f32
+      memref.store %u, %C[%row, %j] : memref<4x16xf32>
+    }
+  }
+  return
+}
+
+// -----
+
+// Half of the scratch row carries over to the next iteration.
+// name: scratch_row_partly_cleared
+// args: A:f16:16x32 B:f16:32x16 R:i32:16 C:f32:4x16
+// numpy: Q = A @ B; Q[:, 8:] = Q[:, 8:].cumsum(0); np.add.at(C, R.astype(int), Q)
+// setup: R[:] = np.arange(16) % 3
+// contracts: none
+// remark: it holds no sum of products
+func.func @main(%A: memref<16x32xf16>, %B: memref<32x16xf16>, %R: memref<16xi32>, %C: memref<4x16xf32>) {
+  %z = arith.constant 0.0 : f32
+  %T = memref.alloc() : memref<16xf32>
+  affine.for %j = 0 to 16 {
+    memref.store %z, %T[%j] : memref<16xf32>
+  }
+  affine.for %i = 0 to 16 {
+    affine.for %j = 0 to 8 {
+      memref.store %z, %T[%j] : memref<16xf32>
+    }
+    affine.for %k = 0 to 32 {
+      affine.for %j = 0 to 16 {
+        %a = memref.load %A[%i, %k] : memref<16x32xf16>
+        %b = memref.load %B[%k, %j] : memref<32x16xf16>
+        %x = arith.extf %a : f16 to f32
+        %y = arith.extf %b : f16 to f32
+        %t = memref.load %T[%j] : memref<16xf32>
+        %n = math.fma %x, %y, %t : f32
+        memref.store %n, %T[%j] : memref<16xf32>
+      }
+    }
+    %r = memref.load %R[%i] : memref<16xi32>
+    %row = arith.index_cast %r : i32 to index
+    affine.for %j = 0 to 16 {
+      %t = memref.load %T[%j] : memref<16xf32>
+      %c = memref.load %C[%row, %j] : memref<4x16xf32>
+      %u = arith.addf %c, %t : f32
+      memref.store %u, %C[%row, %j] : memref<4x16xf32>
+    }
+  }
+  return
+}
+
+// -----
+
+// Each iteration writes the operand of the next.
+// name: scratch_row_feeds_the_next
+// args: A:f16:16x32 B:f16:32x16
+// numpy: for i in range(15): A[i + 1, :16] = A[i] @ B > 0
+// contracts: none
+// remark: %A may be read or written at a place that another iteration writes
+func.func @main(%A: memref<16x32xf16>, %B: memref<32x16xf16>) {
+  %z = arith.constant 0.0 : f32
+  %T = memref.alloc() : memref<16xf32>
+  affine.for %i = 0 to 15 {
+    affine.for %j = 0 to 16 {
+      memref.store %z, %T[%j] : memref<16xf32>
+    }
+    affine.for %k = 0 to 32 {
+      affine.for %j = 0 to 16 {
+        %a = memref.load %A[%i, %k] : memref<16x32xf16>
+        %b = memref.load %B[%k, %j] : memref<32x16xf16>
+        %x = arith.extf %a : f16 to f32
+        %y = arith.extf %b : f16 to f32
+        %t = memref.load %T[%j] : memref<16xf32>
+        %n = math.fma %x, %y, %t : f32
+        memref.store %n, %T[%j] : memref<16xf32>
+      }
+    }
+    affine.for %j = 0 to 16 {
+      %t = memref.load %T[%j] : memref<16xf32>
+      %p = arith.cmpf ogt, %t, %z : f32
+      %h = arith.uitofp %p : i1 to f16
+      affine.store %h, %A[%i + 1, %j] : memref<16x32xf16>
+    }
+  }
+  return
+}

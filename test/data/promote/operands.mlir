@@ -553,3 +553,28 @@ func.func @main(%A: memref<33x48xi8>, %B: memref<48x40xi8>, %zb: memref<40xi8>, 
   }
   return
 }
+
+// -----
+
+// The temporary keeps f16, and both conversions go.
+// name: widened_and_narrowed_again
+// args: X:f16:8 Y:f16:8
+// numpy: Y[:] = X[::-1]
+// contracts: none
+// remark: it holds no sum of products
+func.func @main(%X: memref<8xf16>, %Y: memref<8xf16>) {
+  %T = memref.alloc() : memref<8xf32>
+  %s = arith.constant 7 : index
+  affine.for %i = 0 to 8 {
+    %x = memref.load %X[%i] : memref<8xf16>
+    %w = arith.extf %x : f16 to f32
+    memref.store %w, %T[%i] : memref<8xf32>
+  }
+  affine.for %i = 0 to 8 {
+    %r = arith.subi %s, %i : index
+    %t = memref.load %T[%r] : memref<8xf32>
+    %n = arith.truncf %t : f32 to f16
+    memref.store %n, %Y[%i] : memref<8xf16>
+  }
+  return
+}

@@ -110,3 +110,40 @@ func.func @main(%X: memref<4x4xf32>, %W: memref<4x4xf32>, %Y: memref<4x4xf32>, %
   linalg.matmul ins(%X, %W : memref<4x4xf32>, memref<4x4xf32>) outs(%Z : memref<4x4xf32>)
   return
 }
+
+// -----
+
+// Three outputs read each cell of the scratch row.
+// name: scratch_row_read_through_a_window
+// args: A:f16:64x64 B:f16:64x64 Y:f32:64x62 H:f32:3
+// numpy: Q=A@B; Y += sum(Q[:,r:r+62]*H[r] for r in range(3))
+// expect: mma
+// most: tensor_flops=700000
+// contracts: m(64) n(64) k(64) f16 f16; m(64, 62) k(3) f32 f32
+func.func @main(%A: memref<64x64xf16>, %B: memref<64x64xf16>, %Y: memref<64x62xf32>, %H: memref<3xf32>) {
+  %z = arith.constant 0.0 : f32
+  %T = memref.alloc() : memref<64xf32>
+  affine.for %i = 0 to 64 {
+    affine.for %j = 0 to 64 {
+      %s = affine.for %k = 0 to 64 iter_args(%acc = %z) -> (f32) {
+        %a = memref.load %A[%i, %k] : memref<64x64xf16>
+        %b = memref.load %B[%k, %j] : memref<64x64xf16>
+        %x = arith.extf %a : f16 to f32
+        %y = arith.extf %b : f16 to f32
+        %n = math.fma %x, %y, %acc : f32
+        affine.yield %n : f32
+      }
+      memref.store %s, %T[%j] : memref<64xf32>
+    }
+    affine.for %j = 0 to 62 {
+      affine.for %r = 0 to 3 {
+        %h = memref.load %H[%r] : memref<3xf32>
+        %q = affine.load %T[%j+%r] : memref<64xf32>
+        %o = memref.load %Y[%i, %j] : memref<64x62xf32>
+        %u = math.fma %q, %h, %o : f32
+        memref.store %u, %Y[%i, %j] : memref<64x62xf32>
+      }
+    }
+  }
+  return
+}
