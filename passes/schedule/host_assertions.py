@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from vyre_dialect.ir.assertions import SIZE_CHECK, is_assertion
 from vyre_dialect.passes.normalize.rewriting import ancestors
 from vyre_dialect.passes.symbolic.builder import Builder
-from vyre_dialect.passes.symbolic.hoisting import Hoisting, difference, erase_assertion
+from vyre_dialect.passes.symbolic.hoisting import Hoisting, erase_assertion, margins_of
 from vyre_dialect.passes.symbolic.indices import Field, Indices
 
 _MOST_HOST_ITERATIONS = 1024
@@ -39,13 +39,13 @@ def _is_monotonic(hoisting: Hoisting) -> bool:
     if not hoisting.followed:
         return True
     indices, test = Indices(), hoisting.assertion.operands[0].owner
-    found = difference(test, indices) if isinstance(test, arith.CmpiOp) and len(hoisting.followed) <= 3 else None
-    if found is None or found[0] == "ne":
+    found = margins_of(test, indices) if isinstance(test, arith.CmpiOp) and len(hoisting.followed) <= 3 else None
+    if found is None:
         return False
-    counters = [symbol for symbol in found[1].symbols if symbol.source in hoisting.followed]
-    sources = [symbol.source for symbol in found[1].symbols - {*counters}]
+    counters = [symbol for symbol in found[0].symbols if symbol.source in hoisting.followed]
+    sources = [symbol.source for symbol in found[0].symbols - {*counters}]
     others = cast(list[SSAValue], [source for source in sources if not isinstance(source, Field)])
-    is_linear = all(found[1].stride(counter) is not None for counter in counters)
+    is_linear = all(found[0].stride(counter) is not None for counter in counters)
     return is_linear and hoisting.indices_behind(others) == set()
 
 

@@ -1,6 +1,5 @@
 """Decides an assertion's condition while compiling, or tests it before the loops and branches around it."""
 
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import product
@@ -12,8 +11,9 @@ from xdsl.rewriter import Rewriter
 from xdsl.utils.hints import isa
 
 from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.comparisons import margins, predicate_of
 from vyre_dialect.passes.symbolic.indices import Indices, integer_bits
-from vyre_dialect.passes.symbolic.poly import Poly, maximum
+from vyre_dialect.passes.symbolic.poly import ZERO, Poly, maximum
 
 _MOST_OPS = 200  # behind one condition
 _MOST_CORNERS = 8
@@ -21,14 +21,13 @@ _DIVISIONS = tuple(f"arith.{name}" for name in ("divsi", "divui", "remsi", "remu
 _QUERIES = (memref.DimOp, memref.ExtractStridedMetaDataOp)
 
 
-def difference(test: arith.CmpiOp, indices: Indices) -> tuple[str, Poly] | None:
-    """The comparison as one of `lhs - rhs` with zero, such as `lt`, if no wrapping can tell the two apart."""
-    name, bits = arith.CMPI_COMPARISON_OPERATIONS[test.predicate.value.data], integer_bits(test.lhs) or 1
-    if bits == 1:
+def margins_of(test: arith.CmpiOp, indices: Indices, holds: bool = True) -> tuple[Poly, ...] | None:
+    """What is not negative exactly when the comparison is as `holds` says."""
+    if (bits := integer_bits(test.lhs) or 1) == 1:
         return None
     lhs, rhs = indices.of(test.lhs), indices.of(test.rhs)
-    is_exact = lhs.fits(bits) and rhs.fits(bits) and (name[0] != "u" or min(lhs.low, rhs.low) >= 0)
-    return (name[-2:], lhs - rhs) if is_exact or lhs == rhs else None
+    sides = (ZERO, ZERO) if lhs == rhs else (lhs, rhs)
+    return margins(predicate_of(test.predicate), *sides, lambda side: side.fits(bits), holds)
 
 
 def decided(condition: SSAValue, indices: Indices, depth: int = 8) -> bool | None:
@@ -36,10 +35,10 @@ def decided(condition: SSAValue, indices: Indices, depth: int = 8) -> bool | Non
     op = condition.owner
     if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr):
         return bool(op.value.value.data)
-    if isinstance(op, arith.CmpiOp) and (found := difference(op, indices)):
-        name, (low, high) = found[0], found[1].bounds
-        outcomes = {getattr(operator, name)(value, 0) for value in (low, max(low, min(0, high)), high)}
-        return outcomes.pop() if len(outcomes) == 1 else None
+    for holds in (True, False):
+        found = margins_of(op, indices, holds) if isinstance(op, arith.CmpiOp) else None
+        if found and (all(margin.low >= 0 for margin in found) or any(margin.high < 0 for margin in found)):
+            return holds == all(margin.low >= 0 for margin in found)
     if not isinstance(op, arith.OrIOp | arith.AndIOp | arith.XOrIOp) or not depth:
         return None
     sides = [decided(side, indices, depth - 1) for side in op.operands]
