@@ -23,7 +23,7 @@ _TRAITS: dict[str, MemoryEffect] = {
         [
             "affine.load", "affine.vector_load", "vector.load", "vector.maskedload", "vector.gather",
             "vector.transfer_read", "bufferization.to_tensor", "bufferization.clone", "gpu.subgroup_mma_load_matrix",
-            "func.return",
+            "vector.expandload", "func.return",
         ],
         MemoryReadEffect(),
     ),

@@ -25,6 +25,7 @@ from vyre_dialect.passes.normalize.arrays import (
     tensor,
     vector,
     vector_memory,
+    vector_sequences,
 )
 from vyre_dialect.passes.normalize.arrays.array import Array, Home, is_array
 from vyre_dialect.passes.normalize.arrays.registers import gather
@@ -47,7 +48,7 @@ from vyre_dialect.upstream.text.limits import MAX_UNROLLED_ELEMENTS
 
 _RULES: dict[str, ArrayRule] = {
     name: rule
-    for family in (boundaries, tensor, linalg, softmax, scan, scatter, sorting, vector, vector_memory)
+    for family in (boundaries, tensor, linalg, softmax, scan, scatter, sorting, vector, vector_memory, vector_sequences)
     for name, rule in family.RULES.items()
 }
 # These put vectors together from parts, which loops could only do by testing their indices.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xdsl.dialects import arith, func, memref
-from xdsl.dialects.builtin import AnyFloat, IntegerType, ModuleOp, ShapedType, Signedness, StringAttr, f64, i1
+from xdsl.dialects.builtin import AnyFloat, IntegerType, ModuleOp, ShapedType, Signedness, StringAttr, f64, i1, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
@@ -16,6 +16,7 @@ from vyre_dialect.passes.normalize.rewriting import erase, rewrite
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
 from vyre_dialect.upstream.dialects.printing import PUNCTUATION, PrintfOp, punctuation_of
+from vyre_dialect.upstream.numbers import Numbers
 from vyre_dialect.upstream.shapes import element_of, is_tensor, is_vector, shape_of
 
 _Position = Sequence[Poly]
@@ -91,13 +92,23 @@ def _vector_print(builder: Builder, op: Operation) -> Sequence[SSAValue]:
 
 
 def _print_vector(builder: Builder, value: SSAValue) -> None:
-    from xdsl.dialects.vector import ExtractOp
+    from xdsl.dialects.vector import BitcastOp, ExtractOp
 
-    shape, element = shape_of(value.type), element_of(value.type)
+    shape, shown = shape_of(value.type), element_of(value.type)
+    is_unsigned = isa(shown, IntegerType) and shown.signedness.data is Signedness.UNSIGNED
+    if isinstance(value.owner, BitcastOp) and isa(shown, IntegerType):
+        # Arithmetic takes only signless integers, so a program casts just to print.
+        source = value.owner.source
+        value = source if element_of(source.type) == IntegerType(shown.bitwidth) else value
+    element = element_of(value.type)
 
     def print_element(at: _Position) -> None:
         extract = ExtractOp(value, builder.subscripts(at[: len(shape)]), element)
-        _print(builder, _format_of(element), builder.emit(extract))
+        number = builder.value(extract)
+        if is_unsigned and element != shown:
+            _print(builder, "%llu", [Numbers(builder.value, unsigned=True).convert(number, i64)])
+        else:
+            _print(builder, _format_of(element), [number])
 
     _nested(builder, [Poly.of(size) for size in shape or (1,)], ("( ", " )"), lambda _: ", ", print_element)
 

@@ -15,10 +15,11 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     VectorType,
+    i1,
     i64,
 )
 from xdsl.dialects.utils import AbstractYieldOperation, EnumAttribute
-from xdsl.dialects.vector import BroadcastOp, CombiningKindAttr, CombiningKindFlag, ExtractOp, InsertOp
+from xdsl.dialects.vector import BroadcastOp, CombiningKindAttr, CombiningKindFlag, CreateMaskOp, ExtractOp, InsertOp
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AnyAttr,
@@ -40,6 +41,7 @@ from xdsl.parser import Parser
 from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.str_enum import StrEnum
 
+from vyre_dialect.upstream.dialects import vector_sequences
 from vyre_dialect.upstream.dialects.printing import VECTOR_PRINT, PunctuationAttr
 from vyre_dialect.upstream.iteration import loop_extents
 from vyre_dialect.upstream.shapes import element_of, integers, shape_of
@@ -373,15 +375,23 @@ def _verify_position(op: ExtractOp | InsertOp) -> None:
     require(inside, "the position is out of bounds")
 
 
+def _verify_create_mask(op: CreateMaskOp) -> None:
+    """xDSL refuses a mask of no axes, which takes one bound too."""
+    shape = shape_of(op.results[0].type)
+    fits = op.operand_types == (IndexType(),) * max(1, len(shape)) and op.result_types == (VectorType(i1, shape),)
+    require(fits, "it needs an index for each axis, and gives a vector of i1")
+
+
 SUPPLEMENT = Supplement(
     operations=[
         ContractOp, OuterProductOp, MultiReductionOp, TransposeOp, ShapeCastOp, SplatOp, StepOp, FromElementsOp,
         ToElementsOp, ExtractStridedSliceOp, InsertStridedSliceOp, ExtractElementOp, InsertElementOp, InterleaveOp,
-        GatherOp, ConstantMaskOp, YieldOp, MaskOp, TypeCastOp,
+        GatherOp, ConstantMaskOp, YieldOp, MaskOp, TypeCastOp, *vector_sequences.OPERATIONS,
     ],
     attributes=[IteratorTypeAttr, PunctuationAttr],
     amendments={
         "vector.broadcast": Amendment(verify=_verify_broadcast),
+        "vector.create_mask": Amendment(verify=_verify_create_mask),
         "vector.extract": Amendment(verify=_verify_position),
         "vector.insert": Amendment(verify=_verify_position),
         "vector.print": VECTOR_PRINT,
