@@ -172,6 +172,6 @@ class Thread:
         known: dict[SSAValue, list[Item]] = {
             each: list(values) for each, values in zip(body.block.args, inputs, strict=True)
         }
-        line, ops = Line(self.b, body, [{}] * len(inputs[0]), known, self.scalar), list(body.block.ops)
+        line, ops = Line(self.b, body, [body.assumed] * len(inputs[0]), known, self.scalar), list(body.block.ops)
         line.run(ops)
         return [line.values(value) for value in ops[-1].operands]

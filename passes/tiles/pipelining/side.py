@@ -55,19 +55,20 @@ class Side:
     @contextmanager
     def loop(self, old: scf.ForOp, carried: Sequence[SSAValue] = ()) -> Generator[Loop]:
         """Builds `old` anew. The caller sees only what it asked to have `carried`."""
-        blocks, (start, stop, step), count = self.rings_within(old), self.bounds(old), len(carried)
+        blocks, (start, stop, step) = self.rings_within(old), self.bounds(old)
+        count = 2 * len(blocks)
 
         def cursor_values() -> list[SSAValue]:
             return [value for block in blocks for value in self.cursors[block].values]
 
         def resume(values: Sequence[SSAValue]) -> None:
             for place, block in enumerate(blocks):
-                self.cursors[block] = self.cursors[block].carried(values[count + 2 * place :])
+                self.cursors[block] = self.cursors[block].carried(values[2 * place :])
 
-        with self.b.loop(start, stop, [*carried, *cursor_values()], step) as whole:
+        with self.b.loop(start, stop, [*cursor_values(), *carried], step) as whole:
             self.body.known[old.body.block.args[0]] = self.b.index(whole.index)
             resume(whole.carried)
-            yield (own := Loop(whole.index, whole.carried[:count]))
-            whole.carried = [*own.carried, *cursor_values()]
+            yield (own := Loop(whole.index, whole.carried[count:]))
+            whole.carried = [*cursor_values(), *own.carried]
         resume(whole.results)
-        own.results = whole.results[:count]
+        own.results = whole.results[count:]
