@@ -11,8 +11,12 @@ from xdsl.ir import Block, Operation
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from vyre_dialect.passes.normalize.control.nests import for_each
+from vyre_dialect.passes.normalize.gpu.kernels import threads_work_alone
+from vyre_dialect.passes.normalize.rewriting import copy_body
 from vyre_dialect.passes.promote.buffers import ALLOCATIONS, DESCRIPTIONS, Access, Buffer, Buffers, writes
-from vyre_dialect.passes.promote.contractions.fission import MOST_CELLS, DetachableSum, detachable_sums, only_reads
+from vyre_dialect.passes.promote.contractions.detachable import detachable_sums, only_reads
+from vyre_dialect.passes.promote.contractions.fission import MOST_CELLS, DetachableSum
 from vyre_dialect.passes.promote.contractions.scratch import ExpandScratch
 from vyre_dialect.passes.promote.expressions import NotPromotable
 from vyre_dialect.passes.promote.lifting.arguments import SizeIndices, assumed_limits
@@ -24,10 +28,12 @@ from vyre_dialect.passes.promote.numerics.softmax import are_weights
 from vyre_dialect.passes.promote.numerics.temporaries import NarrowTemporary, sink_scale
 from vyre_dialect.passes.promote.runs import Function, Run, between
 from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.poly import Poly
 
 _INERT = (*DESCRIPTIONS, *ALLOCATIONS, memref.GetGlobalOp, memref.DeallocOp, cf.AssertOp)
 _SOURCE_NESTS = ("affine.for", "affine.parallel", "scf.parallel", "scf.forall", "linalg.", "vector.contract")
 _MOST_DETACHED_SUMS = 8  # that are tried in one nest
+_LAUNCH_SIZES = 6  # of the grid and of a block
 _MOST_SINKINGS = 4  # of scales through temporaries, each of which reads the function again
 
 
@@ -141,7 +147,7 @@ class _Walker:
         loops = (each for each in op.walk() if each.regions or each.name.startswith(_SOURCE_NESTS))
         if all(isinstance(each, scf.IfOp) for each in loops) or any(e.dialect_name() == "vyre" for e in op.walk()):
             return
-        if isinstance(op, scf.ForOp) and self._detach_sums(op):
+        if (isinstance(op, scf.ForOp) and self._detach_sums(op)) or self._detach_from_threads(op):
             self.changed = True
             self.notes.append(Note(op, f"its products are computed ahead of it, and the rest stays: {reason}"))
             return
@@ -160,6 +166,31 @@ class _Walker:
             if nest.is_ancestor(each.op) and each.needed.isdisjoint(detached) and self._detach(nest, each):
                 detached.append(each.op)
         return bool(detached)
+
+    def _detach_from_threads(self, op: Operation) -> bool:
+        """Threads that never synchronise are parallel loops, which replace `op` if they give up a product."""
+        if not isinstance(op, gpu.LaunchOp) or len(op.operands) > _LAUNCH_SIZES or not threads_work_alone(op):
+            return False
+        if not all(
+            only_reads(each) or writes(each)
+            for each in op.body.walk()
+            if not each.regions and each is not op.body.block.last_op
+        ):
+            return False
+        builder, before = Builder(op), op.prev_op
+
+        def run(at: Sequence[Poly]) -> None:
+            ids = builder.subscripts([*reversed(at[:3]), *reversed(at[3:])])
+            copy_body(builder, op.body.block, [*ids, *op.operands])
+
+        sizes = [builder.indices.of(size) for size in op.operands]
+        for_each(builder, [*reversed(sizes[:3]), *reversed(sizes[3:])], run, range(_LAUNCH_SIZES))
+        if op.prev_op is not before and isinstance(op.prev_op, scf.ForOp) and self._detach_sums(op.prev_op):
+            self._function.rewriter.erase(op)
+            return True
+        while (built := op.prev_op) is not before and built is not None:
+            Rewriter.erase_op(built)
+        return False
 
     def _detach(self, nest: scf.ForOp, sum_: DetachableSum) -> bool:
         """Computes the sum ahead of `nest`, if it is a product."""

@@ -382,3 +382,79 @@ func.func @main(%A: memref<16x32xf16>, %B: memref<32x16xf16>) {
   }
   return
 }
+
+// -----
+
+// One thread for each cell of the product, and some to spare.
+// name: listed_rows_by_threads
+// args: A:f16:40x32 B:f16:32x32 R:i32:40 C:f32:4x32
+// numpy: np.add.at(C, R.astype(int), A @ B)
+// expect: mma
+// setup: R[:] = np.arange(40) % 3
+// contracts: m(40) n(32) k(32) f16 f16
+// remark: its products are computed ahead of it, and the rest stays
+func.func @main(%A: memref<40x32xf16>, %B: memref<32x32xf16>, %R: memref<40xi32>, %C: memref<4x32xf32>) {
+  %z = arith.constant 0.0 : f32
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %c3 = arith.constant 3 : index
+  %c16 = arith.constant 16 : index
+  %K = arith.constant 32 : index
+  %M = arith.constant 40 : index
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %c2, %gy = %c3, %gz = %c1) threads(%tx, %ty, %tz) in (%sx = %c16, %sy = %c16, %sz = %c1) {
+    %i0 = arith.muli %by, %c16 : index
+    %i = arith.addi %i0, %ty : index
+    %j0 = arith.muli %bx, %c16 : index
+    %j = arith.addi %j0, %tx : index
+    %ok = arith.cmpi ult, %i, %M : index
+    scf.if %ok {
+      %r = memref.load %R[%i] : memref<40xi32>
+      %row = arith.index_cast %r : i32 to index
+      %s = scf.for %k = %c0 to %K step %c1 iter_args(%acc = %z) -> (f32) {
+        %a = memref.load %A[%i, %k] : memref<40x32xf16>
+        %b = memref.load %B[%k, %j] : memref<32x32xf16>
+        %x = arith.extf %a : f16 to f32
+        %y = arith.extf %b : f16 to f32
+        %n = math.fma %x, %y, %acc : f32
+        scf.yield %n : f32
+      }
+      %o = memref.atomic_rmw addf %s, %C[%row, %j] : (f32, memref<4x32xf32>) -> f32
+    }
+    gpu.terminator
+  }
+  return
+}
+
+// -----
+
+// Both i and k are tiled.
+// name: listed_rows_in_tiles
+// args: A:f16:48x32 B:f16:32x32 R:i32:48 C:f32:4x32
+// numpy: np.add.at(C, R.astype(int), A @ B)
+// expect: mma
+// setup: R[:] = np.arange(48) % 3
+// contracts: m(3, 16) n(32) k(32) f16 f16
+// remark: its products are computed ahead of it, and the rest stays
+func.func @main(%A: memref<48x32xf16>, %B: memref<32x32xf16>, %R: memref<48xi32>, %C: memref<4x32xf32>) {
+  affine.for %ii = 0 to 48 step 16 {
+    affine.for %kk = 0 to 32 step 16 {
+      affine.for %i = affine_map<(d) -> (d)>(%ii) to affine_map<(d) -> (d + 16)>(%ii) {
+        %r = memref.load %R[%i] : memref<48xi32>
+        %row = arith.index_cast %r : i32 to index
+        affine.for %k = affine_map<(d) -> (d)>(%kk) to affine_map<(d) -> (d + 16)>(%kk) {
+          affine.for %j = 0 to 32 {
+            %a = memref.load %A[%i, %k] : memref<48x32xf16>
+            %b = memref.load %B[%k, %j] : memref<32x32xf16>
+            %x = arith.extf %a : f16 to f32
+            %y = arith.extf %b : f16 to f32
+            %c = memref.load %C[%row, %j] : memref<4x32xf32>
+            %n = math.fma %x, %y, %c : f32
+            memref.store %n, %C[%row, %j] : memref<4x32xf32>
+          }
+        }
+      }
+    }
+  }
+  return
+}

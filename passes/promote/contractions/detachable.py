@@ -1,0 +1,196 @@
+"""Finds the sums in a nest that may be computed ahead of it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from xdsl.dialects import arith, math, memref, scf
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers, adds_atomically, asserts, writes
+from vyre_dialect.passes.promote.contractions.fission import DetachableSum, ancestors_in
+from vyre_dialect.passes.promote.lifting.values import DIVISIONS, is_scalar_arithmetic
+from vyre_dialect.passes.symbolic.indices import Field, Indices
+from vyre_dialect.passes.symbolic.poly import Poly
+
+_READERS = (*DESCRIPTIONS, memref.LoadOp, scf.ForOp, scf.IfOp, scf.YieldOp)
+# Which operands each op adds to.
+_ADDENDS: dict[type[Operation], tuple[int, ...]] = {
+    arith.AddfOp: (0, 1),
+    arith.AddiOp: (0, 1),
+    arith.SubfOp: (0,),
+    arith.SubiOp: (0,),
+    math.FmaOp: (2,),
+}
+_FIRST_CARRIED = 3  # of an scf.for's operands
+
+
+def only_reads(op: Operation) -> bool:
+    return all(isinstance(each, _READERS) or is_scalar_arithmetic(each) for each in op.walk())
+
+
+def detachable_sums(nest: scf.ForOp, buffers: Buffers) -> Iterator[DetachableSum]:
+    """Outer sums come before those inside them."""
+    ops = list(nest.walk())
+    touching = [op for op in ops if any(isinstance(operand.type, MemRefType) for operand in op.operands)]
+    stores = [op for op in touching if isinstance(op, Access) and writes(op)]
+    written = {buffers.of(store.memref) for store in stores}
+    if None in written or not all(isinstance(op, (Access, *DESCRIPTIONS, memref.DeallocOp)) for op in touching):
+        return
+    for op in ops[1:]:
+        is_candidate = isinstance(op, scf.ForOp) or _is_stored(op) or adds_atomically(op)
+        if (loops := box_around(op, nest) if is_candidate else None) is None:
+            continue
+        for start in (None,) if adds_atomically(op) else _starts(op) if only_reads(op) else ():
+            summed = _summed(op, start, stores, loops, buffers)
+            terms = op.operands[:1] if start is None else [x for place, x in enumerate(op.operands) if place != start]
+            guards = _guards_around(op, loops)
+            bounds = [*(loop.lb for loop in loops), *(guard.cond for guard in guards)]
+            needed = _slice([*terms, *_captured(op), *bounds], loops)
+            if needed is None or not (summed or op.regions):
+                continue
+            ahead = [*needed] if start is None else [op, *needed]
+            if asserts(nest) and _gathers(ahead, loops):
+                continue
+            if len(guards) < len(_conditions_around(op, nest)) and not all(map(_is_always_safe, ahead)):
+                continue
+            if not any(_reads_any(each, written, buffers) for each in ahead):
+                yield DetachableSum(op, start, loops, summed, frozenset(guards), frozenset(needed))
+
+
+def _is_stored(op: Operation) -> bool:
+    return any(isinstance(use.operation, memref.StoreOp) for result in op.results for use in result.uses)
+
+
+def _guards_around(op: Operation, loops: Sequence[scf.ForOp]) -> list[scf.IfOp]:
+    """The ifs around `op` that run it where a test of the counters holds."""
+    ifs = (each for each in ancestors_in(op, loops[0]) if isinstance(each, scf.IfOp))
+    slices = ((each, _slice([each.cond], loops)) for each in ifs if each.true_region.is_ancestor(op))
+    return [each for each, ops in slices if ops is not None and all(map(is_scalar_arithmetic, ops))]
+
+
+def _conditions_around(op: Operation, nest: scf.ForOp) -> list[SSAValue]:
+    return [each.cond for each in ancestors_in(op, nest) if isinstance(each, scf.IfOp)]
+
+
+def box_around(op: Operation, nest: scf.ForOp) -> list[scf.ForOp] | None:
+    """The loops from `nest` down to `op`, if only conditions lie between them and their lengths are fixed."""
+    loops: list[scf.ForOp] = []
+    for parent in ancestors_in(op, nest):
+        if isinstance(parent, scf.IfOp):
+            continue
+        if not isinstance(parent, scf.ForOp) or (Indices().of(parent.step).constant or 0) <= 0:
+            return None
+        if not _has_fixed_length(parent, nest):
+            return None
+        loops.insert(0, parent)
+    return loops
+
+
+def _has_fixed_length(loop: scf.ForOp, nest: scf.ForOp) -> bool:
+    indices = Indices()
+    sources = (symbol.source for symbol in (indices.of(loop.ub) - indices.of(loop.lb)).symbols)
+    values = (source.root if isinstance(source, Field) else source for source in sources)
+    return not any(isinstance(value, SSAValue) and nest.is_ancestor(value.owner) for value in values)
+
+
+def _is_always_safe(op: Operation) -> bool:
+    """Whether `op` may run where a condition skips it: it divides nothing, and reads only cells that exist."""
+    indices = Indices()
+
+    def is_inside(index: SSAValue, size: Poly) -> bool:
+        loop = index.owner.parent_op() if isinstance(index, BlockArgument) and index.index == 0 else None
+        last = indices.of(loop.ub) - 1 if isinstance(loop, scf.ForOp) else indices.of(index)
+        return indices.of(index).low >= 0 and (size - 1 - last).low >= 0
+
+    def is_safe(each: Operation) -> bool:
+        if isinstance(each, memref.LoadOp):
+            return not isinstance(each.memref.owner, DESCRIPTIONS) and all(
+                map(is_inside, each.indices, indices.view(each.memref).sizes)
+            )
+        return not isinstance(each, DIVISIONS)
+
+    return all(map(is_safe, op.walk()))
+
+
+def _starts(op: Operation) -> Sequence[int]:
+    """The operands that `op` only adds to."""
+    if not isinstance(op, scf.ForOp):
+        return _ADDENDS.get(type(op), ())
+    if len(op.results) != 1:
+        return ()
+    value: SSAValue = op.body.block.args[1]
+    while (use := value.get_unique_use()) and use.operation.parent is op.body.block:
+        if isinstance(use.operation, scf.YieldOp):
+            return (_FIRST_CARRIED,)
+        if use.index not in _starts(use.operation):
+            break
+        value = use.operation.results[0]
+    return ()
+
+
+def _summed(
+    op: Operation, start: int | None, stores: Sequence[Access], loops: Sequence[scf.ForOp], buffers: Buffers
+) -> frozenset[scf.ForOp]:
+    """If the nest does nothing but add `op`'s terms to cells, the loops that stay on one cell."""
+    if len(stores) != 1 or any(loop.results for loop in loops):
+        return frozenset()
+    (store,) = stores
+    if start is not None and not _updates(op, op.operands[start], store):
+        return frozenset()
+    deciding = [*store.operands[1:], *_conditions_around(op, loops[0])]
+    summed = set[scf.ForOp]()
+    for loop in reversed(loops):
+        place = _slice(deciding, loops)
+        if place is None or any(_reads_any(each, {buffers.of(store.memref)}, buffers) for each in place):
+            return frozenset()
+        followed = {*deciding, *(value for each in place for inner in each.walk() for value in inner.operands)}
+        if loop.body.block.args[0] in followed:
+            deciding.append(loop.lb)
+        else:
+            summed.add(loop)
+    # These will run once, so they may neither assert nor print.
+    others = (each for loop in summed for each in loop.walk() if each is not store and not each.regions)
+    return frozenset(summed) if all(map(only_reads, others)) else frozenset()
+
+
+def _updates(op: Operation, start: SSAValue, store: Access) -> bool:
+    """Whether `start` is loaded from the cell that `store` puts `op`'s result in, and nothing else sees either."""
+    load = start.owner
+    if not isinstance(store, memref.StoreOp) or not isinstance(load, memref.LoadOp):
+        return False
+    is_update = store.value is op.results[0] and list(store.operands[1:]) == list(load.operands)
+    return (
+        is_update and start.has_one_use() and op.results[0].has_one_use() and load.parent is store.parent is op.parent
+    )
+
+
+def _captured(op: Operation) -> list[SSAValue]:
+    inner = (each for region in op.regions for each in region.walk())
+    return [value for each in inner for value in each.operands if not op.is_ancestor(value.owner)]
+
+
+def _slice(values: Iterable[SSAValue], loops: Sequence[scf.ForOp]) -> set[Operation] | None:
+    """The ops of the nest that `values` come from; None unless counters and memory alone decide them."""
+    found, pending = set[Operation](), list(values)
+    while pending:
+        value = pending.pop()
+        op = value.owner
+        if not loops[0].is_ancestor(op) or op in found or (isinstance(value, BlockArgument) and value.index == 0):
+            continue
+        if not isinstance(op, Operation) or not only_reads(op):
+            return None
+        found.add(op)
+        pending += [*op.operands, *_captured(op)]
+    return found
+
+
+def _gathers(ops: Sequence[Operation], loops: Sequence[scf.ForOp]) -> bool:
+    """Whether data decides where one of them reads, so that an assertion may have to come first."""
+    loads = (each for op in ops for each in op.walk() if isinstance(each, memref.LoadOp))
+    slices = (_slice(load.indices, loops) for load in loads)
+    return any(found is None or any(isinstance(op, memref.LoadOp) or op.regions for op in found) for found in slices)
+
+
+def _reads_any(op: Operation, written: set[Buffer | None], buffers: Buffers) -> bool:
+    loads = (each for each in op.walk() if isinstance(each, memref.LoadOp))
+    return any((buffer := buffers.of(load.memref)) is None or buffer in written for load in loads)
