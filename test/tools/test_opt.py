@@ -241,3 +241,10 @@ def test_pieces_keep_their_line_numbers_whatever_ends_a_line(opt, ending):
     piece = "// expected-error @+1 {{unknown op}}\nacme.op\n"
     source = f"{piece}// -----\n{piece}".replace("\n", ending)
     assert opt(source, "--split-input-file", "--verify-diagnostics").status == 0
+
+
+@pytest.mark.parametrize("flags", [(), ("--print-op-generic",)])
+def test_arguments_are_printed_under_their_own_names(opt, flags):
+    source = "func.func @f(%x_1: f32, %x: f32) -> f32 {\n  %x_7 = arith.subf %x_1, %x : f32\n  return %x_7 : f32\n}\n"
+    printed = opt(source + source.replace("@f", "@g"), *flags).out
+    assert opt(printed).out.count("%x_2 = arith.subf %x_1, %x :") == 2

@@ -5,10 +5,11 @@ from io import StringIO
 from typing import Any, cast
 
 from xdsl.dialects.builtin import AnyFloat, Builtin, DenseIntOrFPElementsAttr
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove
 
+from vyre_dialect.ir.names import source_name
 from vyre_dialect.upstream.dense import splat_value
 from vyre_dialect.upstream.supplement import amendment_of
 
@@ -26,6 +27,21 @@ def print_module(
 
 
 class _Printer(Printer):
+    def print_ssa_value(self, value: SSAValue) -> str:
+        if isinstance(value, BlockArgument) and value.index == 0 and value not in self._ssa_values:
+            self._keep_suffixes(value.block)
+        return super().print_ssa_value(value)
+
+    def _keep_suffixes(self, block: Block) -> None:
+        """xDSL would number the arguments %x_1 and %x anew, and so swap the names by which `vyre-run` sets them."""
+        names = {argument: source_name(argument) or "" for argument in block.args if argument.name_hint}
+        if all(name == argument.name_hint for argument, name in names.items()) or len({*names.values()}) < len(names):
+            return
+        for argument, name in names.items():
+            hint = argument.name_hint or ""
+            self._ssa_values[argument] = name
+            self.ssa_names[hint] = max(self.ssa_names.get(hint, 0), int(name[len(hint) + 1 :] or 0) + 1)
+
     def print_attribute(self, attribute: Attribute) -> None:
         if isinstance(attribute, DenseIntOrFPElementsAttr):
             self._print_dense(cast(DenseIntOrFPElementsAttr, attribute))
