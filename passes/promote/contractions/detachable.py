@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers, adds_atomically, asserts, writes
-from vyre_dialect.passes.promote.contractions.fission import DetachableSum, ancestors_in
+from vyre_dialect.passes.promote.contractions.fission import Addition, DetachableSum, ancestors_in
 from vyre_dialect.passes.promote.lifting.values import DIVISIONS, is_scalar_arithmetic
 from vyre_dialect.passes.symbolic.indices import Field, Indices
 from vyre_dialect.passes.symbolic.poly import Poly
@@ -32,29 +32,29 @@ def detachable_sums(nest: scf.ForOp, buffers: Buffers) -> Iterator[DetachableSum
     """Outer sums come before those inside them."""
     ops = list(nest.walk())
     touching = [op for op in ops if any(isinstance(operand.type, MemRefType) for operand in op.operands)]
-    stores = [op for op in touching if isinstance(op, Access) and writes(op)]
-    written = {buffers.of(store.memref) for store in stores}
+    written = {buffers.of(op.memref) for op in touching if isinstance(op, Access) and writes(op)}
     if None in written or not all(isinstance(op, (Access, *DESCRIPTIONS, memref.DeallocOp)) for op in touching):
         return
     for op in ops[1:]:
         is_candidate = isinstance(op, scf.ForOp) or _is_stored(op) or adds_atomically(op)
         if (loops := box_around(op, nest) if is_candidate else None) is None:
             continue
-        for start in (None,) if adds_atomically(op) else _starts(op) if only_reads(op) else ():
-            summed = _summed(op, start, stores, loops, buffers)
-            terms = op.operands[:1] if start is None else [x for place, x in enumerate(op.operands) if place != start]
+        for additions in [()] if adds_atomically(op) else _chains_to(op):
+            summed = _summed(op, additions, loops, buffers)
+            terms = [x for each, start in additions for place, x in enumerate(each.operands) if place != start]
+            terms += [x for each, _ in additions for x in _captured(each)] if additions else op.operands[:1]
             guards = _guards_around(op, loops)
             bounds = [*(loop.lb for loop in loops), *(guard.cond for guard in guards)]
-            needed = _slice([*terms, *_captured(op), *bounds], loops)
+            needed = _slice([*terms, *bounds], loops)
             if needed is None or not (summed or op.regions):
                 continue
-            ahead = [*needed] if start is None else [op, *needed]
+            ahead = [*needed, *(each.op for each in additions)]
             if asserts(nest) and _gathers(ahead, loops):
                 continue
             if len(guards) < len(_conditions_around(op, nest)) and not all(map(_is_always_safe, ahead)):
                 continue
             if not any(_reads_any(each, written, buffers) for each in ahead):
-                yield DetachableSum(op, start, loops, summed, frozenset(guards), frozenset(needed))
+                yield DetachableSum(op, additions, loops, summed, frozenset(guards), frozenset(needed))
 
 
 def _is_stored(op: Operation) -> bool:
@@ -128,40 +128,53 @@ def _starts(op: Operation) -> Sequence[int]:
     return ()
 
 
+def _chains_to(op: Operation) -> Iterator[Sequence[Addition]]:
+    """The ways to read `op` as the last addition to a value. An unrolled loop has several in a row."""
+    for place in _starts(op) if only_reads(op) else ():
+        chain = [Addition(op, place)]
+        while not op.regions and (earlier := _addition_of(chain[-1].start, op)):
+            chain.append(earlier)
+        yield chain[::-1]
+
+
+def _addition_of(value: SSAValue, user: Operation) -> Addition | None:
+    """What gives `value` for one use beside `user`, if that adds to a loaded value or to another sum."""
+    op = value.owner
+    if not isinstance(op, Operation) or op.parent is not user.parent or not value.has_one_use():
+        return None
+    additions = (Addition(op, place) for place in _ADDENDS.get(type(op), ()))
+    return next((each for each in additions if isinstance(each.start.owner, (memref.LoadOp, *_ADDENDS))), None)
+
+
 def _summed(
-    op: Operation, start: int | None, stores: Sequence[Access], loops: Sequence[scf.ForOp], buffers: Buffers
+    op: Operation, additions: Sequence[Addition], loops: Sequence[scf.ForOp], buffers: Buffers
 ) -> frozenset[scf.ForOp]:
-    """If the nest does nothing but add `op`'s terms to cells, the loops that stay on one cell."""
-    if len(stores) != 1 or any(loop.results for loop in loops):
+    """The loops that stay on one cell, and do nothing but add terms to it."""
+    store = _store_of_update(additions[0].start, op) if additions else op
+    if not isinstance(store, Access):
         return frozenset()
-    (store,) = stores
-    if start is not None and not _updates(op, op.operands[start], store):
-        return frozenset()
-    deciding = [*store.operands[1:], *_conditions_around(op, loops[0])]
-    summed = set[scf.ForOp]()
+    deciding, summed = [*store.operands[1:], *_conditions_around(op, loops[0])], set[scf.ForOp]()
     for loop in reversed(loops):
         place = _slice(deciding, loops)
         if place is None or any(_reads_any(each, {buffers.of(store.memref)}, buffers) for each in place):
             return frozenset()
+        if loop.results or not all(each is store or each.regions or only_reads(each) for each in loop.walk()):
+            break
         followed = {*deciding, *(value for each in place for inner in each.walk() for value in inner.operands)}
         if loop.body.block.args[0] in followed:
             deciding.append(loop.lb)
         else:
             summed.add(loop)
-    # These will run once, so they may neither assert nor print.
-    others = (each for loop in summed for each in loop.walk() if each is not store and not each.regions)
-    return frozenset(summed) if all(map(only_reads, others)) else frozenset()
+    return frozenset(summed)
 
 
-def _updates(op: Operation, start: SSAValue, store: Access) -> bool:
-    """Whether `start` is loaded from the cell that `store` puts `op`'s result in, and nothing else sees either."""
-    load = start.owner
+def _store_of_update(start: SSAValue, op: Operation) -> Operation | None:
+    """The store of `op`'s result to the cell that `start` is loaded from, if nothing else sees either."""
+    load, store = start.owner, op.results[0].get_user_of_unique_use()
     if not isinstance(store, memref.StoreOp) or not isinstance(load, memref.LoadOp):
-        return False
+        return None
     is_update = store.value is op.results[0] and list(store.operands[1:]) == list(load.operands)
-    return (
-        is_update and start.has_one_use() and op.results[0].has_one_use() and load.parent is store.parent is op.parent
-    )
+    return store if is_update and start.has_one_use() and load.parent is store.parent is op.parent else None
 
 
 def _captured(op: Operation) -> list[SSAValue]:

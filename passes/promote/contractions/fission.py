@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from math import prod
+from typing import NamedTuple
 
 from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import AnyFloat, f32
@@ -24,17 +25,28 @@ from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly, maximum, minimum
 MOST_CELLS = 1 << 30  # computed ahead; past this, a nest runs as written, in the memory that it asked for
 
 
+class Addition(NamedTuple):
+    """An op, or a loop, that only adds to its operand at `place`."""
+
+    op: Operation
+    place: int
+
+    @property
+    def start(self) -> SSAValue:
+        return self.op.operands[self.place]
+
+
 @dataclass(frozen=True)
 class DetachableSum:
-    """`op` adds to its operand at `start` what the ops in `needed` give, and those read nothing that the nest writes.
+    """`additions` add what the ops in `needed` give, and those read nothing that the nest writes.
 
-    An atomic addition adds to its cell instead, and has no `start`.
+    `op` is the last of them, or an atomic addition, which adds to its cell and needs none.
     `loops` lie around it, outermost first. The iterations of those in `summed` all add to one cell.
     Of the ifs around it, only `guards` are repeated ahead of the nest.
     """
 
     op: Operation
-    start: int | None
+    additions: Sequence[Addition]
     loops: Sequence[scf.ForOp]
     summed: frozenset[scf.ForOp]
     guards: frozenset[Operation]
@@ -71,18 +83,20 @@ class DetachableSum:
     def _type(self) -> Attribute:
         """Of the sums. One of narrow floats may fit its type only together with its start, so it is kept in f32."""
         type_ = self.op.results[0].type
-        first = None if self.start is None else self.op.operands[self.start].owner
+        first = self.additions[0].start.owner if self.additions else None
         from_zero = isinstance(first, arith.ConstantOp) and constant(first.value, type_).is_zero
         return f32 if isinstance(type_, AnyFloat) and bits_of(type_) < 32 and not from_zero else type_
 
     def _add_to(self, start: SSAValue, builder: Builder, copies: dict[SSAValue, SSAValue]) -> SSAValue:
         """Builds `start` plus the terms of one iteration."""
-        if self.start is None:
+        if not self.additions:
             return _added(builder, start, copies.get(self.op.operands[0], self.op.operands[0]))
-        total = self.op.clone(value_mapper=copies)
-        total.operands[self.start] = start
-        builder.emit(total)
-        return total.results[0] if total.results[0].type == start.type else _widen(total)
+        for op, place in self.additions:
+            copy = op.clone(value_mapper=copies)
+            copy.operands[place] = start
+            builder.emit(copy)
+            start = copy.results[0] if copy.results[0].type == start.type else _widen(copy)
+        return start
 
     def compute_ahead(self, builder: Builder) -> SSAValue:
         """Builds a temporary, a nest that clears it and one that adds the terms to it."""
@@ -126,11 +140,13 @@ class DetachableSum:
         builder = Builder(self.op)
         type_ = self.op.results[0].type
         total = self._load(sums, {loop: iteration_of(loop, builder) for loop in self.loops}, builder).res
-        if self.start is None:
+        if not self.additions:
             self.op.operands[0] = _converted(builder, total, type_)
         else:
-            total = _added(builder, _converted(builder, self.op.operands[self.start], total.type), total)
+            total = _added(builder, _converted(builder, self.additions[0].start, total.type), total)
             rewriter.replace(self.op, [], [_converted(builder, total, type_)])
+            for earlier in reversed(self.additions[:-1]):
+                rewriter.erase(earlier.op)
         for op in reversed(list(self.loops[0].walk())):
             if op in self.needed and not any(result.first_use for result in op.results):
                 rewriter.erase(op)

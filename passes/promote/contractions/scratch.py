@@ -21,7 +21,6 @@ from vyre_dialect.passes.promote.contractions.steps import plan_steps
 from vyre_dialect.passes.promote.expressions import NotPromotable, load
 from vyre_dialect.passes.promote.lifting.lift import lift
 from vyre_dialect.passes.promote.lifting.reroll import shape_of
-from vyre_dialect.passes.promote.lifting.values import is_scalar_arithmetic
 from vyre_dialect.passes.promote.numerics.narrowing import Precision
 from vyre_dialect.passes.promote.statements import Cells, Statement
 from vyre_dialect.passes.symbolic.builder import Builder
@@ -85,10 +84,13 @@ def _touched(ops: Iterable[Operation], buffers: Buffers, only_written: bool = Fa
 
 def _scratch_in(nest: scf.ForOp, buffers: Buffers) -> _Scratch | None:
     work: list[Operation] = [nest]
-    while len(work) == 1 and isinstance(loop := work[0], scf.ForOp) and not loop.results:
-        work = [op for op in list(loop.body.ops)[:-1] if not (is_scalar_arithmetic(op) or _allocates(op))]
-    first = next((op for op in work if not only_reads(op)), None)
-    if first is None or first is nest or (loops := box_around(first, nest)) is None:
+    around: list[Operation] = []  # what the outer loops read beside the next one
+    while len(storing := [op for op in work if not only_reads(op)]) == 1:
+        if not isinstance(loop := storing[0], scf.ForOp) or loop.results:
+            return None
+        around += filter(only_reads, work)
+        work = [op for op in loop.body.ops if not _allocates(op)]
+    if not storing or (loops := box_around(first := storing[0], nest)) is None:
         return None
     buffer, written = next(iter(_touched([first], buffers, True)), None), _touched([nest], buffers, True)
     if buffer is None or not buffer.is_temporary or buffer.is_flat or None in written:
@@ -97,7 +99,7 @@ def _scratch_in(nest: scf.ForOp, buffers: Buffers) -> _Scratch | None:
         map(loops[-1].is_ancestor, buffer.accesses)
     ):
         return None
-    if not all(_is_plain(each) for each in nest.walk() if not each.regions):
+    if _touched(around, buffers) & {None, *written} or not all(each.regions or _is_plain(each) for each in nest.walk()):
         return None
 
     def may_go_ahead(op: Operation) -> bool:

@@ -12,7 +12,8 @@ from xdsl.dialects import arith
 from xdsl.ir import Attribute
 
 from vyre_dialect.passes.promote.contractions.products import multiplication_in
-from vyre_dialect.passes.promote.expressions import Expr, apply, bind, number, replace, unbind
+from vyre_dialect.passes.promote.expressions import Expr, apply, bind, make, number, replace, unbind
+from vyre_dialect.passes.promote.lifting.conditions import is_choice
 from vyre_dialect.passes.promote.lifting.sums import Term, add_up, multiply, unless_empty, without_conversion
 from vyre_dialect.passes.promote.numerics.narrowing import narrow
 from vyre_dialect.passes.promote.numerics.range_inference import range_of
@@ -74,6 +75,8 @@ def _parts(factor: Expr, is_summed: Callable[[Expr], bool]) -> list[Term]:
     inner = factor
     while inner.kind is arith.ExtSIOp or (inner.kind is arith.ExtUIOp and range_of(inner.operands[0]).low >= 0):
         inner = inner.operands[0]
+    if is_choice(inner):
+        return _padded_parts(inner, factor.type, is_summed) or [Term(factor)]
     if inner.kind not in (arith.AddiOp, arith.SubiOp):
         return [Term(factor)]
     lhs, rhs = inner.operands
@@ -83,6 +86,19 @@ def _parts(factor: Expr, is_summed: Callable[[Expr], bool]) -> list[Term]:
         return [Term(factor)]
     first, second = (_parts(_extended(side, factor.type), is_summed) for side in (lhs, rhs))
     return [*first, *(Term(expr, is_negative != subtracts) for expr, is_negative in second)]
+
+
+def _padded_parts(choice: Expr, type: Attribute, is_summed: Callable[[Expr], bool]) -> list[Term] | None:
+    """Padding `a - y` with a constant `p` is padding `a` with `p + y`, and then taking `y` away."""
+    condition, then, padding = choice.operands
+    parts = _parts(_extended(then, type), is_summed)
+    offsets = [part for part in parts if not is_summed(part.expr)]
+    # An offset leaves the choice, so the condition must not be what keeps its loads in bounds.
+    if not offsets or padding.buffers or any(part.expr.symbols & condition.symbols for part in offsets):
+        return None
+    shifted = add_up([Term(_extended(padding, type)), *(Term(expr, not minus) for expr, minus in offsets)], type)
+    varying = add_up([part for part in parts if part not in offsets], type)
+    return [Term(make(choice.head, type, (condition, varying, shifted))), *offsets]
 
 
 def _with_one_offset(parts: list[Term], is_summed: Callable[[Expr], bool], type: Attribute) -> list[Term]:

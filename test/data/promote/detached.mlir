@@ -312,7 +312,7 @@ func.func @main(%A: memref<16x32xf16>, %B: memref<32x16xf16>, %R: memref<16xi32>
 // args: A:f16:16x32 B:f16:32x16 R:i32:16 C:f32:4x16
 // numpy: Q = A @ B; Q[:, 8:] = Q[:, 8:].cumsum(0); np.add.at(C, R.astype(int), Q)
 // setup: R[:] = np.arange(16) % 3
-// contracts: none
+// contracts: m(16) n(16) k(32) f16 f16
 // remark: it holds no sum of products
 func.func @main(%A: memref<16x32xf16>, %B: memref<32x16xf16>, %R: memref<16xi32>, %C: memref<4x16xf32>) {
   %z = arith.constant 0.0 : f32
@@ -454,6 +454,109 @@ func.func @main(%A: memref<48x32xf16>, %B: memref<32x32xf16>, %R: memref<48xi32>
           }
         }
       }
+    }
+  }
+  return
+}
+
+// -----
+
+// The nest also counts how often each row is named.
+// name: listed_rows_and_their_counts
+// args: A:f16:32x32 B:f16:32x16 R:i32:32 C:f32:4x16 N:f32:4
+// numpy: np.add.at(C, R.astype(int), A @ B); np.add.at(N, R.astype(int), 1)
+// expect: mma
+// setup: R[:] = np.arange(32) % 3
+// contracts: m(32) n(16) k(32) f16 f16
+// remark: its products are computed ahead of it, and the rest stays
+func.func @main(%A: memref<32x32xf16>, %B: memref<32x16xf16>, %R: memref<32xi32>, %C: memref<4x16xf32>, %N: memref<4xf32>) {
+  %o = arith.constant 1.0 : f32
+  affine.for %i = 0 to 32 {
+    %r = memref.load %R[%i] : memref<32xi32>
+    %row = arith.index_cast %r : i32 to index
+    %m = memref.load %N[%row] : memref<4xf32>
+    %m1 = arith.addf %m, %o : f32
+    memref.store %m1, %N[%row] : memref<4xf32>
+    affine.for %k = 0 to 32 {
+      affine.for %j = 0 to 16 {
+        %a = memref.load %A[%i, %k] : memref<32x32xf16>
+        %b = memref.load %B[%k, %j] : memref<32x16xf16>
+        %x = arith.extf %a : f16 to f32
+        %y = arith.extf %b : f16 to f32
+        %c = memref.load %C[%row, %j] : memref<4x16xf32>
+        %n = math.fma %x, %y, %c : f32
+        memref.store %n, %C[%row, %j] : memref<4x16xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// Each iteration adds two terms.
+// name: listed_rows_unrolled
+// args: A:f16:32x32 B:f16:32x16 R:i32:32 C:f32:4x16
+// numpy: np.add.at(C, R.astype(int), A @ B)
+// expect: mma
+// setup: R[:] = np.arange(32) % 3
+// contracts: m(32) n(16) k(32) f16 f16
+// remark: its products are computed ahead of it, and the rest stays
+func.func @main(%A: memref<32x32xf16>, %B: memref<32x16xf16>, %R: memref<32xi32>, %C: memref<4x16xf32>) {
+  affine.for %i = 0 to 32 {
+    %r = memref.load %R[%i] : memref<32xi32>
+    %row = arith.index_cast %r : i32 to index
+    affine.for %k = 0 to 32 step 2 {
+      affine.for %j = 0 to 16 {
+        %a = memref.load %A[%i, %k] : memref<32x32xf16>
+        %b = memref.load %B[%k, %j] : memref<32x16xf16>
+        %x = arith.extf %a : f16 to f32
+        %y = arith.extf %b : f16 to f32
+        %a2 = affine.load %A[%i,%k+1] : memref<32x32xf16>
+        %b2 = affine.load %B[%k+1,%j] : memref<32x16xf16>
+        %x2 = arith.extf %a2 : f16 to f32
+        %y2 = arith.extf %b2 : f16 to f32
+        %c = memref.load %C[%row, %j] : memref<4x16xf32>
+        %n = math.fma %x, %y, %c : f32
+        %n2 = math.fma %x2, %y2, %n : f32
+        memref.store %n2, %C[%row, %j] : memref<4x16xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// The sum is kept in a scalar variable.
+// name: listed_rows_from_a_variable
+// args: A:f16:32x32 B:f16:32x16 R:i32:32 C:f32:4x16
+// numpy: np.add.at(C, R.astype(int), A @ B)
+// expect: mma
+// setup: R[:] = np.arange(32) % 3
+// contracts: m(32) n(16) k(32) f16 f16
+// remark: its products are computed ahead of it, and the rest stays
+func.func @main(%A: memref<32x32xf16>, %B: memref<32x16xf16>, %R: memref<32xi32>, %C: memref<4x16xf32>) {
+  %z = arith.constant 0.0 : f32
+  %V = memref.alloca() : memref<f32>
+  affine.for %i = 0 to 32 {
+    %r = memref.load %R[%i] : memref<32xi32>
+    %row = arith.index_cast %r : i32 to index
+    affine.for %j = 0 to 16 {
+      memref.store %z, %V[] : memref<f32>
+      affine.for %k = 0 to 32 {
+        %a = memref.load %A[%i, %k] : memref<32x32xf16>
+        %b = memref.load %B[%k, %j] : memref<32x16xf16>
+        %x = arith.extf %a : f16 to f32
+        %y = arith.extf %b : f16 to f32
+        %v = memref.load %V[] : memref<f32>
+        %n = math.fma %x, %y, %v : f32
+        memref.store %n, %V[] : memref<f32>
+      }
+      %s = memref.load %V[] : memref<f32>
+      %c = memref.load %C[%row, %j] : memref<4x16xf32>
+      %t = arith.addf %s, %c : f32
+      memref.store %t, %C[%row, %j] : memref<4x16xf32>
     }
   }
   return

@@ -578,3 +578,32 @@ func.func @main(%X: memref<8xf16>, %Y: memref<8xf16>) {
   }
   return
 }
+
+// -----
+
+// Bytes less a zero point are padded with zeros, which is the bytes padded with the zero point.
+// name: padded_after_its_zero_point
+// args: X:i8:1x34x16 W:i8:3x16x24 Y:i32:1x34x24
+// numpy: P=np.pad(X-5,((0,0),(1,1),(0,0))); Y+=sum(P[:,r:r+34]@W[r] for r in range(3))
+// expect: mma
+// data: full
+// contracts: m(34) n(24) k(3, 16) i8 i8
+func.func @main(%X: memref<1x34x16xi8>, %W: memref<3x16x24xi8>, %Y: memref<1x34x24xi32>) {
+  %P = memref.alloc() : memref<1x36x16xi32>
+  %V = memref.alloc() : memref<3x16x24xi32>
+  %z = arith.constant 0 : i32
+  %five = arith.constant 5 : i32
+  %o = arith.constant 0 : index
+  linalg.fill ins(%z : i32) outs(%P : memref<1x36x16xi32>)
+  affine.for %i = 0 to 34 {
+    affine.for %k = 0 to 16 {
+      %x = memref.load %X[%o, %i, %k] : memref<1x34x16xi8>
+      %w = arith.extsi %x : i8 to i32
+      %d = arith.subi %w, %five : i32
+      affine.store %d, %P[0,%i+1,%k] : memref<1x36x16xi32>
+    }
+  }
+  linalg.copy ins(%W : memref<3x16x24xi8>) outs(%V : memref<3x16x24xi32>)
+  linalg.conv_1d_nwc_wcf ins(%P,%V : memref<1x36x16xi32>,memref<3x16x24xi32>) outs(%Y : memref<1x34x24xi32>)
+  return
+}
