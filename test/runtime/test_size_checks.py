@@ -165,3 +165,17 @@ def test_an_op_that_does_not_run_checks_nothing():
     program(ones(8), ones(4), 2, device="sim")
     with pytest.raises(LaunchError, match="%v is 4, but dimension 0 of %b is 3"):
         program(ones(8), ones(3), 2, device="sim")
+
+
+def test_rows_that_a_triangular_nest_never_reads_need_not_exist():
+    program = vyre_dialect.compile("""func.func @main(%rows: index, %x: memref<2x2xf32>) {
+      %one = arith.constant 1.0 : f32
+      affine.for %i = 0 to %rows {
+        affine.for %j = affine_map<(i) -> (i)>(%i) to 2 {
+          affine.store %one, %x[%i, %j] : memref<2x2xf32>
+        }
+      }
+      return
+    }""")
+    program(3, x := np.zeros((2, 2), np.float32), device="sim")
+    np.testing.assert_array_equal(x, [[1, 1], [0, 1]])
