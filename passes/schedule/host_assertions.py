@@ -3,13 +3,13 @@
 from math import prod
 from typing import cast
 
-from xdsl.dialects import arith, func, gpu, memref, scf
+from xdsl.dialects import arith, func, gpu, scf
 from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.ir.assertions import SIZE_CHECK, is_assertion
 from vyre_dialect.passes.normalize.rewriting import ancestors
 from vyre_dialect.passes.symbolic.builder import Builder
-from vyre_dialect.passes.symbolic.hoisting import Hoisting, erase_assertion, margins_of
+from vyre_dialect.passes.symbolic.hoisting import Hoisting, erase_assertion, follows_a_load, margins_of
 from vyre_dialect.passes.symbolic.indices import Field, Indices
 
 _MOST_HOST_ITERATIONS = 1024
@@ -32,7 +32,7 @@ def hoist_assertions(function: func.FuncOp) -> None:
 
 
 def _is_known_before(nest: Operation, value: SSAValue) -> bool:
-    return not nest.is_ancestor(value.owner) and not _follows_a_load([value])
+    return not nest.is_ancestor(value.owner) and not follows_a_load([value])
 
 
 def _is_monotonic(hoisting: Hoisting) -> bool:
@@ -49,17 +49,6 @@ def _is_monotonic(hoisting: Hoisting) -> bool:
     return is_linear and hoisting.indices_behind(others) == set()
 
 
-def _follows_a_load(values: list[SSAValue]) -> bool:
-    seen = set(values)
-    for value in values:
-        if isinstance(op := value.owner, memref.LoadOp):
-            return True
-        if isinstance(op, Operation) and op.dialect_name() != "memref":
-            values += (found := {operand for inner in op.walk() for operand in inner.operands} - seen)
-            seen |= found
-    return False
-
-
 def asserts_on_device(op: Operation, indices: Indices) -> bool:
     """Whether `op` holds an assertion for which the host would have to wait, or to count for long."""
     ops = list(op.walk())
@@ -67,4 +56,4 @@ def asserts_on_device(op: Operation, indices: Indices) -> bool:
         return False
     loops = (each for each in ops if isinstance(each, scf.ForOp))
     iterations = prod(max(1, (indices.of(loop.ub) - indices.of(loop.lb)).high) for loop in loops)
-    return iterations > _MOST_HOST_ITERATIONS or _follows_a_load([value for each in ops for value in each.operands])
+    return iterations > _MOST_HOST_ITERATIONS or follows_a_load([value for each in ops for value in each.operands])

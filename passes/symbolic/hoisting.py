@@ -48,6 +48,17 @@ def decided(condition: SSAValue, indices: Indices, depth: int = 8) -> bool | Non
     return deciding if deciding in sides else None if None in sides else not deciding
 
 
+def follows_a_load(values: list[SSAValue]) -> bool:
+    seen = set(values)
+    for value in values:
+        if isinstance(op := value.owner, memref.LoadOp):
+            return True
+        if isinstance(op, Operation) and op.dialect_name() != "memref":
+            values += (found := {operand for inner in op.walk() for operand in inner.operands} - seen)
+            seen |= found
+    return False
+
+
 class Hoisting:
     """An assertion, as seen from before `outermost`, where the values that `is_given` are in sight.
 

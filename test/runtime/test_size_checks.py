@@ -179,3 +179,19 @@ def test_rows_that_a_triangular_nest_never_reads_need_not_exist():
     }""")
     program(3, x := np.zeros((2, 2), np.float32), device="sim")
     np.testing.assert_array_equal(x, [[1, 1], [0, 1]])
+
+
+def test_a_slice_whose_offset_is_loaded_in_a_loop_is_checked():
+    program = vyre_dialect.compile("""func.func @main(%x: memref<2x8xf32>, %offsets: memref<2xindex>) {
+      %one = arith.constant 1.0 : f32
+      affine.for %i = 0 to 2 {
+        %at = affine.load %offsets[%i] : memref<2xindex>
+        %part = memref.subview %x[0, %at] [1, 4] [1, 1] : memref<2x8xf32> to memref<1x4xf32, strided<[8, 1], offset: ?>>
+        linalg.fill ins(%one : f32) outs(%part : memref<1x4xf32, strided<[8, 1], offset: ?>>)
+      }
+      return
+    }""")
+    program(x := np.zeros((2, 8), np.float32), np.array([0, 4]), device="sim")
+    np.testing.assert_array_equal(x, [[1] * 8, [0] * 8])
+    with pytest.raises(LaunchError, match=r":5:\d+.*subview"):
+        program(x, np.array([0, 6]), device="sim")

@@ -3,17 +3,17 @@
 from collections.abc import Hashable, Iterator
 
 from xdsl.dialects import arith, func, memref, scf
-from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
+from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, StringAttr
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.utils.hints import isa
 
-from vyre_dialect.ir.assertions import PLACE, SIZE_CHECK, compared_by, is_assertion
+from vyre_dialect.ir.assertions import PLACE, SIZE_CHECK, compared_by, is_assertion, message_of
 from vyre_dialect.ir.names import source_name
 from vyre_dialect.passes.normalize.cleanup import clean_up
 from vyre_dialect.passes.normalize.memory.size_checks import SizeChecks
 from vyre_dialect.passes.normalize.rewriting import ancestors, erase, functions_of
 from vyre_dialect.passes.symbolic.builder import Builder
-from vyre_dialect.passes.symbolic.hoisting import Hoisting, decided, erase_assertion
+from vyre_dialect.passes.symbolic.hoisting import Hoisting, decided, erase_assertion, follows_a_load
 from vyre_dialect.passes.symbolic.indices import Field, Indices
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 
@@ -93,8 +93,20 @@ def _hoist_size_checks(function: func.FuncOp, assertions: list[Operation]) -> No
                 each.repeat(builder, condition)
             erase_assertion(op)
         elif not all(isinstance(each, scf.IfOp) for each in around[1:]):
-            erase_assertion(op)  # it follows loaded values in a loop, so only a kernel could test it
+            _leave_to_its_nest(op, indices)
     erase(marker)
+
+
+def _leave_to_its_nest(check: Operation, indices: Indices) -> None:
+    """A check of loaded values becomes an assertion, which a kernel can test. Any other is only a loop's subscript."""
+    if not follows_a_load(list(check.operands)):
+        return erase_assertion(check)
+    numbers = (indices.of(side).constant for side in compared_by(check))
+    message = message_of(check)
+    for place, number in enumerate(numbers):
+        message = message.replace(f"{{{place}}}", "a run-time value" if number is None else str(number))
+    check.properties["msg"] = StringAttr(message)
+    del check.attributes[SIZE_CHECK]
 
 
 def _untested(

@@ -56,8 +56,8 @@ class Factors:
                 value = apply(arith.DivfOp, value, scale.expr) if scale.divides else multiply(value, scale.expr)
         if self.is_negative:
             return apply(arith.SubfOp, zero(value.type), value)
-        # A sum starts from +0, so terms that cancel give +0 whatever the sign of their factor.
-        may_turn_zero = is_float and any(range_of(scale.expr).low < 0 for scale in self.scales)
+        # A sum starts from +0, so a zero comes out as +0 whatever the signs of its factors.
+        may_turn_zero = is_float and any(range_of(scale.expr).low <= 0 for scale in self.scales)
         return apply(arith.AddfOp, value, zero(value.type)) if may_turn_zero else value
 
 

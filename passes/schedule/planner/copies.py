@@ -79,7 +79,8 @@ def _overlap(operand: Operand) -> float:
     if (access := operand.main_access) is None:
         return 1
     body = operand.body
-    address = body.address(access, {})
+    if body.varies(address := body.address(access, {})):  # gathered rows are no windows
+        return 1
     sizes = [count for _, _, count in operand.batch_runs]
     sizes += [d.extent.substitute(body.assumed) for axis in (operand.axis, FlatAxis.K) for d in body.groups[axis]]
     elements = (address.high - address.low + 1) * operand.cells_per_element

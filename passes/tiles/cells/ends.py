@@ -108,8 +108,10 @@ class CellSink:
 
 
 def _axes_followed(body: Body, access: Access) -> int:
-    symbols = body.address(access, {}).symbols
-    return sum(any(dimension.index.atom in symbols for dimension in group) for group in body.groups.values())
+    """A subscript that is loaded counts as an axis, so gathered rows outrank their list."""
+    address = body.address(access, {})
+    followed = (any(dimension.index.atom in address.symbols for dimension in group) for group in body.groups.values())
+    return sum(followed) + body.varies(address)
 
 
 def is_zero(value: SSAValue) -> bool:

@@ -69,7 +69,7 @@ def test_random_nests_and_near_misses(seed):
     fuzz.check(fuzz.make_sample(seed))
 
 
-@pytest.mark.parametrize("seed", [*range(40), 101, 346, 2792, 3270])
+@pytest.mark.parametrize("seed", [*range(40), 101, 346, 2792, 3270, 21017])
 def test_random_nests_near_the_limits_of_their_types(seed):
     fuzz.check(fuzz.make_sample(seed, extreme=True))
 

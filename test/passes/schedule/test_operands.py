@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.cases import Case
 from support.contractions import contraction, steps
 from support.products import product
 from vyre_dialect.ir.contract import ContractOp
@@ -200,3 +201,27 @@ def test_tma_addresses_heads_where_they_lie(heads):
 def test_a_tile_that_would_span_two_heads_gets_no_tma():
     program = plain(*HEADS["merged along m and k"]).check_values(arch="sm_90a", tile=(128, 32, 64))
     assert "no wgmma: the m by k operand lies in runs that are no multiple of a tile" in program.remarks[0]
+
+
+def test_gathered_rows_are_copied_for_wgmma():
+    case = Case.of("""
+// args: E:f16:300x512 R:i32:64 W:f16:512x512 C:f32:64x512
+// numpy: C += E[R.astype(int)] @ W.T
+// setup: R[:] = np.arange(64) * 37 % 300
+// expect: wgmma
+// arch: sm_90a
+func.func @main(%E: memref<300x512xf16>, %R: memref<64xi32>, %W: memref<512x512xf16>, %C: memref<64x512xf32>) {
+  affine.for %i = 0 to 64 { affine.for %j = 0 to 512 { affine.for %k = 0 to 512 {
+    %r = affine.load %R[%i] : memref<64xi32>
+    %row = arith.index_cast %r : i32 to index
+    %a = memref.load %E[%row, %k] : memref<300x512xf16>
+    %b = affine.load %W[%j, %k] : memref<512x512xf16>
+    %c = affine.load %C[%i, %j] : memref<64x512xf32>
+    %x = arith.extf %a : f16 to f32
+    %y = arith.extf %b : f16 to f32
+    %d = math.fma %x, %y, %c : f32
+    affine.store %d, %C[%i, %j] : memref<64x512xf32>
+  } } }
+  return
+}""")
+    assert case.check().schedules[0]["repack"]
