@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from xdsl.dialects import cf, func, memref
+from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import NoneAttr, StridedLayoutAttr, StringAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
@@ -29,10 +29,6 @@ def writes(op: Operation) -> bool:
 def adds_atomically(op: Operation) -> bool:
     """Whether it is an atomic addition whose old value nothing reads."""
     return isinstance(op, memref.AtomicRMWOp) and op.kind.value.data in _ATOMIC_ADDITIONS and not op.result.first_use
-
-
-def asserts(op: Operation) -> bool:
-    return any(isinstance(each, cf.AssertOp) for each in op.walk())
 
 
 def views_of(root: SSAValue) -> list[SSAValue]:

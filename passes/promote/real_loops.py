@@ -202,10 +202,8 @@ class _Walker:
         first, buffer = sums.owner, self._function.buffers.of(sums)
         assert isinstance(first, Operation) and buffer
         buffer.is_temporary = False  # the nest is about to read it
-        run, ahead = (
-            Run(self._function, self._host_iterations or 1),
-            [op for op in between(first, nest) if not _is_inert(op)],
-        )
+        run = Run(self._function, self._host_iterations or 1)
+        ahead = [op for op in between(first, nest) if not _is_inert(op)]
         try:
             for op in ahead:
                 run.add([op])
@@ -216,13 +214,14 @@ class _Walker:
             for op in reversed(list(between(first, nest))):
                 Rewriter.erase_op(op)
             return False
-        as_written = nest.clone()
-        as_written.attributes[FALLBACK] = UnitAttr()
+        as_written = None if fits is True else nest.clone()
         sum_.read_from(sums, self._function.rewriter)
         Rewriter.insert_op(memref.DeallocOp.get(sums), InsertPoint.before(end))
-        split, after = list(between(first, end)), Builder(end)
-        after.location = nest.location
-        after.branch(fits, lambda: after.move(split), lambda: after.move([as_written]))
+        if as_written is not None:
+            as_written.attributes[FALLBACK] = UnitAttr()
+            split, after = list(between(first, end)), Builder(end)
+            after.location = nest.location
+            after.branch(fits, lambda: after.move(split), lambda: after.move([as_written]))
         return True
 
     def _iterations_inside(self, op: Operation) -> int | None:

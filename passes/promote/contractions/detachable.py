@@ -6,7 +6,8 @@ from xdsl.dialects import arith, math, memref, scf
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers, adds_atomically, asserts, writes
+from vyre_dialect.ir.assertions import has_assertion
+from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers, adds_atomically, writes
 from vyre_dialect.passes.promote.contractions.fission import Addition, DetachableSum, ancestors_in
 from vyre_dialect.passes.promote.lifting.values import DIVISIONS, is_scalar_arithmetic
 from vyre_dialect.passes.symbolic.indices import Field, Indices
@@ -49,7 +50,7 @@ def detachable_sums(nest: scf.ForOp, buffers: Buffers) -> Iterator[DetachableSum
             if needed is None or not (summed or op.regions):
                 continue
             ahead = [*needed, *(each.op for each in additions)]
-            if asserts(nest) and _gathers(ahead, loops):
+            if has_assertion(nest) and _gathers(ahead, loops):
                 continue
             if len(guards) < len(_conditions_around(op, nest)) and not all(map(_is_always_safe, ahead)):
                 continue

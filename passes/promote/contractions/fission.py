@@ -15,6 +15,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import Rewriter
 
+from vyre_dialect.passes.normalize.control.nests import for_each
 from vyre_dialect.passes.promote.contractions.emit import allocate
 from vyre_dialect.passes.promote.expressions import constant
 from vyre_dialect.passes.promote.numerics.ranges import bits_of
@@ -104,11 +105,7 @@ class DetachableSum:
         sums, copies = allocate(builder, type_, shape), dict[SSAValue, SSAValue]()
 
         def clear(cell: Sequence[Poly]) -> None:
-            if len(cell) == len(shape):
-                builder.emit(memref.StoreOp.get(builder.constant(0, type_), sums, builder.subscripts(cell)))
-                return
-            with builder.loop(0, shape[len(cell)], parallel=True) as loop:
-                clear([*cell, loop.index])
+            builder.emit(memref.StoreOp.get(builder.constant(0, type_), sums, builder.subscripts(cell)))
 
         def enter(path: Sequence[Operation], at: Mapping[scf.ForOp, Poly]) -> None:
             """Builds what is needed from the block of `path[0]`, then the rest of the path down to the sum."""
@@ -131,7 +128,7 @@ class DetachableSum:
             else:
                 enter(path[1:], at)
 
-        clear([])
+        for_each(builder, shape, clear, parallel=range(len(shape)))
         enter([self.op, *ancestors_in(self.op, self.loops[0])][::-1], {})
         return sums
 

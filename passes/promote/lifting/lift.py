@@ -8,7 +8,8 @@ from xdsl.dialects import arith, cf, gpu, memref, scf
 from xdsl.dialects.builtin import AnyFloat, MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 
-from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers, adds_atomically, asserts, values_in, writes
+from vyre_dialect.ir.assertions import has_assertion
+from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers, adds_atomically, values_in, writes
 from vyre_dialect.passes.promote.contractions.fusion import fuse
 from vyre_dialect.passes.promote.contractions.steps import skipped_when_empty
 from vyre_dialect.passes.promote.expressions import (
@@ -225,7 +226,11 @@ class _Lifter:
             operands = (condition, then, otherwise)
             return make(Choice(), then.type, operands) if is_lazy else apply(arith.SelectOp, *operands)
 
-        if guards is None and (any(map(writes, inside)) or asserts(op)) and not any(inner.regions for inner in inside):
+        if (
+            guards is None
+            and (any(map(writes, inside)) or has_assertion(op))
+            and not any(inner.regions for inner in inside)
+        ):
             sides = self._alternative_stores(op, body, choose)
         else:
             sides = [self._guarded_side(op, holds, body) for holds in (True, False)]
@@ -377,7 +382,7 @@ class _Lifter:
     def _loop_body(self, block: Block, outer: _Body) -> tuple[list[Statement], Sequence[Expr]]:
         counts = access_counts(block.ops, self.buffers)
         written = {self.values.buffer(op.memref) for op in block.walk() if isinstance(op, Access) and writes(op)}
-        if written or any(map(asserts, block.ops)) or not outer.pending_buffers.isdisjoint(counts):
+        if written or any(map(has_assertion, block.ops)) or not outer.pending_buffers.isdisjoint(counts):
             self._flush(outer)
         self.versions.update(written)
         body = _Body(sum_guards=outer.sum_guards)
