@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from xdsl.dialects import gpu, scf
 from xdsl.dialects.builtin import StringAttr
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.errors import CompileError
 from vyre_dialect.ir.diagnostics import error_at
@@ -53,14 +53,6 @@ def multiple_of(symbol: Symbol, unit: int) -> Poly:
 def tile_launches(root: Operation) -> list[gpu.LaunchOp]:
     launches = (op for op in root.walk() if isinstance(op, gpu.LaunchOp))
     return [launch for launch in launches if any(isinstance(op, TileOp) for op in launch.walk())]
-
-
-def ancestor_in(block: Block, op: Operation) -> Operation | None:
-    """The op of `block` that is `op` or holds it."""
-    current: Operation | None = op
-    while current is not None and current.parent is not block:
-        current = current.parent_op()
-    return current
 
 
 def is_repeated(op: Operation) -> bool:

@@ -21,7 +21,7 @@ from vyre_dialect.ir.types import ArrangementAttr
 from vyre_dialect.isa.forms import Family
 from vyre_dialect.isa.layouts import COLS, Layout
 from vyre_dialect.passes.symbolic.builder import Builder
-from vyre_dialect.passes.tiles.kernel import TileKernel, ancestor_in, tile_launches
+from vyre_dialect.passes.tiles.kernel import TileKernel, tile_launches
 from vyre_dialect.passes.tiles.layouts.accesses import add_patch, filling_layout, streaming_layout
 from vyre_dialect.passes.tiles.layouts.canonical import canonicalize
 from vyre_dialect.passes.tiles.layouts.dots import SplitAlongK, WidenForFmas
@@ -221,7 +221,7 @@ class _Assignment:
         if staged or wanted.sources_in(type_.layout) is None:
             tile = self._convert(tile, staged or arrangement_of(*_row_of(tile), self.constraints), _following(tile))
         # Where the tile is made, so that a loop does not convert it again and again.
-        return self._convert(tile, wanted, ancestor_in(_block_of(tile), user))
+        return self._convert(tile, wanted, _block_of(tile).find_ancestor_op_in_block(user))
 
     def _convert(self, tile: SSAValue, placement: Placement, before: Operation | None) -> SSAValue:
         assert before is not None

@@ -16,7 +16,7 @@ from vyre_dialect.ir.tile_stage_ops import ViewOp
 from vyre_dialect.ir.tile_types import tile_of
 from vyre_dialect.isa.targets import WARP_SIZE
 from vyre_dialect.passes.symbolic.builder import Condition
-from vyre_dialect.passes.tiles.kernel import TileKernel, ancestor_in
+from vyre_dialect.passes.tiles.kernel import TileKernel
 from vyre_dialect.passes.tiles.pipelining.loads import (
     Replica,
     is_arithmetic,
@@ -77,7 +77,7 @@ class Consumers(Side):
     def _last_reader(self, block: Block) -> Operation | None:
         if (ring := self.rings.get(block)) is None:
             return None
-        users = {ancestor_in(block, op) for op in (ring.first, *ring.readers)}
+        users = {block.find_ancestor_op_in_block(op) for op in (ring.first, *ring.readers)}
         return next(op for op in reversed(block.ops) if op in users)
 
     def _dot_in_flight(self, loop: scf.ForOp) -> DotOp | None:

@@ -11,7 +11,7 @@ from vyre_dialect.ir.tile_memory_ops import ScatterOp
 from vyre_dialect.ir.tile_ops import ConvertOp
 from vyre_dialect.ir.tile_stage_ops import CopyOp, ViewOp, WriteOp
 from vyre_dialect.passes.symbolic.builder import Builder
-from vyre_dialect.passes.tiles.kernel import TileKernel, ancestor_in, is_repeated
+from vyre_dialect.passes.tiles.kernel import TileKernel, is_repeated
 from vyre_dialect.passes.tiles.pipelining.loads import StagedLoad, readers
 
 
@@ -29,7 +29,7 @@ def stage_in_place(kernel: TileKernel) -> None:
                 unseen, has_copies = set[Operation | None](), False
             if isinstance(op, ConvertOp) and op in conversions:
                 is_first = not unseen
-                unseen.update(ancestor_in(block, reader) for reader in readers(op.results))
+                unseen.update(block.find_ancestor_op_in_block(reader) for reader in readers(op.results))
                 has_copies |= _stage(kernel, op, is_first and is_repeated(op))
 
 
@@ -84,7 +84,7 @@ def _free_in(block: Block) -> bool:
         if isinstance(op, StageOp) and all(_ends_by_a_barrier(use.operation) for use in op.result.uses):
             users = [use.operation for use in op.result.uses]
             views = [user.result for user in users if isinstance(user, ViewOp)]
-            last_uses[op] = max(places[ancestor_in(block, each)] for each in (op, *users, *readers(views)))
+            last_uses[op] = max(places[block.find_ancestor_op_in_block(each)] for each in (op, *users, *readers(views)))
     return has_freed
 
 
