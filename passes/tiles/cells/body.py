@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
 from vyre_dialect.ir.assertions import is_assertion
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
+from vyre_dialect.passes.promote.buffers import values_in
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Field, Indices, integer_bits
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Derived, Index, Operator, Poly, Symbol
@@ -71,9 +72,7 @@ class Body:
     @cached_property
     def values(self) -> dict[object, SSAValue]:
         """The region's own values, each under itself, so that a symbol's source can be looked up."""
-        blocks = [self.block, *(block for op in self.block.walk() for region in op.regions for block in region.blocks)]
-        results = (result for op in self.block.walk() for result in op.results)
-        return {value: value for value in (*results, *(argument for block in blocks for argument in block.args))}
+        return {value: value for value in (*self.block.args, *values_in(self.block.ops))}
 
     @cached_property
     def accesses(self) -> list[Access]:

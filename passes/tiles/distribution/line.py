@@ -11,6 +11,7 @@ from xdsl.traits import IsTerminator
 from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.ir.foreign import is_foreign
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
+from vyre_dialect.passes.promote.buffers import values_in
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder, Condition
 from vyre_dialect.passes.symbolic.indices import integer_bits
 from vyre_dialect.passes.symbolic.poly import Index, Poly, Symbol
@@ -185,10 +186,7 @@ class Line:
         self.known.update({old: items(new) for old, new in zip(op.results, results, strict=True)})
 
     def _clone(self, op: Operation) -> None:
-        inside: set[SSAValue] = {value for inner in op.walk() for value in inner.results}
-        inside.update(
-            arg for inner in op.walk() for region in inner.regions for block in region.blocks for arg in block.args
-        )
+        inside = values_in([op])
         inputs = {value: self._scalars(value) for inner in op.walk() for value in inner.operands if value not in inside}
         copies = [
             self.b.emit(op.clone({value: cells[cell] for value, cells in inputs.items()}))

@@ -70,15 +70,6 @@ def follows_counters(values: Iterable[SSAValue], inside: Collection[SSAValue]) -
     return True
 
 
-def values_in(ops: Iterable[Operation]) -> set[SSAValue]:
-    """All that these ops define, at any depth."""
-    inner = [each for op in ops for each in op.walk()]
-    arguments = (
-        argument for op in inner for region in op.regions for block in region.blocks for argument in block.args
-    )
-    return {*arguments, *(result for op in inner for result in op.results)}
-
-
 class Replica:
     """Copies of ops, each built once and after whatever it needs of `originals`."""
 

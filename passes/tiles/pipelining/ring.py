@@ -14,6 +14,7 @@ from vyre_dialect.ir.tile_ops import ConvertOp, DotOp, MapOp, SliceOp, SplatOp, 
 from vyre_dialect.ir.tile_stage_ops import ViewOp, WriteOp
 from vyre_dialect.ir.tile_types import is_tile, tile_of
 from vyre_dialect.ir.types import tile_layout
+from vyre_dialect.passes.promote.buffers import values_in
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.poly import Poly
 from vyre_dialect.passes.tiles.kernel import TileKernel, inputs_of
@@ -25,7 +26,6 @@ from vyre_dialect.passes.tiles.pipelining.loads import (
     readers,
     staged_loads,
     start_copy,
-    values_in,
 )
 from vyre_dialect.passes.tiles.pipelining.slots import Slot
 

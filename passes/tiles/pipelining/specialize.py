@@ -20,6 +20,7 @@ from vyre_dialect.ir.tile_stage_ops import SpecializeOp
 from vyre_dialect.ir.tile_types import tile_of
 from vyre_dialect.isa.targets import WARP_SIZE, WARPGROUP_SIZE
 from vyre_dialect.passes.lower.outlining.kernels import MIN_BLOCKS
+from vyre_dialect.passes.promote.buffers import values_in
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 from vyre_dialect.passes.tiles.kernel import TileKernel, inputs_of
@@ -30,7 +31,6 @@ from vyre_dialect.passes.tiles.pipelining.loads import (
     follows_counters,
     is_arithmetic,
     staged_loads,
-    values_in,
 )
 from vyre_dialect.passes.tiles.pipelining.producer import Producer
 from vyre_dialect.passes.tiles.pipelining.side import TmaRing
