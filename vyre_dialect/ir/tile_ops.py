@@ -382,6 +382,10 @@ class DotOp(TileOp):
         form = _forms_by_instruction().get(self.instruction.data) if self.instruction else None
         return form.with_n(self.size[1]) if form and form.family is Family.WGMMA else form
 
+    @property
+    def is_by_warpgroup(self) -> bool:
+        return (form := self.form) is not None and form.family is Family.WGMMA
+
     def check(self) -> None:
         (m, n, k), (a_axis, b_axis), a, b = self.size, self.k_axes, tile_of(self.a), tile_of(self.b)
         self.require(
@@ -407,8 +411,7 @@ class DotOp(TileOp):
                 f"{scales} are no scales for this dot; give {rows} rows, and a column for each equal run of k",
             )
         self.require(not self.instruction or self.form, "it names no MMA; leave `form` to vyre-assign-layouts")
-        is_by_warpgroup = self.form is not None and self.form.family is Family.WGMMA
-        self.require(not self.in_flight or is_by_warpgroup, "only wgmma can be in flight; leave `in_flight` out")
+        self.require(not self.in_flight or self.is_by_warpgroup, "only wgmma can be in flight; leave `in_flight` out")
 
 
 @irdl_op_definition

@@ -61,7 +61,7 @@ def dot(thread: Thread, op: DotOp) -> None:
 
 def _check_layouts(thread: Thread, op: DotOp) -> None:
     """Instructions take registers by their place, so other layouts would give wrong sums."""
-    constraints, by_descriptor = thread.kernel.constraints, op.form and op.form.family is Family.WGMMA
+    constraints, by_descriptor = thread.kernel.constraints, op.is_by_warpgroup
     wanted = dot_layouts(op, constraints) if len(constraints.warps or ()) == 2 else None
     layouts = (wanted.a, wanted.b, wanted.sums, *wanted.scales) if wanted else ()
     fits = len(layouts) == len(op.operands) and all(

@@ -18,7 +18,6 @@ from vyre_dialect.ir.tile_memory_ops import CellwiseOp, GatherOp, ScatterOp
 from vyre_dialect.ir.tile_ops import BroadcastOp, ConvertOp, DotOp, MapOp, ReduceOp, yielded_by
 from vyre_dialect.ir.tile_types import is_tile, tile_of
 from vyre_dialect.ir.types import ArrangementAttr
-from vyre_dialect.isa.forms import Family
 from vyre_dialect.isa.layouts import COLS, Layout
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.tiles.kernel import TileKernel, tile_launches
@@ -164,7 +163,7 @@ class _Assignment:
         tile, is_scale = dot.operands[place], place > 2
         is_k_major = is_scale or dot.k_axes[place] == COLS
         arrangement = arrangement_of(tile_of(tile).shape[1], tile_of(tile).bits, self.constraints, is_k_major, is_scale)
-        by_descriptor = dot.form is not None and dot.form.family is Family.WGMMA
+        by_descriptor = dot.is_by_warpgroup
         if isinstance(tile.owner, GatherOp) and self._is_staged(tile.owner):
             self.staged.setdefault(tile.owner, arrangement)
             self.wanted[dot, place] = self.staged[tile.owner] if by_descriptor else layout

@@ -8,7 +8,6 @@ from xdsl.utils.hints import isa
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.tile_ops import ConvertOp, DotOp, MapOp, SliceOp, YieldOp
 from vyre_dialect.ir.tile_types import TileType, tile_of
-from vyre_dialect.isa.forms import Family
 from vyre_dialect.isa.layouts import COLS
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.tiles.layouts.instructions import part_depth
@@ -40,8 +39,7 @@ class SplitAlongK(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: DotOp, rewriter: PatternRewriter, /) -> None:
         count, operands = op.size[2] // part_depth(op), [op.a, op.b, *op.scales]
-        is_by_warpgroup = op.form is not None and op.form.family is Family.WGMMA
-        if count == 1 or is_by_warpgroup or not any(_is_read_for(op, operand) for operand in operands):
+        if count == 1 or op.is_by_warpgroup or not any(_is_read_for(op, operand) for operand in operands):
             return
         b, sums = Builder(op), op.c
         for number in range(count):

@@ -121,9 +121,10 @@ def _warp_grid(kernel: TileKernel, dots: Sequence[DotOp]) -> tuple[int, int]:
         raise error_at(kernel.op, f"{spelled('warps', given)} is not the block's {count}; change one of them")
 
     def divides(grid: tuple[int, int], dot: DotOp) -> bool:
-        is_by_warpgroup = dot.form is not None and dot.form.family is Family.WGMMA
+        if dot.is_by_warpgroup and grid[1] > 1:
+            return False
         shares = zip(dot.size, grid, warp_unit(dot.form), strict=False)
-        return all(side % (warps * unit) == 0 for side, warps, unit in shares) and not (is_by_warpgroup and grid[1] > 1)
+        return all(side % (warps * unit) == 0 for side, warps, unit in shares)
 
     grids = [(count // cols, cols) for cols in range(1, count + 1) if count % cols == 0]
     grids = [grid for grid in grids if not given or len(given) == 1 or grid == given]
