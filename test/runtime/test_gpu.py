@@ -27,8 +27,7 @@ def worker():
 
 @pytest.mark.parametrize("case", cases(), ids=str)
 def test_a_case_gives_its_values(worker, case):
-    worker.start(check_case, case)
-    assert worker.receive(seconds=120)
+    assert check_case(worker, case)
 
 
 @pytest.mark.parametrize("problem", [Matmul(1024, 1024, 1024), Matmul(16, 256, 8192)], ids=str)

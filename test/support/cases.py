@@ -46,6 +46,10 @@ class Case:
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def must_fail(self) -> bool:
+        return self.header.get("expect") == "error"
+
     def compile(self, **overrides: Any) -> vyre_dialect.Program:
         options = {key: value == "true" for key, value in re.findall(r"(\w+)=(\w+)", self.header.get("options", ""))}
         return vyre_dialect.compile(self.text, **{"arch": self.header.get("arch", "sm_80"), **options, **overrides})
@@ -86,20 +90,19 @@ class Case:
 
     def check_values(self, **overrides: Any) -> vyre_dialect.Program:
         """Compiles, and runs on every device that can."""
-        if self.header.get("expect") == "error":
-            return self._check_error(**overrides)
         program = self.compile(**overrides)
+        if self.must_fail:  # not on a GPU, where a failing kernel ends CUDA for the process
+            self.check_error(program, devices_for(program)[0])
+            return program
         for device in devices_for(program):
             self.check_run(partial(program, device=device))
         return program
 
-    def _check_error(self, **overrides: Any) -> vyre_dialect.Program:
-        """The call must fail. Not on a GPU, where a failing kernel ends CUDA for the process."""
-        program, message = self.compile(**overrides), self.header.get("message")
+    def check_error(self, program: vyre_dialect.Program, device: str) -> None:
+        message = self.header.get("message")
         with pytest.raises(vyre_dialect.VyreError if message else vyre_dialect.LaunchError) as caught:
-            program(*self.arguments().values(), device=devices_for(program)[0])
+            program(*self.arguments().values(), device=device)
         assert (message or "") in str(caught.value)
-        return program
 
     def check(self, **overrides: Any) -> vyre_dialect.Program:
         """The values, the instruction and the number of kernels; or the error."""
