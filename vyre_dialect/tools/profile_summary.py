@@ -1,11 +1,10 @@
 """What `vyre-run --profile` says, as JSON and as text."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from math import prod
 from typing import Any
 
-from vyre_dialect.backend.launch import LaunchKernel, Step
+from vyre_dialect.backend.launch import all_steps
 from vyre_dialect.errors import VyreError
 from vyre_dialect.isa.targets import capabilities
 from vyre_dialect.runtime.analysis.assembler import assemble
@@ -26,21 +25,13 @@ def summarise(program: Program, function: str, profile: Profile, array_bytes: in
     except VyreError as error:
         return summary | {"kernels": {}, "kernels_missing": error.message}
     kernels: dict[str, Any] = {}
-    for launch in _launches(program.launch["functions"][function]["steps"]):
-        if (entry := launch["entry"]) in ran:
+    for launch in all_steps(program.launch["functions"][function]):
+        if launch["op"] == "launch" and (entry := launch["entry"]) in ran:
             used, sizes = resources[entry], [size for size in launch["block"] if isinstance(size, int)]
             shared = used.static_shared_bytes + launch["shared_bytes"]
             held = asdict(occupancy(target, prod(sizes), used.registers, shared)) if len(sizes) == 3 else None
             kernels[entry] = asdict(used) | {"shared_bytes": shared, "occupancy": held}
     return summary | {"kernels": kernels}
-
-
-def _launches(steps: Sequence[Step]) -> Iterator[LaunchKernel]:
-    for step in steps:
-        if step["op"] == "launch":
-            yield step
-        elif step["op"] == "for" or step["op"] == "if" or step["op"] == "while":
-            yield from (launch for body in step["bodies"] for launch in _launches(body["steps"]))
 
 
 def overview(summary: dict[str, Any]) -> dict[str, str]:
