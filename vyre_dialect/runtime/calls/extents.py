@@ -1,11 +1,10 @@
 """Traces a size in a function in normal form to one of its arguments."""
 
 from xdsl.dialects import arith, func, memref
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import BlockArgument, SSAValue
-from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.abi import memref_type
+from vyre_dialect.ir.base import constant_of
 from vyre_dialect.runtime.compilation.compiled import Extent
 
 
@@ -14,21 +13,16 @@ def _position(value: SSAValue) -> int | None:
     return value.index if is_argument and isinstance(value, BlockArgument) else None
 
 
-def _constant(value: SSAValue) -> int | None:
-    op = value.owner
-    return op.value.value.data if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr) else None
-
-
 def extent_of(value: SSAValue) -> Extent | None:
     op = value.owner
-    if (number := _constant(value)) is not None:
+    if (number := constant_of(value)) is not None:
         return {"argument": None, "axis": None, "plus": number}
     if (position := _position(value)) is not None:
         return {"argument": position, "axis": None, "plus": 0}
     if isinstance(op, arith.IndexCastOp) and _position(op.input) is not None:
         return extent_of(op.input)
     if isinstance(op, memref.DimOp) and (position := _position(op.source)) is not None:
-        axis = _constant(op.index)
+        axis = constant_of(op.index)
         if axis is not None and 0 <= axis < memref_type(op.source).get_num_dims():
             return {"argument": position, "axis": axis, "plus": 0}
     return None
