@@ -35,7 +35,7 @@ from vyre_dialect.passes.lower.rules import (
     vectors,
     warpgroups,
 )
-from vyre_dialect.passes.lower.scalars import arithmetic, widening
+from vyre_dialect.passes.lower.scalars import arithmetic
 from vyre_dialect.passes.lower.uniformity import check_uniformity
 from vyre_dialect.passes.normalize.obstacles import refuse_obstacles
 from vyre_dialect.passes.symbolic.indices import Indices
@@ -43,19 +43,7 @@ from vyre_dialect.passes.symbolic.poly import Poly
 
 RULES = {
     name: rule
-    for module in (
-        arithmetic,
-        assertions,
-        atomics,
-        control,
-        fragments,
-        memory,
-        printing,
-        threads,
-        vectors,
-        warpgroups,
-        widening,
-    )
+    for module in (arithmetic, assertions, atomics, control, fragments, memory, printing, threads, vectors, warpgroups)
     for name, rule in module.RULES.items()
 }
 _RESERVED_NAMES = ("WARP_SZ", "function_name", "inlined_at")

@@ -10,17 +10,21 @@ from xdsl.dialects.builtin import (
     FloatAttr,
     IndexType,
     IntegerAttr,
+    ReducedPrecisionFloatType,
     VectorType,
+    f16,
     i1,
 )
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.diagnostics import error_at
-from vyre_dialect.passes.lower.emission.code import Emitter, Operand, Parts
+from vyre_dialect.ir.elements import element_of
+from vyre_dialect.isa.elements import MINIFLOATS
+from vyre_dialect.passes.lower.emission.code import Emitter, Operand, Parts, Register
 from vyre_dialect.passes.lower.emission.lowering import Lowering, Rule
 from vyre_dialect.passes.lower.emission.packing import elements_of, is_packed, scalar_bits, vector_of
-from vyre_dialect.passes.lower.scalars import conversions, floats, integers
+from vyre_dialect.passes.lower.scalars import conversions, floats, integers, widening
 
 _ROUNDINGS = ("rn", "rm", "rp", "rz")  # by the number of MLIR's rounding mode
 _BITWISE = {"arith.andi": "and.b32", "arith.ori": "or.b32", "arith.xori": "xor.b32"}
@@ -115,6 +119,15 @@ def _index_cast(lowering: Lowering, op: arith.IndexCastOp) -> Sequence[Parts] | 
     return _cast(integers.cast, is_signed=True)(lowering, op)
 
 
+def _extend_float(lowering: Lowering, op: arith.ExtFOp) -> Sequence[Parts] | None:
+    source = op.input.type
+    if op.result.type == f16 and isinstance(source, ReducedPrecisionFloatType) and element_of(source) in MINIFLOATS:
+        code = lowering.scalar(op.input)
+        if isinstance(code, Register):
+            return [(widening.to_f16(lowering.emit, code, source),)]
+    return _cast(conversions.convert)(lowering, op)
+
+
 def _truncate_float(lowering: Lowering, op: Operation) -> Sequence[Parts] | None:
     mode = op.attributes.get("roundingmode") or op.properties.get("roundingmode")
     number = mode.value.data if isinstance(mode, IntegerAttr) else 0
@@ -155,7 +168,7 @@ RULES: dict[str, Rule] = {
     "arith.extsi": _cast(integers.cast, is_signed=True),
     "arith.extui": _cast(integers.cast, is_signed=False),
     "arith.trunci": _cast(integers.cast, is_signed=False),
-    "arith.extf": _cast(conversions.convert),
+    "arith.extf": _extend_float,
     "arith.truncf": _truncate_float,
     "arith.sitofp": _cast(conversions.from_integer, is_signed=True),
     "arith.uitofp": _cast(conversions.from_integer, is_signed=False),

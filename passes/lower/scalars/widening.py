@@ -1,33 +1,19 @@
 """Widens 8-, 6- and 4-bit floats to f16 two at a time, as a product's operands are where no MMA takes them."""
 
-from collections.abc import Sequence
-
-from xdsl.dialects import arith
 from xdsl.dialects.builtin import ReducedPrecisionFloatType, f16
 
 from vyre_dialect.ir.elements import element_of
-from vyre_dialect.isa.elements import E4M3, E5M2, MINIFLOATS
+from vyre_dialect.isa.elements import E4M3, E5M2
 from vyre_dialect.isa.targets import FP8_CONVERSION
-from vyre_dialect.passes.lower.emission.code import Emitter, Operand, Parts, Register
-from vyre_dialect.passes.lower.emission.lowering import Lowering, Rule
+from vyre_dialect.passes.lower.emission.code import Emitter, Operand, Register
 from vyre_dialect.passes.lower.emission.packing import halves, unpack_source
-from vyre_dialect.passes.lower.scalars import arithmetic
 from vyre_dialect.passes.lower.scalars.conversions import bits_of
 
 _BOTH = 0x10001  # times a 16-bit pattern, puts it in both halves
 _F16_MANTISSA_BITS, _F16_BIAS = 10, 15
 
 
-def _extend(lowering: Lowering, op: arith.ExtFOp) -> Sequence[Parts] | None:
-    source = op.input.type
-    if op.result.type == f16 and isinstance(source, ReducedPrecisionFloatType) and element_of(source) in MINIFLOATS:
-        code = lowering.scalar(op.input)
-        if isinstance(code, Register):
-            return [(_to_f16(lowering.emit, code, source),)]
-    return arithmetic.RULES[op.name](lowering, op)
-
-
-def _to_f16(emit: Emitter, code: Register, type: ReducedPrecisionFloatType) -> Operand:
+def to_f16(emit: Emitter, code: Register, type: ReducedPrecisionFloatType) -> Operand:
     """Converts the pair that `code` was cut out of. Its neighbour then finds the work done."""
     step = 4 if type.bitwidth == 4 else 8
     word, shift = unpack_source(code, step)
@@ -56,6 +42,3 @@ def _decode(emit: Emitter, codes: Register, type: ReducedPrecisionFloatType) -> 
     fields = pure("or.b32", 32, fields, pure("and.b32", 32, signs, 0x8000 * _BOTH))
     factor = bits_of(2.0 ** (_F16_BIAS - layout.exponent_bias), f16) * _BOTH
     return pure("mul.rn.f16x2", 32, fields, emit.register(factor, 32))
-
-
-RULES: dict[str, Rule] = {"arith.extf": _extend}
