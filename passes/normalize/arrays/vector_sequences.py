@@ -6,11 +6,12 @@ from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
 from vyre_dialect.passes.normalize.arrays.array import Array
+from vyre_dialect.passes.normalize.arrays.rows import inserted
 from vyre_dialect.passes.normalize.arrays.storage import ArrayRule, Storage
 from vyre_dialect.passes.normalize.combining import combine
 from vyre_dialect.passes.normalize.memory.root_subscripts import Position
 from vyre_dialect.passes.normalize.memory.windows import delinearize, linearize, store
-from vyre_dialect.passes.symbolic.poly import ZERO, Poly
+from vyre_dialect.passes.symbolic.poly import ZERO
 from vyre_dialect.upstream.dialects.vector_sequences import CompressStoreOp, ExpandLoadOp, ScanOp, ScatterOp
 
 _Access = ScatterOp | CompressStoreOp | ExpandLoadOp
@@ -66,24 +67,21 @@ def _scan(storage: Storage, op: ScanOp) -> Sequence[Array]:
     home, length = storage.allocate(source.shape, source.element, is_small=True), source.shape[axis]
     is_inclusive = bool(op.inclusive.value.data)
 
-    def along(row: Position, index: Poly) -> Position:
-        return [*row[:axis], index, *row[axis:]]
-
     def scan_row(row: Position, _: Sequence[SSAValue]) -> Sequence[SSAValue]:
         def step(at: Position, total: Sequence[SSAValue]) -> Sequence[SSAValue]:
-            term = source.read(along(row, at[0] + 1 if is_inclusive else at[0]))
+            term = source.read(inserted(row, axis, at[0] + 1 if is_inclusive else at[0]))
             updated = combine(storage.builder, op.kind.data, total[0], term)
-            store(storage.builder, updated, home.view, along(row, at[0] + 1))
+            store(storage.builder, updated, home.view, inserted(row, axis, at[0] + 1))
             return [updated]
 
-        first = source.read(along(row, ZERO)) if is_inclusive else initial.read(row)
-        store(storage.builder, first, home.view, along(row, ZERO))
+        first = source.read(inserted(row, axis, ZERO)) if is_inclusive else initial.read(row)
+        store(storage.builder, first, home.view, inserted(row, axis, ZERO))
         storage.iterate([length - 1], [[]], step, [first])
         return ()
 
     storage.iterate(initial.shape, [[] for _ in initial.shape], scan_row)
     totals = storage.stored(home)
-    return [totals, totals.reindexed(initial.shape, lambda row: along(row, length - 1))]
+    return [totals, totals.reindexed(initial.shape, lambda row: inserted(row, axis, length - 1))]
 
 
 RULES: dict[str, ArrayRule] = {
