@@ -7,17 +7,20 @@ from functools import reduce
 
 from xdsl.dialects import arith, gpu, memref, scf
 from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
     AnyFloat,
     FloatAttr,
     IndexType,
     IntegerAttr,
     IntegerType,
     LocationAttr,
+    MemRefType,
     UnitAttr,
     UnknownLoc,
     i1,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation
 from xdsl.utils.hints import isa
 
 from vyre_dialect.passes.symbolic.indices import Field, Indices
@@ -114,6 +117,14 @@ class Builder:
 
     def binary(self, kind: Callable[[SSAValue, SSAValue], Operation], lhs: SSAValue, rhs: SSAValue) -> SSAValue:
         return self.shared((kind, lhs, rhs), (lhs, rhs), lambda: kind(lhs, rhs))
+
+    def allocate(
+        self, element: Attribute, sizes: Sequence[Poly], kind: type[IRDLOperation] = memref.AllocOp
+    ) -> SSAValue:
+        """A row-major buffer, by `memref.alloc` or `memref.alloca`."""
+        type_ = MemRefType(element, [DYNAMIC_INDEX if size.constant is None else size.offset for size in sizes])
+        dynamic = self.subscripts([size for size in sizes if size.constant is None])
+        return self.value(kind.build(operands=[dynamic, []], result_types=[type_]))
 
     # Indices
 

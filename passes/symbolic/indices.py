@@ -119,6 +119,12 @@ def _test_of(op: Operation) -> arith.CmpiOp | None:
     return test if isinstance(op.result.type, IndexType) and isinstance(test.lhs.type, IndexType) else None
 
 
+def varies_within(poly: Poly, outer: Operation | Block) -> bool:
+    """Whether `poly` follows a value that arises inside `outer`."""
+    values = (each.source.root if isinstance(each.source, Field) else each.source for each in poly.symbols)
+    return any(isinstance(value, OpResult | BlockArgument) and outer.is_ancestor(value.owner) for value in values)
+
+
 class Indices:
     """The polynomial of each integer value, read as signed. What it cannot express becomes a `Symbol` of that value.
 

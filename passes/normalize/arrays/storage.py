@@ -13,7 +13,6 @@ from math import inf
 from typing import Any
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from vyre_dialect.passes.normalize.arrays.array import Array, Home, is_array, splat, static_shape
@@ -140,10 +139,7 @@ class Storage:
     # Memory
 
     def allocate(self, shape: Sequence[Poly], element: Attribute, is_small: bool = False) -> Home:
-        type_ = MemRefType(element, [DYNAMIC_INDEX if size.constant is None else size.offset for size in shape])
-        sizes = self.builder.subscripts([size for size in shape if size.constant is None])
-        kind = memref.AllocaOp if is_small else memref.AllocOp
-        root = self.builder.value(kind.build(operands=[sizes, []], result_types=[type_]))
+        root = self.builder.allocate(element, shape, memref.AllocaOp if is_small else memref.AllocOp)
         return Home(replace(self.indices.view(root), sizes=tuple(shape), strides=row_major(shape)), inf)
 
     def copied(self, array: Array, is_small: bool = False) -> Home:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 
 from xdsl.dialects import arith, func, memref, scf
 from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, StringAttr
-from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.assertions import PLACE, SIZE_CHECK, compared_by, is_assertion, message_of
@@ -14,7 +14,7 @@ from vyre_dialect.passes.normalize.memory.size_checks import SizeChecks
 from vyre_dialect.passes.normalize.rewriting import ancestors, erase, functions_of
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.hoisting import Hoisting, decided, erase_assertion, follows_a_load
-from vyre_dialect.passes.symbolic.indices import Field, Indices
+from vyre_dialect.passes.symbolic.indices import Field, Indices, varies_within
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 
 
@@ -45,8 +45,12 @@ def _check_subscripts(block: Block, ends: dict[SSAValue, Poly], indices: Indices
             end = indices.of(op.ub)
             is_plain = indices.of(op.step) == 1 and (end.constant is not None or isinstance(end.atom, Symbol))
             # Bounds that change with an outer loop may leave this one empty in that loop's last iterations.
-            bounds = [symbol.source for bound in (op.lb, op.ub) for symbol in indices.of(bound).symbols]
-            reached = {index: last for index, last in ends.items() if not _is_defined_under(index, bounds)}
+            bounds = (indices.of(op.lb), end)
+            reached = {
+                index: last
+                for index, last in ends.items()
+                if not any(varies_within(bound, index.owner) for bound in bounds)
+            }
             _check_subscripts(op.body.block, reached | {op.body.block.args[0]: end} if is_plain else reached, indices)
         elif isinstance(op, memref.LoadOp | memref.StoreOp) and isinstance(op.memref.owner, Block):
             for axis, (index, size) in enumerate(zip(op.indices, indices.view(op.memref).sizes, strict=True)):
@@ -57,12 +61,6 @@ def _check_subscripts(block: Block, ends: dict[SSAValue, Poly], indices: Indices
                     problem = f"{checks.axis(op.memref, axis)} is {{1}}, but the program indexes it up to {{0}}"
                     problem += _origin(end)
                     checks.at_most(end, size, f"the sizes disagree: {problem}", "pass arrays whose shapes match")
-
-
-def _is_defined_under(index: SSAValue, sources: list[object]) -> bool:
-    """Whether one of the values among `sources` arises inside the loop of `index`."""
-    values = (source.root if isinstance(source, Field) else source for source in sources)
-    return any(isinstance(value, OpResult | BlockArgument) and index.owner.is_ancestor(value.owner) for value in values)
 
 
 def _origin(end: Poly) -> str:

@@ -10,7 +10,7 @@ from vyre_dialect.ir.assertions import has_assertion
 from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers, adds_atomically, writes
 from vyre_dialect.passes.promote.contractions.fission import Addition, DetachableSum, ancestors_in
 from vyre_dialect.passes.promote.lifting.values import DIVISIONS, is_scalar_arithmetic
-from vyre_dialect.passes.symbolic.indices import Field, Indices
+from vyre_dialect.passes.symbolic.indices import Indices, varies_within
 from vyre_dialect.passes.symbolic.poly import Poly
 
 _READERS = (*DESCRIPTIONS, memref.LoadOp, scf.ForOp, scf.IfOp, scf.YieldOp)
@@ -89,9 +89,7 @@ def box_around(op: Operation, nest: scf.ForOp) -> list[scf.ForOp] | None:
 
 def _has_fixed_length(loop: scf.ForOp, nest: scf.ForOp) -> bool:
     indices = Indices()
-    sources = (symbol.source for symbol in (indices.of(loop.ub) - indices.of(loop.lb)).symbols)
-    values = (source.root if isinstance(source, Field) else source for source in sources)
-    return not any(isinstance(value, SSAValue) and nest.is_ancestor(value.owner) for value in values)
+    return not varies_within(indices.of(loop.ub) - indices.of(loop.lb), nest)
 
 
 def _is_always_safe(op: Operation) -> bool:

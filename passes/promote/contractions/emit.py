@@ -39,12 +39,6 @@ def holds(builder: Builder, guards: Sequence[Poly]) -> Condition:
     return builder.all_of(*(builder.less(-1, guard) for guard in guards))
 
 
-def allocate(builder: Builder, element: Attribute, sizes: Sequence[Poly]) -> SSAValue:
-    shape = [DYNAMIC_INDEX if size.constant is None else size.offset for size in sizes]
-    dynamic = builder.subscripts([size for size in sizes if size.constant is None])
-    return builder.value(memref.AllocOp(dynamic, [], MemRefType(element, shape)))
-
-
 class Emitter:
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
@@ -57,7 +51,7 @@ class Emitter:
         for step in steps:
             builder.location, domain = step.statement.origin.location, step.statement.domain
             for buffer in (write.load.buffer for write in step.statement.writes if write.load.buffer.source is None):
-                temporaries.append(root := allocate(builder, buffer.element, buffer.shape))
+                temporaries.append(root := builder.allocate(buffer.element, buffer.shape))
                 buffer.source = root, builder.indices
             builder.branch(
                 holds(builder, domain.guards), partial(self._contract if step.product else self._loops, step)

@@ -16,7 +16,6 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import Rewriter
 
 from vyre_dialect.passes.normalize.control.nests import for_each
-from vyre_dialect.passes.promote.contractions.emit import allocate
 from vyre_dialect.passes.promote.expressions import constant
 from vyre_dialect.passes.promote.numerics.ranges import bits_of
 from vyre_dialect.passes.symbolic.builder import Builder
@@ -102,7 +101,7 @@ class DetachableSum:
     def compute_ahead(self, builder: Builder) -> SSAValue:
         """Builds a temporary, a nest that clears it and one that adds the terms to it."""
         type_, shape = self._type, self._shape(builder)
-        sums, copies = allocate(builder, type_, shape), dict[SSAValue, SSAValue]()
+        sums, copies = builder.allocate(type_, shape), dict[SSAValue, SSAValue]()
 
         def clear(cell: Sequence[Poly]) -> None:
             builder.emit(memref.StoreOp.get(builder.constant(0, type_), sums, builder.subscripts(cell)))

@@ -15,7 +15,6 @@ from xdsl.rewriter import InsertPoint
 
 from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers, writes
 from vyre_dialect.passes.promote.contractions.detachable import box_around, only_reads
-from vyre_dialect.passes.promote.contractions.emit import allocate
 from vyre_dialect.passes.promote.contractions.fission import MOST_CELLS, iteration_of, iterations
 from vyre_dialect.passes.promote.contractions.steps import plan_steps
 from vyre_dialect.passes.promote.expressions import NotPromotable, load
@@ -52,7 +51,7 @@ class ExpandScratch(RewritePattern):
             return
         if (statements := _lifted([op], indices, buffers)) is not None and not _repeats_a_sum(statements):
             return
-        expanded = allocate(builder, scratch.buffer.element, shape)
+        expanded = builder.allocate(scratch.buffer.element, shape)
         rewriter.insert(memref.DeallocOp.get(expanded), InsertPoint.after(op))
         for access in scratch.buffer.accesses:
             inside = Builder(access)
