@@ -26,6 +26,7 @@ from vyre_dialect.passes.schedule.host_assertions import asserts_on_device, hois
 from vyre_dialect.passes.schedule.independence import ParallelLoop, may_write, parallel_loops
 from vyre_dialect.passes.schedule.purposes import purpose_of
 from vyre_dialect.passes.schedule.readback import sink_loads
+from vyre_dialect.passes.schedule.statement_loops import statements_in, to_loops
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly, maximum, minimum
@@ -51,6 +52,7 @@ class MapLoops(ModulePass):
     Loops whose iterations provably never meet in memory, or that the source declares parallel, are spread over threads,
     with neighbouring threads on neighbouring cells. A serial loop around such nests stays on the host. The rest runs on
     one thread, with a remark. Every op is kept as written, so the results are the source's, bit for bit.
+    A `vyre.map` that `vyre-tile` has left counts as parallel loops.
 
     An assertion that needs no loaded value leaves its nest for the host, if testing the nest's corners decides it.
     """
@@ -63,6 +65,8 @@ class MapLoops(ModulePass):
         target = capabilities(self.arch)
         obstacles = find_obstacles(op)
         for function in [inner for inner in op.walk() if isinstance(inner, func.FuncOp) and inner not in obstacles]:
+            for statement in statements_in(function):
+                to_loops(statement)
             hoist_assertions(function)
             mapper = _Mapper(function, target)
             for block in function.body.blocks:

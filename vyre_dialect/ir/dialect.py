@@ -9,6 +9,7 @@ from vyre_dialect.ir import (
     memory_ops,
     mma_ops,
     schedule,
+    statements,
     sync_ops,
     tile_memory_ops,
     tile_ops,
@@ -23,6 +24,9 @@ Vyre = Dialect(
     "vyre",
     [
         contract.ContractOp,
+        statements.MapOp,
+        statements.ReduceOp,
+        statements.YieldOp,
         contract.YieldOp,
         tile_memory_ops.LoadOp,
         tile_memory_ops.StoreOp,

@@ -1,0 +1,99 @@
+"""Writes a statement as plain loops, for `vyre-map-loops`. This works for every statement."""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Block, Operation, SSAValue
+
+from vyre_dialect.ir.combiners import COMBINERS, Combiner
+from vyre_dialect.ir.statements import MapOp, ReduceOp, StatementOp, by_combiner
+from vyre_dialect.passes.normalize.rewriting import ancestors, copy_body, move_body, replace
+from vyre_dialect.passes.symbolic.builder import INDEX, PARALLEL, Builder
+
+_Step = Callable[[Sequence[SSAValue], Sequence[SSAValue]], Sequence[SSAValue]]  # from indices and carried values
+
+
+def statements_in(root: Operation) -> list[MapOp]:
+    """The outermost maps."""
+    maps = (op for op in root.walk() if isinstance(op, MapOp))
+    return [op for op in maps if not any(isinstance(around, MapOp) for around in ancestors(op))]
+
+
+def to_loops(statement: Operation) -> None:
+    """Replaces `statement` and the statements in it."""
+    for op in reversed([op for op in statement.walk() if isinstance(op, StatementOp)]):
+        b = Builder(op)
+        if isinstance(op, ReduceOp):
+            replace(op, _reduce(b, op))
+        else:
+            replace(op, _nest(b, op, [], lambda indices, _, b=b, op=op: move_body(b, op.body.block, indices)))
+
+
+def identities(b: Builder, combiners: Sequence[Combiner], values: Sequence[SSAValue]) -> list[SSAValue]:
+    """Constants of the types of `values`."""
+    types = [value.type for value in values]
+    numbers = [number for combiner, own in by_combiner(combiners, types) for number in combiner.identity(own)]
+    return [b.constant(number, type_) for number, type_ in zip(numbers, types, strict=True)]
+
+
+def combined(
+    b: Builder, combiners: Sequence[Combiner], lhs: Sequence[SSAValue], rhs: Sequence[SSAValue]
+) -> list[SSAValue]:
+    pairs = zip(by_combiner(combiners, lhs), by_combiner(combiners, rhs), strict=True)
+    return [value for (combiner, x), (_, y) in pairs for value in combiner.combine(b.value, x, y)]
+
+
+def _nest(
+    b: Builder, op: StatementOp, carried: Sequence[SSAValue], step: _Step, outer: Sequence[SSAValue] = ()
+) -> Sequence[SSAValue]:
+    if len(outer) == len(op.extents):
+        return step(outer, carried)
+    body = Block(arg_types=[INDEX, *(value.type for value in carried)])
+    with b.inside(body):
+        b.emit(scf.YieldOp(*_nest(b, op, body.args[1:], step, [*outer, body.args[0]])))
+    loop = scf.ForOp(b.constant(0), op.extents[len(outer)], b.constant(1), carried, body)
+    loop.attributes.update({PARALLEL: UnitAttr()} if isinstance(op, MapOp) else {})
+    return b.emit(loop)
+
+
+def _reduce(b: Builder, op: ReduceOp) -> Sequence[SSAValue]:
+    ends = _first_nans(b, op)
+
+    def step(indices: Sequence[SSAValue], totals: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        terms, remaining = list[SSAValue](), iter(ends)
+        for combiner, term in by_combiner(op.combiners, copy_body(b, op.body.block, indices)):
+            terms += before(b, combiner, term, next(remaining)) if combiner.until_nan else term
+        return combined(b, op.combiners, totals, terms)
+
+    return _nest(b, op, identities(b, op.combiners, op.totals), step)
+
+
+def _first_nans(b: Builder, op: ReduceOp) -> Sequence[SSAValue]:
+    """For each combiner that stops at a NaN, the lowest position of one."""
+
+    def pairs(values: Sequence[SSAValue]) -> list[Sequence[SSAValue]]:
+        return [pair for combiner, pair in by_combiner(op.combiners, values) if combiner.until_nan]
+
+    def step(indices: Sequence[SSAValue], firsts: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        return combined(
+            b, lowest, firsts, [nan_position(b, *pair) for pair in pairs(copy_body(b, op.body.block, indices))]
+        )
+
+    positions = [position for _, position in pairs(op.totals)]
+    lowest = [COMBINERS["minsi"]] * len(positions)
+    return _nest(b, op, identities(b, lowest, positions), step) if positions else ()
+
+
+def nan_position(b: Builder, value: SSAValue, position: SSAValue) -> SSAValue:
+    """`position` if the value there is NaN, or else the highest of its type."""
+    (none,) = identities(b, [COMBINERS["minsi"]], [position])
+    return b.value(arith.SelectOp(b.value(arith.CmpfOp(value, value, "uno")), position, none))
+
+
+def before(b: Builder, combiner: Combiner, pair: Sequence[SSAValue], end: SSAValue) -> list[SSAValue]:
+    """`pair` if its position is below `end`, or else the identity."""
+    counts = b.value(arith.CmpiOp(pair[1], end, "slt"))
+    return [
+        b.value(arith.SelectOp(counts, *choice)) for choice in zip(pair, identities(b, [combiner], pair), strict=True)
+    ]
