@@ -20,6 +20,7 @@ from vyre_dialect.passes.promote.contractions.steps import (
     plan_steps,
     skipped_when_empty,
 )
+from vyre_dialect.passes.promote.contractions.twins import with_twins
 from vyre_dialect.passes.promote.expressions import NotPromotable
 from vyre_dialect.passes.promote.lifting.lift import access_counts, lift, local_buffers
 from vyre_dialect.passes.promote.notes import FALLBACK, FUSED, Note, refused
@@ -82,7 +83,8 @@ class Run:
             fused = statements
         precision, ready = self._function.precision, (with_wide_sums(skipped_when_empty(each)) for each in fused)
         ready = map(without_zero_points, ready) if precision.may_narrow else ready
-        return without_repeats([step for each in ready for step in plan_steps(each, self._host_iterations, precision)])
+        steps = without_repeats([step for each in ready for step in plan_steps(each, self._host_iterations, precision)])
+        return with_twins(steps, local if self._host_iterations is None else (), precision)
 
     def _notes(self, steps: Sequence[Step]) -> Iterator[Note]:
         promoted = {step.statement.origin for step in steps if step.product or step.reason == SHARED}

@@ -438,7 +438,7 @@ func.func @main(%t: !vyre.tile<16x16xf32>, %i: index) {
 
 func.func @main(%t: !vyre.tile<16x16xf32>, %ring: memref<2x16x16xf32, #vyre.arrangement<swizzled>, 3>, %i: index) {
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %i, %gy = %i, %gz = %i) threads(%tx, %ty, %tz) in (%sx = %i, %sy = %i, %sz = %i) {
-    // expected-error @+1 {{a patch takes one tile, with a layout}}
+    // expected-error @+1 {{a patch takes tiles of one type, with a layout}}
     vyre.tile.scatter [%i, %i] below [%i, %i] with(%t : !vyre.tile<16x16xf32>) through(%ring : memref<2x16x16xf32, #vyre.arrangement<swizzled>, 3>) {
     ^bb0(%r: index, %c: index, %x: f32):
       vyre.tile.yield

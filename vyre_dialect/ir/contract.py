@@ -31,6 +31,7 @@ class ContractOp(IRDLOperation):
     batch, m and k indices and `rhs` the batch, n and k indices; each yields one element, which is widened to the sum's
     type (as signed, unless `unsigned`). `result` takes the batch, m and n indices and the sum, and does the stores.
     An f64 element may meet an f32 sum: it gives a value times its block scale the range that f32 lacks.
+    If `rhs` yields several elements of one type, each makes a sum with the same `lhs`, and `result` takes them all.
     Cells may run in any order, and nothing that `result` writes may be read for another cell.
 
     ```mlir
@@ -90,23 +91,33 @@ class ContractOp(IRDLOperation):
     def sum(self) -> SSAValue:
         return self.result.block.args[-1]
 
+    @property
+    def sums(self) -> Sequence[SSAValue]:
+        return self.result.block.args[len(self.batch) + len(self.m) + len(self.n) :]
+
     def verify_(self) -> None:
         try:
             constraints_of(self.schedule)
         except CompileError as error:
             raise VerifyException(f"vyre.contract: {error.message}") from None
+        elements = last.operand_types if (last := self.rhs.block.last_op) else ()
+        count = max(1, len(elements))
         for name, region, groups in (
             ("lhs", self.lhs, (self.batch, self.m, self.k)),
             ("rhs", self.rhs, (self.batch, self.n, self.k)),
             ("result", self.result, (self.batch, self.m, self.n)),
         ):
-            block, axes, sums = region.block, sum(map(len, groups)), int(name == "result")
+            block, axes, sums = region.block, sum(map(len, groups)), count * (name == "result")
             if len(block.args) != axes + sums or any(type_ != IndexType() for type_ in block.arg_types[:axes]):
-                raise VerifyException(f"vyre.contract: give {name} {axes} index arguments{' and the sum' * sums}")
-            if not isinstance(block.last_op, YieldOp) or len(block.last_op.operands) != 1 - sums:
+                more = f" and {sums} sums" if sums > 1 else " and the sum" * sums
+                raise VerifyException(f"vyre.contract: give {name} {axes} index arguments{more}")
+            yields = {"lhs": 1, "rhs": count, "result": 0}[name]
+            if not isinstance(block.last_op, YieldOp) or len(block.last_op.operands) != yields:
                 raise VerifyException(
                     f"vyre.contract: end {name} with a vyre.yield of {'nothing' if sums else 'one element'}"
                 )
+        if len(set(elements)) > 1 or len({total.type for total in self.sums}) > 1:
+            raise VerifyException("vyre.contract: give the elements of rhs one type, and their sums one type")
         for region in (self.lhs, self.rhs):
             if not widens(element := yielded(region).type, self.sum.type):
                 raise VerifyException(

@@ -273,8 +273,8 @@ class ScatterOp(CellwiseOp):
         self.require_cells([])
         self.require(self.patch or not self.by_tma, "TMA stores from shared memory; leave `tma` out")
         self.require(
-            not self.patch or (len(self.inputs) == 1 and self.tile_type.is_placed),
-            "a patch takes one tile, with a layout; leave `through` to vyre-assign-layouts",
+            not self.patch or (len(set(self.inputs.types)) == 1 and self.tile_type.is_placed),
+            "a patch takes tiles of one type, with a layout; leave `through` to vyre-assign-layouts",
         )
 
 

@@ -63,9 +63,11 @@ class Emitter:
         builder, statement, product = self._builder, step.statement, step.product
         assert product is not None
         self._domain = statement.domain + Domain(tuple(product.k))
+        products = [product, step.twin] if step.twin else [product]
 
         def finish(block: Block) -> Sequence[SSAValue]:
-            total = {statement.sums[0]: product.value_of(make(Outer(block.args[-1]), product.sum_type))}
+            sums = zip(statement.sums, products, block.args[-len(products) :], strict=True)
+            total = {over: each.value_of(make(Outer(value), each.sum_type)) for over, each, value in sums}
             self._store({cell: replace(value, total) for cell, value in statement.stores.items()})
             return ()
 
@@ -73,8 +75,9 @@ class Emitter:
         groups = (product.batch, product.m, product.n, product.k)
         batch, m, n, k = (builder.subscripts([axis.extent for axis in group]) for group in groups)
         lhs = self._region([*product.batch, *product.m, *product.k], lambda _: [self._value(a.element)])
-        rhs = self._region([*product.batch, *product.n, *product.k], lambda _: [self._value(b.element)])
-        result = self._region([*product.batch, *product.m, *product.n], finish, product.sum_type)
+        elements = [each.factors.rhs.element for each in products]
+        rhs = self._region([*product.batch, *product.n, *product.k], lambda _: list(map(self._value, elements)))
+        result = self._region([*product.batch, *product.m, *product.n], finish, *(each.sum_type for each in products))
         builder.emit(ContractOp(batch, m, n, k, lhs, rhs, result, a.is_unsigned, b.is_unsigned))
 
     def _loops(self, step: Step) -> None:

@@ -87,18 +87,18 @@ def _merge_back(result: list[Statement], place: int, private: Collection[Buffer]
         first, between = result[at], result[at + 1 : place]
         if first.body.buffers.isdisjoint(second.body.buffers):
             continue
-        if (merged := _merged(first, second, private) or joined(first, second)) is None:
+        if (both := merged(first, second, private) or joined(first, second)) is None:
             continue
         if all(other.may_follow(second) for other in between):
-            result[at : place + 1] = [merged, *between]
+            result[at : place + 1] = [both, *between]
             return at
         if all(first.may_follow(other) for other in between):
-            result[at : place + 1] = [*between, merged]
+            result[at : place + 1] = [*between, both]
             return place - 1
     return None
 
 
-def _merged(first: Statement, second: Statement, private: Collection[Buffer]) -> Statement | None:
+def merged(first: Statement, second: Statement, private: Collection[Buffer]) -> Statement | None:
     """One statement for two that work cell by cell on the same domain, unless that would hold one sum more."""
     for ours, theirs in _alignments(first, _parted_for(first, second)):
         if Statement(ours.domain, {**ours.stores, **theirs.stores}, ours.origin).tangled_buffer:
@@ -107,14 +107,14 @@ def _merged(first: Statement, second: Statement, private: Collection[Buffer]) ->
             continue
         stores = {**ours.stores, **{cell: replace(value, ours.stores) for cell, value in theirs.stores.items()}}
         origin = ours.origin if ours.sums or not theirs.sums else theirs.origin
-        merged = Statement.of(ours.domain, gather_sums(Statement(ours.domain, stores, origin).body), origin)
+        both = Statement.of(ours.domain, gather_sums(Statement(ours.domain, stores, origin).body), origin)
         is_needed = any(buffer in private for buffer in ours.written & theirs.read)
-        if ours.asserts and not set(merged.sums) <= set(ours.sums):  # sums are taken before anything is asserted
+        if ours.asserts and not set(both.sums) <= set(ours.sums):  # sums are taken before anything is asserted
             continue
-        if not _is_provable(merged) and _is_provable(first) and _is_provable(second):
+        if not _is_provable(both) and _is_provable(first) and _is_provable(second):
             continue
-        if len(stores) <= _MOST_STORES and (is_needed or len(merged.sums) <= max(len(ours.sums), len(theirs.sums))):
-            return merged
+        if len(stores) <= _MOST_STORES and (is_needed or len(both.sums) <= max(len(ours.sums), len(theirs.sums))):
+            return both
     return None
 
 

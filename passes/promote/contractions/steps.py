@@ -41,6 +41,7 @@ class Step:
     statement: Statement
     product: MatchedProduct | None = None
     reason: str = NO_SUM
+    twin: MatchedProduct | None = None  # a second sum, with the axes and the lhs of `product`
 
 
 def temporary_cell(element: Attribute, axes: Sequence[Axis]) -> Expr:

@@ -20,7 +20,8 @@ class Alignment:
     @staticmethod
     def wanted_by(problem: Problem) -> "Alignment":
         """The least that gives all that alignment can."""
-        users = [(user.body, access) for user in (problem.a, problem.b, problem.result) if (access := user.main_access)]
+        ends = (problem.a, problem.b, *problem.twins, problem.result)
+        users = [(user.body, access) for user in ends if (access := user.main_access)]
         polys = [body.address(access, {}) for body, access in users]
         polys += [body.extent(axis) for body, _ in users for axis in body.groups]
         found = {
@@ -54,9 +55,9 @@ class Alignment:
     def _widths(self, problem: Problem) -> list[int]:
         """Of each access, and of the part of it that no edge runs through."""
         aligned = self.applied(problem)
-        operands = aligned.a, aligned.b
+        operands = aligned.a, aligned.b, *aligned.twins
         unbroken = [gcd(operand.width, operand.body.extent(operand.contiguous_axis).divisor) for operand in operands]
-        return [aligned.a.width, aligned.b.width, aligned.result.width, *unbroken]
+        return [*(operand.width for operand in operands), aligned.result.width, *unbroken]
 
 
 def _is_innermost_stride(symbol: Symbol) -> bool:

@@ -86,7 +86,13 @@ class Operand(CellSource):
 
 @dataclass(frozen=True)
 class Result(CellSink):
-    """What happens to each sum."""
+    """What happens to each sum, or to `count` of them that meet in a cell."""
+
+    count: int = 1
+
+    @property
+    def sums(self) -> Sequence[SSAValue]:
+        return self.body.block.args[-self.count :]
 
     @property
     def sum(self) -> SSAValue:
@@ -106,6 +112,7 @@ class Problem:
     a: Operand
     b: Operand
     result: Result
+    twins: tuple[Operand, ...] = ()  # further values of the region of a or b, each for a sum of its own
 
     @staticmethod
     def read(op: ContractOp, indices: Indices) -> "Problem":
@@ -125,12 +132,20 @@ class Problem:
             FlatAxis.N,
             bool(op.rhs_unsigned),
         )
-        problem = Problem(op, a, b, Result(_body(op.result.block, (FlatAxis.M, FlatAxis.N), extents, indices)))
+        result = Result(_body(op.result.block, (FlatAxis.M, FlatAxis.N), extents, indices), len(op.sums))
+        assert op.rhs.block.last_op is not None
+        problem = Problem(op, a, b, result, tuple(replace(b, value=each) for each in op.rhs.block.last_op.operands[1:]))
         return problem._sorted()._oriented() if problem.multiplies else problem
 
     @property
     def bodies(self) -> tuple[Body, Body, Body]:
         return self.a.body, self.b.body, self.result.body
+
+    @property
+    def copies(self) -> tuple[int, int]:
+        """How many operands lie along m, and along n."""
+        along_m = sum(twin.axis is FlatAxis.M for twin in self.twins)
+        return 1 + along_m, 1 + len(self.twins) - along_m
 
     def extent(self, axis: FlatAxis) -> Poly:
         return (self.b if axis is FlatAxis.N else self.a).body.extent(axis)
@@ -159,7 +174,9 @@ class Problem:
         return self._with([replace(body, assumed=assumed) for body in self.bodies])
 
     def _with(self, bodies: Sequence[Body]) -> "Problem":
-        return Problem(self.op, replace(self.a, body=bodies[0]), replace(self.b, body=bodies[1]), Result(bodies[2]))
+        twins = tuple(replace(twin, body=bodies[twin.axis is FlatAxis.N]) for twin in self.twins)
+        a, b = replace(self.a, body=bodies[0]), replace(self.b, body=bodies[1])
+        return Problem(self.op, a, b, replace(self.result, body=bodies[2]), twins)
 
     def _sorted(self) -> "Problem":
         """Each group's axes by falling stride, so that neighbouring cells are neighbours in memory."""
@@ -194,9 +211,8 @@ class Problem:
                 for body in self.bodies
             ]
         )
-        return Problem(
-            self.op, replace(swapped.b, axis=FlatAxis.M), replace(swapped.a, axis=FlatAxis.N), swapped.result
-        )
+        a, b, *twins = (replace(each, axis=other[each.axis]) for each in (swapped.b, swapped.a, *swapped.twins))
+        return Problem(self.op, a, b, swapped.result, tuple(twins))
 
 
 def _body(

@@ -73,8 +73,12 @@ class Feed:
 class Product:
     problem: Problem
     decision: Decision
-    feeds: tuple[Feed, ...]  # a and b, then their scales if the form has any
+    feeds: tuple[Feed, ...]  # a and b, then their twins, or their scales if the form has any
     sum_type: Attribute  # as it is accumulated
+
+    @property
+    def operands(self) -> list[Feed]:
+        return [feed for feed in self.feeds if not feed.is_scale]
 
     @property
     def form(self) -> MmaForm:
@@ -87,9 +91,8 @@ def cooperative_product(problem: Problem, decision: Decision, tf32: bool) -> Pro
     wanted = problem.result.sum.type
     is_wide = max(map(storage_bits, (wanted, problem.a.type, problem.b.type))) > 32
     type_ = (f64 if is_wide else f32) if isinstance(wanted, AnyFloat) else (i64 if is_wide else i32)
-    feeds = tuple(
-        Feed(each, type_, imitates_tf32=tf32 and each.type == type_ == f32) for each in (problem.a, problem.b)
-    )
+    operands = problem.a, problem.b, *problem.twins
+    feeds = tuple(Feed(each, type_, imitates_tf32=tf32 and each.type == type_ == f32) for each in operands)
     return Product(problem, decision, feeds, type_)
 
 
@@ -115,7 +118,9 @@ def tensor_product(problem: Problem, target: Capabilities, forms: list[MmaForm],
         decision = next(native, decision)
     if (form := decision.form) is None:
         return cooperative_product(problem, decision, tf32)
-    return Product(problem, decision, _feeds(problem.a, problem.b, form), value_type(form.acc))
+    feeds = _feeds(problem.a, problem.b, form)
+    twins = (replace(feeds[twin.axis is FlatAxis.N], operand=twin) for twin in problem.twins)
+    return Product(problem, decision, (*feeds, *twins), value_type(form.acc))
 
 
 def _element(operand: Operand, tf32: bool) -> Element | None:
@@ -148,7 +153,7 @@ def _feeds(a: Operand, b: Operand, form: MmaForm) -> tuple[Feed, Feed]:
 def _block_scaled(problem: Problem, target: Capabilities, forms: list[MmaForm]) -> Product | None:
     """The product of two operands that are each a narrow value times a scale per run of k, if they are."""
     lhs, rhs = problem.a.factors(), problem.b.factors()
-    if lhs is None or rhs is None or _accumulator(problem) != F32:
+    if lhs is None or rhs is None or problem.twins or _accumulator(problem) != F32:
         return None
     for (a, a_scale), (b, b_scale) in ((x, y) for x in (lhs, lhs[::-1]) for y in (rhs, rhs[::-1])):
         fitting = [

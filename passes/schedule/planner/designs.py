@@ -26,7 +26,7 @@ class Design:
     @property
     def notes(self) -> list[str]:
         notes = list(self.route.notes)
-        schedule, feeds = self.schedule, self.product.feeds[:2]
+        schedule, feeds = self.schedule, self.product.operands
         if schedule.fill is Fill.ASYNC and not all(_is_copied(feed, schedule) for feed in feeds):
             notes.append("an operand that is computed, or aligned to less than 4 bytes, is filled through registers")
         if schedule.transport is Transport.LDMATRIX and not all(map(_suits_ldmatrix, feeds, schedule.warp_tile)):
@@ -45,6 +45,18 @@ def _suits_ldmatrix(feed: Feed, share: int) -> bool:
 
 def designs(problem: Problem, request: Request) -> Iterator[Design]:
     """Raises `ScheduleError` if there is none."""
+    try:
+        yield from _designs(problem, request)
+    except ScheduleError:
+        # Twin operands multiply a tile's sums and stages, so a tile that suits one product may need to be narrower.
+        tile = request.constraints.tile
+        if not problem.twins or tile is None or tile[1] % 16:
+            raise
+        narrower = replace(request.constraints, tile=(tile[0], tile[1] // 2, tile[2]))
+        yield from designs(problem, replace(request, constraints=narrower))
+
+
+def _designs(problem: Problem, request: Request) -> Iterator[Design]:
     route = choose_route(problem, request)
     model = model_for(route, request)
     errors: list[ScheduleError] = []

@@ -38,11 +38,14 @@ def resources(model: Model, product: Product, schedule: Schedule) -> Footprint:
     """The stages are sized by the same functions that the tile passes use."""
     ring = [] if schedule.fill is Fill.NONE else [stage_of(feed, schedule) for feed in product.feeds]
     warps, cols, size = schedule.threads // WARP_SIZE, schedule.tile[1], shared_bytes(ring)
+    result = product.problem.result
     if schedule.path is Path.WGMMA:
-        patch = band_patch_type(product.sum_type, warps, cols, tma_store(product.problem.result, _RESULT_AXES, cols))
+        output = tma_store(result, _RESULT_AXES, cols)
+        patch = band_patch_type(product.sum_type, warps * (1 if output else result.count), cols, output)
         size = shared_bytes([*ring, patch, *[barriers_type(schedule.stages)] * 2])
     elif schedule.path is Path.MMA:  # the patch takes the ring's place
-        patch = patch_type(product.sum_type, warps, schedule.warp_tile, size, product.form.family is Family.WMMA)
+        is_opaque = product.form.family is Family.WMMA
+        patch = patch_type(product.sum_type, warps * result.count, schedule.warp_tile, size, is_opaque)
         size = max(size, shared_bytes([patch]))
     return Footprint(size, ceil(model.registers(Shape.of(schedule))))
 

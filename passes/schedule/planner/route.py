@@ -16,7 +16,7 @@ from vyre_dialect.passes.schedule.contraction.product import (
 )
 from vyre_dialect.passes.schedule.planner.copies import repacking
 from vyre_dialect.passes.schedule.tiling.workspace import Repacked
-from vyre_dialect.passes.tiles.cells.body import TILE_AXES
+from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
 from vyre_dialect.passes.tiles.cells.window import opaque_matrix
 from vyre_dialect.passes.tiles.layouts.instructions import forms_of
 
@@ -86,7 +86,8 @@ def _by_warpgroups(problem: Problem, request: Request, notes: list[str]) -> Rout
         return None
     gaining = [_obstacle_to_tma(feed, product, constraints) is not None for feed in product.feeds]
     product, repacked = repacking(product, gaining, constraints.repack)
-    for name, feed in zip(("the m by k operand", "the k by n operand"), product.feeds, strict=True):
+    for feed in product.feeds:
+        name = "the m by k operand" if feed.operand.axis is FlatAxis.M else "the k by n operand"
         if obstacle := _obstacle_to_tma(feed, product, constraints):
             notes.append(f"no wgmma: {name} {obstacle} (repack=true would copy it into shape first)")
             return None
@@ -135,7 +136,7 @@ def _by_warps(problem: Problem, request: Request, notes: list[str]) -> Route:
             raise ScheduleError(
                 f"a stage {constraints.tile[2]} deep does not divide into {deep.label}; use a multiple of {deep.k}"
             )
-    product, repacked = repacking(product, [_is_slow_to_stage(feed) for feed in product.feeds[:2]], constraints.repack)
+    product, repacked = repacking(product, [_is_slow_to_stage(feed) for feed in product.operands], constraints.repack)
     fill = _fill(request, notes)
     if product.form.family is not Family.WMMA:
         return Route(Path.MMA, product, _transport(product, constraints, fill, notes), fill, repacked)

@@ -118,8 +118,13 @@ class Model:
         return min(max(2, self.steps(shape)), (6 if is_light else 4) if self._has_async_copies else 2)
 
     def sum_registers(self, shape: Shape) -> int:
-        cells = shape.tile[0] * shape.tile[1] // (prod(shape.warps) * WARP_SIZE)
+        cells = prod(self._sides(shape)[:2]) // (prod(shape.warps) * WARP_SIZE)
         return cells * storage_bits(self.product.sum_type) // 32 * (2 if self.flush else 1)
+
+    def _sides(self, shape: Shape) -> tuple[int, int, int]:
+        """Of the one tile that would cost the same: twin operands lie side by side."""
+        (m, n, k), copies = shape.tile, self.product.problem.copies
+        return m * copies[0], n * copies[1], k
 
     @cached_property
     def _bytes(self) -> float:
@@ -197,14 +202,14 @@ class Model:
         )
 
     def _stage_bytes(self, shape: Shape) -> float:
-        return (shape.tile[0] + shape.tile[1]) * shape.tile[2] * self._bytes
+        return sum(self._sides(shape)[:2]) * shape.tile[2] * self._bytes
 
     def _fill_registers(self, shape: Shape) -> float:
-        m, n, k = shape.tile
+        m, n, k = self._sides(shape)
         return (m * self._fill_costs[0][0] + n * self._fill_costs[1][0]) * k / (prod(shape.warps) * WARP_SIZE)
 
     def registers(self, shape: Shape) -> float:
-        m, n, _ = shape.tile
+        m, n, _ = self._sides(shape)
         across = m // shape.warps[0], n // shape.warps[1]
         if self.path is Path.COOPERATIVE:
             operands = 4 * sum(
@@ -213,15 +218,15 @@ class Model:
         else:
             copies = {Path.WGMMA: 0}.get(self.path, 4 if self.product.form.family is Family.WMMA else 2)
             operands = copies * sum(across) * self.unit[2] * self._bytes / (4 * WARP_SIZE)
-        if len(self.product.feeds) > 2:
+        if self.product.feeds[-1].is_scale:
             operands *= 1.5  # block scales
         return self.sum_registers(shape) + operands + self._fill_registers(shape) + self._helper_registers(shape)
 
     def _helper_registers(self, shape: Shape) -> float:
         """Counters, the pointers of copies, and room to compute an operand in."""
-        total = _SPARE_REGISTERS
+        total, sides = _SPARE_REGISTERS, self._sides(shape)
         for side, feed in enumerate(self.product.feeds[:2]):
-            copied = shape.tile[side] * shape.tile[2] * self._bytes / MAX_ACCESS_BYTES / (prod(shape.warps) * WARP_SIZE)
+            copied = sides[side] * sides[2] * self._bytes / MAX_ACCESS_BYTES / (prod(shape.warps) * WARP_SIZE)
             total += 1.5 * copied if self._is_async(feed) else 0 if feed.is_verbatim else 16
         return total
 
@@ -264,14 +269,14 @@ class Model:
         """To read a and b from memory once, which no shape avoids, and which is most of a skinny product's time."""
         card, sizes = typical_card(self.target.sm), self.sizes
         total = (
-            sum(sizes[operand.axis] * size for operand, size in self._sources)
+            sum(sizes[feed.operand.axis] * (feed.operand.cell_bytes or self._bytes) for feed in self.product.operands)
             * sizes[FlatAxis.K]
             * sizes[FlatAxis.BATCH]
         )
         return total * card.gigahertz / card.gigabytes_per_second
 
     def cycles(self, shape: Shape) -> float:
-        (m, n, k), warps, sizes = shape.tile, prod(shape.warps), self.sizes
+        (m, n, k), warps, sizes = self._sides(shape), prod(shape.warps), self.sizes
         waves, stage_bytes = ceil(self.blocks(shape) / self.sm_count), self._stage_bytes(shape)
         stages = max(
             1, self.constraints.stages or min(self.most_stages(shape), self.target.shared_bytes // stage_bytes)

@@ -1,6 +1,6 @@
 """A product on tiles: gather a and b for each step of k, multiply, and scatter the sums. All paths share it."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 
 from xdsl.dialects import gpu
@@ -61,42 +61,48 @@ class _Tiling:
         share = self.share
         sums = self._sum_in_intervals() if self.schedule.flush else self._sum(0, share.steps)
         sides = {axis: self.sides[axis] for axis in (FlatAxis.M, FlatAxis.N)}
-        scatter(
-            self.b,
-            self.product.problem.result,
-            Box(share.origin, sides, dict.fromkeys(share.ragged, Edge.MASKED)),
-            sums,
-        )
+        box, result = Box(share.origin, sides, dict.fromkeys(share.ragged, Edge.MASKED)), self.product.problem.result
+        if result.count == len(sums):
+            return scatter(self.b, result, box, *sums)
+        for place, part in enumerate(sums):  # of a split k, which meet only when they are whole
+            scatter(self.b, result, box.at(FlatAxis.SPLIT, share.origin[FlatAxis.SPLIT] * len(sums) + place), part)
 
-    def _zeros(self) -> SSAValue:
-        return self.b.value(SplatOp(zero(self.b, self.product.sum_type), self.schedule.tile[:2]))
+    def _zeros(self) -> list[SSAValue]:
+        count, shape = 1 + len(self.product.problem.twins), self.schedule.tile[:2]
+        return [self.b.value(SplatOp(zero(self.b, self.product.sum_type), shape)) for _ in range(count)]
 
-    def _sum_in_intervals(self) -> SSAValue:
+    def _sum_in_intervals(self) -> Sequence[SSAValue]:
         """Adds the tensor cores' short sums into full f32 ones, every `flush` of k."""
         b, steps, interval = self.b, self.share.steps, max(1, self.schedule.flush // self.schedule.tile[2])
-        with b.loop(0, steps.ceildiv(interval), [self._zeros()]) as loop:
+        with b.loop(0, steps.ceildiv(interval), self._zeros()) as loop:
             first = loop.index * interval
-            part = self._sum(first, interval if steps.divisor % interval == 0 else minimum(interval, steps - first))
-            loop.carried = [added(b, loop.carried[0], part)]
-        return loop.results[0]
+            parts = self._sum(first, interval if steps.divisor % interval == 0 else minimum(interval, steps - first))
+            loop.carried = [added(b, *pair) for pair in zip(loop.carried, parts, strict=True)]
+        return loop.results
 
-    def _sum(self, first: Index, steps: Index) -> SSAValue:
-        b, feeds = self.b, self.product.feeds
-        with b.loop(0, steps, [self._zeros()]) as loop:
-            tiles = [gather(b, feed, self._box(feed, loop.index + first)) for feed in feeds]
-            lhs, rhs, *scales = (
+    def _sum(self, first: Index, steps: Index) -> Sequence[SSAValue]:
+        b, feeds, count = self.b, self.product.feeds, len(self.product.operands)
+        with b.loop(0, steps, self._zeros()) as loop:
+            loaded = [gather(b, feed, self._box(feed, loop.index + first)) for feed in feeds]
+            tiles = [
                 rounded_to_tf32(b, tile) if feed.needs_rounding else tile
-                for feed, tile in zip(feeds, tiles, strict=True)
-            )
-            dot = DotOp(lhs, rhs, loop.carried[0], scales)
-            dot.transpose_a = None if feeds[0].is_k_major else UnitAttr()
-            dot.transpose_b = UnitAttr() if feeds[1].is_k_major else None
-            dot.lhs_type, dot.rhs_type = (
-                type_of(feed.element) if feed.element and type_of(feed.element) != feed.type else None
-                for feed in feeds[:2]
-            )
-            loop.carried = [b.value(dot)]
-        return loop.results[0]
+                for feed, tile in zip(feeds, loaded, strict=True)
+            ]
+            twins = ((twin, 1) if feeds[twin].operand.axis is FlatAxis.M else (0, twin) for twin in range(2, count))
+            loop.carried = [
+                self._dot(DotOp(tiles[lhs], tiles[rhs], sums, tiles[count:]), feeds[lhs], feeds[rhs])
+                for (lhs, rhs), sums in zip(((0, 1), *twins), loop.carried, strict=True)
+            ]
+        return loop.results
+
+    def _dot(self, dot: DotOp, lhs: Feed, rhs: Feed) -> SSAValue:
+        dot.transpose_a = None if lhs.is_k_major else UnitAttr()
+        dot.transpose_b = UnitAttr() if rhs.is_k_major else None
+        dot.lhs_type, dot.rhs_type = (
+            type_of(feed.element) if feed.element and type_of(feed.element) != feed.type else None
+            for feed in (lhs, rhs)
+        )
+        return self.b.value(dot)
 
     def _box(self, feed: Feed, step: Poly) -> Box:
         """Sums past the edge of m or n are never stored, so only k needs its zeros."""

@@ -31,6 +31,9 @@ class Box:
     sides: Mapping[FlatAxis, int]
     edges: Mapping[FlatAxis, Edge]  # where there is one
 
+    def at(self, axis: FlatAxis, start: Poly) -> "Box":
+        return Box({**self.origin, axis: start}, self.sides, self.edges)
+
     @property
     def edge_list(self) -> list[Edge]:
         return [self.edges.get(axis, Edge.NONE) for axis in self.sides]
@@ -94,12 +97,13 @@ def _staged(b: Builder, feed: Feed, value: SSAValue) -> SSAValue:
     return b.binary(arith.ShLIOp, scalar(b, bits), b.constant(BYTE_CONTAINER_SHIFT[element], i8))
 
 
-def scatter(b: Builder, result: Result, box: Box, tile: SSAValue) -> None:
-    with _region(b, result.body, box, inputs=[tile_of(tile).element_type]) as region:
-        region.values[result.sum] = scalar(b, convert(b, region.block.args[-1], result.sum.type))
+def scatter(b: Builder, result: Result, box: Box, *tiles: SSAValue) -> None:
+    with _region(b, result.body, box, inputs=[tile_of(tile).element_type for tile in tiles]) as region:
+        for total, argument in zip(result.sums, region.block.args[-len(tiles) :], strict=True):
+            region.values[total] = scalar(b, convert(b, argument, total.type))
         _repeat(b, list(result.body.block.ops), region.values)
         b.emit(YieldOp())
-    b.emit(ScatterOp(region.origin, region.bounds, box.edge_list, [tile], region.block))
+    b.emit(ScatterOp(region.origin, region.bounds, box.edge_list, tiles, region.block))
 
 
 def rounded_to_tf32(b: Builder, tile: SSAValue) -> SSAValue:

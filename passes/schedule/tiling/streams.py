@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from math import gcd, prod
 
 from xdsl.dialects import gpu
@@ -47,13 +46,16 @@ def finish_sums(b: Builder, problem: Problem, parts: PartialSums | None) -> gpu.
     result, extents = problem.result, {axis: problem.extent(axis) for axis in (FlatAxis.BATCH, FlatAxis.M, FlatAxis.N)}
     sides = _sides(extents, {FlatAxis.M: 1, FlatAxis.N: gcd(result.width, 4)}, WARP_SIZE)
     with _each_tile(b, extents, sides, result.body.assumed) as (launch, box):
-        total = b.value(SplatOp(zero(b, (parts.result if parts else result).sum.type), list(sides.values())))
+        type_ = (parts.result if parts else result).sum.type
+        totals = [b.value(SplatOp(zero(b, type_), list(sides.values()))) for _ in result.sums]
         if parts:
-            with b.loop(0, parts.workspace.extents[FlatAxis.SPLIT], [total]) as loop:
-                part = gather(b, parts.feed, replace(box, origin={**box.origin, FlatAxis.SPLIT: loop.index}))
-                loop.carried = [added(b, loop.carried[0], part)]
-            total = loop.results[0]
-        scatter(b, result, box, total)
+            with b.loop(0, parts.workspace.extents[FlatAxis.SPLIT] // result.count, totals) as loop:
+                loop.carried = [
+                    added(b, total, gather(b, parts.feed, box.at(FlatAxis.SPLIT, loop.index * result.count + place)))
+                    for place, total in enumerate(loop.carried)
+                ]
+            totals = loop.results
+        scatter(b, result, box, *totals)
     return launch
 
 

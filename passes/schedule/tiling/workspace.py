@@ -105,7 +105,10 @@ class Repacked:
 
 @dataclass(frozen=True)
 class PartialSums:
-    """Each part of k stores its own sums, and a second kernel adds them in order: the result is deterministic."""
+    """Each part of k stores its own sums, and a second kernel adds them in order: the result is deterministic.
+
+    The sums of twin operands lie one after another in each part.
+    """
 
     workspace: Workspace
     result: Result  # that stores a part's sum
@@ -113,7 +116,7 @@ class PartialSums:
     @staticmethod
     def of(problem: Problem, element: Attribute, splits: int) -> "PartialSums":
         extents = {
-            FlatAxis.SPLIT: Poly.of(splits),
+            FlatAxis.SPLIT: Poly.of(splits * problem.result.count),
             **{axis: problem.extent(axis) for axis in (FlatAxis.BATCH, FlatAxis.M, FlatAxis.N)},
         }
         workspace = Workspace.of(element, extents, problem.result.body.indices, row_multiple=4)

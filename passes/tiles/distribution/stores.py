@@ -39,7 +39,7 @@ _Work = tuple[Sequence[Cell], Sequence[Sequence[Item]], Condition]  # cells, the
 def scatter(thread: Thread, op: ScatterOp) -> None:
     window, inputs = thread.kernel.window(op), [thread.registers[tile].elements for tile in op.inputs]
     if op.patch:
-        patch = _Patch(thread, window, op.patch, inputs[0])
+        patch = _Patch(thread, window, op.patch, inputs)
         return patch.store_by_tma() if op.by_tma else patch.store_in_lines()
     is_mine = thread.b.equal(op.tile_type.layout.copy(thread.id), 0)
     lines = [
@@ -79,7 +79,7 @@ class _Patch:
     thread: Thread
     window: Window
     buffer: SSAValue
-    elements: Sequence[Item]
+    inputs: Sequence[Sequence[Item]]  # each tile's elements
 
     @cached_property
     def _share(self) -> WarpShare:
@@ -118,8 +118,8 @@ class _Patch:
     def _first(self) -> tuple[Poly, Poly]:
         return self._share.layout.origin(self.thread.lane)
 
-    def _values(self, line: Run) -> list[Item]:
-        return [self.elements[number] for number in line.elements]
+    def _values(self, line: Run) -> list[list[Item]]:
+        return [[elements[number] for number in line.elements] for elements in self.inputs]
 
     # Written as the lanes hold their cells, and read back as whole lines
 
@@ -130,17 +130,18 @@ class _Patch:
                 b.emit(WarpBarrierOp())  # other lanes may still be reading the part before
             for line in lines:
                 row, col = self._own(line)
-                place = self._place(row - top, col - left)
-                if self._share.layout.opaque:
-                    b.emit(StoreOp(scalar(b, *self._values(line)), self.buffer, b.subscripts(place)))
-                else:
-                    store(b, pack(b, self._values(line)), self.buffer, place)
+                for tile, values in enumerate(self._values(line)):
+                    place = self._place(tile, row - top, col - left)
+                    if self._share.layout.opaque:
+                        b.emit(StoreOp(scalar(b, *values), self.buffer, b.subscripts(place)))
+                    else:
+                        store(b, pack(b, values), self.buffer, place)
             b.emit(WarpBarrierOp())
             self._drain(top, left)
 
     def _drain(self, top: int, left: int) -> None:
         b, window, (rows, cols), length = self.thread.b, self.window, self._shape, self._line
-        lines, piece, unbroken = rows * cols // length, min(length, self._chunk), window.unbroken(COLS, length)
+        lines, unbroken = rows * cols // length, window.unbroken(COLS, length)
         rounds = -(-lines // WARP_SIZE)
         batch = gcd(rounds, _batch(window, length))
         with b.loop(0, rounds // batch) as loop:
@@ -148,12 +149,17 @@ class _Patch:
             for each in range(batch):
                 number = (loop.index * batch + each) * WARP_SIZE + self.thread.lane
                 row, col = number // (cols // length), number % (cols // length) * length
-                places = [self._place(row % rows, col + start) for start in range(0, length, piece)]
-                values = [item for place in places for item in items(load(b, self.buffer, place, piece))]
+                inputs = [self._read(tile, row % rows, col) for tile in range(len(self.inputs))]
                 cells = cells_from(window.cell(*self._in_tile(row + top, col + left)), FlatAxis.COL, length)
                 for start in range(0, length, unbroken):
-                    work.append((cells[start:][:unbroken], [values[start:][:unbroken]], b.less(number, lines)))
+                    values = [line[start:][:unbroken] for line in inputs]
+                    work.append((cells[start:][:unbroken], values, b.less(number, lines)))
             _finish(self.thread, window, work)
+
+    def _read(self, tile: int, row: Poly, col: Poly) -> list[Item]:
+        piece = min(self._line, self._chunk)
+        places = [self._place(tile, row, col + start) for start in range(0, self._line, piece)]
+        return [item for place in places for item in items(load(self.thread.b, self.buffer, place, piece))]
 
     @cached_property
     def _line(self) -> int:
@@ -166,16 +172,17 @@ class _Patch:
         """In elements."""
         return 8 * CHUNK_BYTES // self.window.op.tile_type.bits
 
-    def _place(self, row: Poly, col: Poly) -> list[Index]:
+    def _place(self, tile: int, row: Poly, col: Poly) -> list[Index]:
         """XORs chunks so that neither side meets a bank twice: quads write to several rows, and lines span chunks."""
+        patch = self.thread.warp * len(self.inputs) + tile
         if self._share.layout.opaque:
-            return [self.thread.warp, row, col]
+            return [patch, row, col]
         chunk, banks, per_row = col // self._chunk, BANK_ROW_BYTES // CHUNK_BYTES, self._shape[COLS] // self._chunk
         width = gcd(per_row, banks)
         quad = min(width, 4 * self._share.layout.run(COLS) // self._chunk)
         by_row = row // (banks // width) % (width // quad) * quad
         by_line = (row * per_row + chunk) // banks % min(2, max(1, self._line // self._chunk))
-        return [self.thread.warp, row, (chunk ^ by_row + by_line) * self._chunk + col % self._chunk]
+        return [patch, row, (chunk ^ by_row + by_line) * self._chunk + col % self._chunk]
 
     # Finished in registers, and written as swizzled panels that TMA stores
 
@@ -205,7 +212,7 @@ class _Patch:
     def _start(self, lines: Sequence[Run]) -> list[tuple[Line, Condition]]:
         firsts = (self.window.cell(*self._in_tile(*self._own(line))) for line in lines)
         work = (
-            (cells_from(first, FlatAxis.COL, 2), [self._values(line)], True)
+            (cells_from(first, FlatAxis.COL, 2), self._values(line), True)
             for first, line in zip(firsts, lines, strict=True)
         )
         return _start(self.thread, self.window, work)

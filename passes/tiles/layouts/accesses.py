@@ -78,7 +78,7 @@ def streaming_layout(shape: tuple[int, int], windows: Sequence[Window], threads:
 def add_patch(scatter: ScatterOp, window: Window, constraints: Constraints, room: int) -> None:
     """Lanes hold an MMA's sums in pairs, which would make short stores; in shared memory they become lines."""
     tile = scatter.tile_type
-    if len(scatter.inputs) > 1 or tile.bits < 16:
+    if any(each.type != tile for each in scatter.inputs) or tile.bits < 16:
         return
     type_, by_tma = _patch(tile, window, constraints, room)
     scatter.send_through(Builder(scatter).value(StageOp(type_)))
@@ -86,10 +86,11 @@ def add_patch(scatter: ScatterOp, window: Window, constraints: Constraints, room
 
 
 def _patch(tile: TileType, window: Window, constraints: Constraints, room: int) -> tuple[MemRefType, bool]:
-    warps, cols = tile.layout.lanes // WARP_SIZE, tile.shape[1]
+    """Several tiles take a patch each, unless their cells are finished first."""
+    warps, cols, count = tile.layout.lanes // WARP_SIZE, tile.shape[1], len(window.op.inputs)
     if constraints.path is not Path.WGMMA:
         share = WarpShare.of(tile.layout).shape
-        return patch_type(tile.element_type, warps, share, room, tile.layout.opaque is not None), False
+        return patch_type(tile.element_type, warps * count, share, room, tile.layout.opaque is not None), False
     output, store = tma_store(window.sink, AXES, cols), window.sink.only_store
     output = output and store and window.mapped(store, (BAND, panel_width(cols, output.bits)))
-    return band_patch_type(tile.element_type, warps, cols, output), output is not None
+    return band_patch_type(tile.element_type, warps * (1 if output else count), cols, output), output is not None

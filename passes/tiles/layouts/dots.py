@@ -38,19 +38,42 @@ class SplitAlongK(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: DotOp, rewriter: PatternRewriter, /) -> None:
-        count, operands = op.size[2] // part_depth(op), [op.a, op.b, *op.scales]
-        if count == 1 or op.is_by_warpgroup or not any(_is_read_for(op, operand) for operand in operands):
+        count = op.size[2] // part_depth(op)
+        if count == 1 or op.is_by_warpgroup or not any(_is_read_for(op, operand) for operand, _ in _factors(op)):
             return
-        b, sums = Builder(op), op.c
+        dots = _sharing_an_operand(op)
+        b, sums = Builder(dots[-1]), {dot: dot.c for dot in dots}
         for number in range(count):
-            axes = zip(operands, (*op.k_axes, COLS, COLS), strict=False)
-            lhs, rhs, *scales = (_part(b, op, operand, axis, number, count) for operand, axis in axes)
-            part = DotOp(lhs, rhs, sums, scales)
-            part.properties.update(op.properties)
-            sums = b.value(part)
-        rewriter.replace(op, [], [sums])
+            parts: dict[tuple[SSAValue, int], SSAValue] = {}
+            for dot in dots:
+                for factor in _factors(dot):
+                    parts[factor] = parts.get(factor) or _part(b, dot, *factor, number, count)
+                lhs, rhs, *scales = (parts[factor] for factor in _factors(dot))
+                part = DotOp(lhs, rhs, sums[dot], scales)
+                part.properties.update(dot.properties)
+                sums[dot] = b.value(part)
+        operands = [operand for dot in dots for operand, _ in _factors(dot)]
+        for dot in dots:
+            rewriter.replace(dot, [], [sums[dot]])
         for operand in dict.fromkeys(operands):
             _erase_unused(operand, rewriter)
+
+
+def _factors(dot: DotOp) -> list[tuple[SSAValue, int]]:
+    """The operands and their scales, each with the axis of its k."""
+    return list(zip((dot.a, dot.b, *dot.scales), (*dot.k_axes, COLS, COLS), strict=False))
+
+
+def _sharing_an_operand(first: DotOp) -> list[DotOp]:
+    """`first` and the like dots right after it. Split together, they read each fragment that they share once."""
+    dots, op = [first], first.next_op
+    while isinstance(op, DotOp | ConvertOp) and not any(operand.owner in dots for operand in op.operands):
+        if isinstance(op, DotOp):
+            if (op.size, op.form) != (first.size, first.form) or not (op.a is first.a or op.b is first.b):
+                break
+            dots.append(op)
+        op = op.next_op
+    return dots
 
 
 def _is_read_for(dot: DotOp, tile: SSAValue) -> bool:

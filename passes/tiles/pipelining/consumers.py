@@ -29,8 +29,8 @@ class Consumers(Side):
     def __init__(self, kernel: TileKernel, body: Replica, rings: dict[Block, TmaRing]) -> None:
         super().__init__(kernel, body, rings, phase=0)
 
-    def run(self, block: Block, ops: Sequence[Operation], in_flight: DotOp | None = None) -> None:
-        """With a dot `in_flight`, the caller gives the slot back. The kernel's own block runs once, and need not."""
+    def run(self, block: Block, ops: Sequence[Operation], in_flight: Sequence[DotOp] = ()) -> None:
+        """With dots `in_flight`, the caller gives the slot back. The kernel's own block runs once, and need not."""
         b, body, ring, last = self.b, self.body, self.rings.get(block), self._last_reader(block)
         loads = {op for load in (ring.stages if ring else ()) for op in (load.gather, load.conversion)}
         for op in ops:
@@ -42,7 +42,7 @@ class Consumers(Side):
                 self._run_loop(op)
             elif op not in loads and not is_arithmetic(op) and not isinstance(op, StageOp):
                 results = body.emit(op)
-                if op is in_flight and isinstance(dot := results[0].owner, DotOp):
+                if op in in_flight and isinstance(dot := results[0].owner, DotOp):
                     dot.in_flight = UnitAttr()
             if ring and op is last and not in_flight and block is not self.kernel.block:
                 self._release(ring, self.cursors[block].slot, True)
@@ -52,10 +52,10 @@ class Consumers(Side):
     def _run_loop(self, op: scf.ForOp) -> None:
         """A dot that ends an iteration goes on beside the next one's, so each slot is given back one iteration late."""
         b, body, block = self.b, self.body, op.body.block
-        (start, stop, _), dot = self.bounds(op), self._dot_in_flight(op)
+        (start, stop, _), dots = self.bounds(op), self._dots_in_flight(op)
 
         def current_slot() -> list[SSAValue]:
-            return [self.cursors[block].slot.value] if dot else []
+            return [self.cursors[block].slot.value] if dots else []
 
         def release(slot: SSAValue, is_read: Condition) -> None:
             self._release(self.rings[block], self.cursors[block].slot.carried(slot), is_read)
@@ -63,15 +63,15 @@ class Consumers(Side):
         with self.loop(op, [*body.values(op.iter_args), *current_slot()]) as loop:
             body.known.update(zip(block.args[1:], loop.carried, strict=False))
             slot = current_slot()
-            self.run(block, list(block.ops)[:-1], dot)
-            if dot and (is_later := b.less(start, loop.index)) is not False:
-                b.emit(WaitOp(1))
+            self.run(block, list(block.ops)[:-1], dots)
+            if dots and (is_later := b.less(start, loop.index)) is not False:
+                b.emit(WaitOp(len(dots)))
                 release(loop.carried[-1], is_later)
             loop.carried = [*body.values(yielded_by(block)), *slot]
         body.known.update(zip(op.results, loop.results, strict=False))
-        if dot:
-            sums = op.results[block.args.index(dot.c) - 1]
-            body.known[sums] = b.value(WaitOp(0, [body.known[sums]]))
+        if dots:
+            sums = [op.results[block.args.index(dot.c) - 1] for dot in dots]
+            body.known.update(zip(sums, b.emit(WaitOp(0, body.values(sums))), strict=True))
             release(loop.results[-1], b.less(start, stop))
 
     def _last_reader(self, block: Block) -> Operation | None:
@@ -80,11 +80,17 @@ class Consumers(Side):
         users = {block.find_ancestor_op_in_block(op) for op in (ring.first, *ring.readers)}
         return next(op for op in reversed(block.ops) if op in users)
 
-    def _dot_in_flight(self, loop: scf.ForOp) -> DotOp | None:
-        """The loop's last use of its ring, if that is a dot whose sums only the next iteration's dot needs."""
-        block, dot = loop.body.block, self._last_reader(loop.body.block)
-        if not isinstance(dot, DotOp) or dot.c not in block.args or self.rings[block].slots < 2:
-            return None
+    def _dots_in_flight(self, loop: scf.ForOp) -> list[DotOp]:
+        """The loop's last uses of its ring, if those are dots whose sums only the next iteration's dots need."""
+        op, dots = self._last_reader(loop.body.block), list[DotOp]()
+        while isinstance(op, DotOp) and self._may_stay_in_flight(loop, op):
+            op, dots = op.prev_op, [op, *dots]
+        return dots
+
+    def _may_stay_in_flight(self, loop: scf.ForOp, dot: DotOp) -> bool:
+        block = loop.body.block
+        if dot.c not in block.args or self.rings[block].slots < 2:
+            return False
         tiles = {load.tile for load in self.rings[block].stages}
 
         def is_stable(tile: SSAValue) -> bool:
@@ -92,7 +98,7 @@ class Consumers(Side):
 
         is_passed_on = yielded_by(block)[block.args.index(dot.c) - 1] is dot.result
         is_private = dot.c.has_one_use() and dot.result.has_one_use()
-        return dot if is_stable(dot.a) and is_stable(dot.b) and is_passed_on and is_private else None
+        return is_stable(dot.a) and is_stable(dot.b) and is_passed_on and is_private
 
     def _release(self, ring: TmaRing, slot: Slot, is_read: Condition) -> None:
         """Each warp tells each block that fills the ring, from a lane of that block's rank."""
