@@ -73,7 +73,7 @@ def _from_halves(first: Statement, second: Step, dead: Collection[Buffer], preci
     (over,) = reader.sums
     summed, term = unbind(over)
     operands = (unwidened(each).element for each in walk([term]) if first.written <= each.buffers)
-    followed = frozenset().union(*(each.symbols for each in walk([term]) if _reads(each, first)))
+    followed = {symbol for each in walk([term]) if _reads(each, first) for symbol in each.symbols}
     value = next((each for each in reversed(list(operands)) if each.symbols <= followed), None)
     if value is None or reader.asserts or any(isinstance(each.head, Choice) for each in walk([term])):
         return []

@@ -2,8 +2,8 @@
 // name: gated_unit
 // args: X:f32:4x6 G:f32:6x5 U:f32:6x5 Y:f32:4x5
 // numpy: Y[:] = (X @ G) * (X @ U)
-// contracts: m(4) n(5) k(6) f32 f32; m(4) n(5) k(6) f32 f32
-// kernels: 2
+// contracts: m(4) n(5) k(6) f32 f32
+// kernels: 1
 func.func @main(%X: memref<4x6xf32>, %G: memref<6x5xf32>, %U: memref<6x5xf32>, %Y: memref<4x5xf32>) {
   %zero = arith.constant 0.0 : f32
   affine.for %i = 0 to 4 {
