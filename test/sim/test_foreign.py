@@ -1,47 +1,20 @@
 """PTX that Triton and nvcc emitted: the only check of the simulator's model that does not come from us."""
 
-import json
 import math
-from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 import pytest
 
+from support.foreign import FOLDER, check_matmul
 from vyre_dialect import sim
 
-FOLDER = Path(__file__).parents[1] / "data" / "foreign-ptx"
 NO_SCRATCH = [np.uint64(0), np.uint64(0)]  # Triton's two last parameters
-
-
-def stored(values, dtype):
-    array = values.astype(getattr(ml_dtypes, dtype, dtype))
-    if dtype != "float4_e2m1fn":
-        return array
-    nibbles = array.view(np.uint8)
-    return np.ascontiguousarray(nibbles[..., 0::2] | nibbles[..., 1::2] << 4)
 
 
 @pytest.mark.parametrize("path", sorted((FOLDER / "matmul").glob("*.ptx")), ids=lambda path: path.stem)
 @pytest.mark.parametrize("rounding", [None, "hardware"])
 def test_matmul(path, rounding):
-    launch, rng = json.loads(path.with_suffix(".json").read_text()), np.random.default_rng(0)
-    exact, buffers, args = {"np": np}, {}, []
-    for parameter in launch["params"]:
-        name = parameter["name"]
-        if parameter["kind"] in ("null", "scalar"):
-            args.append(np.dtype(parameter.get("dtype", "uint64")).type(parameter.get("value", 0)))
-            continue
-        exact[name] = rng.choice([0.5, 1, 2] if name in ("sa", "sb") else [-2.0, -1, 0, 1, 2], parameter["shape"])
-        array = buffers[name] = stored(exact[name], parameter["dtype"])
-        tiling = parameter.get("tensor_map")
-        args.append(sim.TensorMap(array, tuple(tiling["box"]), tiling["swizzle_bytes"]) if tiling else array)
-    sim.run_ptx(
-        path.read_text(), launch["entry"], grid=launch["grid"], block=launch["block"], args=args,
-        shared_bytes=launch["dynamic_shared_bytes"], rounding=rounding,
-    )  # fmt: skip
-    exec(launch["expect"], exact)
-    np.testing.assert_array_equal(buffers["c"], exact["c"].astype(buffers["c"].dtype))
+    check_matmul(path.stem, rounding=rounding)
 
 
 def run(file, entry=None, *, grid=1, block=128, args, shared_bytes=32768):

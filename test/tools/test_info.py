@@ -61,7 +61,7 @@ def test_layout(info):
 
 
 def test_every_open_layout_can_be_drawn(info):
-    for form in {(form.family, form.shape, form.operand_bits): form for form in FORMS}.values():
+    for form in {(form.family, form.shape, form.operand_bits): form for form in FORMS if form.has_fragments}.values():
         assert form.family is Family.WMMA or "Accumulator" in info("layout", form.instruction)
 
 

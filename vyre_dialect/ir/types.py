@@ -44,7 +44,7 @@ def _forms_taking(role: Role, rows: int, cols: int, element: Element | None, is_
     return [
         form
         for form in sized
-        if form and (form.family is Family.WMMA) == is_opaque
+        if form and form.has_fragments and (form.family is Family.WMMA) == is_opaque
         if form.matrix(role) == (rows, cols) and form.element(role) == element
     ]
 

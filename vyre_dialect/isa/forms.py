@@ -25,13 +25,22 @@ from vyre_dialect.isa.elements import (
     Element,
 )  # fmt: skip
 from vyre_dialect.isa.layouts import Layout, Role, fragment_layout
-from vyre_dialect.isa.targets import HOPPER_ONLY, WARP_SIZE, WARPGROUP_SIZE, Availability, Capabilities, PtxVersion
+from vyre_dialect.isa.targets import (
+    HAS_TENSOR_MEMORY,
+    HOPPER_ONLY,
+    WARP_SIZE,
+    WARPGROUP_SIZE,
+    Availability,
+    Capabilities,
+    PtxVersion,
+)
 
 
 class Family(StrEnum):
     MMA = "mma.sync"
     WMMA = "wmma"  # opaque fragments
     WGMMA = "wgmma"  # asynchronous, by four warps
+    TCGEN05 = "tcgen05"  # asynchronous, issued by one thread, with the sums in tensor memory
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,7 @@ class MmaForm:
     kind: str | None = None
     scaling: Scaling | None = None
     emulated_on: range = range(0)  # the sm numbers where ptxas adds scalar code around other tensor instructions
+    blocks: int = 1  # 2: a pair of blocks runs one `tcgen05`, and each holds half of its m
 
     @property
     def shape(self) -> str:
@@ -73,11 +83,26 @@ class MmaForm:
         if self.family is Family.WMMA:
             return self.wmma_instruction("row", "col")
         kind = f".kind::{self.kind}" if self.kind else ""
+        if self.family is Family.TCGEN05:  # a descriptor gives the shape and the types
+            run = f".block_scale.block{self.k // self.scaling.runs}" if self.scaling else ""
+            return f"tcgen05.mma.cta_group::{self.blocks}{kind}{run}"
         scaled = scale = ""
         if self.scaling:
             scaled = ".block_scale" + (f".scale_vec::{self.scaling.runs}X" if self.scaling.spelled else "")
             scale = f".{self.scaling.element}"
         return f"mma.sync.aligned.{self.shape}.row.col{satfinite}{kind}{scaled}.{types}.{self.acc}{scale}"
+
+    @property
+    def name(self) -> str:
+        """What tells the rows of the table apart: the instruction, and the types if that leaves them open."""
+        if self.family is not Family.TCGEN05:
+            return self.instruction
+        return f"tcgen05.mma.kind::{self.kind}{'.satfinite' * self.satfinite}.{self.acc}.{self.a}.{self.b}"
+
+    @property
+    def has_fragments(self) -> bool:
+        """Whether its sums lie in registers."""
+        return self.family is not Family.TCGEN05
 
     def wmma_instruction(self, a_order: str, b_order: str) -> str:
         operands = "" if self.a == F16 else f".{self.a}.{self.b}"
@@ -104,8 +129,8 @@ class MmaForm:
 
     @property
     def takes_mn_major(self) -> bool:
-        """Whether `wgmma` reads operands whose m or n is contiguous; all forms read those whose k is."""
-        return self.operand_bits == 16
+        """Whether we give it descriptors of operands whose m or n is contiguous; all forms take those whose k is."""
+        return self.operand_bits == 16 or (self.family is Family.TCGEN05 and self.operand_bits == 8)
 
     def element(self, role: Role) -> Element:
         return {Role.A: self.a, Role.B: self.b, Role.ACC: self.acc}[role]
@@ -133,14 +158,20 @@ class MmaForm:
         return target.sm in self.emulated_on
 
     def with_n(self, n: int) -> "MmaForm | None":
-        """This `wgmma` form at another width, if there is one."""
-        step = 16 if not self.a.is_float and n > 32 else 8
+        """This `wgmma` or `tcgen05` form at another width, if there is one."""
+        step = 8 * self.blocks * (2 if not self.a.is_float and (n > 32 or self.blocks > 1) else 1)
         return replace(self, n=n) if 0 < n <= self.n and n % step == 0 else None
+
+    def resized(self, m: int, n: int, blocks: int = 1) -> "MmaForm | None":
+        """This `tcgen05` form in another shape, for one block or a pair, if there is one."""
+        has_m = m in (64 * blocks, 128 * blocks) and not (self.scaling and m == 64)
+        return replace(self, m=m, blocks=blocks).with_n(n) if has_m else None
 
 
 _SM70, _SM75, _SM80, _SM89, _SM90 = map(Availability, (70, 75, 80, 89, 90))
 _BLACKWELL = Availability(100, (10, 11, 12))
 _SM120 = Availability(120, (12,))
+_TCGEN05_INTEGERS = Availability(100, arches=("sm_100a", "sm_101a", "sm_110a"))
 _FP8_EMULATED = range(90, 120)
 _INT4_EMULATED = range(90, 1000)
 
@@ -207,8 +238,35 @@ def _wgmma_forms() -> Iterator[MmaForm]:
         yield MmaForm(Family.WGMMA, 64, 256, 32, a, b, S32, HOPPER_ONLY, (8, 0 if a == b else 4), satfinite)
 
 
+def _tcgen05_forms() -> Iterator[MmaForm]:
+    """At the greatest shape for one block; `resized` gives the others. Other compilers' kernels confirm each kind."""
+
+    def form(kind: str, a: Element, b: Element, acc: Element, scaling: Scaling | None = None) -> MmaForm:
+        version = (8, 8) if scaling else (8, 6)
+        return MmaForm(
+            Family.TCGEN05, 128, 256, 256 // a.bits, a, b, acc, HAS_TENSOR_MEMORY, version, False, kind, scaling
+        )
+
+    yield from (form("f16", operand, operand, acc) for operand, acc in ((F16, F32), (F16, F16), (BF16, F32)))
+    yield form("tf32", TF32, TF32, F32)
+    yield from (form("f8f6f4", *types) for types in product(FP8, FP8, (F32, F16)))
+    for a, b, satfinite in product((S8, U8), (S8, U8), (False, True)):
+        yield replace(form("i8", a, b, S32), availability=_TCGEN05_INTEGERS, satfinite=satfinite)
+    yield from (form("mxf8f6f4", a, b, F32, Scaling(UE8M0, 1)) for a, b in product(FP8, FP8))
+    yield form("mxf4", E2M1, E2M1, F32, Scaling(UE8M0, 2))
+    yield form("mxf4nvf4", E2M1, E2M1, F32, Scaling(UE4M3, 4))
+
+
 # Among rows that compute the same thing, the one to print comes first.
-FORMS = (*_float_forms(), *_integer_forms(), *_minifloat_forms(), *_scaled_forms(), *_wmma_forms(), *_wgmma_forms())
+FORMS = (
+    *_float_forms(),
+    *_integer_forms(),
+    *_minifloat_forms(),
+    *_scaled_forms(),
+    *_wmma_forms(),
+    *_wgmma_forms(),
+    *_tcgen05_forms(),
+)
 
 
 @cache

@@ -12,7 +12,9 @@ from vyre_dialect.isa.targets import capabilities as capabilities_of
 
 COOPERATIVE = "cooperative"
 
-_PATH = re.compile(r"(?:(wmma|wgmma)-)?([a-z0-9]+)(?:[.-](?!m\d)([a-z0-9]+))?(?:-m(\d{1,3})n(\d{1,3})k(\d{1,3}))?")
+_PATH = re.compile(
+    r"(?:(wmma|wgmma|tcgen05)-)?([a-z0-9]+)(?:[.-](?!m\d)([a-z0-9]+))?(?:-m(\d{1,3})n(\d{1,3})k(\d{1,3}))?"
+)
 _ALIASES = {"i8": "s8", "i4": "s4", "i32": "s32", "fp8": "e4m3", "fp4": "e2m1"}
 
 
@@ -61,7 +63,7 @@ def path_of(form: MmaForm) -> str:
 def gate(path: str, capabilities: Capabilities | str) -> Decision:
     """What runs when `path` is asked of a target.
 
-    A path is `cooperative`, or `[wmma-|wgmma-]A[.B][-SHAPE]`: `f16-m16n8k16`, `u8.s8-m16n8k32`, `wgmma-bf16`.
+    A path is `cooperative`, or `[wmma-|wgmma-|tcgen05-]A[.B][-SHAPE]`: `f16-m16n8k16`, `u8.s8`, `wgmma-bf16`.
     Without a shape, the best warp-wide form for the types is taken.
     """
     target = capabilities_of(capabilities) if isinstance(capabilities, str) else capabilities
@@ -79,9 +81,15 @@ def gate(path: str, capabilities: Capabilities | str) -> Decision:
     forms = [f for f in FORMS if f.family in families and (f.a, f.b) == (a, b) and not f.satfinite]
     if match[4]:
         m, n, k = map(int, match.group(4, 5, 6))
-        sized = (form.with_n(n) if form.family is Family.WGMMA else form for form in forms)
+        sized = (_in_shape(form, m, n) for form in forms)
         forms = [form for form in sized if form and (form.m, form.n, form.k) == (m, n, k)]
     return choose(path, (a, b), forms, target)
+
+
+def _in_shape(form: MmaForm, m: int, n: int) -> MmaForm | None:
+    if form.family is Family.TCGEN05:
+        return form.resized(m, n) or form.resized(m, n, blocks=2)
+    return form.with_n(n) if form.family is Family.WGMMA else form
 
 
 def choose(

@@ -47,6 +47,8 @@ def sum_rule(form: MmaForm, sm: int) -> SumRule | None:
     """For a form with an f16 or f32 accumulator; None if the model does not cover it on this generation."""
     if form.family is Family.WGMMA and form.operand_bits == 8:
         return _WGMMA_FP8 if sm == 90 else None
+    if form.family is Family.TCGEN05:
+        return _RULES[120].get(form.operand_bits) if 100 <= sm < 120 else None
     return _RULES[max(first for first in _RULES if first <= sm)].get(form.operand_bits)
 
 

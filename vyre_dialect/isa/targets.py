@@ -84,13 +84,18 @@ class Availability:
 
     sm: int
     suffixed_families: tuple[int, ...] = ()  # 12 stands for sm_120a, sm_120f, sm_121a and so on
+    arches: tuple[str, ...] = ()  # if given, these alone
 
     def covers(self, target: Capabilities) -> bool:
+        if self.arches:
+            return target.arch in self.arches
         if self.suffixed_families:
             return target.suffix != "" and target.sm // 10 in self.suffixed_families
         return target.sm >= self.sm
 
     def __str__(self) -> str:
+        if self.arches:
+            return " or ".join(self.arches)
         if not self.suffixed_families:
             return f"sm_{self.sm}+"
         return " or ".join(
@@ -108,6 +113,7 @@ class Feature:
 
 
 HOPPER_ONLY = Availability(90, (9,))
+HAS_TENSOR_MEMORY = Availability(100, (10, 11))
 
 LDMATRIX = Feature("ldmatrix", Availability(75), (6, 5))
 STMATRIX = Feature("stmatrix", Availability(90), (7, 8))
@@ -123,6 +129,7 @@ TMA = Feature("cp.async.bulk.tensor", Availability(90), (8, 0))
 PROXY_FENCE = Feature("fence.proxy.async", Availability(90), (8, 0))
 CLUSTERS = Feature("barrier.cluster", Availability(90), (8, 0))
 WGMMA = Feature("wgmma", HOPPER_ONLY, (8, 0))
+TCGEN05 = Feature("tcgen05", HAS_TENSOR_MEMORY, (8, 6))
 SET_REGISTERS = Feature("setmaxnreg", Availability(90, (9, 10, 11, 12)), (8, 0))
 
 # sm: PTX version by suffix, shared KB per block, SMs of a typical card, resident threads per SM

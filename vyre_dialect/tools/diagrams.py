@@ -19,6 +19,8 @@ _ELEMENT_BYTES = 2
 def layout_picture(form: MmaForm, roles: Sequence[Role], marked_lane: int) -> Picture:
     if form.family is Family.WMMA:
         raise CompileError(f"{form.label} has opaque fragments: which lane holds which cell is not specified")
+    if not form.has_fragments:
+        raise CompileError(f"{form.label} has no fragments: row m of its sums lies in lane m of tensor memory")
     if not 0 <= marked_lane < form.lanes:
         raise CompileError(f"{form.label} has no lane {marked_lane}; choose one from 0 to {form.lanes - 1}")
     in_registers = [role for role in roles if form.family is not Family.WGMMA or role is not Role.B]

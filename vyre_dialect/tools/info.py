@@ -19,7 +19,7 @@ from vyre_dialect.tools.diagrams import TRANSPORTS, layout_picture, stage_pictur
 from vyre_dialect.tools.files import write_file
 from vyre_dialect.tools.pictures import Picture
 
-_PATH_HELP = "cooperative, or [wmma-|wgmma-]A[.B][-SHAPE], as in f16-m16n8k16 or u8.s8"
+_PATH_HELP = "cooperative, or [wmma-|wgmma-|tcgen05-]A[.B][-SHAPE], as in f16-m16n8k16 or u8.s8"
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -62,19 +62,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _forms(flags: argparse.Namespace) -> None:
-    """List a target's MMA instructions. Each wgmma is shown at its greatest n."""
+    """List a target's MMA instructions. Each wgmma is shown at its greatest n, and each tcgen05 with its types."""
     target = capabilities(flags.arch, flags.device_name)
     forms = forms_on(target)
     if flags.json:
         rows = [
             {"instruction": form.instruction, "label": form.label, "targets": str(form.availability)}
-            | {"min_ptx": "{}.{}".format(*form.min_ptx), "emulated": form.is_emulated_on(target)}
+            | {"name": form.name, "min_ptx": "{}.{}".format(*form.min_ptx), "emulated": form.is_emulated_on(target)}
             for form in forms
         ]
         print(json.dumps(rows, indent=2))
         return
     for form in forms:
-        print(form.instruction + ("  (emulated)" if form.is_emulated_on(target) else ""))
+        print(form.name + ("  (emulated)" if form.is_emulated_on(target) else ""))
     if not forms:
         print(f"{target} offers no MMA; products take the cooperative path", file=sys.stderr)
 
@@ -130,7 +130,7 @@ def _self_test(flags: argparse.Namespace) -> int:
 
 
 def _find_form(name: str) -> MmaForm:
-    spelled = (form for form in FORMS if name in (form.instruction, form.label, form.shape))
+    spelled = (form for form in FORMS if name in (form.name, form.label, form.shape))
     if form := next(spelled, None) or next(
         filter(None, (gate(name, target).form for target in TARGETS.values())), None
     ):

@@ -116,7 +116,8 @@ def batch_of(form: MmaForm) -> str:
     return f"{oldest_arch(form)}-{form.family}{'-scaled' if form.scaling else ''}"
 
 
-BATCHES = {name: list(forms) for name, forms in groupby(sorted(FORMS, key=batch_of), batch_of)}
+IN_REGISTERS = [form for form in FORMS if form.has_fragments]
+BATCHES = {name: list(forms) for name, forms in groupby(sorted(IN_REGISTERS, key=batch_of), batch_of)}
 
 
 @pytest.mark.parametrize("batch", BATCHES)

@@ -9,6 +9,8 @@ from vyre_dialect.sim.faults import Violation
 from vyre_dialect.sim.numerics.scalars import Array, first_true, unsigned
 from vyre_dialect.sim.reading.flow import Stretch
 
+_SPACES = {"tcgen05": "tensor", "shared": "shared", "global": "global", "local": "local"}  # by a word of a load
+
 
 def run_stretch(machine: Machine, stretch: Stretch, lanes: Lanes, protected: int) -> None:
     """`protected` has the registers whose values other threads still need."""
@@ -41,7 +43,7 @@ def refuse_undefined(machine: Machine, origins: Array) -> None:
     if origins.any():
         thread = first_true(origins != 0)
         load = machine.clocks.instruction_at(int(origins[thread]))
-        space = next((word for word in ("shared", "global", "local") if word in load.opcode), None)
+        space = next((name for word, name in _SPACES.items() if word in load.opcode), None)
         memory = f"{space} memory" if space else "memory"
         cause = f"use of undefined {memory}: nothing had written what `{load.opcode}` loaded at {load.place}"
         raise Violation(cause, thread)

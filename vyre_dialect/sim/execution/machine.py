@@ -14,6 +14,7 @@ from vyre_dialect.sim.profile import Counts
 from vyre_dialect.sim.reading.syntax import Function, Instruction, Variable, align_up
 from vyre_dialect.sim.storage.memory import Memory
 from vyre_dialect.sim.storage.shared import SharedLayout, SharedMemory
+from vyre_dialect.sim.storage.tensor_memory import TensorMemory
 
 CLUSTER_BARRIER = -1
 
@@ -67,6 +68,8 @@ class Machine:
         self.unfenced: dict[int, Array] = {}  # per register, the threads that touched it since their wgmma.fence
         self.has_wgmma_fence = np.zeros(batch.size, np.bool_)
         self.register_budget: Array | None = None  # per thread, from the first setmaxnreg on
+        self.tensor_memories: dict[int, TensorMemory] = {}  # by block
+        self.issued_at = np.zeros(batch.size, np.int32)  # the time of each thread's last tcgen05.mma or tcgen05.cp
 
     def tick(self) -> int:
         return self.clocks.tick(self.instruction)
@@ -79,6 +82,11 @@ class Machine:
         """The current instruction's, while profiling."""
         counts = self.launch.counts
         return None if counts is None else counts[self.instruction]
+
+    def tensor_memory(self, block: int) -> TensorMemory:
+        if block not in self.tensor_memories:
+            self.tensor_memories[block] = TensorMemory(self.clocks)
+        return self.tensor_memories[block]
 
     def barrier(self, number: int) -> Barrier:
         if number not in self.barriers:

@@ -193,7 +193,10 @@ def _initial_value(register: Register, machine: Machine) -> Array:
 
 
 def _check_exit(machine: Machine) -> None:
-    """Shared memory goes to another block when its own exits, so nothing may still be using it."""
+    """Shared and tensor memory go to another block when their own exits, so nothing may still be using them."""
+    for allocation in (each for memory in machine.tensor_memories.values() for each in memory.allocations.values()):
+        machine.instruction = allocation.instruction
+        raise Violation("the block exits with this tensor memory; free it with tcgen05.dealloc", allocation.thread)
     for store in machine.bulk_stores.in_flight:
         machine.instruction = store.instruction
         cause = "the block exits while this bulk store may still be reading its shared memory"

@@ -17,6 +17,8 @@ from vyre_dialect.sim.instructions import (
     mma,
     move,
     sync,
+    tcgen05,
+    tensor_memory,
     tensormap,
     warp,
     wgmma,
@@ -25,7 +27,7 @@ from vyre_dialect.sim.instructions import (
 
 _MODULES = (
     access, async_copy, atomic, bits, bulk_copy, compare, control, convert, integer, matrix_access, mbarrier, mma, move,
-    sync, tensormap, warp, wgmma, wmma,
+    sync, tcgen05, tensor_memory, tensormap, warp, wgmma, wmma,
 )  # fmt: skip
 _DECODERS = {name: decoder for module in _MODULES for name, decoder in module.DECODERS.items()}
 _MAX_WORDS = max(name.count(".") for name in _DECODERS)

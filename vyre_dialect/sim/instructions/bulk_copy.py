@@ -46,33 +46,49 @@ def _copy_agent(machine: Machine, barrier: MBarrier, thread: int) -> int:
     return machine.clocks.first_copy_agent + agent
 
 
-def _land(machine: Machine, space: str, chunks: Array, data: Array, mbarriers: Array, threads: Array) -> None:
-    """Writes one row of `data` for each thread, and tells its mbarrier."""
+def _land(
+    machine: Machine, space: str, chunks: Array, data: Array, mbarriers: Array, threads: Array, group: int
+) -> None:
+    """Writes one row of `data` for each thread, and tells its mbarrier, which lies in the same `group` of blocks."""
     access = _shared_access(machine, space, chunks, threads, ASYNC)
     found = find_mbarriers(machine, Request(space, mbarriers, MBARRIER_BYTES, threads))
     barriers = [barrier for barrier, rows in found for _ in range(rows.start, rows.stop)]
     blocks, agents = access.addresses[:: chunks.shape[1]] // machine.shared.stride, np.empty(len(threads), np.int64)
+    owners = np.array([barrier.address // machine.shared.stride for barrier in barriers])
     for row, (barrier, thread) in enumerate(zip(barriers, threads.tolist(), strict=True)):
-        if barrier.address // machine.shared.stride != blocks[row]:
-            raise Violation("the mbarrier of a bulk copy must lie in the block that the copy writes", thread)
+        if owners[row] // group != blocks[row] // group:
+            where = "block" if group == 1 else "pair of blocks"
+            raise Violation(f"the mbarrier of a bulk copy must lie in the {where} that the copy writes", thread)
         agents[row] = _copy_agent(machine, barrier, thread)
     machine.shared.write(replace(access, agents=agents.repeat(chunks.shape[1])), data.reshape(-1, CHUNK_BYTES))
-    spaces.note_visits(machine, blocks, threads, agents)
+    for visited in (blocks, owners)[:group]:
+        spaces.note_visits(machine, visited, threads, agents)
     for barrier, agent, thread in zip(barriers, agents.tolist(), threads.tolist(), strict=True):
         barrier.complete_copy(data.shape[1], agent, access.time, thread)
     machine.synchronisations += 1
 
 
-def _multicast(machine: Machine, transfer: Transfer, data: Array, mbarriers: Array, masks: Array) -> None:
-    """The data and the signal go to the same offsets in each block that the mask names."""
-    blocks, offset_bits = machine.batch.geometry.cluster_blocks, (1 << RANK_SHIFT) - 1
+def multicast_ranks(machine: Machine, masks: Array, threads: Array) -> tuple[Array, Array]:
+    """For each block that a mask names: which mask that is, and the block's rank."""
+    blocks = machine.batch.geometry.cluster_blocks
     if (stray := (masks == 0) | (masks >> blocks != 0)).any():
         cause = f"the multicast mask must name some of the cluster's {blocks} blocks, and no others"
-        raise Violation(cause, transfer.threads[first_true(stray)])
+        raise Violation(cause, threads[first_true(stray)])
     rows, ranks = np.nonzero(masks[:, None] >> np.arange(blocks) & 1)
-    block_bits = (ranks + 1) << RANK_SHIFT
-    chunks = (transfer.shared[rows] & offset_bits) | block_bits[:, None]
-    _land(machine, CLUSTER, chunks, data[rows], (mbarriers[rows] & offset_bits) | block_bits, transfer.threads[rows])
+    return rows, ranks
+
+
+def in_blocks(addresses: Array, ranks: Array) -> Array:
+    """The same offsets in the blocks of these ranks."""
+    return addresses % (1 << RANK_SHIFT) | ranks << RANK_SHIFT
+
+
+def _multicast(machine: Machine, transfer: Transfer, data: Array, mbarriers: Array, masks: Array, group: int) -> None:
+    """The data goes to the same offsets in each block that the mask names, and the signal to that block's group."""
+    rows, ranks = multicast_ranks(machine, masks, transfer.threads)
+    signals = in_blocks(mbarriers[rows], ranks - ranks % group + (mbarriers[rows] >> RANK_SHIFT) % group)
+    chunks = in_blocks(transfer.shared[rows], ranks[:, None])
+    _land(machine, CLUSTER, chunks, data[rows], signals, transfer.threads[rows], group)
 
 
 def _load(decoder: Decoder, is_tensor: bool) -> None:
@@ -80,6 +96,7 @@ def _load(decoder: Decoder, is_tensor: bool) -> None:
     decoder.need("global")
     decoder.need("mbarrier::complete_tx::bytes")
     is_multicast = decoder.flag("multicast::cluster")
+    group = 2 if is_tensor and decoder.take("cta_group::1", "cta_group::2") == "cta_group::2" else 1
     operands = operands_without_hints(decoder, (3 if is_tensor else 4) + is_multicast)
     shared, mbarriers = decoder.address(operands[0], space), decoder.address(operands[-1 - is_multicast], space)
     masks = decoder.source(operands[-1], SCALARS["u16"]) if is_multicast else None
@@ -96,9 +113,9 @@ def _load(decoder: Decoder, is_tensor: bool) -> None:
                 pieces[transfer.inside] = read_to_copy(machine, transfer.global_request())
             data, signals = pieces.reshape(len(threads), -1), values_of(mbarriers(machine), threads)
             if masks:
-                _multicast(machine, transfer, data, signals, values_of(masks(machine), threads))
+                _multicast(machine, transfer, data, signals, values_of(masks(machine), threads), group)
             else:
-                _land(machine, space, transfer.shared, data, signals, threads)
+                _land(machine, space, transfer.shared, data, signals, threads, group)
 
     decoder.emit(run, Kind.COPY)
 

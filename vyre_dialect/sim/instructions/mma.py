@@ -1,4 +1,4 @@
-"""mma.sync, with and without block scales."""
+"""mma.sync: plain, with block scales, or sparse."""
 
 from collections.abc import Callable
 from functools import cache
@@ -7,12 +7,14 @@ import numpy as np
 
 from vyre_dialect.isa.forms import FORMS, Family, MmaForm
 from vyre_dialect.isa.layouts import Role, a_scale_lane, b_scale_lane
+from vyre_dialect.isa.sparsity import doubled, has_sparse_form
 from vyre_dialect.isa.targets import WARP_SIZE
 from vyre_dialect.sim.execution.decoder import Decode, Decoder
 from vyre_dialect.sim.execution.machine import Machine
 from vyre_dialect.sim.execution.ops import Kind, Reader, Writer
 from vyre_dialect.sim.instructions.access import as_rows, deliver
 from vyre_dialect.sim.instructions.convergence import WHOLE_WARP
+from vyre_dialect.sim.instructions.sparse import SPELLINGS, position_reader, sparse_multiply_add
 from vyre_dialect.sim.numerics.fragments import decode_values, fragment_of
 from vyre_dialect.sim.numerics.scalars import U32, Array
 from vyre_dialect.sim.numerics.sums import Factors, multiply_add
@@ -79,13 +81,34 @@ def emit_product(decoder: Decoder, form: MmaForm) -> None:
     decoder.emit(run, Kind.TENSOR, gate=WHOLE_WARP, flops=form.flops // form.lanes)
 
 
+@cache
+def _sparse_forms() -> dict[tuple[str, ...], MmaForm]:
+    return {spelling_key(doubled(form).instruction): form for form in _forms().values() if has_sparse_form(form)}
+
+
+def _emit_sparse_product(decoder: Decoder, dense: MmaForm, spelling: str) -> None:
+    d, first, second, third, *metadata = decoder.operands(6)
+    a, b = matrix_reader(decoder, first, dense, Role.A), matrix_reader(decoder, second, doubled(dense), Role.B)
+    c, positions = matrix_reader(decoder, third, dense, Role.ACC), position_reader(decoder, metadata, dense, spelling)
+    write = matrix_writer(decoder, d, dense)
+
+    def run(machine: Machine) -> None:
+        factors = Factors(a(machine), b(machine))
+        write(machine, sparse_multiply_add(machine, dense, factors, positions(machine), c(machine)))
+
+    decoder.emit(run, Kind.TENSOR, gate=WHOLE_WARP, flops=dense.flops // dense.lanes)
+
+
 def _mma(decoder: Decoder) -> None:
     if "f64" in decoder.modifiers:
         decoder.take("rn")
-    form = _forms().get(spelling_key(".".join((decoder.name, *decoder.modifiers))))
+    sparse = decoder.take(*SPELLINGS)
+    form = (_sparse_forms() if sparse else _forms()).get(spelling_key(".".join((decoder.name, *decoder.modifiers))))
     if form is None:
         raise decoder.error("no such form is modelled; `vyre-info forms` lists those that are")
     decoder.modifiers.clear()
+    if sparse:
+        return _emit_sparse_product(decoder, form, sparse)
     emit_product(decoder, form)
 
 

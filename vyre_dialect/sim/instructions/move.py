@@ -80,7 +80,7 @@ def _map_to_block(decoder: Decoder) -> None:
         blocks = machine.batch.geometry.cluster_blocks
         if stray := machine.lanes.where(rank(machine) >= blocks):
             raise Violation(f"out-of-bounds block rank; the cluster has {blocks} blocks", stray.threads[0])
-        write(machine, address(machine) & ~rank_bits | (rank(machine) + 1) << RANK_SHIFT)
+        write(machine, address(machine) & ~rank_bits | rank(machine) << RANK_SHIFT)
 
     decoder.emit(run, Kind.MOVE)
 

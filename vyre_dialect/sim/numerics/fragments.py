@@ -30,6 +30,11 @@ def decode_values(codes: Array, element: Element, bits: int) -> Array:
     return codes.view(dtype_of(element)).astype(np.float64)
 
 
+def fields_of(data: Array, bits: int) -> Array:
+    """Bytes as fields of `bits` bits, in order."""
+    return np.stack([data & 0xF, data >> 4], axis=-1) if bits == 4 else data.view(unsigned(bits // 8))
+
+
 @dataclass(frozen=True)
 class Fragment:
     element: Element
@@ -46,7 +51,7 @@ class Fragment:
 
     def codes(self, rows: Array) -> Array:
         """From a row of bytes for each thread, to one matrix of bit patterns for each warp or warpgroup."""
-        fields = np.stack([rows & 0xF, rows >> 4], axis=2) if self.bits == 4 else rows.view(unsigned(self.bits // 8))
+        fields = fields_of(rows, self.bits)
         return fields.reshape(-1, len(self.cells)).take(self.holders, axis=1).reshape(-1, *self.shape)
 
     def values(self, rows: Array) -> Array:

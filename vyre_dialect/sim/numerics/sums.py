@@ -45,7 +45,7 @@ def multiply_add(machine: Machine, form: MmaForm, factors: Factors, c: Array) ->
 
 def _product(a: Array, b: Array) -> Array:
     """Eight rows at a time: for larger products BLAS starts threads, which cost far more than they save."""
-    return (a.reshape(len(a), -1, 8, a.shape[2]) @ b[:, None]).reshape(len(a), -1, b.shape[2])
+    return (a.reshape(len(a), -1, min(8, a.shape[1]), a.shape[2]) @ b[:, None]).reshape(len(a), -1, b.shape[2])
 
 
 def _as_hardware(form: MmaForm, factors: Factors, c: Array, sm: int) -> Array | None:

@@ -22,6 +22,7 @@ class Barrier:
         self.arrived = np.zeros(self.shape, np.bool_)
         self.waits = np.zeros(self.shape, np.bool_)  # arrived, and does nothing until the barrier opens
         self.owes_wait = np.zeros(self.shape, np.bool_)  # arrived, and has not left since
+        self.was_passed = np.zeros(self.shape, np.bool_)  # at least once
         self.expected = np.zeros(groups, np.int64)
         self.votes = np.zeros((2, groups), np.int64)  # for bar.red: the predicates that held, and all of them
         self.result = np.zeros_like(self.votes)
@@ -84,6 +85,7 @@ class Barrier:
 
     def leave(self, lanes: Lanes) -> None:
         self.owes_wait &= ~lanes.mask.reshape(self.shape)
+        self.was_passed |= lanes.mask.reshape(self.shape)
         np.maximum(self._known, self._of_warps(lanes, self._opened[:, None]), out=self._known)
 
     def _of_warps(self, lanes: Lanes, clocks: Array) -> Array:

@@ -1,8 +1,9 @@
 """Happens-before, as vector clocks.
 
 Time counts accesses. Whatever accesses memory is an agent, numbered within its cluster: a thread, a whole warp
-(ldmatrix), a warpgroup's tensor core (wgmma), or the copy engine that signals one mbarrier. A thread releases only
-its own accesses, but what it acquires becomes known to its whole warp, which keeps the clocks 32 times smaller.
+(ldmatrix), the tensor core that a warpgroup (wgmma) or a warp's elected thread (tcgen05) drives, or the copy engine
+that signals one mbarrier. A thread releases only its own accesses, but what it acquires becomes known to its whole
+warp, which keeps the clocks 32 times smaller.
 """
 
 import numpy as np
@@ -24,7 +25,8 @@ class Clocks:
         threads = batch.geometry.cluster_threads
         warps = threads // WARP_SIZE
         self.warp_agent = threads + batch.in_cluster // WARP_SIZE
-        self.tensor_agent = self.warp_agent + warps - batch.in_block % WARPGROUP_SIZE // WARP_SIZE
+        self.issuer_agent = self.warp_agent + warps
+        self.tensor_agent = self.issuer_agent - batch.in_block % WARPGROUP_SIZE // WARP_SIZE
         self.first_copy_agent = threads + 2 * warps
         copy_agents = COPY_AGENTS * batch.geometry.cluster_blocks
         shape = (2, self.first_copy_agent + copy_agents) if has_async_proxy else (1, threads + warps)

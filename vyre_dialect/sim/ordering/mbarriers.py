@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from vyre_dialect.sim.faults import Violation
 from vyre_dialect.sim.numerics.scalars import Array
 from vyre_dialect.sim.ordering.clocks import ORDERED, Clocks
@@ -51,8 +53,12 @@ class MBarrier:
             raise Violation(f"more than {MAX_COUNT} bytes are outstanding on {self}", thread)
         self._end_phase_if_done()
 
+    def include(self, agents: Array | int, times: Array | int) -> None:
+        """The phase ends only when what these agents did up to these times is done."""
+        self._gathering[ORDERED, agents] = np.maximum(self._gathering[ORDERED, agents], times)
+
     def complete_copy(self, size: int, agent: int, time: int, thread: int) -> None:
-        self._gathering[ORDERED, agent] = time
+        self.include(agent, time)
         self.expect_bytes(-size, thread)
 
     def observe(self, threads: Array) -> None:

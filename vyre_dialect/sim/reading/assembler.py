@@ -28,7 +28,7 @@ from vyre_dialect.sim.reading.syntax import (
 )
 
 MAX_OPS = 500_000
-_ASYNC_PROXY_OPCODES = ("wgmma", "cp.async.bulk", "cp.reduce.async", "fence.proxy")
+_ASYNC_PROXY_OPCODES = ("wgmma", "tcgen05", "cp.async.bulk", "cp.reduce.async", "fence.proxy")
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from vyre_dialect.sim.execution.threads import SPECIAL_REGISTERS
 from vyre_dialect.sim.faults import PtxError
 from vyre_dialect.sim.numerics.scalars import U32, U64, Array, Scalar
 from vyre_dialect.sim.reading.syntax import BranchTargets, Variable
+from vyre_dialect.sim.storage.spaces import RANK_SHIFT
 
 _NUMBERED = re.compile(r"(.*?)(0|[1-9]\d{0,9})")
 
@@ -38,8 +39,12 @@ class Storage:
 
     def address_of(self, variable: Variable, space: str) -> Register:
         if variable not in self.variables:
-            register = self.register(U64, variable.name, lambda machine: machine.launch.addresses[variable], space)
-            self.variables[variable] = register
+            is_shared = space == "shared"
+
+            def address(machine: Machine) -> Array | int:
+                return machine.launch.addresses[variable] + (machine.batch.rank << RANK_SHIFT if is_shared else 0)
+
+            self.variables[variable] = self.register(U64, variable.name, address, space)
         return self.variables[variable]
 
 

@@ -159,7 +159,7 @@ class SharedMemory:
         at = first_true(bad)
         row, agent, time = int(rows[at]), int(agents[at]), int(times[at])
         if not unordered[at]:
-            advice = "put fence.proxy.async between an ordinary write and an access by wgmma or a bulk copy"
+            advice = "put fence.proxy.async between an ordinary write and an access by wgmma, tcgen05 or a bulk copy"
             raise self._race(access, row, verb, "write", agent, time, "missing proxy fence", advice)
         if is_pending[at] or agent >= self.clocks.first_copy_agent:
             advice = "wait for the copy, then pass a barrier" if is_pending[at] else "wait on the copy's mbarrier first"
@@ -219,4 +219,4 @@ class SharedMemory:
             return "the copy engine"
         is_tensor_core, warp = divmod(agent - threads, threads // WARP_SIZE)
         leader = self.batch.describe(first_thread + warp * WARP_SIZE)
-        return f"the {'warpgroup' if is_tensor_core else 'warp'} of {leader}"
+        return f"the {'tensor core' if is_tensor_core else 'warp'} of {leader}"

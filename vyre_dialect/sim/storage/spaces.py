@@ -16,7 +16,7 @@ GENERIC = "generic"
 CLUSTER = "shared::cluster"
 # Where each space begins among generic addresses. Global and constant addresses are generic as they are.
 WINDOWS = {CLUSTER: 1 << REGION_BITS, "local": 2 << REGION_BITS, "param": 3 << REGION_BITS}
-# Above these bits a shared::cluster address holds one more than a block's rank, or 0 for the thread's own block.
+# Above these bits a shared address holds a block's rank in its cluster, even if the block is the thread's own.
 RANK_SHIFT = 24
 
 
@@ -90,9 +90,13 @@ def locate_shared(machine: Machine, request: Request) -> tuple[Array, Array, tup
     blocks = batch.block_of[threads]
     if request.space == GENERIC:
         offsets = offsets - WINDOWS[CLUSTER]
-    if request.space != "shared":
-        ranks, size = (offsets >> RANK_SHIFT) - 1, batch.geometry.cluster_blocks
+    if (size := batch.geometry.cluster_blocks) > 1:
+        ranks = offsets >> RANK_SHIFT
         is_mapped = (ranks >= 0) & (ranks < size)
+        if request.space == "shared" and (is_remote := is_mapped & (ranks != blocks % size)).any():
+            at = first_true(is_remote)
+            cause = f"out-of-bounds shared access: the address {offsets[at]:#x} lies in the block of rank {ranks[at]}"
+            raise Violation(f"{cause}, which only .shared::cluster reaches", threads[at])
         blocks = np.where(is_mapped, blocks - blocks % size + ranks, blocks)
         offsets = np.where(is_mapped, offsets % (1 << RANK_SHIFT), offsets)
     return blocks, offsets, machine.shared.check_bounds(offsets, request.size, threads)

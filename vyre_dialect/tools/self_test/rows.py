@@ -70,7 +70,11 @@ def _lack(need: Need, target: Capabilities) -> str | None:
 
 
 def _lacks_block_scales(target: Capabilities) -> str | None:
-    return None if any(form.scaling for form in forms_on(target)) else f"{target} has no block-scaled mma.sync"
+    return (
+        None
+        if any(form.scaling and form.has_fragments for form in forms_on(target))
+        else f"{target} has no block-scaled mma.sync"
+    )
 
 
 @dataclass(frozen=True)

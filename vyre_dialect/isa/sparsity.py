@@ -1,0 +1,37 @@
+"""2:4 sparsity. A keeps two of every four values along k, and a nibble of metadata gives their positions.
+
+A sparse MMA is a dense form with k doubled. Its kept values of A, and its sums, lie as that dense form's do.
+"""
+
+from dataclasses import replace
+
+from vyre_dialect.isa.elements import BF16, F16, S8, U8
+from vyre_dialect.isa.forms import Family, MmaForm
+from vyre_dialect.isa.layouts import Digit, Layout
+
+GROUP, KEPT = 4, 2
+_DENSE_K_BITS = 256
+
+
+def has_sparse_form(dense: MmaForm) -> bool:
+    is_full_depth = dense.k * dense.a.bits == _DENSE_K_BITS and dense.m >= 16
+    types = {Family.MMA: (F16, BF16, S8, U8), Family.WGMMA: (F16, BF16)}.get(dense.family, ())
+    return is_full_depth and dense.a in types
+
+
+def doubled(dense: MmaForm) -> MmaForm:
+    """For the shape of the sparse instruction and of its B."""
+    return replace(dense, k=dense.k * GROUP // KEPT)
+
+
+def selectors(dense: MmaForm) -> range:
+    """The constants that choose which lanes give the metadata."""
+    return range(2 if dense.a.bits == 16 else 1)
+
+
+def metadata_layout(dense: MmaForm) -> Layout:
+    """Of the nibbles, as rows by groups. Lanes that are copies of each other differ in their selector."""
+    rows = (Digit(8, row_step=1), Digit(dense.m // 16, row_step=16))
+    if dense.a.bits == 16:
+        return Layout((Digit(2, col_step=4), Digit(2), *rows), (Digit(4, col_step=1), Digit(2, row_step=8)))
+    return Layout((Digit(2, row_step=8), Digit(2, col_step=8), *rows), (Digit(8, col_step=1),))
