@@ -67,7 +67,7 @@ def test_indices_in_three_dimensions_over_several_batches():
         ("mov.u32 %r0, 0; @%p0 activemask.b32 %r0", np.where(LANES < 5, 31, 0)),
         ("fns.b32 %r0, 0xF0F0, %t, 2", [5] * 5 + [6, 7, 12] + [13] * 5 + [14, 15] + [-1] * 17),
         ("bar.red.popc.u32 %r0, 0, %p0", 5),
-        ("atom.global.add.u32 %r0, [%g0], 2", 2 * LANES),
+        ("atom.global.add.u32 %r0, [%g0], 2; bar.warp.sync -1", 2 * LANES),
     ],
 )
 def test_exchange_between_lanes(instruction, expected):

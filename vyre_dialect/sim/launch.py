@@ -23,6 +23,7 @@ from vyre_dialect.sim.reading.layout import lay_out
 from vyre_dialect.sim.reading.parser import parse_ptx
 from vyre_dialect.sim.reading.syntax import Function, Instruction, Module
 from vyre_dialect.sim.storage.memory import Memory
+from vyre_dialect.sim.storage.races import GlobalRaces
 
 DEFAULT_STEP_LIMIT = 2_000_000
 
@@ -78,12 +79,13 @@ def run_packed(
     geometry = checked_geometry(function, grid, block, options.get("cluster"), shared_bytes)
     kernel = _kernels.get(function) or _kernels.setdefault(function, assemble(module, function))
     counts = defaultdict[Instruction, Counts](Counts) if options.get("profile") else None
+    races = GlobalRaces(memory) if prod((*geometry.grid, *geometry.block)) > 1 else None
     with np.errstate(all="ignore"):
         layout = lay_out(module, kernel.storage, memory, shared_bytes)
         _check_shared_bytes(module.target, layout.shared.static_bytes + shared_bytes)
         launch = Launch(
             function, memory, np.frombuffer(parameters, np.uint8), layout.addresses, layout.shared, layout.local_bytes,
-            kernel.has_async_proxy, _rounding_sm(options.get("rounding"), module.target), counts,
+            kernel.has_async_proxy, _rounding_sm(options.get("rounding"), module.target), counts, races,
         )  # fmt: skip
         _run_batches(kernel, launch, geometry, options)
     return None if counts is None else _profile(function, kernel, counts)
@@ -130,6 +132,8 @@ def _run_batches(kernel: Kernel, launch: Launch, geometry: Geometry, options: Op
     for start in range(0, total, step):
         clusters = np.arange(start, min(start + step, total)) if chosen is None else chosen[start : start + step]
         machine = Machine(launch, Batch(geometry, clusters))
+        if launch.races is not None:
+            launch.races.begin(machine.clocks, clusters)
         heartbeat = partial(progress, start / total)
         scheduler = Scheduler(kernel, machine, options.get("step_limit", DEFAULT_STEP_LIMIT), heartbeat)
         scheduler.run()

@@ -4,7 +4,7 @@ Each modifier must be taken by someone. One that is left over is an error, so no
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -17,6 +17,12 @@ from vyre_dialect.sim.reading.syntax import Address, Instruction, Name, Number, 
 from vyre_dialect.sim.storage.spaces import GENERIC, window_of
 
 _SPACE_ALIASES = {"shared::cta": "shared", "param::entry": "param", "param::func": "param"}
+
+
+def _exchange(run: Action, machine: Machine) -> None:
+    run(machine)
+    if (races := machine.launch.races) is not None:
+        races.note_exchange(machine.lanes.warps)
 
 
 class Decoder:
@@ -182,6 +188,7 @@ class Decoder:
     ) -> None:
         """Adds an op that reads every operand decoded so far, and writes the results decoded since the last op."""
         reads, writes = tuple(dict.fromkeys(self._reads)), tuple(dict.fromkeys(self._writes))
+        run = partial(_exchange, run) if kind in (Kind.TENSOR, Kind.WARP) else run
         self.ops.append(Op(self.instruction, run, kind, reads, writes, gate, jump, carries_undefined, flops))
         self._writes = []
 

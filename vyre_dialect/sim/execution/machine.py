@@ -13,6 +13,7 @@ from vyre_dialect.sim.ordering.mbarriers import MBarrier
 from vyre_dialect.sim.profile import Counts
 from vyre_dialect.sim.reading.syntax import Function, Instruction, Variable, align_up
 from vyre_dialect.sim.storage.memory import Memory
+from vyre_dialect.sim.storage.races import GlobalRaces
 from vyre_dialect.sim.storage.shared import SharedLayout, SharedMemory
 from vyre_dialect.sim.storage.tensor_memory import TensorMemory
 
@@ -32,6 +33,7 @@ class Launch:
     has_async_proxy: bool
     rounding_sm: int | None  # sum as the tensor cores of this generation do
     counts: dict[Instruction, Counts] | None  # while profiling
+    races: GlobalRaces | None  # unless there is only one thread
 
 
 class Machine:

@@ -12,7 +12,7 @@ from vyre_dialect.sim.numerics.scalars import BIT_TYPES, BYTE_TYPES, INTEGER_TYP
 from vyre_dialect.sim.reading.syntax import Address, Name, Operand
 from vyre_dialect.sim.storage import spaces
 from vyre_dialect.sim.storage.memory import Loaded
-from vyre_dialect.sim.storage.reads import ATOMIC
+from vyre_dialect.sim.storage.reads import ATOMIC, RELEASE
 from vyre_dialect.sim.storage.spaces import CLUSTER, GENERIC, Request
 
 SCOPES = ("cta", "cluster", "gpu", "sys")
@@ -64,11 +64,11 @@ def deliver(
 
 
 def _flags(decoder: Decoder) -> int:
-    """Volatile accesses are checked like any other: code that leans on them breaks when a warp's lanes run apart."""
-    if decoder.take("weak", "volatile", "relaxed", "acquire", "release") in ("relaxed", "acquire", "release"):
+    """Volatile flags in global memory are atomic. In shared memory they break when a warp's lanes run apart."""
+    if (order := decoder.take("weak", "volatile", "relaxed", "acquire", "release")) not in (None, "weak", "volatile"):
         decoder.need(*SCOPES)
-        return ATOMIC
-    return 0
+        return ATOMIC | (RELEASE if order == "release" else 0)
+    return ATOMIC if order == "volatile" and "global" in decoder.instruction.opcode.split(".") else 0
 
 
 def _space(decoder: Decoder, address: Operand, *choices: str) -> str:
@@ -99,7 +99,7 @@ def _load(decoder: Decoder) -> None:
     def run(machine: Machine) -> None:
         addresses, lanes = address(machine), machine.lanes
         if len(addresses) == 1 and is_same_for_all and (space != "global" or machine.launch.counts is None):
-            request = Request(space, addresses, size, lanes.threads[:1])
+            request = Request(space, addresses, size, lanes.threads, flags)
         else:
             request = request_of(lanes, space, addresses, size, flags)
         deliver(machine, spaces.read(machine, request), scalar.dtype, writers, slots)

@@ -31,7 +31,7 @@ from vyre_dialect.sim.numerics.scalars import (
 )
 from vyre_dialect.sim.storage import spaces
 from vyre_dialect.sim.storage.memory import REGION_BITS, Loaded
-from vyre_dialect.sim.storage.reads import ATOMIC
+from vyre_dialect.sim.storage.reads import ATOMIC, RELEASE
 from vyre_dialect.sim.storage.spaces import CLUSTER, GENERIC, WINDOWS, Request
 
 Update = Callable[..., Array]
@@ -116,7 +116,7 @@ def update_atomically(machine: Machine, request: Request, update: Update, operan
     outside, parts = _overhang(machine, request), request
     if outside is not None:
         rows, columns = np.nonzero(~outside)
-        parts = Request("global", request.addresses[rows] + columns, 1, request.threads[rows])
+        parts = Request("global", request.addresses[rows] + columns, 1, request.threads[rows], request.flags)
     loaded, current = spaces.read(machine, parts), np.zeros((len(request.threads), request.size), np.uint8)
     inside = np.ones(current.shape, np.bool_) if outside is None else ~outside
     current[inside] = loaded.data.reshape(-1)
@@ -141,7 +141,8 @@ def _update(decoder: Decoder, scalar: Scalar, space: str) -> tuple[Update, int]:
 
 
 def _atomic(decoder: Decoder) -> None:
-    decoder.take("relaxed", "acquire", "release", "acq_rel")
+    releases = decoder.take("relaxed", "acquire", "release", "acq_rel") in ("release", "acq_rel")
+    flags = ATOMIC | (RELEASE if releases else 0)
     decoder.take(*SCOPES)
     space, width = decoder.space("global", "shared", CLUSTER, GENERIC), vector_width(decoder)
     scalar = decoder.scalar(*UPDATED_TYPES)
@@ -153,7 +154,7 @@ def _atomic(decoder: Decoder) -> None:
     writers = decoder.results(operands[0], bits, width) if returns else []
 
     def run(machine: Machine) -> None:
-        request = request_of(machine.lanes, space, address(machine), scalar.size * width, ATOMIC)
+        request = request_of(machine.lanes, space, address(machine), scalar.size * width, flags)
         found = update_atomically(
             machine, request, update, [as_rows(machine, each).view(scalar.dtype) for each in values]
         )

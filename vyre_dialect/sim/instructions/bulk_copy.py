@@ -23,7 +23,7 @@ from vyre_dialect.sim.numerics.scalars import SCALARS, Array, first_true
 from vyre_dialect.sim.ordering.clocks import COPY_AGENTS
 from vyre_dialect.sim.ordering.mbarriers import MBarrier
 from vyre_dialect.sim.storage import spaces
-from vyre_dialect.sim.storage.reads import ASYNC, PENDING, Access, Reads
+from vyre_dialect.sim.storage.reads import ASYNC, ATOMIC, PENDING, Access, Reads
 from vyre_dialect.sim.storage.spaces import CLUSTER, GENERIC, RANK_SHIFT, Request
 
 _REDUCTIONS = ("add", "min", "max", "inc", "dec", "and", "or", "xor")
@@ -136,7 +136,7 @@ def _reduce(machine: Machine, request: Request, reduction: str, values: Array) -
     update = (INTEGER_UPDATES if values.dtype.kind in "iu" else FLOAT_UPDATES).get(reduction)
     if update is None:
         raise Violation(f"the reduction .{reduction} does not apply to {values.dtype} elements", request.threads[0])
-    update_atomically(machine, request, update, [values])
+    update_atomically(machine, replace(request, flags=ATOMIC), update, [values])
 
 
 def _store(decoder: Decoder, is_tensor: bool) -> None:

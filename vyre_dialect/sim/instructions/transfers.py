@@ -16,6 +16,7 @@ from vyre_dialect.sim.instructions.async_copy import read_to_copy
 from vyre_dialect.sim.numerics.scalars import S32, U32, Array, DType, first_true
 from vyre_dialect.sim.reading.syntax import Address, Operand
 from vyre_dialect.sim.storage.memory import check_alignment
+from vyre_dialect.sim.storage.reads import ASYNC
 from vyre_dialect.sim.storage.spaces import GENERIC, Request
 from vyre_dialect.sim.storage.tensor_map import UNTYPED, Tiling, decode_tensor_map
 
@@ -35,7 +36,7 @@ class Transfer:
 
     def global_request(self) -> Request:
         threads = np.broadcast_to(self.threads[:, None], self.inside.shape)[self.inside]
-        return Request("global", self.sources[self.inside], self.piece_bytes, threads)
+        return Request("global", self.sources[self.inside], self.piece_bytes, threads, ASYNC)
 
 
 Planner = Callable[[Machine], Iterator[Transfer]]

@@ -48,7 +48,7 @@ def check_alignment(addresses: Array, alignment: int, threads: Array, space: str
 
 
 @dataclass(frozen=True)
-class _Buffer:
+class Buffer:
     name: str
     address: int
     data: Array
@@ -60,7 +60,7 @@ class Memory:
 
     def __init__(self) -> None:
         self.variables: dict[Variable, int] = {}  # the addresses of modules' global variables
-        self._buffers: dict[int, _Buffer] = {}
+        self._buffers: dict[int, Buffer] = {}
         self._next_region = _FIRST_REGION
 
     def map(self, array: Array, name: str = "a buffer", misalignment: int = 0) -> int:
@@ -94,6 +94,9 @@ class Memory:
         if buffer.written is not None:
             buffer.written[span] = 1
 
+    def buffer_at(self, address: int) -> Buffer:
+        return self._buffers[address >> REGION_BITS]
+
     def holds(self, addresses: Array) -> Array:
         held = np.zeros(addresses.shape, np.bool_)
         for region in self._buffers.keys() & set(np.unique(addresses >> REGION_BITS).tolist()):
@@ -111,31 +114,35 @@ class Memory:
             return Loaded(data)
         return Loaded(data, written == 0)
 
-    def store(self, addresses: Array, rows: Array, threads: Array) -> None:
+    def store(self, addresses: Array, rows: Array, threads: Array) -> Array:
+        """Returns the rows that were there before."""
         if (elsewhere := _other_regions(addresses)) is not None:
+            replaced = np.empty_like(rows)
             for part in (elsewhere, ~elsewhere):
-                self.store(addresses[part], rows[part], threads[part])
-            return
+                replaced[part] = self.store(addresses[part], rows[part], threads[part])
+            return replaced
         buffer, skipped, offsets = self._locate(addresses, rows.shape[1], threads, "write")
         if not buffer.data.flags.writeable:
             raise Violation(f"global write to {buffer.name}, which is read-only", threads[0])
+        replaced = gather(buffer.data[skipped:], offsets, rows.shape[1])
         scatter(buffer.data[skipped:], offsets, rows)
         if buffer.written is not None:
             scatter(buffer.written[skipped:], offsets, np.ones_like(rows))
+        return replaced
 
     def _add(self, name: str, data: Array, written: Array | None, misalignment: int) -> int:
         region, self._next_region = self._next_region, self._next_region + 1
         address = (region << REGION_BITS) + (1 << (REGION_BITS - 1)) + misalignment
-        self._buffers[region] = _Buffer(name, address, data, written)
+        self._buffers[region] = Buffer(name, address, data, written)
         return address
 
-    def _span(self, address: int, size: int) -> tuple[_Buffer, slice]:
+    def _span(self, address: int, size: int) -> tuple[Buffer, slice]:
         buffer = self._buffers.get(address >> REGION_BITS)
         if buffer is None or not 0 <= address - buffer.address <= len(buffer.data) - size:
             raise LaunchError(f"no buffer holds the {size} bytes at {address:#x}")
         return buffer, slice(address - buffer.address, address - buffer.address + size)
 
-    def _locate(self, addresses: Array, size: int, threads: Array, verb: str) -> tuple[_Buffer, int, Array]:
+    def _locate(self, addresses: Array, size: int, threads: Array, verb: str) -> tuple[Buffer, int, Array]:
         """The buffer, how many of its bytes precede the first aligned address, and the offsets from that one."""
         buffer = self._buffers.get(addresses.item(0) >> REGION_BITS)
         if buffer is None:
@@ -149,11 +156,16 @@ class Memory:
         return buffer, skipped, offsets - skipped if skipped else offsets
 
 
+def region_range(addresses: Array) -> tuple[int, int]:
+    """The lowest region that an address names, and the highest."""
+    return addresses.item(addresses.argmin()) >> REGION_BITS, addresses.item(addresses.argmax()) >> REGION_BITS
+
+
 def _other_regions(addresses: Array) -> Array | None:
     """If the addresses lie in several regions, a mask that parts those regions about evenly."""
     if len(addresses) == 1:
         return None
-    low, high = (addresses.item(at) >> REGION_BITS for at in (addresses.argmin(), addresses.argmax()))
+    low, high = region_range(addresses)
     return None if low == high else addresses >> REGION_BITS > (low + high) // 2
 
 

@@ -13,6 +13,7 @@ ATOMIC = 1 << 48  # does not race with another atomic access
 ASYNC = 1 << 49  # through the async proxy: wgmma and bulk copies
 PENDING = 1 << 50  # unfinished until its thread waits for it
 ASYNC_SAFE = 1 << 51  # the async proxy may follow it without a fence
+RELEASE = 1 << 56  # an atomic that hands over what its thread did before
 
 _MAX_ENTRIES = 1024
 

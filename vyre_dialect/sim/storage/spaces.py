@@ -10,7 +10,8 @@ from vyre_dialect.sim.execution.machine import Machine
 from vyre_dialect.sim.faults import Violation
 from vyre_dialect.sim.numerics.scalars import Array, first_true
 from vyre_dialect.sim.storage.memory import REGION_BITS, Loaded, any_outside, check_alignment, gather, merge, scatter
-from vyre_dialect.sim.storage.reads import Access
+from vyre_dialect.sim.storage.races import GlobalAccess
+from vyre_dialect.sim.storage.reads import RELEASE, Access
 
 GENERIC = "generic"
 CLUSTER = "shared::cluster"
@@ -51,7 +52,10 @@ def read(machine: Machine, request: Request) -> Loaded:
     check_alignment(addresses, size, threads, space)
     if space in ("global", "const"):
         _count_global(machine, request)
-        return machine.launch.memory.load(addresses, size, threads)
+        loaded = machine.launch.memory.load(addresses, size, threads)
+        if (races := machine.launch.races) is not None:
+            races.read(_global_access(machine, request))
+        return loaded
     if space == "param":
         _check_bounds(request, len(machine.launch.parameters))
         return Loaded(gather(machine.launch.parameters, addresses, size))
@@ -73,7 +77,11 @@ def write(machine: Machine, request: Request, rows: Array) -> None:
     check_alignment(addresses, request.size, threads, space)
     if space == "global":
         _count_global(machine, request)
-        machine.launch.memory.store(addresses, rows, threads)
+        replaced = machine.launch.memory.store(addresses, rows, threads)
+        if (races := machine.launch.races) is not None:
+            access = _global_access(machine, request)
+            released_at = np.full(len(threads), access.time) if access.flags & RELEASE else machine.fenced_at[threads]
+            races.write(access, rows, replaced, released_at)
     elif space == "local":
         offsets = _local_offsets(machine, request)
         scatter(machine.local, offsets, rows)
@@ -132,6 +140,13 @@ def _first_space(request: Request) -> tuple[Request, Array | None]:
     mask = None if same.all() else same
     part = request if mask is None else request.select(mask)
     return replace(part, space=space, addresses=part.addresses - window_of(space)), mask
+
+
+def _global_access(machine: Machine, request: Request) -> GlobalAccess:
+    addresses, threads = request.addresses, request.threads
+    if len(addresses) < len(threads):  # the first and the last stand for all that read one address
+        addresses, threads = addresses.repeat(2), threads[[0, -1]]
+    return GlobalAccess(addresses, request.size, threads, machine.tick(), request.flags)
 
 
 def _count_global(machine: Machine, request: Request) -> None:
