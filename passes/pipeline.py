@@ -22,8 +22,9 @@ from vyre_dialect.upstream.verify import verify_module
 class Pipeline(PlanOptions):
     """Takes source programs to the ptx dialect, or for `wgpu` and `metal` to outlined kernels.
 
-    `promote=false` leaves loops as scalar code. `line-info=true` makes the PTX cite the source's lines. `source-passes`
-    and `kernel-passes` name other passes, as `-p` does, to run first of all and on the outlined kernels.
+    `promote=false` leaves loops as scalar code, with no cheaper functions. `line-info=true` makes the PTX cite the
+    source's lines. `source-passes` and `kernel-passes` name other passes, as `-p` does, to run first of all and on the
+    outlined kernels.
     `round-probabilities=true` rounds a softmax's f32 weights where they meet 16-bit values.
     `assertions=false` drops each `cf.assert`; sizes are still checked.
     """
@@ -40,7 +41,7 @@ class Pipeline(PlanOptions):
 
     def passes(self) -> list[ModulePass]:
         target = self.request().target
-        lowering = LowerToPtx(arch=self.arch, device_name=self.device_name, line_info=self.line_info)
+        lowering = LowerToPtx(self.arch, self.device_name, self.line_info, approximate=self.promote)
         return [
             *_other_passes(self.source_passes, "source-passes"),
             Normalize(strict=True, assertions=self.assertions),

@@ -1,6 +1,7 @@
 """Lowers kernels to the ptx dialect."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
 
@@ -20,7 +21,7 @@ from vyre_dialect.ir.foreign import refuse_foreign_ops
 from vyre_dialect.isa.targets import DEFAULT_ARCH, MAX_BLOCK_THREADS, MAX_BLOCK_Z, Capabilities, capabilities
 from vyre_dialect.passes.lower.emission import signature
 from vyre_dialect.passes.lower.emission.assembly import assemble
-from vyre_dialect.passes.lower.emission.lowering import Lowering
+from vyre_dialect.passes.lower.emission.lowering import Lowering, Rule
 from vyre_dialect.passes.lower.outline import outline_kernels
 from vyre_dialect.passes.lower.outlining import kernels
 from vyre_dialect.passes.lower.outlining.kernels import Kernel, unique_name
@@ -35,7 +36,7 @@ from vyre_dialect.passes.lower.rules import (
     vectors,
     warpgroups,
 )
-from vyre_dialect.passes.lower.scalars import arithmetic
+from vyre_dialect.passes.lower.scalars import approximate, arithmetic
 from vyre_dialect.passes.lower.uniformity import check_uniformity
 from vyre_dialect.passes.normalize.obstacles import refuse_obstacles
 from vyre_dialect.passes.symbolic.indices import Indices
@@ -56,7 +57,8 @@ class LowerToPtx(ModulePass):
 
     It refuses an op that `arch`, or the card called `device-name`, lacks; a warp-wide op that lanes may reach apart;
     more shared memory than the target has; what earlier passes left alone; and a `vyre.fma` that is left over.
-    With `line-info`, the PTX says which source line each instruction came from.
+    With `line-info`, the PTX says which source line each instruction came from. With `approximate`, functions and
+    division are only as accurate as the types that their results are rounded to, or their `fastmath` flags, ask.
     """
 
     name = "vyre-lower-to-ptx"
@@ -64,6 +66,7 @@ class LowerToPtx(ModulePass):
     arch: str = DEFAULT_ARCH
     device_name: str | None = None
     line_info: bool = False
+    approximate: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = capabilities(self.arch, self.device_name)
@@ -73,7 +76,7 @@ class LowerToPtx(ModulePass):
             return
         refuse_obstacles(op)
         refuse_foreign_ops(op)
-        module = _Module(target, self.line_info)
+        module = _Module(target, self.line_info, RULES | approximate.RULES if self.approximate else RULES)
         for kernel in outline_kernels(op):
             module.add(kernel)
         for top in list(op.ops):
@@ -87,8 +90,8 @@ def _strings(texts: list[str]) -> ArrayAttr[StringAttr]:
 
 
 class _Module:
-    def __init__(self, target: Capabilities, line_info: bool) -> None:
-        self._target, self._version = target, target.min_ptx
+    def __init__(self, target: Capabilities, line_info: bool, rules: Mapping[str, Rule]) -> None:
+        self._target, self._version, self._rules = target, target.min_ptx, rules
         self._files: dict[str, int] | None = {} if line_info else None
         self._entries = Block()
         self._names = set[str](_RESERVED_NAMES)
@@ -97,7 +100,7 @@ class _Module:
 
     def add(self, kernel: Kernel) -> None:
         op, name, thread_counts = kernel.op, self._entry_name(kernel.op), self._thread_counts(kernel)
-        lowering = Lowering(op, self._target, RULES)
+        lowering = Lowering(op, self._target, self._rules)
         emit, buffers = lowering.emit, lowering.buffers
         emit.source = op
         parameters = signature.Parameters(lowering, kernel, name)

@@ -28,6 +28,12 @@ ERF_END = 4.0
 ERF_TAIL = _fitted(lambda z: math.erf(z**0.5) / z**0.5 - 1, 0, 1, 6)
 LOG2_ERFC = _fitted(lambda t: math.log2(math.erfc(t + 1)), 0, ERF_END - 1, 8)
 
+# log2(erfc(x)) = x * tail(x). Minimax fits over 0..4.6 of erfc's error, as a share of the less of erf and erfc + 2^-14.
+# The first is within 2^-13 and falls for ever. The second is within 2^-17, and must be held at the end of the fit.
+ROUGH_LOG2_ERFC = (-1.62772451, -0.921290053, -0.143032224, 0.0258682702, -0.00216080433)
+FAST_LOG2_ERFC = (-1.62791729, -0.918079495, -0.150301594, 0.0318737411, -0.00425188134, 0.000260353586)
+FAST_ERFC_END = 4.6
+
 # Up to the end, where it vanishes, erfc(x) = exp(-x^2) * ratio(t) / (1 + 2x), with t = (x - 2) / (x + 2).
 ERFC_END = 10.25
 

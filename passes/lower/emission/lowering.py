@@ -1,6 +1,7 @@
 """The state of one kernel's lowering, which every rule receives."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from xdsl.dialects import gpu
@@ -14,6 +15,7 @@ from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.types import MatrixType
 from vyre_dialect.ir.warpgroup_ops import WarpgroupMmaOp
 from vyre_dialect.isa.targets import WARP_SIZE, Capabilities
+from vyre_dialect.passes.lower.accuracy import Accuracy
 from vyre_dialect.passes.lower.emission.buffers import Buffers
 from vyre_dialect.passes.lower.emission.code import Emitter, Operand, Parts, Register
 from vyre_dialect.passes.lower.emission.index_code import IndexCode, width_of
@@ -31,6 +33,7 @@ class Lowering:
     """An index has no register until an instruction needs one: it is then computed from its polynomial."""
 
     def __init__(self, kernel: gpu.FuncOp, target: Capabilities, rules: Mapping[str, Rule]) -> None:
+        self._kernel = kernel
         self.emit = Emitter(target)
         self.indices = KernelIndices(kernel)
         self.index_code = IndexCode(self.emit, self._given)
@@ -42,6 +45,10 @@ class Lowering:
         self._marks_warps = bool(row and row % WARP_SIZE == 0) and any(
             isinstance(op, WarpgroupMmaOp) for op in kernel.walk()
         )
+
+    @cached_property
+    def accuracy(self) -> Accuracy:
+        return Accuracy(self._kernel)
 
     def lower_block(self, block: Block) -> None:
         """Lowers all but the terminator, which belongs to the op around it."""

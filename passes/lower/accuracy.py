@@ -1,0 +1,153 @@
+"""How accurate each float of a kernel has to be, given where it goes.
+
+A relative error stays as small through products, quotients and sums of one sign. So a value that meets nothing else
+before it is rounded to 16 bits or fewer needs little more than those bits.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import IntEnum
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, MemRefType
+from xdsl.ir import Operation, SSAValue
+from xdsl.utils.type import get_element_type_or_self
+
+from vyre_dialect.passes.lower.ranges import yielded
+
+
+class Slack(IntEnum):
+    NONE = 0
+    LAST_PLACES = 1  # a few units in an f32's last place
+    NARROW = 2  # a quarter of a unit in an f16's last place
+
+
+# Each magnifies its operand's relative error, by at most 2^7 where the result is finite and not zero.
+FUNCTIONS = frozenset(f"math.{name}" for name in ("exp", "exp2", "erf", "erfc", "tanh"))
+
+_MOVES = frozenset(
+    [
+        *("arith.select", "arith.extf", "arith.truncf", "gpu.shuffle"),
+        *(f"vector.{name}" for name in ("extract", "insert", "from_elements", "broadcast", "shuffle")),
+    ]
+)
+_PRODUCTS = frozenset(["arith.mulf", "arith.divf", "math.sqrt", "math.rsqrt"])
+_EXTREMA = frozenset(f"arith.{name}f" for name in ("maximum", "minimum", "maxnum", "minnum"))
+_SUMS = frozenset(["arith.addf", "math.fma"])
+_KEEP_SIGN = _MOVES | _PRODUCTS | _EXTREMA | _SUMS
+_KEEP_ERROR = _KEEP_SIGN | {"arith.negf", "math.absf"}
+_NEVER_NEGATIVE = frozenset(["math.exp", "math.exp2", "math.erfc", "math.absf"])
+_LOADS, _STORES = ("memref.load", "vector.load"), ("memref.store", "vector.store")
+
+
+def constant_of(value: SSAValue) -> float | None:
+    op = value.owner
+    return op.value.value.data if isinstance(op, arith.ConstantOp) and isinstance(op.value, FloatAttr) else None
+
+
+def is_narrow(value: SSAValue) -> bool:
+    return isinstance(element := get_element_type_or_self(value.type), AnyFloat) and element.bitwidth <= 16
+
+
+def _is_float(value: SSAValue) -> bool:
+    return isinstance(get_element_type_or_self(value.type), AnyFloat) and not isinstance(value.type, MemRefType)
+
+
+def _is_scratch(buffer: SSAValue) -> bool:
+    """Whether only this kernel's loads see what is stored there."""
+    is_own = isinstance(op := buffer.owner, Operation) and op.name in ("vyre.stage", "memref.alloca", "memref.alloc")
+    return is_own and all(use.operation.name in (*_LOADS, *_STORES) for use in buffer.uses)
+
+
+class Accuracy:
+    def __init__(self, kernel: Operation) -> None:
+        self._sources: defaultdict[SSAValue, list[SSAValue]] = defaultdict(list)
+        self._targets: defaultdict[SSAValue, list[SSAValue]] = defaultdict(list)
+        self._scratch: dict[SSAValue, bool] = {}
+        ops = list(kernel.walk())
+        for op in ops:
+            for source, target in self._flows(op):
+                self._sources[target].append(source)
+                self._targets[source].append(target)
+        results = [(op, result) for op in ops for result in op.results if _is_float(result)]
+        self._inexact = self._reached([result for op, result in results if op.name in (*FUNCTIONS, "math.rsqrt")])
+        self._signed = self._reached([value for value in self._targets if self._may_start_negative(value)], True)
+        self._slack: dict[SSAValue, int] = {}
+        for op in ops:
+            for operand, slack in self._limits(op):
+                self._tighten(operand, slack)
+
+    def slack(self, value: SSAValue) -> Slack:
+        """The error that the op which makes `value` may add."""
+        return Slack(self._slack.get(value, Slack.NARROW))
+
+    def is_inexact(self, value: SSAValue) -> bool:
+        """Whether it follows from a function that is not rounded correctly anyway."""
+        return value in self._inexact
+
+    def is_never_negative(self, value: SSAValue) -> bool:
+        return value not in self._signed
+
+    def _flows(self, op: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
+        """From each float to those that are made of it. A scratch buffer stands for all that it holds."""
+        if op.name in _KEEP_ERROR or op.name in FUNCTIONS:
+            yield from ((operand, op.results[0]) for operand in op.operands if _is_float(operand))
+        elif op.name in _LOADS and self._is_scratch(op.operands[0]):
+            yield op.operands[0], op.results[0]
+        elif op.name in _STORES and self._is_scratch(op.operands[1]):
+            yield op.operands[0], op.operands[1]
+        elif isinstance(op, scf.IfOp):
+            for block in (*op.true_region.blocks, *op.false_region.blocks):
+                yield from zip(yielded(block), op.results, strict=True)
+        elif isinstance(op, scf.ForOp):
+            for sources in (op.iter_args, yielded(op.body.block)):
+                for targets in (op.body.block.args[1:], op.results):
+                    yield from zip(sources, targets, strict=True)
+
+    def _is_scratch(self, buffer: SSAValue) -> bool:
+        if buffer not in self._scratch:
+            self._scratch[buffer] = _is_scratch(buffer)
+        return self._scratch[buffer]
+
+    def _may_start_negative(self, value: SSAValue) -> bool:
+        if (number := constant_of(value)) is not None:
+            return not number >= 0
+        name = value.owner.name if isinstance(value.owner, Operation) else None
+        return value not in self._sources or name in ("arith.negf", "math.erf", "math.tanh")
+
+    def _reached(self, starts: list[SSAValue], by_sign: bool = False) -> set[SSAValue]:
+        found = set(starts)
+        while starts:
+            for target in self._targets.get(starts.pop(), ()):
+                stops = by_sign and isinstance(target.owner, Operation) and target.owner.name in _NEVER_NEGATIVE
+                if target not in found and not stops:
+                    found.add(target)
+                    starts.append(target)
+        return found
+
+    def _limits(self, op: Operation) -> Iterator[tuple[SSAValue, Slack]]:
+        """What `op` asks of its operands, whatever becomes of its result."""
+        if op.name in FUNCTIONS:
+            yield op.operands[0], Slack.LAST_PLACES
+        if isinstance(op, scf.ForOp):  # errors would pile up in a running product
+            carried = op.body.block.args[1:]
+            yield from ((each, Slack.NONE) for each in carried if any(_is_factor(each, u.operation) for u in each.uses))
+        followed = {source for source, _ in self._flows(op)}
+        is_yield = isinstance(op, scf.YieldOp) and isinstance(op.parent_op(), scf.IfOp | scf.ForOp)
+        cancels = op.name in _SUMS and not self._signed.isdisjoint(op.operands)
+        for operand in () if is_yield else op.operands:
+            if _is_float(operand) and (cancels or operand not in followed):
+                yield operand, Slack.NONE
+
+    def _tighten(self, value: SSAValue, slack: int) -> None:
+        pending = [(value, slack)]
+        while pending:
+            value, slack = pending.pop()
+            if not is_narrow(value) and slack < self._slack.get(value, Slack.NARROW):
+                self._slack[value] = slack
+                is_function = isinstance(value.owner, Operation) and value.owner.name in FUNCTIONS
+                pending += [(source, Slack.NONE if is_function else slack) for source in self._sources.get(value, ())]
+
+
+def _is_factor(value: SSAValue, user: Operation) -> bool:
+    return user.name in _PRODUCTS or (user.name == "math.fma" and value in user.operands[:2])
