@@ -16,7 +16,7 @@ from vyre_dialect.passes.normalize.gpu.kernels import threads_work_alone
 from vyre_dialect.passes.normalize.rewriting import copy_body
 from vyre_dialect.passes.promote.buffers import ALLOCATIONS, DESCRIPTIONS, Access, Buffer, Buffers, writes
 from vyre_dialect.passes.promote.contractions.detachable import detachable_sums, only_reads
-from vyre_dialect.passes.promote.contractions.fission import MOST_CELLS, DetachableSum
+from vyre_dialect.passes.promote.contractions.fission import DetachableSum
 from vyre_dialect.passes.promote.contractions.scratch import ExpandScratch
 from vyre_dialect.passes.promote.expressions import NotPromotable
 from vyre_dialect.passes.promote.lifting.arguments import SizeIndices, assumed_limits
@@ -195,7 +195,7 @@ class _Walker:
     def _detach(self, nest: scf.ForOp, sum_: DetachableSum) -> bool:
         """Computes the sum ahead of `nest`, if it is a product."""
         builder, end = Builder(nest), nest.next_op
-        if (fits := builder.less(sum_.cells(builder), MOST_CELLS + 1)) is False or end is None:
+        if (fits := sum_.may_run_ahead(builder)) is False or end is None:
             return False
         builder.location = sum_.op.location
         sums = sum_.compute_ahead(builder)

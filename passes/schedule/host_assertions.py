@@ -42,10 +42,11 @@ def _is_monotonic(hoisting: Hoisting) -> bool:
     found = margins_of(test, indices) if isinstance(test, arith.CmpiOp) and len(hoisting.followed) <= 3 else None
     if found is None:
         return False
-    counters = [symbol for symbol in found[0].symbols if symbol.source in hoisting.followed]
-    sources = [symbol.source for symbol in found[0].symbols - {*counters}]
+    symbols = {symbol for margin in found for symbol in margin.symbols}
+    counters = [symbol for symbol in symbols if symbol.source in hoisting.followed]
+    sources = [symbol.source for symbol in symbols - {*counters}]
     others = cast(list[SSAValue], [source for source in sources if not isinstance(source, Field)])
-    is_linear = all(found[0].stride(counter) is not None for counter in counters)
+    is_linear = all(margin.stride(counter) is not None for margin in found for counter in counters)
     return is_linear and hoisting.indices_behind(others) == set()
 
 

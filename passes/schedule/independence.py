@@ -3,18 +3,23 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import product
 
-from xdsl.dialects import memref, scf
-from xdsl.ir import Operation
+from xdsl.dialects import arith, memref, scf
+from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.ir.abi import MAX_EXTENT
 from vyre_dialect.ir.assertions import has_assertion, is_assertion
 from vyre_dialect.ir.memory_effects import WRITE, effects_of, touches_contents
 from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers, values_in, writes
 from vyre_dialect.passes.symbolic.builder import PARALLEL
-from vyre_dialect.passes.symbolic.domains import Axis, Domain, determined_axes, smaller
+from vyre_dialect.passes.symbolic.domains import Axis, Domain, determined_axes, plain_guards, smaller
+from vyre_dialect.passes.symbolic.hoisting import margins_of
 from vyre_dialect.passes.symbolic.indices import Indices
+from vyre_dialect.passes.symbolic.inequalities import contradict
 from vyre_dialect.passes.symbolic.poly import Poly, maximum
+
+_MOST_COMPARED = 8  # accesses to one buffer that are compared in pairs
 
 
 @dataclass(frozen=True)
@@ -120,8 +125,44 @@ class _Analysis:
         for buffer, ops in accesses.items():
             if not all(isinstance(op, memref.LoadOp) for op in ops):
                 owners, home = self._owners(buffer, ops), buffer.whole.root.owner
-                free = {loop for loop in free if self.axes[loop] in owners or loop.is_ancestor(home)}
+                free = {
+                    loop
+                    for loop in free
+                    if self.axes[loop] in owners or loop.is_ancestor(home) or self._never_meet(loop, buffer, ops)
+                }
         return free
+
+    def _never_meet(self, loop: scf.ForOp, buffer: Buffer, accesses: Sequence[Access]) -> bool:
+        """Whether bounds and conditions keep the iterations apart, as those of a triangle and its mirror image."""
+        if len(accesses) > _MOST_COMPARED or not all(map(loop.is_ancestor, accesses)):
+            return False
+        axis, others = self.axes[loop], {axis.symbol: Axis.of(axis.extent).index for axis in self.axes.values()}
+        limits = {op: self._limits(op) for op in accesses}
+        for earlier, later in product(accesses, repeat=2):
+            pairs = zip(self._subscripts(buffer, earlier), self._subscripts(buffer, later), strict=True)
+            gaps = [lhs - rhs.substitute(others) for lhs, rhs in pairs if self._is_known(lhs) and self._is_known(rhs)]
+            meeting = [others[axis.symbol] - axis.index - 1, *gaps, *(-gap for gap in gaps), *limits[earlier]]
+            meeting += [limit.substitute(others) for limit in limits[later]]
+            if (writes(earlier) or writes(later)) and not contradict(meeting):
+                return False
+        return True
+
+    def _limits(self, op: Operation) -> list[Poly]:
+        """What is not negative whenever `op` runs."""
+        domain, inner = self._domain(op), op
+        limits = [axis.extent - 1 - axis.index for axis in domain.axes]
+        while inner is not self.nest and (outer := inner.parent_op()) is not None:
+            if isinstance(outer, scf.IfOp):
+                limits += filter(self._is_known, self._margins(outer.cond, inner.parent_region() is outer.true_region))
+            inner = outer
+        return [plain for limit in limits for plain in plain_guards(limit, domain.symbols)]
+
+    def _margins(self, condition: SSAValue, holds: bool) -> Sequence[Poly]:
+        test = condition.owner
+        if isinstance(test, arith.AndIOp if holds else arith.OrIOp):
+            parts = (part for part in test.operands if isinstance(part.owner, arith.CmpiOp))
+            return [margin for part in parts for margin in self._margins(part, holds)]
+        return (margins_of(test, self.indices, holds) or ()) if isinstance(test, arith.CmpiOp) else ()
 
     def _owners(self, buffer: Buffer, accesses: Sequence[Access]) -> set[Axis]:
         """The counters on which any two of `accesses` agree when they touch the same cell."""

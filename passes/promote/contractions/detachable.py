@@ -8,10 +8,9 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from vyre_dialect.ir.assertions import has_assertion
 from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers, adds_atomically, writes
+from vyre_dialect.passes.promote.contractions.boxes import Box
 from vyre_dialect.passes.promote.contractions.fission import Addition, DetachableSum, ancestors_in
-from vyre_dialect.passes.promote.lifting.values import DIVISIONS, is_scalar_arithmetic
-from vyre_dialect.passes.symbolic.indices import Indices, varies_within
-from vyre_dialect.passes.symbolic.poly import Poly
+from vyre_dialect.passes.promote.lifting.values import is_scalar_arithmetic
 
 _READERS = (*DESCRIPTIONS, memref.LoadOp, scf.ForOp, scf.IfOp, scf.YieldOp)
 # Which operands each op adds to.
@@ -38,24 +37,38 @@ def detachable_sums(nest: scf.ForOp, buffers: Buffers) -> Iterator[DetachableSum
         return
     for op in ops[1:]:
         is_candidate = isinstance(op, scf.ForOp) or _is_stored(op) or adds_atomically(op)
-        if (loops := box_around(op, nest) if is_candidate else None) is None:
+        if (box := box_around(op, nest) if is_candidate else None) is None:
             continue
+        guards = _guards_around(op, box.loops)
         for additions in [()] if adds_atomically(op) else _chains_to(op):
-            summed = _summed(op, additions, loops, buffers)
-            terms = [x for each, start in additions for place, x in enumerate(each.operands) if place != start]
-            terms += [x for each, _ in additions for x in _captured(each)] if additions else op.operands[:1]
-            guards = _guards_around(op, loops)
-            bounds = [*(loop.lb for loop in loops), *(guard.cond for guard in guards)]
-            needed = _slice([*terms, *bounds], loops)
-            if needed is None or not (summed or op.regions):
-                continue
-            ahead = [*needed, *(each.op for each in additions)]
-            if has_assertion(nest) and _gathers(ahead, loops):
-                continue
-            if len(guards) < len(_conditions_around(op, nest)) and not all(map(_is_always_safe, ahead)):
-                continue
-            if not any(_reads_any(each, written, buffers) for each in ahead):
-                yield DetachableSum(op, additions, loops, summed, frozenset(guards), frozenset(needed))
+            summed = _summed(op, additions, box.loops, buffers)
+            if (summed or op.regions) and summed.isdisjoint(box.widened):
+                # A guard that cuts a triangle out of the cells is no bound of a product.
+                for kept in (guards, []) if guards else ([],):
+                    yield from _if_safe(op, additions, box, summed, kept, written, buffers)
+
+
+def _if_safe(
+    op: Operation,
+    additions: Sequence[Addition],
+    box: Box,
+    summed: frozenset[scf.ForOp],
+    guards: Sequence[scf.IfOp],
+    written: set[Buffer | None],
+    buffers: Buffers,
+) -> Iterator[DetachableSum]:
+    terms = [x for each, start in additions for place, x in enumerate(each.operands) if place != start]
+    terms += [x for each, _ in additions for x in _captured(each)] if additions else op.operands[:1]
+    bounds = [*(loop.lb for loop in box.loops if loop not in box.widened), *(guard.cond for guard in guards)]
+    if (needed := _slice([*terms, *bounds], box.loops)) is None:
+        return
+    ahead = [*needed, *(each.op for each in additions)]
+    if (has_assertion(box.nest) and _gathers(ahead, box.loops)) or any(_reads_any(x, written, buffers) for x in ahead):
+        return
+    runs_more = box.widened or len(guards) < len(_conditions_around(op, box.nest))
+    in_order = (each for each in box.nest.walk() if each in ahead)
+    if (conditions := box.conditions_to_run(in_order) if runs_more else []) is not None:
+        yield DetachableSum(op, additions, box, summed, frozenset(guards), frozenset(needed), conditions)
 
 
 def _is_stored(op: Operation) -> bool:
@@ -73,42 +86,10 @@ def _conditions_around(op: Operation, nest: scf.ForOp) -> list[SSAValue]:
     return [each.cond for each in ancestors_in(op, nest) if isinstance(each, scf.IfOp)]
 
 
-def box_around(op: Operation, nest: scf.ForOp) -> list[scf.ForOp] | None:
-    """The loops from `nest` down to `op`, if only conditions lie between them and their lengths are fixed."""
-    loops: list[scf.ForOp] = []
-    for parent in ancestors_in(op, nest):
-        if isinstance(parent, scf.IfOp):
-            continue
-        if not isinstance(parent, scf.ForOp) or (Indices().of(parent.step).constant or 0) <= 0:
-            return None
-        if not _has_fixed_length(parent, nest):
-            return None
-        loops.insert(0, parent)
-    return loops
-
-
-def _has_fixed_length(loop: scf.ForOp, nest: scf.ForOp) -> bool:
-    indices = Indices()
-    return not varies_within(indices.of(loop.ub) - indices.of(loop.lb), nest)
-
-
-def _is_always_safe(op: Operation) -> bool:
-    """Whether `op` may run where a condition skips it: it divides nothing, and reads only cells that exist."""
-    indices = Indices()
-
-    def is_inside(index: SSAValue, size: Poly) -> bool:
-        loop = index.owner.parent_op() if isinstance(index, BlockArgument) and index.index == 0 else None
-        last = indices.of(loop.ub) - 1 if isinstance(loop, scf.ForOp) else indices.of(index)
-        return indices.of(index).low >= 0 and (size - 1 - last).low >= 0
-
-    def is_safe(each: Operation) -> bool:
-        if isinstance(each, memref.LoadOp):
-            return not isinstance(each.memref.owner, DESCRIPTIONS) and all(
-                map(is_inside, each.indices, indices.view(each.memref).sizes)
-            )
-        return not isinstance(each, DIVISIONS)
-
-    return all(map(is_safe, op.walk()))
+def box_around(op: Operation, nest: scf.ForOp) -> Box | None:
+    """Of the loops from `nest` down to `op`, if only conditions lie between them."""
+    box, parents = Box(nest), [each for each in ancestors_in(op, nest) if not isinstance(each, scf.IfOp)]
+    return box if all(isinstance(each, scf.ForOp) and box.add(each) for each in reversed(parents)) else None
 
 
 def _starts(op: Operation) -> Sequence[int]:
@@ -161,7 +142,7 @@ def _summed(
             break
         followed = {*deciding, *(value for each in place for inner in each.walk() for value in inner.operands)}
         if loop.body.block.args[0] in followed:
-            deciding.append(loop.lb)
+            deciding += [loop.lb, loop.ub]
         else:
             summed.add(loop)
     return frozenset(summed)

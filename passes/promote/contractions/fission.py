@@ -16,9 +16,10 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import Rewriter
 
 from vyre_dialect.passes.normalize.control.nests import for_each
+from vyre_dialect.passes.promote.contractions.boxes import Box
 from vyre_dialect.passes.promote.expressions import constant
 from vyre_dialect.passes.promote.numerics.ranges import bits_of
-from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly, maximum, minimum
 
@@ -41,22 +42,30 @@ class DetachableSum:
     """`additions` add what the ops in `needed` give, and those read nothing that the nest writes.
 
     `op` is the last of them, or an atomic addition, which adds to its cell and needs none.
-    `loops` lie around it, outermost first. The iterations of those in `summed` all add to one cell.
-    Of the ifs around it, only `guards` are repeated ahead of the nest.
+    The loops of `box` lie around it. The iterations of those in `summed` all add to one cell.
+    Of the ifs around it, only `guards` are repeated ahead of the nest. Where more iterations run there than
+    in the nest, their loads lie in bounds unless one of `conditions` is negative.
     """
 
     op: Operation
     additions: Sequence[Addition]
-    loops: Sequence[scf.ForOp]
+    box: Box
     summed: frozenset[scf.ForOp]
     guards: frozenset[Operation]
     needed: frozenset[Operation]
+    conditions: Sequence[Poly]
 
-    def cells(self, builder: Builder) -> Poly:
-        return prod(self._shape(builder), start=ONE)
+    @property
+    def loops(self) -> Sequence[scf.ForOp]:
+        return self.box.loops
 
-    def _shape(self, builder: Builder) -> list[Poly]:
-        return [prod((iterations(loop, builder) for loop in loops), start=ONE) for loops in self._axes]
+    def may_run_ahead(self, builder: Builder) -> Condition:
+        fits = builder.less(prod(self._shape, start=ONE), MOST_CELLS + 1)
+        return builder.all_of(fits, *(builder.less(-1, each) for each in dict.fromkeys(self.conditions)))
+
+    @cached_property
+    def _shape(self) -> list[Poly]:
+        return [prod((self.box.iterations[loop] for loop in loops), start=ONE) for loops in self._axes]
 
     @cached_property
     def _axes(self) -> list[list[scf.ForOp]]:
@@ -73,7 +82,7 @@ class DetachableSum:
     def _load(self, sums: SSAValue, at: Mapping[scf.ForOp, Poly], builder: Builder) -> memref.LoadOp:
         """The sum for the iterations `at`."""
         cell = [
-            reduce(lambda outer, loop: outer * iterations(loop, builder) + at[loop], loops, ZERO)
+            reduce(lambda outer, loop: outer * self.box.iterations[loop] + at[loop], loops, ZERO)
             for loops in self._axes
         ]
         builder.emit(load := memref.LoadOp.get(sums, builder.subscripts(cell)))
@@ -100,7 +109,7 @@ class DetachableSum:
 
     def compute_ahead(self, builder: Builder) -> SSAValue:
         """Builds a temporary, a nest that clears it and one that adds the terms to it."""
-        type_, shape = self._type, self._shape(builder)
+        type_, shape = self._type, self._shape
         sums, copies = builder.allocate(type_, shape), dict[SSAValue, SSAValue]()
 
         def clear(cell: Sequence[Poly]) -> None:
@@ -117,9 +126,13 @@ class DetachableSum:
                 load = self._load(sums, at, builder)
                 builder.emit(memref.StoreOp.get(self._add_to(load.res, builder, copies), sums, load.indices))
             elif isinstance(old, scf.ForOp):
-                with builder.loop(0, iterations(old, builder), parallel=old not in self.summed) as loop:
-                    first, step = builder.indices.of(copies.get(old.lb, old.lb)), builder.indices.of(old.step)
-                    counter = old.body.block.args[0]
+                with builder.loop(0, self.box.iterations[old], parallel=old not in self.summed) as loop:
+                    first = (
+                        self.box.widened[old]
+                        if old in self.box.widened
+                        else builder.indices.of(copies.get(old.lb, old.lb))
+                    )
+                    counter, step = old.body.block.args[0], builder.indices.of(old.step)
                     copies[counter] = builder.integer(first + step * loop.index, counter.type)
                     enter(path[1:], {**at, old: loop.index})
             elif old in self.guards:
@@ -135,7 +148,9 @@ class DetachableSum:
         """Lets the nest add the finished sums in place of their terms."""
         builder = Builder(self.op)
         type_ = self.op.results[0].type
-        total = self._load(sums, {loop: iteration_of(loop, builder) for loop in self.loops}, builder).res
+        total = self._load(
+            sums, {loop: iteration_of(loop, builder, self.box.widened.get(loop)) for loop in self.loops}, builder
+        ).res
         if not self.additions:
             self.op.operands[0] = _converted(builder, total, type_)
         else:
@@ -180,10 +195,10 @@ def iterations(loop: scf.ForOp, builder: Builder) -> Poly:
     return maximum((stop - first).ceildiv(step), 0)
 
 
-def iteration_of(loop: scf.ForOp, builder: Builder) -> Poly:
-    """The number of the current iteration, from 0."""
-    counter, first, step = map(builder.indices.of, (loop.body.block.args[0], loop.lb, loop.step))
-    return (counter - first) // step
+def iteration_of(loop: scf.ForOp, builder: Builder, first: Poly | None = None) -> Poly:
+    """The number of the current iteration, counted from the loop's own first one or from the counter `first`."""
+    counter, start, step = map(builder.indices.of, (loop.body.block.args[0], loop.lb, loop.step))
+    return (counter - (start if first is None else first)) // step
 
 
 def ancestors_in(op: Operation, nest: Operation) -> Iterator[Operation]:

@@ -89,8 +89,9 @@ def _scratch_in(nest: scf.ForOp, buffers: Buffers) -> _Scratch | None:
             return None
         around += filter(only_reads, work)
         work = [op for op in loop.body.ops if not _allocates(op)]
-    if not storing or (loops := box_around(first := storing[0], nest)) is None:
+    if not storing or (box := box_around(first := storing[0], nest)) is None or box.widened:
         return None
+    loops = box.loops
     buffer, written = next(iter(_touched([first], buffers, True)), None), _touched([nest], buffers, True)
     if buffer is None or not buffer.is_temporary or buffer.is_flat or None in written:
         return None

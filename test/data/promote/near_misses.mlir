@@ -121,7 +121,7 @@ func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<4x4xf32>, %
 // name: lower_triangle
 // args: A:f32:4x4 B:f32:4x4 C:f32:4x4
 // numpy: C += np.tril(A @ B, -1)
-// contracts: none
+// contracts: m(4) n(3) k(4) f32 f32
 // remark: triangular
 func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<4x4xf32>) {
   affine.for %i = 0 to 4 {

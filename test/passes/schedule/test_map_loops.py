@@ -41,6 +41,34 @@ _PROGRAMS = {
           }
         }""",
     ),
+    "pairs_swapped_across_the_diagonal": (
+        "X:f32:40x40",
+        "X[:] = X.T.copy()",
+        None,
+        """affine.for %i = 0 to 40 {
+          affine.for %j = 0 to 40 {
+            affine.if affine_set<(i, j) : (j - i >= 0)>(%i, %j) {
+              %above = affine.load %X[%i, %j] : memref<40x40xf32>
+              %below = affine.load %X[%j, %i] : memref<40x40xf32>
+              affine.store %below, %X[%i, %j] : memref<40x40xf32>
+              affine.store %above, %X[%j, %i] : memref<40x40xf32>
+            }
+          }
+        }""",
+    ),
+    "triangle_that_overlaps_its_mirror_image": (
+        "X:f32:9x9",
+        "for i, j in zip(*np.nonzero(np.tri(8, 9, 1))): X[j, i] = X[i, j] + X[j, i]",
+        "runs on one thread",
+        """affine.for %i = 0 to 8 {
+          affine.for %j = 0 to affine_map<(i) -> (i + 2)>(%i) {
+            %x = affine.load %X[%i, %j] : memref<9x9xf32>
+            %y = affine.load %X[%j, %i] : memref<9x9xf32>
+            %sum = arith.addf %x, %y : f32
+            affine.store %sum, %X[%j, %i] : memref<9x9xf32>
+          }
+        }""",
+    ),
     "private_buffer": (
         "X:f32:50x4",
         "X[:] = X[:, ::-1].copy()",
