@@ -62,11 +62,16 @@ class Buffer:
     serial: int = 0
     shape: Sequence[Poly] = ()
     message: StringAttr | None = None
+    is_register: bool = False  # one value for each row of a group, and no memory
     is_flat: bool = False
     is_temporary: bool = False  # allocated here, and only ever loaded from and stored to
     is_own: bool = False  # a temporary, or one that is also returned: `accesses` has all its stores
     range: Range | None = None  # of its values, where more is known than their type
     accesses: list[Access] = field(default_factory=list[Access])
+
+    @property
+    def is_new(self) -> bool:
+        return self.source is None and self.message is None
 
     @property
     def whole(self) -> View:

@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.abi import MAX_EXTENT
+from vyre_dialect.ir.combiners import Combiner
 from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.symbolic.domains import Axis, Domain
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
@@ -22,7 +23,7 @@ _T = TypeVar("_T")
 
 
 class NotPromotable(Exception):
-    """Why some code is no provable product, and what would help."""
+    """Why some code is no provable statement or product, and what would help."""
 
 
 @dataclass(frozen=True)
@@ -99,13 +100,23 @@ class Stores:
 
 
 @dataclass(frozen=True)
+class Pair:
+    """Operands: a value and its position, which make a term of an argmax or argmin."""
+
+
+@dataclass(frozen=True)
 class Over:
-    """Operands: a body, the extents and the guards. Sums the body over the domain, or does its stores everywhere."""
+    """Operands: a body, the extents and the guards. Reduces the body over the domain, or does its stores everywhere.
+
+    Without a `combiner` it is a sum from +0. Of the best `Pair`, `result` picks the value or the position.
+    """
 
     counters: tuple[Symbol, ...]
+    combiner: Combiner | None = None
+    result: int = 0
 
 
-Head = Number | Constant | Outer | Carried | Apply | Load | Choice | Stores | Over
+Head = Number | Constant | Outer | Carried | Apply | Load | Choice | Stores | Pair | Over
 
 
 class Expr:
@@ -153,6 +164,11 @@ class Expr:
         return polys if len(polys) == len(self.operands) else None
 
     @property
+    def is_sum(self) -> bool:
+        """Or a loop around stores."""
+        return isinstance(self.head, Over) and self.head.combiner is None
+
+    @property
     def is_zero(self) -> bool:
         head = self.head
         if isinstance(head, Constant) and isa(head.value, FloatAttr):
@@ -197,6 +213,10 @@ def apply(kind: Kind, *operands: Expr, type: Attribute | None = None) -> Expr:
 
 def load(buffer: Buffer, subscripts: Iterable[Poly]) -> Expr:
     return make(Load(buffer), buffer.element, map(number, subscripts))
+
+
+def pair(value: Expr, position: Expr) -> Expr:
+    return make(Pair(), value.type, (value, position))
 
 
 def walk(roots: Iterable[Expr], enters: Callable[[Expr], object] = lambda _: True) -> Iterator[Expr]:
@@ -251,8 +271,8 @@ def subscripts_in(roots: Iterable[Expr]) -> list[Poly]:
     return [poly for load in loads for operand in load.operands for poly in polys_in(operand)]
 
 
-def sums_in(roots: Iterable[Expr]) -> list[Expr]:
-    """The outermost sums."""
+def reductions_in(roots: Iterable[Expr]) -> list[Expr]:
+    """The outermost ones."""
     found = walk(roots, lambda expr: expr.height and not isinstance(expr.head, Over))
     return [expr for expr in found if isinstance(expr.head, Over)]
 
@@ -262,11 +282,18 @@ def _counter(height: int, position: int) -> Symbol:
     return Symbol(Over, 0, MAX_EXTENT)
 
 
-def bind(domain: Domain, body: Expr) -> Expr:
+def bind(domain: Domain, body: Expr, combiner: Combiner | None = None, result: int = 0) -> Expr:
     """`body` over `domain`. Counters are named by their place, so two spellings of one sum are one expression."""
     counters = tuple(_counter(body.height, position) for position in range(len(domain.axes)))
     names = {axis.symbol: Poly.of(counter) for axis, counter in zip(domain.axes, counters, strict=True)}
-    return make(Over(counters), body.type, (substitute(body, names), *map(number, domain.substitute(names).bounds)))
+    operands = (substitute(body, names), *map(number, domain.substitute(names).bounds))
+    return make(Over(counters, combiner, result), (body.operands[result] if result else body).type, operands)
+
+
+def rebind(over: Expr, domain: Domain, body: Expr) -> Expr:
+    """A reduction of the same kind as `over`."""
+    assert isinstance(over.head, Over)
+    return bind(domain, body, over.head.combiner, over.head.result)
 
 
 def bound_domain(over: Expr) -> Domain:

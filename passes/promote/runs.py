@@ -22,6 +22,7 @@ from vyre_dialect.passes.promote.contractions.steps import (
 )
 from vyre_dialect.passes.promote.contractions.twins import with_twins
 from vyre_dialect.passes.promote.expressions import NotPromotable
+from vyre_dialect.passes.promote.lifting.invariants import without_repeated_reductions
 from vyre_dialect.passes.promote.lifting.lift import access_counts, lift, local_buffers
 from vyre_dialect.passes.promote.notes import FALLBACK, FUSED, Note, refused
 from vyre_dialect.passes.promote.numerics.narrowing import Precision
@@ -73,10 +74,12 @@ class Run:
 
     def _steps(self) -> list[Step]:
         statements = [statement for nest in self._nests.values() for statement in nest]
-        if not any(statement.sums for statement in statements):
+        if not any(statement.reductions for statement in statements):
             return []
         local = local_buffers(access_counts(self._ops, self._function.buffers))
-        fused = fuse(statements, local, set() if self._host_iterations is None else local, in_loop=False)
+        statements = without_repeated_reductions(statements)
+        new = {buffer for statement in statements for buffer in statement.written if buffer.is_new}
+        fused = fuse(statements, local | new, set() if self._host_iterations is None else local)
         try:
             self._conditions += conditions_for(fused)
         except NotPromotable:

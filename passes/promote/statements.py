@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.expressions import (
@@ -15,23 +15,31 @@ from vyre_dialect.passes.promote.expressions import (
     Over,
     Stores,
     bind,
+    load,
     make,
+    rebind,
+    reductions_in,
     substitute,
-    sums_in,
     transform,
     unbind,
     walk,
 )
+from vyre_dialect.passes.promote.lifting.axes import tidy
 from vyre_dialect.passes.promote.lifting.sums import add_up, sum_over
-from vyre_dialect.passes.symbolic.domains import Domain, never_equal, one_to_one, solve
-from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol
+from vyre_dialect.passes.symbolic.domains import Axis, Domain, never_equal, one_to_one, solve
+from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol, maximum
 
 
 def address_of(load: Expr) -> Poly | None:
     """How far from its buffer's base pointer a load reads, unless data decides that."""
     if (subscripts := load.subscripts) is None or load.buffer.is_flat:
         return None if subscripts is None else subscripts[0]
-    return load.buffer.whole.address(subscripts).recombined()
+    if load.buffer.source is not None:
+        return load.buffer.whole.address(subscripts).recombined()
+    address = ZERO
+    for subscript, size in zip(subscripts, load.buffer.shape, strict=True):
+        address = address * size + subscript
+    return address.recombined()
 
 
 @dataclass(frozen=True)
@@ -134,8 +142,8 @@ class Statement:
         return bind(self.domain, self.body)
 
     @cached_property
-    def sums(self) -> list[Expr]:
-        return sums_in(self.stores.values())
+    def reductions(self) -> list[Expr]:
+        return reductions_in(self.stores.values())
 
     @cached_property
     def written(self) -> frozenset[Buffer]:
@@ -186,6 +194,21 @@ class Statement:
         return Statement.of(domain, substitute(self.body, point), self.origin)
 
 
+def temporary_cell(element: Attribute, axes: Sequence[Axis]) -> Expr:
+    """The cell for each point of `axes` in a new buffer."""
+    buffer = Buffer("a temporary", element, shape=[maximum(axis.extent, 0) for axis in axes])
+    return load(buffer, [axis.index for axis in axes])
+
+
+def computed_ahead(value: Expr, domain: Domain, origin: Operation) -> Statement:
+    """Stores `value` in a new buffer, for the axes that it follows, unless one of the others is empty."""
+    axes = tuple(axis for axis in domain.axes if axis.symbol in value.symbols)
+    others = tuple(axis.extent - 1 for axis in domain.axes if axis not in axes and axis.extent.low < 1)
+    return Statement(
+        Domain(axes, domain.guards) + Domain((), others), {temporary_cell(value.type, axes): value}, origin
+    )
+
+
 def _enters(buffer: Buffer) -> Callable[[Expr], bool]:
     return lambda expr: buffer in expr.buffers and not isinstance(expr.head, Over)
 
@@ -205,7 +228,8 @@ def replace_loads(root: Expr, buffer: Buffer, domain: Domain, replacement: Calla
             return replacement(Cells(domain, expr))
         if isinstance(expr.head, Over) and buffer in expr.buffers:
             inner, body = unbind(expr)
-            return add_up(sum_over(inner, replace_loads(body, buffer, domain + inner, replacement)), expr.type)
+            body = replace_loads(body, buffer, domain + inner, replacement)
+            return add_up(sum_over(inner, body), expr.type) if expr.is_sum else rebind(expr, *tidy(inner, body))
         return expr
 
     return transform(root, change, _enters(buffer))

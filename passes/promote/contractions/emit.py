@@ -1,16 +1,19 @@
-"""Builds IR for statements: a `vyre.contract` for each product, and parallel loops for the rest."""
+"""Builds IR for statements: a `vyre.contract` for each product, and a `vyre.map` for the rest."""
 
 from collections import ChainMap
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 
 from xdsl.dialects import arith, cf, memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, AnyFloat, MemRefType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from vyre_dialect.ir import statements
 from vyre_dialect.ir.abi import memref_type
+from vyre_dialect.ir.combiners import COMBINERS, Combiner
 from vyre_dialect.ir.contract import ContractOp, YieldOp
+from vyre_dialect.ir.statements import MapOp, ReduceOp, by_combiner
 from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.contractions.steps import Step
 from vyre_dialect.passes.promote.expressions import (
@@ -23,12 +26,17 @@ from vyre_dialect.passes.promote.expressions import (
     Load,
     Number,
     Outer,
+    Over,
+    apply,
     make,
+    number,
     replace,
+    substitute,
     unbind,
     walk,
 )
-from vyre_dialect.passes.promote.lifting.sums import Term, add_up, zero
+from vyre_dialect.passes.promote.lifting.sums import zero
+from vyre_dialect.passes.promote.lifting.values import DIVISIONS
 from vyre_dialect.passes.promote.statements import Cells
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.domains import Axis, Domain
@@ -53,9 +61,7 @@ class Emitter:
             for buffer in (write.load.buffer for write in step.statement.writes if write.load.buffer.source is None):
                 temporaries.append(root := builder.allocate(buffer.element, buffer.shape))
                 buffer.source = root, builder.indices
-            builder.branch(
-                holds(builder, domain.guards), partial(self._contract if step.product else self._loops, step)
-            )
+            builder.branch(holds(builder, domain.guards), partial(self._contract if step.product else self._map, step))
         for root in temporaries:
             builder.emit(memref.DeallocOp.get(root))
 
@@ -66,7 +72,7 @@ class Emitter:
         products = [product, step.twin] if step.twin else [product]
 
         def finish(block: Block) -> Sequence[SSAValue]:
-            sums = zip(statement.sums, products, block.args[-len(products) :], strict=True)
+            sums = zip(statement.reductions, products, block.args[-len(products) :], strict=True)
             total = {over: each.value_of(make(Outer(value), each.sum_type)) for over, each, value in sums}
             self._store({cell: replace(value, total) for cell, value in statement.stores.items()})
             return ()
@@ -80,22 +86,26 @@ class Emitter:
         result = self._region([*product.batch, *product.m, *product.n], finish, *(each.sum_type for each in products))
         builder.emit(ContractOp(batch, m, n, k, lhs, rhs, result, a.is_unsigned, b.is_unsigned))
 
-    def _loops(self, step: Step) -> None:
-        statement = step.statement
-        self._domain = statement.domain
-        with ExitStack() as nest:
-            for axis in statement.domain.axes:
-                self._counters[axis.symbol] = nest.enter_context(
-                    self._builder.loop(0, axis.extent, parallel=True)
-                ).index
-            self._store(statement.stores)
+    def _map(self, step: Step) -> None:
+        self._domain = step.statement.domain
+        self._over(step.statement.domain.axes, lambda: self._store(step.statement.stores))
 
-    def _region(self, axes: Sequence[Axis], build: Callable[[Block], Sequence[SSAValue]], *more: Attribute) -> Block:
+    def _over(self, axes: Sequence[Axis], build: Callable[[], None]) -> None:
+        extents = self._builder.subscripts([axis.extent for axis in axes])
+        self._builder.emit(MapOp(extents, self._region(axes, lambda _: build() or (), end=statements.YieldOp)))
+
+    def _region(
+        self,
+        axes: Sequence[Axis],
+        build: Callable[[Block], Sequence[SSAValue]],
+        *more: Attribute,
+        end: Callable[..., Operation] = YieldOp,
+    ) -> Block:
         block = Block(arg_types=[*[INDEX] * len(axes), *more])
         for axis, argument in zip(axes, block.args, strict=False):
             self._counters[axis.symbol] = self._builder.indices.bound(argument, 0, axis.symbol.high)
         with self._builder.inside(block):
-            self._builder.emit(YieldOp(*self._scoped(lambda: build(block))))
+            self._builder.emit(end(*self._scoped(lambda: build(block))))
         return block
 
     def _scoped(self, build: Callable[[], Sequence[SSAValue]]) -> Sequence[SSAValue]:
@@ -105,16 +115,20 @@ class Emitter:
         return values
 
     def _store(self, stores: Mapping[Expr, Expr]) -> None:
-        self._known = self._known.new_child()
         for cell, condition in stores.items():
             if (message := cell.buffer.message) is not None:
                 with self._citing(cell):
                     self._builder.emit(cf.AssertOp(self._value(condition), message))
+        alike: dict[tuple[Expr, ...], list[Expr]] = {}
+        for expr in walk(stores.values(), lambda expr: expr.height and isinstance(expr.head, Apply | Load)):
+            if isinstance(expr.head, Over) and expr not in self._known:
+                alike.setdefault((number(Poly.of(len(expr.head.counters))), *expr.operands[1:]), []).append(expr)
+        for overs in alike.values():
+            self._reduce(overs)
         values = {cell: self._value(value) for cell, value in stores.items() if cell.buffer.message is None}
         for cell, value in values.items():
             with self._citing(cell):
                 self._builder.emit(memref.StoreOp.get(value, *self._place(cell)))
-        self._known = self._known.parents
 
     def _value(self, root: Expr) -> SSAValue:
         def enters(expr: Expr) -> bool:
@@ -159,20 +173,49 @@ class Emitter:
                     lambda: self._scoped(lambda: [self._value(otherwise)]),
                 )[0]
             case _:
-                domain, body = unbind(expr)
-                outer, self._domain = self._domain, self._domain + domain
-                total = self._sum(domain.axes, body, self._value(zero(expr.type)))
-                self._domain = outer
-                return total
+                self._reduce([expr])
+                return self._known[expr]
 
-    def _sum(self, axes: Sequence[Axis], body: Expr, start: SSAValue) -> SSAValue:
-        if not axes:
-            total = add_up([Term(make(Outer(start), body.type)), Term(body)], body.type)
-            return self._scoped(lambda: [self._value(total)])[0]
-        with self._builder.loop(0, axes[0].extent, [start]) as loop:
-            self._counters[axes[0].symbol] = loop.index
-            loop.carried = [self._sum(axes[1:], body, loop.carried[0])]
-        return loop.results[0]
+    def _reduce(self, overs: Sequence[Expr]) -> None:
+        """One op for reductions that have the same extents."""
+        domain, terms = unbind(overs[0])[0], dict[tuple[Combiner, Expr], list[Expr]]()
+        for over in overs:
+            assert isinstance(over.head, Over)
+            names = {counter: axis.index for counter, axis in zip(over.head.counters, domain.axes, strict=True)}
+            combiner = over.head.combiner or COMBINERS["addf" if isinstance(over.type, AnyFloat) else "addi"]
+            terms.setdefault((combiner, substitute(over.operands[0], names)), []).append(over)
+        yielded = [part for combiner, term in terms for part in (term.operands if combiner.order else [term])]
+        combiners, outer = [combiner for combiner, _ in terms], self._domain
+        if domain.axes:
+            self._hoist(yielded, domain)
+            self._domain += domain
+            extents = self._builder.subscripts([axis.extent.substitute(self._counters) for axis in domain.axes])
+            block = self._region(domain.axes, lambda _: list(map(self._value, yielded)), end=statements.YieldOp)
+            totals, self._domain = self._builder.emit(ReduceOp(extents, combiners, block)), outer
+        else:
+            totals = list(map(self._value, yielded))
+        for (combiner, own), users in zip(by_combiner(combiners, totals), terms.values(), strict=True):
+            for over in users:
+                assert isinstance(over.head, Over)
+                total = make(Outer(own[over.head.result]), over.type)
+                is_from_zero = combiner is COMBINERS["addf"]  # whose identity is -0
+                self._known[over] = self._value(apply(arith.AddfOp, total, zero(over.type)) if is_from_zero else total)
+
+    def _hoist(self, roots: Sequence[Expr], inner: Domain) -> None:
+        """Computes now what does not follow `inner`. A load or a division may be valid only where it is reached."""
+
+        def follows(expr: Expr) -> bool:
+            return not expr.symbols.isdisjoint(inner.symbols) and not isinstance(expr.head, Over)
+
+        is_run = all(axis.extent.low > 0 for axis in inner.axes)
+        reached = set(walk(roots if is_run else (), lambda expr: follows(expr) and not isinstance(expr.head, Choice)))
+        for expr in walk(roots, follows):
+            if (
+                isinstance(expr.head, Apply | Load | Choice)
+                and not follows(expr)
+                and (expr in reached or _is_harmless(expr))
+            ):
+                self._value(expr)
 
     def _place(self, cell: Expr) -> tuple[SSAValue, Sequence[SSAValue]]:
         """A memref and subscripts. A flat access uses the buffer's own dimensions where it keeps within them."""
@@ -193,6 +236,11 @@ class Emitter:
             lambda: memref.ReinterpretCastOp.from_dynamic(whole.root, [0], [size], [1], type_),
         )
         return flat, operands
+
+
+def _is_harmless(root: Expr) -> bool:
+    may_fail = (expr.kind in DIVISIONS or isinstance(expr.head, ForeignApply) for expr in walk([root]))
+    return all(buffer.is_register for buffer in root.buffers) and not any(may_fail)
 
 
 def _constant(head: Constant, type: Attribute) -> Operation:

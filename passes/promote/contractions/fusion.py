@@ -31,13 +31,15 @@ _LARGE_OPERAND = 1 << 16  # cells
 _LARGEST_PRODUCER = 256  # nodes; it is computed anew for every read
 
 
-def fuse(statements: Sequence[Statement], local: Set[Buffer], lasting: Set[Buffer], in_loop: bool) -> list[Statement]:
+def fuse(
+    statements: Sequence[Statement], local: Set[Buffer], lasting: Set[Buffer], private: Set[Buffer] | None = None
+) -> list[Statement]:
     """Fewer statements with the same effect. Nothing else uses the buffers in `local`.
 
-    Those in `lasting` keep their contents until the statements run again. In a loop's body, local buffers would tie the
-    iterations together, so there they go even if a sum must move into its readers.
+    Those in `lasting` keep their contents until the statements run again. A loop's body has `private` ones, which would
+    tie its iterations together, so they go even if a sum must move into its readers.
     """
-    private = local if in_loop else frozenset[Buffer]()
+    in_loop, private = private is not None, (private or frozenset[Buffer]()) & local
 
     def may_inline(cell: Expr, value: Expr) -> bool:
         return cell.buffer in private or (not value.height and value.size <= _LARGEST_PRODUCER)
@@ -56,7 +58,7 @@ def fuse(statements: Sequence[Statement], local: Set[Buffer], lasting: Set[Buffe
         if weight(result) == before:
             break
     if carried := {buffer for each in result for buffer in each.read if buffer in local and buffer in lasting}:
-        return fuse(statements, local - carried, lasting, in_loop)
+        return fuse(statements, local - carried, lasting, private if in_loop else None)
     return result
 
 
@@ -106,14 +108,17 @@ def merged(first: Statement, second: Statement, private: Collection[Buffer]) -> 
         if any(_clashes(write, theirs) for write in ours.writes) or any(_clashes(w, ours) for w in theirs.writes):
             continue
         stores = {**ours.stores, **{cell: replace(value, ours.stores) for cell, value in theirs.stores.items()}}
-        origin = ours.origin if ours.sums or not theirs.sums else theirs.origin
+        origin = ours.origin if ours.reductions or not theirs.reductions else theirs.origin
         both = Statement.of(ours.domain, gather_sums(Statement(ours.domain, stores, origin).body), origin)
         is_needed = any(buffer in private for buffer in ours.written & theirs.read)
-        if ours.asserts and not set(both.sums) <= set(ours.sums):  # sums are taken before anything is asserted
+        # Sums are taken before anything is asserted.
+        if ours.asserts and not set(both.reductions) <= set(ours.reductions):
             continue
         if not _is_provable(both) and _is_provable(first) and _is_provable(second):
             continue
-        if len(stores) <= _MOST_STORES and (is_needed or len(both.sums) <= max(len(ours.sums), len(theirs.sums))):
+        if len(stores) <= _MOST_STORES and (
+            is_needed or len(both.reductions) <= max(len(ours.reductions), len(theirs.reductions))
+        ):
             return both
     return None
 
@@ -126,7 +131,9 @@ def _is_provable(statement: Statement) -> bool:
 def _parted_for(product: Statement, reader: Statement) -> Statement:
     """`reader` with an axis for each one of the product's that it has joined, as merging heads does."""
     for buffer in (
-        sorted(product.written & reader.read, key=lambda each: each.serial) if product.sums and not reader.sums else ()
+        sorted(product.written & reader.read, key=lambda each: each.serial)
+        if product.reductions and not reader.reductions
+        else ()
     ):
         while parts := split_by(subscripts_in(read.load for read in reader.reads(buffer)), reader.domain, reader.body):
             reader = Statement.of(*parts, reader.origin)
@@ -152,11 +159,11 @@ def _alignments(first: Statement, second: Statement) -> Iterator[tuple[Statement
             if point is not None and access.is_one_to_one and _may_move(first, point, second.domain):
                 yield first.moved_to(second.domain, point), second
     only_assert = not (first.writes or second.writes)
-    if (only_assert or (first.sums and second.sums)) and len(first.domain.axes) == len(second.domain.axes):
+    if (only_assert or (first.reductions and second.reductions)) and len(first.domain.axes) == len(second.domain.axes):
         point = {theirs.symbol: ours.index for ours, theirs in zip(first.domain.axes, second.domain.axes, strict=True)}
         if _renames(point, second.domain, first.domain):
             moved = second.moved_to(first.domain, point)
-            if only_assert or set(moved.sums) & set(first.sums):
+            if only_assert or set(moved.reductions) & set(first.reductions):
                 yield first, moved
 
 
@@ -172,7 +179,7 @@ def _may_move(statement: Statement, point: Mapping[Symbol, Poly], source: Domain
     domain = statement.domain
     if _renames(point, domain, source):
         return True
-    if statement.sums and any(poly.depth for poly in point.values()):
+    if statement.reductions and any(poly.depth for poly in point.values()):
         return False
     if any(each.guards or each.follows(each.symbols) for each in (domain, source)):
         return False
@@ -211,7 +218,7 @@ def _inlined(write: Cells, window: Sequence[Statement], dies: bool, may_inline: 
         return None
     result, was_read = [_without_store(producer, write.load)], False
     may_inline = may_inline and not _serves_products(source, window[1:])
-    is_movable = bool(source.sums) and set(source.sums).isdisjoint(result[0].sums)
+    is_movable = bool(source.reductions) and set(source.reductions).isdisjoint(result[0].reductions)
     for reader in window[1:]:
         if reads := [read for read in reader.reads(buffer) if not write.is_apart_from(read)]:
             # A sum may move into its one reader, if that needs each of its cells once.
@@ -237,13 +244,13 @@ def _serves_products(source: Statement, readers: Sequence[Statement]) -> bool:
         return False
     if any(isinstance(each.head, Load) and bits_of(each.type) < bits_of(narrow.type) for each in walk([narrow])):
         return False
-    return sum(cell.buffer in over.buffers for reader in readers for over in reader.sums) > 1
+    return sum(cell.buffer in over.buffers for reader in readers for over in reader.reductions) > 1
 
 
 def _without_store(statement: Statement, cell: Expr) -> Statement:
     """A partial sum that is no longer stored can join the rest of its sum."""
     rest = Statement(statement.domain, {c: v for c, v in statement.stores.items() if c is not cell}, statement.origin)
-    return Statement.of(rest.domain, gather_sums(rest.body), rest.origin) if len(rest.sums) > 1 else rest
+    return Statement.of(rest.domain, gather_sums(rest.body), rest.origin) if len(rest.reductions) > 1 else rest
 
 
 def _with_value(reader: Statement, write: Cells, source: Statement) -> Statement:
@@ -254,16 +261,16 @@ def _with_value(reader: Statement, write: Cells, source: Statement) -> Statement
         cell: replace_loads(old, write.load.buffer, reader.domain, value_at) for cell, old in reader.stores.items()
     }
     body = gather_sums(Statement(reader.domain, stores, reader.origin).body)
-    return Statement.of(*tidy(reader.domain, body), source.origin if source.sums else reader.origin)
+    return Statement.of(*tidy(reader.domain, body), source.origin if source.reductions else reader.origin)
 
 
 def _is_as_plain(reader: Statement, source: Statement) -> bool:
     """Whether the reader holds just one flat sum, whose subscripts have gained no divisions."""
 
     def divisions(statement: Statement) -> int:
-        return sum(poly.depth for over in statement.sums for poly in polys_in(over))
+        return sum(poly.depth for over in statement.reductions for poly in polys_in(over))
 
-    return len(reader.sums) == reader.body.height == 1 and divisions(reader) <= divisions(source)
+    return len(reader.reductions) == reader.body.height == 1 and divisions(reader) <= divisions(source)
 
 
 def _value_at(write: Cells, value: Expr, read: Cells) -> Expr | None:

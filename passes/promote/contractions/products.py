@@ -40,6 +40,8 @@ class MatchedProduct:
 
 def match_product(over: Expr, cells: Domain, precision: Precision) -> MatchedProduct:
     """The product that the sum `over` computes for each of `cells`. Raises `NotPromotable`."""
+    if not over.is_sum:
+        raise NotPromotable("it combines its terms by something other than adding them")
     summed, body = unbind(over)
     sum_type, term = multiplication_in(body)
     if sum_type == INDEX or bits_of(sum_type) < 8:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from xdsl.dialects import arith
 
 from vyre_dialect.passes.promote.buffers import Buffer
-from vyre_dialect.passes.promote.contractions.steps import SHARED, Step, temporary_cell
+from vyre_dialect.passes.promote.contractions.steps import SHARED, Step
 from vyre_dialect.passes.promote.expressions import Expr, replace, substitute, walk
 from vyre_dialect.passes.promote.lifting.reroll import numbers_of, shape_of
-from vyre_dialect.passes.promote.statements import Cells, Statement
+from vyre_dialect.passes.promote.statements import Cells, Statement, temporary_cell
 from vyre_dialect.passes.symbolic.domains import solve
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 
@@ -36,7 +36,7 @@ def _families(steps: Sequence[Step]) -> list[list[int]]:
     last_writes: dict[Buffer, int] = {}
     for place, step in enumerate(steps):
         if step.product:
-            (over,) = step.statement.sums
+            (over,) = step.statement.reductions
             since = max((last_writes.get(buffer, -1) for buffer in over.buffers), default=-1)
             families.setdefault((shape_of(over), since), []).append(place)
         last_writes.update(dict.fromkeys(step.statement.written, place))
@@ -53,7 +53,7 @@ def _covered(steps: Sequence[Step], source: int, family: Sequence[int]) -> dict[
 
 def _covering_point(source: Statement, reader: Statement) -> _Point | None:
     """The point of `source` whose sum is that of `reader`, if each point of `reader` has one."""
-    (ours,), (theirs,) = source.sums, reader.sums
+    (ours,), (theirs,) = source.reductions, reader.reductions
 
     def candidates() -> Iterator[_Point | None]:
         if len(source.domain.axes) == len(reader.domain.axes):
@@ -69,7 +69,7 @@ def _shared(steps: Sequence[Step], source: int, points: Mapping[int, _Point]) ->
     """What stands for each step in `points` when the first of them stores the sums of `source`."""
     statement, first = steps[source].statement, min(points)
     readers = {place: point for place, point in points.items() if not place == source == first}
-    (over,) = statement.sums
+    (over,) = statement.reductions
     values = {_as_used(over, steps[place].statement) for place in readers}
     value = values.pop() if len(values) == 1 else over
     cell = temporary_cell(value.type, statement.domain.axes)
@@ -85,6 +85,6 @@ def _shared(steps: Sequence[Step], source: int, points: Mapping[int, _Point]) ->
 
 def _as_used(over: Expr, reader: Statement) -> Expr:
     """`over`, or its rounding if `reader` uses its own sum only so."""
-    users = [expr for expr in walk([reader.body]) if reader.sums[0] in expr.operands]
+    users = [expr for expr in walk([reader.body]) if reader.reductions[0] in expr.operands]
     is_rounded = len(users) == 1 and users[0].kind in (arith.TruncFOp, arith.TruncIOp)
     return users[0].with_operands([over]) if is_rounded else over

@@ -140,5 +140,5 @@ def _is_filled_by_a_product(scratch: _Scratch, indices: Indices, buffers: Buffer
 
 def _repeats_a_sum(statements: Sequence[Statement]) -> bool:
     """Whether fusion has put a sum in several places, or inside another sum."""
-    sums = [over for statement in statements for over in statement.sums]
+    sums = [over for statement in statements for over in statement.reductions]
     return any(over.height > 1 for over in sums) or len(set(map(shape_of, sums))) < len(sums)

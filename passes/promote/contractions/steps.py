@@ -4,9 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
-from xdsl.ir import Attribute
-
-from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.contractions.products import MatchedProduct, match_product
 from vyre_dialect.passes.promote.expressions import (
     Apply,
@@ -14,21 +11,21 @@ from vyre_dialect.passes.promote.expressions import (
     Expr,
     NotPromotable,
     Over,
-    bind,
     bound_domain,
-    load,
+    rebind,
+    reductions_in,
     replace,
-    sums_in,
     unbind,
     walk,
 )
 from vyre_dialect.passes.promote.lifting.dependences import uneven_bounds
+from vyre_dialect.passes.promote.lifting.reductions import finished_reduction
 from vyre_dialect.passes.promote.lifting.sums import increments
 from vyre_dialect.passes.promote.numerics.narrowing import Precision
 from vyre_dialect.passes.promote.numerics.ranges import bits_of
-from vyre_dialect.passes.promote.statements import Statement
-from vyre_dialect.passes.symbolic.domains import Axis, Domain
-from vyre_dialect.passes.symbolic.poly import Poly, maximum
+from vyre_dialect.passes.promote.statements import Statement, computed_ahead
+from vyre_dialect.passes.symbolic.domains import Domain
+from vyre_dialect.passes.symbolic.poly import Poly
 
 NO_SUM = "it holds no sum of products"
 SHARED = "another step computes its product"
@@ -44,17 +41,11 @@ class Step:
     twin: MatchedProduct | None = None  # a second sum, with the axes and the lhs of `product`
 
 
-def temporary_cell(element: Attribute, axes: Sequence[Axis]) -> Expr:
-    """The cell for each point of `axes` in a new buffer."""
-    buffer = Buffer("a temporary", element, shape=[maximum(axis.extent, 0) for axis in axes])
-    return load(buffer, [axis.index for axis in axes])
-
-
 def conditions_for(statements: Sequence[Statement]) -> list[Poly]:
     """What must not be negative for each of a nest's `statements` to write a cell only once. Raises `NotPromotable`."""
     conditions: list[Poly] = []
     for statement in statements:
-        _require_boxes(statement.domain, statement.sums)
+        _require_boxes(statement.domain, statement.reductions)
         for write in statement.writes:
             if (needs := write.conditions_to_differ) is None:
                 raise NotPromotable(
@@ -71,17 +62,17 @@ def _require_boxes(domain: Domain, sums: Sequence[Expr]) -> None:
     for over in sums:
         if (inner := bound_domain(over)).guards:
             raise uneven_bounds()
-        _require_boxes(domain + inner, sums_in(over.operands[:1]))
+        _require_boxes(domain + inner, reductions_in(over.operands[:1]))
 
 
 def skipped_when_empty(statement: Statement) -> Statement:
-    """A loop without iterations never touched the cells that it would have added to, so they need not exist."""
+    """A loop without iterations never touched the cells that it would have updated, so they need not exist."""
     extents: list[Poly] | None = None
     for cell, value in statement.stores.items():
         found = increments(value, cell)
-        if found is None or not all(isinstance(expr.head, Over) for expr, _ in found[1]):
-            return statement
-        for over, _ in found[1]:
+        for over in [expr for expr, _ in found[1]] if found else [finished_reduction(value, cell)]:
+            if over is None or not isinstance(over.head, Over) or over.is_sum != bool(found):
+                return statement
             extents = [each for each in bound_domain(over).bounds if extents is None or each in extents]
     guards = tuple(extent - 1 for extent in extents or () if extent.low < 1)
     return Statement(statement.domain + Domain((), guards), statement.stores, statement.origin)
@@ -106,20 +97,16 @@ def plan_steps(statement: Statement, host_iterations: int | None, precision: Pre
         )
 
     def stored(value: Expr, domain: Domain) -> Expr:
-        """Computes `value` ahead, for the axes that it follows, unless one of the others is empty."""
-        axes = _followed(domain, value).axes
-        others = tuple(axis.extent - 1 for axis in domain.axes if axis not in axes and axis.extent.low < 1)
-        cell = temporary_cell(value.type, axes)
-        ahead = Statement(Domain(axes, domain.guards + others), {cell: value}, statement.origin)
+        ahead = computed_ahead(value, domain, statement.origin)
         steps.extend(plan_steps(ahead, host_iterations, precision))
-        return cell
+        return next(iter(ahead.stores))
 
     def without_inner(over: Expr, domain: Domain, all_sums: bool) -> Expr:
         """`over` with the products inside it, or all the sums, computed ahead."""
         if over.height == 1:
             return over
         summed, body = unbind(over)
-        return bind(summed, ahead(body, sums_in([body]), domain + summed, all_sums))
+        return rebind(over, summed, ahead(body, reductions_in([body]), domain + summed, all_sums))
 
     def ahead(body: Expr, sums: Sequence[Expr], domain: Domain, all_sums: bool) -> Expr:
         """A sum that a loop would only repeat is computed ahead too."""
@@ -134,9 +121,11 @@ def plan_steps(statement: Statement, host_iterations: int | None, precision: Pre
         return replace(body, changes)
 
     domain = statement.domain
-    matches = {over: matched(over, domain) for over in statement.sums if _followed(domain, over).axes == domain.axes}
+    matches = {
+        over: matched(over, domain) for over in statement.reductions if _followed(domain, over).axes == domain.axes
+    }
     main = next((over for over in reversed(matches) if isinstance(matches[over], MatchedProduct)), None)
-    body = ahead(statement.body, [over for over in statement.sums if over is not main], domain, main is not None)
+    body = ahead(statement.body, [over for over in statement.reductions if over is not main], domain, main is not None)
     outcome = next(iter(matches.values()), NO_SUM) if main is None else matches[main]
     if main is not None and main.height > 1:
         flat = without_inner(main, domain, all_sums=True)
@@ -150,7 +139,7 @@ def _narrowest_around(over: Expr, body: Expr) -> Expr:
 
     def is_candidate(expr: Expr) -> bool:
         is_narrower = isinstance(expr.head, Apply) and 8 <= bits_of(expr.type) < bits_of(over.type)
-        return is_narrower and expr.symbols <= over.symbols and sums_in([expr]) == [over]
+        return is_narrower and expr.symbols <= over.symbols and reductions_in([expr]) == [over]
 
     def enters(expr: Expr) -> bool:
         return expr.height > 0 and not isinstance(expr.head, Over) and not is_candidate(expr)

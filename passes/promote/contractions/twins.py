@@ -7,7 +7,7 @@ from dataclasses import replace as with_fields
 from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.contractions.fusion import merged
 from vyre_dialect.passes.promote.contractions.products import MatchedProduct, match_product
-from vyre_dialect.passes.promote.contractions.steps import Step, temporary_cell
+from vyre_dialect.passes.promote.contractions.steps import Step
 from vyre_dialect.passes.promote.expressions import (
     Choice,
     Expr,
@@ -22,7 +22,7 @@ from vyre_dialect.passes.promote.expressions import (
 )
 from vyre_dialect.passes.promote.lifting.sums import SCALE_TYPES
 from vyre_dialect.passes.promote.numerics.narrowing import Precision, unwidened
-from vyre_dialect.passes.promote.statements import Cells, Statement
+from vyre_dialect.passes.promote.statements import Cells, Statement, temporary_cell
 from vyre_dialect.passes.symbolic.domains import Domain
 
 _REACH = 4  # how many steps apart the two may be
@@ -68,9 +68,9 @@ def _from_halves(first: Statement, second: Step, dead: Collection[Buffer], preci
     if len(first.stores) != 1 or len(first.writes) != 1 or not dead or reader.overwrites_reads_of(first):
         return []
     if not second.product:
-        return [] if reader.sums else _with_both_parts(first, reader, precision)
+        return [] if reader.reductions else _with_both_parts(first, reader, precision)
     # Fusion has moved the combining work into an operand of the next product, from where it is taken back.
-    (over,) = reader.sums
+    (over,) = reader.reductions
     summed, term = unbind(over)
     operands = (unwidened(each).element for each in walk([term]) if first.written <= each.buffers)
     followed = {symbol for each in walk([term]) if _reads(each, first) for symbol in each.symbols}
@@ -86,7 +86,7 @@ def _from_halves(first: Statement, second: Step, dead: Collection[Buffer], preci
     if not first.written.isdisjoint(rest.read) or not (twins := _with_both_parts(first, ahead, precision)):
         return []
     try:
-        return [*twins, Step(rest, match_product(rest.sums[0], rest.domain, precision))]
+        return [*twins, Step(rest, match_product(rest.reductions[0], rest.domain, precision))]
     except NotPromotable:
         return []
 
@@ -111,10 +111,12 @@ def _with_both_parts(product: Statement, reader: Statement, precision: Precision
 
 def _as_twins(statement: Statement, precision: Precision) -> list[Step]:
     """The one step for a statement with two sums, if those share an operand."""
-    if len(statement.sums) != 2 or any(not isinstance(over.head, Over) or over.height > 1 for over in statement.sums):
+    if len(statement.reductions) != 2 or any(
+        not isinstance(over.head, Over) or over.height > 1 for over in statement.reductions
+    ):
         return []
     try:
-        first, second = (match_product(over, statement.domain, precision) for over in statement.sums)
+        first, second = (match_product(over, statement.domain, precision) for over in statement.reductions)
     except NotPromotable:
         return []
     if [axis.extent for axis in first.k] != [axis.extent for axis in second.k] or first.sum_type != second.sum_type:

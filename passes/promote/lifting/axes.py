@@ -12,9 +12,9 @@ from vyre_dialect.passes.promote.expressions import (
     bound_domain,
     number,
     polys_in,
+    reductions_in,
     subscripts_in,
     substitute,
-    sums_in,
     transform,
 )
 from vyre_dialect.passes.promote.lifting.conditions import guards_of, is_choice
@@ -135,7 +135,7 @@ def _merge_axes(domain: Domain, body: Expr) -> Piece | None:
     """
     if len(domain.axes) < 2:
         return None
-    inner_bounds = (bound for over in sums_in([body]) for bound in bound_domain(over).bounds)
+    inner_bounds = (bound for over in reductions_in([body]) for bound in bound_domain(over).bounds)
     polys = [*subscripts_in([body]), *domain.bounds, *inner_bounds]
     for outer, inner in permutations(domain.axes, 2):
         pair = frozenset((outer.symbol, inner.symbol))
@@ -160,7 +160,7 @@ def _merge_axes(domain: Domain, body: Expr) -> Piece | None:
 
 def _split_axis(domain: Domain, body: Expr) -> Piece | None:
     """Parts an axis whose remainder is a subscript, as a thread's id gives a row and a column."""
-    deciding = [*body.operands[::2], *sums_in([body])] if isinstance(body.head, Stores) else [body]
+    deciding = [*body.operands[::2], *reductions_in([body])] if isinstance(body.head, Stores) else [body]
     return split_by(subscripts_in(deciding), domain, body)
 
 

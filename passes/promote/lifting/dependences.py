@@ -11,6 +11,7 @@ from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.expressions import Expr, NotPromotable, subscripts_in, substitute, unbind, walk
 from vyre_dialect.passes.promote.lifting.axes import decided, in_digits, tidy
 from vyre_dialect.passes.promote.lifting.conditions import Guards, guards_of, is_choice
+from vyre_dialect.passes.promote.lifting.reductions import commuting_update, total_of, tracks
 from vyre_dialect.passes.promote.lifting.reroll import concatenate, numbers_of, roll, shape_of
 from vyre_dialect.passes.promote.lifting.sums import accumulate, gather_sums, increments
 from vyre_dialect.passes.promote.statements import Cells, Statement, loads_in
@@ -29,8 +30,8 @@ def _dependence(buffer: Buffer) -> NotPromotable:
 
 def _not_a_sum(buffer: Buffer) -> NotPromotable:
     return NotPromotable(
-        f"a loop updates one place in {buffer.name} by something other than adding to it, or uses its partial sums; "
-        "only sums of products run on tensor cores"
+        f"a loop updates one place in {buffer.name} by something other than a sum, a maximum or the like, "
+        "or uses its partial sums, so its iterations keep their order"
     )
 
 
@@ -41,15 +42,14 @@ def require_few(statements: Sequence[Statement]) -> None:
         )
 
 
-def _accumulates(statement: Statement, target: Expr) -> bool:
-    """Whether the statement touches the cell `target` only by adding to it."""
+def _accumulation(statement: Statement, target: Expr) -> object:
+    """How the statement takes terms into the cell `target`, if it touches it in no other way; else None."""
     found = increments(statement.stores[target], target)
-    if found is None:
-        return False
-    others = [term.expr for term in found[1]] + [
-        value for cell, value in statement.stores.items() if cell is not target
-    ]
-    return all(read.load is not target for read in loads_in(others, target.buffer, statement.domain))
+    kind = increments if found else commuting_update(statement.stores[target], target)
+    others = [value for cell, value in statement.stores.items() if cell is not target]
+    others += [term.expr for term in found[1]] if found else []
+    is_alone = kind and all(read.load is not target for read in loads_in(others, target.buffer, statement.domain))
+    return kind if is_alone else None
 
 
 def _same_iteration(write: Cells, other: Cells, axis: Axis) -> bool:
@@ -71,19 +71,17 @@ def _same_iteration(write: Cells, other: Cells, axis: Axis) -> bool:
 def _check_distribution(statements: Sequence[Statement], axis: Axis) -> None:
     """Each statement may run for all iterations before the next one does, and its iterations may run at once."""
     loop = Domain((axis,))
-    adding = {(each, target) for each in statements for target in each.stores if _accumulates(each, target)}
+    kinds = {(each, target): _accumulation(each, target) for each in statements for target in each.stores}
     for writer in statements:
         for write in writer.writes:
             buffer, is_spread = write.load.buffer, axis.symbol in write.load.symbols
-            adds = (writer, write.load) in adding
+            kind = kinds[writer, write.load]
             for statement in statements:
                 if buffer not in statement.body.buffers:
                     continue
                 for other in (*statement.writes, *statement.reads(buffer)):
                     is_own = statement is writer and other.load is write.load
-                    if is_own and not is_spread and not adds:
-                        raise _not_a_sum(buffer)
-                    if is_own or (adds and (statement, other.load) in adding):
+                    if is_own or (kind and kinds.get((statement, other.load)) is kind):
                         continue
                     if Cells(loop + write.domain, write.load).is_apart_from(Cells(loop + other.domain, other.load)):
                         continue
@@ -153,19 +151,20 @@ def _at(
 
 def _extended(statement: Statement, axis: Axis) -> Statement:
     domain, origin = statement.domain, statement.origin
-    if statement.asserts and axis.symbol not in statement.closed.symbols:  # once is enough
+    if not statement.writes and axis.symbol not in statement.closed.symbols:  # once is enough
         return Statement.of(*tidy(domain + Domain((), (axis.extent - 1,)), statement.body), origin)
-    if statement.asserts or all(axis.symbol in target.symbols for target in statement.stores):
+    if all(axis.symbol in write.load.symbols for write in statement.writes):
         return Statement.of(*tidy(Domain((axis,)) + domain, statement.body), origin)
     guards = tuple(guard for guard in domain.guards if axis.symbol in guard.symbols)
     cells, iterations = Domain(domain.axes, tuple(g for g in domain.guards if g not in guards)), Domain((axis,), guards)
     if cells.follows(iterations.symbols) or iterations.follows(cells.symbols):
         raise uneven_bounds()
-    stores: dict[Expr, Expr] = {}
-    for target, value in statement.stores.items():
-        total = None if axis.symbol in target.symbols else accumulate(value, target, target, iterations)
-        if total is None:
+    stores, starts = dict[Expr, Expr](), {target: target for target in statement.stores}
+    for target in statement.stores:
+        if axis.symbol in target.symbols or statement.asserts:
             raise NotPromotable(f"a loop both sums and stores to {target.buffer.name}; store in a nest of its own")
+        if (total := total_of(target, statement.stores, starts, iterations)) is None:
+            raise _not_a_sum(target.buffer)
         stores[target] = total
     return Statement(cells, stores, origin)
 
@@ -191,7 +190,7 @@ def in_sequence(
     Lifting took cells with different subscripts to be different; this proves it, for `late_loads` too, which came
     after a store to their buffer.
     """
-    singles = [Statement(Domain((), guards), {cell: value}, origin) for cell, (guards, value) in stores.items()]
+    singles = _with_positions([Statement(Domain((), where), {cell: x}, origin) for cell, (where, x) in stores.items()])
     require_few(rolled := _rolled(singles))
     statements = [
         Statement.of(*tidy(each.domain, each.body), origin) if each.domain.guards else each for each in rolled
@@ -212,6 +211,20 @@ def in_sequence(
         return list(order.static_order())
     except CycleError:
         raise _dependence(writes[0].load.buffer) from None
+
+
+def _with_positions(singles: list[Statement]) -> list[Statement]:
+    """One statement for the updates of a running maximum and of its position, since neither is a reduction alone."""
+    for position in [each for each in singles if all(map(is_choice, each.stores.values()))][:MOST_STATEMENTS]:
+        (cell,) = position.stores
+        for at, best in enumerate(singles):
+            both = {**best.stores, **position.stores}
+            is_other = cell not in best.stores and best.domain == position.domain and position in singles
+            if is_other and tracks(cell, next(iter(best.stores)), both):
+                singles[at] = Statement(best.domain, both, best.origin)
+                singles.remove(position)
+                break
+    return singles
 
 
 def _rolled(statements: list[Statement]) -> list[Statement]:

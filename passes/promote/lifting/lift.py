@@ -1,7 +1,7 @@
 """Lifts a nest of loops, guards and threads to statements, from the inside out."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.dialects import arith, cf, gpu, memref, scf
@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import AnyFloat, MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.ir.assertions import has_assertion
+from vyre_dialect.ir.statements import MapOp, ReduceOp, StatementOp, YieldOp, by_combiner
 from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers, adds_atomically, values_in, writes
 from vyre_dialect.passes.promote.contractions.fusion import fuse
 from vyre_dialect.passes.promote.contractions.steps import skipped_when_empty
@@ -21,11 +22,15 @@ from vyre_dialect.passes.promote.expressions import (
     NotPromotable,
     Stores,
     apply,
+    bind,
+    load,
     make,
     number,
+    pair,
     replace,
     substitute,
     transform,
+    walk,
 )
 from vyre_dialect.passes.promote.lifting.axes import tidy
 from vyre_dialect.passes.promote.lifting.conditions import Guards, guards_of, is_choice
@@ -36,13 +41,16 @@ from vyre_dialect.passes.promote.lifting.dependences import (
     in_sequence,
     require_few,
 )
-from vyre_dialect.passes.promote.lifting.sums import accumulate, gather_sums
+from vyre_dialect.passes.promote.lifting.expansion import expanded, flat_copy, is_written_first, may_expand
+from vyre_dialect.passes.promote.lifting.reductions import total_of
+from vyre_dialect.passes.promote.lifting.sums import accumulate, add_up, gather_sums, sum_over
 from vyre_dialect.passes.promote.lifting.values import DIVISIONS, Values
 from vyre_dialect.passes.promote.statements import Statement
 from vyre_dialect.passes.symbolic.domains import Axis, Domain, is_natural, without_remainders
 from vyre_dialect.passes.symbolic.indices import LAUNCH_ARGUMENTS, Indices
-from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol
+from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly, Symbol
 
+LOOPS = (scf.ForOp, MapOp, ReduceOp)
 _DEEPEST_NEST = 32
 _MOST_PIPELINE_STAGES = 8
 
@@ -58,6 +66,7 @@ class _Body:
     pending_buffers: set[Buffer] = field(default_factory=set[Buffer])
     late_loads: list[Expr] = field(default_factory=list[Expr])
     allocated: set[Buffer] = field(default_factory=set[Buffer])
+    computed: list[SSAValue] = field(default_factory=list[SSAValue])
 
 
 def access_counts(ops: Iterable[Operation], buffers: Buffers) -> Counter[Buffer]:
@@ -102,12 +111,41 @@ def _computed_ahead(
     return known
 
 
+def _total(accumulator: Expr, updates: Mapping[Expr, Expr], starts: Mapping[Expr, Expr], loop: Domain) -> Expr | None:
+    """A guard on the counters narrows the loop, for all the accumulators that stand under it."""
+    while accumulator in updates and is_choice(following := updates[accumulator]):
+        condition, holds = following.operands[0], following.operands[2] is accumulator
+        if (guards := guards_of(condition, holds)) is None or accumulator not in following.operands[1:]:
+            break
+        taken, skipped = (1, 2) if holds else (2, 1)
+        guarded = {own: x for own, x in updates.items() if is_choice(x) and x.operands[0] is condition}
+        updates = {own: x.operands[taken] for own, x in guarded.items() if x.operands[skipped] is own}
+        loop += Domain((), guards)
+    return total_of(accumulator, updates, starts, loop) if accumulator in updates else None
+
+
+def _unversioned(expr: Expr) -> Expr:
+    return (
+        make(Load(expr.buffer, location=expr.location), expr.type, expr.operands)
+        if isinstance(expr.head, Load)
+        else expr
+    )
+
+
+def _exists(cell: Expr) -> bool:
+    """Whether the ranges of its subscripts alone keep it inside its buffer."""
+    sizes = cell.buffer.whole.sizes if cell.buffer.source and not cell.buffer.is_flat else None
+    return sizes is not None and all(map(Domain().holds, cell.subscripts or (), sizes))
+
+
 class _Lifter:
     def __init__(self, values: Values, buffers: Buffers, origin: Operation) -> None:
         self.values, self.buffers, self.origin = values, buffers, origin
         self.versions = Counter[Buffer]()
         self.launch: Sequence[SSAValue] = ()
         self.depth = 0
+        self.done: set[Operation] = set()
+        self.scratch: list[Buffer] = []  # new flat buffers, of which each loop around them makes longer ones
 
     def run(self, ops: Sequence[Operation]) -> list[Statement]:
         body = _Body()
@@ -121,6 +159,10 @@ class _Lifter:
         """Lifts `ops` into `body`, and gives what they yield."""
         values = self.values
         for op in ops:
+            if op.regions:
+                self._save_values(op, body)
+            self.done.add(op)
+            body.computed += op.results
             if values.read(op):
                 continue
             match op:
@@ -140,9 +182,9 @@ class _Lifter:
                 case gpu.BlockIdOp() | gpu.ThreadIdOp() | gpu.GridDimOp() | gpu.BlockDimOp() if self.launch:
                     place = 3 * LAUNCH_ARGUMENTS.index(type(op)) + "xyz".index(op.dimension.data)
                     values[op.result] = values[self.launch[place]]
-                case scf.ForOp() | scf.IfOp() | gpu.LaunchOp():
+                case scf.ForOp() | scf.IfOp() | gpu.LaunchOp() | StatementOp():
                     self._region_op(op, body)
-                case scf.YieldOp():
+                case scf.YieldOp() | YieldOp():
                     return [values[operand] for operand in op.operands]
                 case gpu.TerminatorOp():
                     pass
@@ -154,7 +196,7 @@ class _Lifter:
                     )
         return ()
 
-    def _region_op(self, op: scf.ForOp | scf.IfOp | gpu.LaunchOp, body: _Body) -> None:
+    def _region_op(self, op: scf.ForOp | scf.IfOp | gpu.LaunchOp | StatementOp, body: _Body) -> None:
         self.depth += 1
         if self.depth > _DEEPEST_NEST:
             raise NotPromotable(f"it is more than {_DEEPEST_NEST} regions deep; flatten it")
@@ -166,6 +208,8 @@ class _Lifter:
             self._if(op, body)
         elif isinstance(op, scf.ForOp):
             self._for(op, body)
+        elif isinstance(op, StatementOp):
+            self._statement(op, body)
         else:
             self._launch(op, body)
         self.depth -= 1
@@ -179,6 +223,9 @@ class _Lifter:
             self._flush(body)
         elif cell.buffer in body.pending_buffers:
             body.late_loads.append(cell)
+        return self._as_stored(cell)
+
+    def _as_stored(self, cell: Expr) -> Expr:
         return make(Load(cell.buffer, self.versions[cell.buffer], cell.location), cell.type, cell.operands)
 
     def _store(self, cell: Expr, value: Expr, body: _Body) -> None:
@@ -211,7 +258,29 @@ class _Lifter:
                 f"a value is read from {expr.buffer.name}, and used after that is written; "
                 "write the result to a buffer of its own"
             )
-        return make(Load(expr.buffer, location=expr.location), expr.type, expr.operands)
+        return _unversioned(expr)
+
+    def _written_in(self, op: Operation | Block) -> set[Buffer]:
+        return {self.values.buffer(each.memref) for each in op.walk() if isinstance(each, Access) and writes(each)}
+
+    def _variable(self, value: Expr, body: _Body) -> Expr:
+        """A new cell that holds `value`."""
+        self.scratch.append(buffer := Buffer("a variable", value.type, shape=[ONE]))
+        self._store(cell := load(buffer, [ZERO]), value, body)
+        return cell
+
+    def _save_values(self, op: Operation, body: _Body) -> None:
+        """Keeps in variables the values that are still needed once a loop in `op` overwrites what they come from."""
+        if not body.computed or not any(isinstance(each, LOOPS) for each in op.walk()):
+            return
+        written = self._written_in(op)
+        body.computed = [value for value in body.computed if any(use.operation not in self.done for use in value.uses)]
+        at_risk = [value for value in body.computed if not self.values[value].buffers.isdisjoint(written)]
+        cells = [self._variable(self.values[value], body) for value in at_risk]
+        if cells:
+            self._flush(body)
+        for value, cell in zip(at_risk, cells, strict=True):
+            self.values[value] = self._load(cell, body)
 
     # Regions
 
@@ -220,7 +289,7 @@ class _Lifter:
         guards = guards_of(condition)
         if self._without_choice(op, guards, body):
             return
-        is_lazy = any(isinstance(inner, (memref.LoadOp, scf.ForOp, *DIVISIONS)) for inner in inside)
+        is_lazy = any(isinstance(inner, (memref.LoadOp, *LOOPS, *DIVISIONS)) for inner in inside)
 
         def choose(then: Expr, otherwise: Expr) -> Expr:
             operands = (condition, then, otherwise)
@@ -243,7 +312,7 @@ class _Lifter:
 
     def _guarded_side(self, op: scf.IfOp, holds: bool, body: _Body) -> Sequence[Expr]:
         outer, region = (body.guards, body.sum_guards), op.true_region if holds else op.false_region
-        if any(writes(inner) or isinstance(inner, scf.ForOp | cf.AssertOp) for inner in region.walk()):
+        if any(writes(inner) or isinstance(inner, (*LOOPS, cf.AssertOp)) for inner in region.walk()):
             guards = self._guards_of(op, holds)
             body.guards = tuple(dict.fromkeys(body.guards + guards))
             body.sum_guards += guards if op.results else ()
@@ -254,11 +323,18 @@ class _Lifter:
     def _alternative_stores(
         self, op: scf.IfOp, body: _Body, choose: Callable[[Expr, Expr], Expr]
     ) -> list[Sequence[Expr]]:
-        """Data decides between stores to the same cells, as in a ReLU: one store of a choice."""
+        """Data decides between stores to the same cells, as in a ReLU or a running maximum: one store of a choice."""
         before, count, yielded = dict(body.pending), len(body.statements), [self._side(op, True, body)]
         then, body.pending = body.pending, before
         yielded.append(self._side(op, False, body))
-        if len(body.statements) != count or then.keys() != body.pending.keys():
+        tested = set(map(_unversioned, walk([self.values[op.cond]])))
+        lone = [cell for cell in (*then, *body.pending) if (cell in then) != (cell in body.pending)]
+        # Storing a cell's own value does no harm, if the cell exists.
+        if lone and (tested.isdisjoint(lone) or not all(cell in tested or _exists(cell) for cell in lone)):
+            raise _data_decides()
+        for cell in lone:
+            (body.pending if cell in then else then)[cell] = body.guards, self._as_stored(cell)
+        if len(body.statements) != count or any(body.pending[cell][0] != guards for cell, (guards, _) in then.items()):
             raise _data_decides()
         for cell, (guards, value) in then.items():
             if (otherwise := body.pending[cell][1]) is not value:
@@ -317,31 +393,65 @@ class _Lifter:
     def _iterations(self, op: scf.ForOp, axis: Axis, starts: Sequence[Expr], body: _Body) -> list[Expr]:
         values, block = self.values, op.body.block
         assert block.last_op is not None
-        unknowns: set[Symbol] = set()
+        unknowns, variables, first_scratch = set[Symbol](), dict[SSAValue, Expr](), len(self.scratch)
+        # Only statements keep their order, so what reads a buffer that the loop writes must be one.
+        read = (values.buffer(each.memref) for each in block.walk() if isinstance(each, memref.LoadOp))
+        is_in_memory = any(result.first_use for result in op.results) and not self._written_in(block).isdisjoint(read)
         for argument, first, following in zip(block.args[1:], starts, block.last_op.operands, strict=True):
             if first.poly is not None and (stride := self._stride(argument, following)) is not None:
                 values[argument] = number(first.poly + stride * axis.index, argument.type)
+            elif is_in_memory:
+                variables[argument], first_scratch = self._variable(first, body), first_scratch + 1
             else:
                 unknowns.add(symbol := Symbol(Carried, 0, 1))
                 values[argument] = make(Carried(symbol), argument.type)
-        statements, nexts = self._loop_body(block, body)
+        statements, nexts = self._loop_body(block, body, variables)
         ahead = _computed_ahead([values[argument] for argument in block.args[1:]], starts, nexts, axis)
         totals, iterations = list[Expr](), Domain((axis,), body.sum_guards)
+        carried, nexts = (
+            [values[argument] for argument in block.args[1:]],
+            [replace(x, ahead) if ahead else x for x in nexts],
+        )
+        updates = {value: x for value, x in zip(carried, nexts, strict=True) if isinstance(value.head, Carried)}
+        firsts = dict(zip(carried, starts, strict=True))
         for argument, first, following, result in zip(block.args[1:], starts, nexts, op.results, strict=True):
-            following = replace(following, ahead) if ahead else following
-            if values[argument] in ahead:
+            if argument in variables:
+                total = self._load(variables[argument], body)
+            elif values[argument] in ahead:
                 total = substitute(following, {axis.symbol: axis.extent - 1})
             else:
-                total = self._total(following, values[argument], first, iterations) if result.first_use else first
+                total = _total(values[argument], updates, firsts, iterations) if result.first_use else first
             if total is None or not total.symbols.isdisjoint(unknowns):
                 raise NotPromotable(
-                    "a loop carries something other than a sum; only sums of products run on tensor cores"
+                    "a loop carries something other than a sum, a maximum or the like, so it keeps its order"
                 )
             totals.append(total)
         if any(not statement.body.symbols.isdisjoint(unknowns) for statement in statements):
             raise NotPromotable("a loop stores its partial results; store only the total, after the loop")
-        self._append(around(axis, statements), body)
+        self._append(self._around(axis, statements, first_scratch), body)
         return totals
+
+    def _around(self, axis: Axis, statements: Sequence[Statement], first_scratch: int) -> list[Statement]:
+        self.scratch[first_scratch:], statements = expanded(self.scratch[first_scratch:], statements, axis)
+        return around(axis, statements)
+
+    def _statement(self, op: StatementOp, body: _Body) -> None:
+        axes, first_scratch = tuple(Axis.of(self.values.bound(extent)) for extent in op.extents), len(self.scratch)
+        for index, axis in zip(op.indices, axes, strict=True):
+            self.values[index] = number(ZERO if axis.extent == 1 else axis.index)
+        statements, terms = self._loop_body(op.body.block, body)
+        for axis in reversed(axes):
+            statements = statements if axis.extent == 1 else self._around(axis, statements, first_scratch)
+        self._append(statements, body)
+        domain, totals = Domain(axes, body.sum_guards), list[Expr]()
+        for combiner, own in by_combiner(op.combiners, terms) if isinstance(op, ReduceOp) else ():
+            if combiner.op in (arith.AddfOp, arith.AddiOp):
+                totals.append(add_up(sum_over(domain, own[0]), own[0].type))
+            else:
+                found = tidy(domain, pair(*own) if combiner.order else own[0])
+                totals += [bind(*found, combiner, result) for result in range(combiner.width)]
+        for result, total in zip(op.results, totals, strict=True):
+            self.values[result] = total
 
     def _stride(self, argument: SSAValue, following: SSAValue) -> Poly | None:
         """What each iteration adds to an index that walks through a buffer."""
@@ -353,17 +463,6 @@ class _Lifter:
         is_fixed = isinstance(other.owner, arith.ConstantOp) or (loop and not loop.is_ancestor(other.owner))
         return self.values[other].poly if is_fixed else None
 
-    def _total(self, following: Expr, accumulator: Expr, start: Expr, iterations: Domain) -> Expr | None:
-        if not isinstance(accumulator.head, Carried):
-            return None
-        while is_choice(following):
-            condition, then, otherwise = following.operands
-            guards = guards_of(condition, otherwise is accumulator)
-            if guards is None or accumulator not in (then, otherwise):
-                return None
-            following, iterations = then if otherwise is accumulator else otherwise, iterations + Domain((), guards)
-        return accumulate(following, accumulator, start, iterations)
-
     def _launch(self, op: gpu.LaunchOp, body: _Body) -> None:
         """Threads that never synchronise may run one after another."""
         sizes = (op.gridSizeX, op.gridSizeY, op.gridSizeZ, op.blockSizeX, op.blockSizeY, op.blockSizeZ)
@@ -373,32 +472,64 @@ class _Lifter:
         for place, axis in enumerate(axes):
             self.values[self.launch[place]] = number(Poly.of(0) if axis.extent == 1 else axis.index)
             self.values[self.launch[place + len(axes)]] = number(axis.extent)
+        first_scratch = len(self.scratch)
         statements, _ = self._loop_body(op.body.block, body)
         for axis in (*axes[3:], *axes[:3]):
             if axis.extent != 1:
-                statements = fuse(around(axis, statements), set(), set(), in_loop=True)
+                statements = fuse(self._around(axis, statements, first_scratch), set(), set(), private=set())
         self._append(statements, body)
 
-    def _loop_body(self, block: Block, outer: _Body) -> tuple[list[Statement], Sequence[Expr]]:
-        counts = access_counts(block.ops, self.buffers)
-        written = {self.values.buffer(op.memref) for op in block.walk() if isinstance(op, Access) and writes(op)}
+    def _loop_body(
+        self, block: Block, outer: _Body, variables: Mapping[SSAValue, Expr] | None = None
+    ) -> tuple[list[Statement], Sequence[Expr]]:
+        """`variables` has the cells of the block's arguments that are carried in memory."""
+        counts, written, first_scratch = (
+            access_counts(block.ops, self.buffers),
+            self._written_in(block),
+            len(self.scratch),
+        )
         if written or any(map(has_assertion, block.ops)) or not outer.pending_buffers.isdisjoint(counts):
             self._flush(outer)
         self.versions.update(written)
         body = _Body(sum_guards=outer.sum_guards)
+        for argument, cell in variables.items() if variables else ():
+            self.values[argument] = self._load(cell, body)
         yielded = self._ops(block.ops, body)
+        for argument, following in zip(block.args[1:], yielded, strict=True) if variables else ():
+            if variables and argument in variables:
+                self._store(variables[argument], following, body)
         self._flush(body)
         self.versions.update(written)
         require_few(body.statements)
         local = {buffer for buffer in counts if buffer.is_scratch_in(block)} | local_buffers(counts)
-        local = local.difference(*(value.buffers for value in yielded))
-        statements = fuse(body.statements, local, local - body.allocated, in_loop=True)
+        handed_out = {buffer for value in (() if variables else yielded) for buffer in value.buffers}
+        own = set(self.scratch[first_scratch:]) - handed_out
+        statements = self._without_scratch(body, local - handed_out, own)
         for buffer in body.allocated:
-            if any(buffer in each.buffers for each in (*yielded, *(statement.body for statement in statements))):
+            if buffer in handed_out or any(buffer in statement.body.buffers for statement in statements):
                 raise NotPromotable(
                     f"{buffer.name} is allocated in a loop and cannot be fused away; allocate it before"
                 )
         return statements, yielded
+
+    def _without_scratch(self, body: _Body, local: set[Buffer], own: set[Buffer]) -> list[Statement]:
+        """Fuses away the buffers that only this body uses, or else moves them to new ones that loops can expand."""
+        statements = body.statements
+        fresh = {buffer for buffer in local if buffer in body.allocated or is_written_first(buffer, statements)}
+        expandable = {buffer for buffer in fresh if may_expand(buffer, statements, self.origin)}
+        # A row that is reduced and read again would have its own reductions repeated.
+        kept = {
+            buffer
+            for buffer in expandable | own
+            if sum(buffer in each.read for each in statements) > 1
+            and any(buffer in over.buffers for each in statements for over in each.reductions)
+        }
+        statements = fuse(statements, local | own, local - fresh, private=(local | own) - kept)
+        for buffer in sorted(expandable, key=lambda buffer: buffer.serial):
+            if any(buffer in each.written for each in statements) and may_expand(buffer, statements, self.origin):
+                copy, statements = flat_copy(buffer, statements)
+                self.scratch.append(copy)
+        return statements
 
     def _append(self, statements: Iterable[Statement], body: _Body, guards: Guards = ()) -> None:
         where = Domain((), body.guards + guards)

@@ -159,11 +159,11 @@ def interleave(copies: Sequence[Expr]) -> Expr | None:
 
 
 def _opened(expr: Expr) -> tuple[Domain, Expr]:
-    return unbind(expr) if isinstance(expr.head, Over) else (Domain(), expr)
+    return unbind(expr) if expr.is_sum else (Domain(), expr)
 
 
 def body_of(expr: Expr) -> Expr:
-    return expr.operands[0] if isinstance(expr.head, Over) else expr
+    return expr.operands[0] if expr.is_sum else expr
 
 
 def concatenate(first: Expr, second: Expr) -> Expr | None:

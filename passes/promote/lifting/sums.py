@@ -13,7 +13,6 @@ from vyre_dialect.isa.elements import UE4M3, UE8M0
 from vyre_dialect.passes.promote.expressions import (
     Choice,
     Expr,
-    NotPromotable,
     Over,
     apply,
     bind,
@@ -127,10 +126,20 @@ def _multiplies_loads(expr: Expr) -> bool:
     return sum(bool(factor.buffers) for factor in factors_of(without_conversion(expr))[0]) > 1
 
 
+def _is_split_off(term: Expr) -> bool:
+    return term.is_sum or _multiplies_loads(term)
+
+
 def sum_over(domain: Domain, body: Expr) -> list[Term]:
-    """The sum of `body` over `domain`, as one flat sum for each of its terms."""
-    sums: list[Term] = []
-    for expr, is_negative in _gathered(terms_of(body)):
+    """The sum of `body` over `domain`, as one flat sum for each product in it, and one for its other terms.
+
+    Those may nearly cancel, as a value and its mean do.
+    """
+    sums, terms = list[Term](), _gathered(terms_of(body))
+    if len(others := [term for term in terms if not _is_split_off(term.expr)]) > 1:
+        rest = body if others == terms else add_up(others, body.type)
+        terms = [*(term for term in terms if term not in others), Term(rest)]
+    for expr, is_negative in terms:
         if not expr.is_zero:
             inner, expr = _flattened(expr)
             sums.append(Term(bind(*tidy(domain + inner + _unpadded(expr), expr)), is_negative))
@@ -151,7 +160,7 @@ def _unpadded(product: Expr) -> Domain:
 def _flattened(expr: Expr) -> tuple[Domain, Expr]:
     """Opens a sum that stands alone, or times block scales, which an MMA applies itself."""
     factors, is_negative = factors_of(expr)
-    sums = [factor for factor in factors if isinstance(factor.head, Over)]
+    sums = [factor for factor in factors if factor.is_sum]
     scales = [factor for factor in factors if factor.kind is arith.ExtFOp and factor.operands[0].type in SCALE_TYPES]
     if is_negative or len(sums) != 1 or len(scales) != len(factors) - 1:
         return Domain(), expr
@@ -180,10 +189,10 @@ def accumulate(value: Expr, accumulator: Expr, start: Expr, domain: Domain) -> E
     if (found := increments(value, accumulator)) is None:
         return None
     own, terms = found
-    if any(not expr.is_zero and expr.symbols.isdisjoint(domain.symbols) for expr, _ in terms) and domain.axes:
-        raise NotPromotable("a loop adds the same value on every iteration; multiply by its count instead")
-    if not domain.axes and not all(isinstance(e.head, Over) or _multiplies_loads(e) for e, _ in terms):
+    if not domain.axes and not all(_is_split_off(e) for e, _ in terms):
         return None
+    if value.kind in _ADDITIONS and own in value.operands and not any(_is_split_off(e) for e, _ in terms):
+        terms = [Term(value.operands[value.operands[0] is own])]
     if len({(shape_of(e), sign) for e, sign in terms}) > 1 and all(
         _multiplies_loads(e) and not sign for e, sign in terms
     ):
@@ -198,7 +207,7 @@ def _gathered(terms: list[Term]) -> list[Term]:
     kept: dict[int, Term] = dict(enumerate(terms))
     families: dict[object, list[int]] = {}
     for place, (expr, is_negative) in kept.items():
-        if isinstance(expr.head, Over) or _multiplies_loads(expr):
+        if _is_split_off(expr):
             families.setdefault((shape_of(body_of(expr)), is_negative), []).append(place)
     for places in families.values():
         while len(places) > 1 and (_roll_terms(kept, places) or _join_terms(kept, places)):
@@ -216,7 +225,7 @@ def _roll_terms(kept: dict[int, Term], places: Sequence[int]) -> bool:
     alike: dict[object, list[int]] = {}
     for place in places:
         expr = kept[place].expr
-        alike.setdefault((expr.head, len(expr.operands)) if isinstance(expr.head, Over) else None, []).append(place)
+        alike.setdefault((expr.head, len(expr.operands)) if expr.is_sum else None, []).append(place)
     before = len(kept)
     for group in alike.values():
         for members, loop in roll([kept[place].expr for place in group]):
@@ -256,7 +265,7 @@ def gather_sums(root: Expr) -> Expr:
         if node in ends and enters(node):
             terms = terms_of(result, finished)
             gathered = _gathered(terms)
-            has_sum = any(isinstance(expr.head, Over) for expr, _ in gathered)
+            has_sum = any(expr.is_sum for expr, _ in gathered)
             if len(gathered) < len(terms) or (has_sum and any(expr.is_zero for expr, _ in gathered)):
                 result = add_up(gathered, node.type)
             finished.add(result)

@@ -55,7 +55,7 @@ def _is_shifted(exponent: Expr, contents: Contents) -> bool:
 
 def _is_total(divisor: Expr, contents: Contents) -> bool:
     sources = list(_sources(divisor, contents, _STATISTICS))
-    is_sum = any(isinstance(source.head, Over) or _reduces(source, contents, _SUMS) for source in sources)
+    is_sum = any(source.is_sum or _reduces(source, contents, _SUMS) for source in sources)
     return is_sum and any(source.kind in _EXPONENTIALS for source in sources)
 
 

@@ -3,6 +3,7 @@
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import AnyFloat, f32
 
+from vyre_dialect.ir.combiners import COMBINERS
 from vyre_dialect.passes.promote.expressions import Expr, Over, apply, make, transform
 from vyre_dialect.passes.promote.numerics.ranges import bits_of
 from vyre_dialect.passes.promote.statements import Statement
@@ -18,7 +19,10 @@ def with_wide_sums(statement: Statement) -> Statement:
     def change(expr: Expr) -> Expr:
         if not isinstance(expr.type, AnyFloat) or bits_of(expr.type) >= 32:
             return expr
-        if isinstance(expr.head, Over):
+        if isinstance(expr.head, Over) and expr.head.combiner is COMBINERS["mulf"]:
+            wide = make(expr.head, f32, (widened(expr.operands[0]), *expr.operands[1:]))
+            return apply(arith.TruncFOp, wide, type=expr.type)
+        if expr.is_sum:
             wide, count = make(expr.head, f32, (widened(expr.operands[0]), *expr.operands[1:])), 0
         elif expr.kind in (arith.AddfOp, arith.SubfOp) and (count := sum(starts.get(x, 1) for x in expr.operands)) <= 1:
             wide = make(expr.head, f32, map(widened, expr.operands))

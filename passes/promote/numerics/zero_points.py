@@ -25,7 +25,7 @@ _LARGEST_FACTOR = 256  # nodes
 
 
 def without_zero_points(statement: Statement) -> Statement:
-    expansions = {over: total for over in statement.sums if (total := _multiplied_out(over))}
+    expansions = {over: total for over in statement.reductions if (total := _multiplied_out(over))}
     return (
         Statement.of(statement.domain, replace(statement.body, expansions), statement.origin)
         if expansions
@@ -34,7 +34,7 @@ def without_zero_points(statement: Statement) -> Statement:
 
 
 def _multiplied_out(over: Expr) -> Expr | None:
-    if without_conversion(over.operands[0]).kind is not arith.MuliOp or over.height > 1:
+    if without_conversion(over.operands[0]).kind is not arith.MuliOp or over.height > 1 or not over.is_sum:
         return None
     summed, body = unbind(over)
     _, term = multiplication_in(body)

@@ -64,7 +64,6 @@ func.func @main(%A: memref<?x?xf32>, %B: memref<?x?xf32>, %R: memref<?xi32>, %C:
 // args: A:f16:20x16 B:f16:24x16 Y:f32:20
 // numpy: Y[:] = (A @ B.T).max(1)
 // contracts: m(20) n(24) k(16) f16 f16
-// remark: computed ahead of it
 func.func @main(%A: memref<20x16xf16>, %B: memref<24x16xf16>, %Y: memref<20xf32>) {
   %zero = arith.constant 0.0 : f32
   %least = arith.constant 0xFF800000 : f32

@@ -145,7 +145,7 @@ func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<4x4xf32>) {
 // args: A:f32:4x4 B:f32:4x4 C:f32:4x4
 // numpy: C += A[:, 3:] @ B[3:]
 // contracts: none
-// remark: used after that is written
+// remark: updates one place in %C
 func.func @main(%A: memref<4x4xf32>, %B: memref<4x4xf32>, %C: memref<4x4xf32>) {
   affine.for %i = 0 to 4 {
     affine.for %j = 0 to 4 {
