@@ -8,7 +8,15 @@ from itertools import combinations, permutations
 from xdsl.ir import Operation
 
 from vyre_dialect.passes.promote.buffers import Buffer
-from vyre_dialect.passes.promote.expressions import Expr, NotPromotable, subscripts_in, substitute, unbind, walk
+from vyre_dialect.passes.promote.expressions import (
+    Expr,
+    NotPromotable,
+    replace,
+    subscripts_in,
+    substitute,
+    unbind,
+    walk,
+)
 from vyre_dialect.passes.promote.lifting.axes import decided, in_digits, tidy
 from vyre_dialect.passes.promote.lifting.conditions import Guards, guards_of, is_choice
 from vyre_dialect.passes.promote.lifting.reductions import commuting_update, total_of, tracks
@@ -100,7 +108,7 @@ def around(axis: Axis, statements: Sequence[Statement], ends: tuple[bool, ...] =
         return around(digits[0], around(digits[1], parted))
     try:
         _check_distribution(statements, axis)
-        return [_extended(statement, axis) for statement in statements]
+        return [_extended(part, axis) for statement in statements for part in _parted(statement, axis)]
     except NotPromotable:
         rest = Axis.of(axis.extent - 1)
         for is_first in ends:
@@ -149,6 +157,26 @@ def _at(
     return result
 
 
+def _parted(statement: Statement, axis: Axis) -> list[Statement]:
+    """The updates of cells that stay the same along `axis`, apart from the other stores."""
+    fixed = {
+        write.load: statement.stores[write.load] for write in statement.writes if axis.symbol not in write.load.symbols
+    }
+    if not fixed or len(fixed) == len(statement.stores):
+        return [statement]
+    spread = Statement(
+        statement.domain, {c: x for c, x in statement.stores.items() if c not in fixed}, statement.origin
+    )
+    updates = Statement(statement.domain, fixed, statement.origin)
+    if updates.overwrites_reads_of(spread) or spread.asserts:
+        raise _not_a_sum(next(iter(fixed)).buffer)
+    # A product that is both stored and reduced is read back, not repeated.
+    stored = {value: cell for cell, value in spread.stores.items() if value.height}
+    after = Statement.of(statement.domain, replace(updates.body, stored), statement.origin)
+    is_read_back = after.body is not updates.body and not spread.overwrites_reads_of(updates)
+    return [spread, after] if is_read_back else [updates, spread]
+
+
 def _extended(statement: Statement, axis: Axis) -> Statement:
     domain, origin = statement.domain, statement.origin
     if not statement.writes and axis.symbol not in statement.closed.symbols:  # once is enough
@@ -161,8 +189,6 @@ def _extended(statement: Statement, axis: Axis) -> Statement:
         raise uneven_bounds()
     stores, starts = dict[Expr, Expr](), {target: target for target in statement.stores}
     for target in statement.stores:
-        if axis.symbol in target.symbols or statement.asserts:
-            raise NotPromotable(f"a loop both sums and stores to {target.buffer.name}; store in a nest of its own")
         if (total := total_of(target, statement.stores, starts, iterations)) is None:
             raise _not_a_sum(target.buffer)
         stores[target] = total

@@ -394,9 +394,8 @@ class _Lifter:
         values, block = self.values, op.body.block
         assert block.last_op is not None
         unknowns, variables, first_scratch = set[Symbol](), dict[SSAValue, Expr](), len(self.scratch)
-        # Only statements keep their order, so what reads a buffer that the loop writes must be one.
-        read = (values.buffer(each.memref) for each in block.walk() if isinstance(each, memref.LoadOp))
-        is_in_memory = any(result.first_use for result in op.results) and not self._written_in(block).isdisjoint(read)
+        # Only statements keep their order, so beside stores a reduction must be one too.
+        is_in_memory = any(result.first_use for result in op.results) and any(map(writes, block.walk()))
         for argument, first, following in zip(block.args[1:], starts, block.last_op.operands, strict=True):
             if first.poly is not None and (stride := self._stride(argument, following)) is not None:
                 values[argument] = number(first.poly + stride * axis.index, argument.type)

@@ -35,7 +35,6 @@ func.func @main(%X: memref<32x32xf16>, %W: memref<32x64xf16>, %Y: memref<32x64xf
 // name: stored_and_summed
 // args: X:f32:4x6 W:f32:6x5 Y:f32:4x5 R:f32:4
 // numpy: Y[:] = X @ W; R += (Y * Y).sum(1)
-// remark: computed ahead of it
 // contracts: m(4) n(5) k(6) f32 f32
 func.func @main(%X: memref<4x6xf32>, %W: memref<6x5xf32>, %Y: memref<4x5xf32>, %R: memref<4xf32>) {
   %zero = arith.constant 0.0 : f32
