@@ -50,6 +50,7 @@ bench-webgpu: $(VENV)/.test
 
 scaling: $(VENV)/.core
 	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/weights.py
 
 fuzz: $(VENV)/.test
 	$(BIN)/python test/support/fuzz.py --count 5000

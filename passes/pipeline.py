@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from vyre_dialect.ir.activity import pass_listener
 from vyre_dialect.ir.diagnostics import locating_errors
 from vyre_dialect.passes.lower.outline import OutlineKernels
 from vyre_dialect.passes.lower.to_ptx import LowerToPtx
@@ -70,6 +71,7 @@ def _other_passes(text: str | None, option: str) -> list[ModulePass]:
 
 def run_step(step: ModulePass, context: Context, module: ModuleOp) -> None:
     """Our passes take their input to be well formed, so the output of another's is verified."""
+    pass_listener.get()(step.name)
     with locating_errors():
         step.apply(context, module)
     if step.name not in PASSES:

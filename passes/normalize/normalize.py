@@ -87,6 +87,8 @@ class Normalize(ModulePass):
     assertions: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.strict:
+            _refuse_lowered(op)
         _report_scripts(op)
         _flatten_modules(op)
         if self.strict:
@@ -94,6 +96,12 @@ class Normalize(ModulePass):
         with set_aside(op, () if self.strict else leave_alone(op, self.name, lifts_branches=True)):
             _normalize(op)
             settle_assertions(op, self.assertions)
+
+
+def _refuse_lowered(module: ModuleOp) -> None:
+    if lowered := next((op for op in module.ops if op.dialect_name() == "ptx"), None):
+        fix = "compile its source instead, or print it with `vyre-opt -t ptx` and no passes"
+        raise error_at(lowered, f"this module is already lowered to PTX; {fix}")
 
 
 def _normalize(module: ModuleOp) -> None:

@@ -102,3 +102,27 @@ func.func @main() {
   %r = vyre.contiguous_elements : !vyre.fragment<acc, 16x16xf32, wmma>
   return
 }
+
+// -----
+
+func.func @main(%c: !vyre.fragment<acc, 16x8xf32>) {
+  // expected-error @+1 {{arith.addf does not apply to !vyre.fragment<acc, 16x8xf32>; take its registers out with vyre.unpack}}
+  %d = arith.addf %c, %c : !vyre.fragment<acc, 16x8xf32>
+  return
+}
+
+// -----
+
+func.func @main(%c: !vyre.fragment<acc, 16x8xf32>) {
+  // expected-error @+1 {{math.exp does not apply to}}
+  %d = math.exp %c : !vyre.fragment<acc, 16x8xf32>
+  return
+}
+
+// -----
+
+func.func @main(%c: !vyre.tile<16x8xf32>) {
+  // expected-error @+1 {{put the op in the region of a vyre.tile.map}}
+  %d = arith.truncf %c : !vyre.tile<16x8xf32> to !vyre.tile<16x8xf16>
+  return
+}

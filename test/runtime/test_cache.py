@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -84,3 +85,29 @@ def test_old_entries_make_room(folder, monkeypatch):
     for number in range(30):
         cache.store(str(number), number)
     assert 0 < len(list(folder.iterdir())) <= 8
+
+
+def test_large_entries_make_room(folder, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_BYTES", 2500)
+    for number in range(5):
+        cache.store(str(number), "x" * 1000)
+    assert len(list(folder.iterdir())) == 2
+
+
+def test_an_interrupted_write_leaves_no_draft(folder, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "replace", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        cache.store("key", 1)
+    assert not list(folder.iterdir())
+
+
+def test_the_draft_of_a_killed_process_goes_once_it_is_old(folder):
+    folder.mkdir()
+    for name in ("draft-old.vyre", "draft-new.vyre"):
+        (folder / name).touch()
+    os.utime(folder / "draft-old.vyre", (0, 0))
+    cache.store("key", 1)
+    assert {path.name for path in folder.iterdir()} == {"draft-new.vyre", "key.vyre"}

@@ -49,6 +49,8 @@ _CONTROL: dict[type[Operation], Literal["for", "if", "while"]] = {
     scf.WhileOp: "while",
 }
 
+_LOW_BIT, _LOW_NIBBLE = (bytes(byte & mask for byte in range(256)) for mask in (1, 15))
+
 
 @dataclass(frozen=True)
 class LaunchTarget(Target):
@@ -112,11 +114,17 @@ def _constant_data(op: memref.GlobalOp, is_written: bool) -> launch.ConstantData
     if len(op.initial_value) == 1:
         data *= prod(shape)
     if element == i1:
-        data = bytes(byte & 1 for byte in data)
+        data = data.translate(_LOW_BIT)
     if bits == 4:
-        data = bytes(low & 15 | (high & 15) << 4 for low, high in zip(data[::2], data[1::2] + b"\0", strict=False))
-    result["base64"] = base64.b64encode(data).decode() if any(data) or not is_written else ""
+        data = _packed_nibbles(data)
+    result["base64"] = base64.b64encode(data).decode() if not is_written or data.count(0) < len(data) else ""
     return result
+
+
+def _packed_nibbles(data: bytes) -> bytes:
+    """As two long integers, since a loop over a model's weights would take minutes."""
+    low, high = (int.from_bytes(data[first::2].translate(_LOW_NIBBLE), "little") for first in (0, 1))
+    return (low | high << 4).to_bytes((len(data) + 1) // 2, "little")
 
 
 def _roots(values: Iterable[SSAValue]) -> set[SSAValue]:

@@ -59,7 +59,7 @@ def compile(  # noqa: A001
 
 def cache_key(source: Source, options: Options, *more: object) -> str | None:
     """A module has none: printing one costs too much of what the cache would save."""
-    is_text = isinstance(source.content, bytes)
+    is_text = isinstance(source.content, str)
     return disk.key_for(source.content, source.filename, sorted(options.items()), *more) if is_text else None
 
 

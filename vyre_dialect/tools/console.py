@@ -2,13 +2,17 @@
 
 import os
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
 
 from vyre_dialect.errors import VyreError
+from vyre_dialect.ir.activity import pass_listener
 
 _QUIET_SECONDS = 2
 _SECONDS_BETWEEN_LOG_LINES = 10
+_SECONDS_BETWEEN_UPDATES = 0.1
 _BAR_WIDTH = 30
 
 
@@ -38,6 +42,35 @@ def run_tool(name: str, work: Callable[[], int], show_traceback: bool = False) -
     return status
 
 
+@contextmanager
+def showing_passes(quiet_seconds: float = _QUIET_SECONDS) -> Generator[None]:
+    """On a terminal, names the pass that a long compilation is in, and counts the seconds."""
+    names, has_ended, started = ["reading"], threading.Event(), time.monotonic()
+
+    def show() -> None:
+        if has_ended.wait(quiet_seconds):
+            return
+        while True:
+            # The cursor goes back, so that a remark overwrites this line.
+            sys.stderr.write(f"compiling: {names[-1]}, {time.monotonic() - started:.0f} s\x1b[K\r")
+            sys.stderr.flush()
+            if has_ended.wait(_SECONDS_BETWEEN_UPDATES):
+                break
+        sys.stderr.write("\x1b[K")
+        sys.stderr.flush()
+
+    thread, token = threading.Thread(target=show, daemon=True), pass_listener.set(names.append)
+    if sys.stderr.isatty():
+        thread.start()
+    try:
+        yield
+    finally:
+        pass_listener.reset(token)
+        has_ended.set()
+        if thread.ident is not None:
+            thread.join()
+
+
 class Progress:
     """A bar on stderr for work that turns out to be long; in a log, a line now and then. Use it as a context."""
 
@@ -56,7 +89,7 @@ class Progress:
         self.done = done
         if now < self.next_report:
             return
-        self.next_report = now + (0.1 if self.is_terminal else _SECONDS_BETWEEN_LOG_LINES)
+        self.next_report = now + (_SECONDS_BETWEEN_UPDATES if self.is_terminal else _SECONDS_BETWEEN_LOG_LINES)
         left = (now - self.started) * (1 - done) / done if done else None
         estimate = (
             "" if left is None else f", about {left:.0f} s left" if left < 120 else f", about {left / 60:.0f} min left"

@@ -30,8 +30,10 @@ def load_array(path: str, type: ScalarType | None = None) -> HostArray:
             array = np.lib.format.read_array(file, allow_pickle=False)
     except OSError as error:
         raise LaunchError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, EOFError, SyntaxError, MemoryError) as error:
-        raise LaunchError(f"{path} is no .npy file of numbers: {error}") from None
+    except (ValueError, EOFError, MemoryError) as error:
+        raise LaunchError(f"{path} is no .npy file of numbers: {error}; write it with numpy.save") from None
+    except Exception:  # numpy evaluates the header as Python, which fails in many ways
+        raise LaunchError(f"{path} is no .npy file: its header is damaged; write it with numpy.save") from None
     if array.dtype.kind in "biuf":
         return array
     name = None

@@ -1,14 +1,12 @@
 """vyre-opt: reads MLIR, runs passes on it and prints the result, with the flags of xdsl-opt."""
 
 import argparse
-import atexit
-import gc
 import os
 import re
 import sys
 import time
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.metadata import version
 from io import StringIO
 from pathlib import Path
@@ -18,13 +16,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from vyre_dialect.errors import CompileError, VyreError
+from vyre_dialect.ir.activity import pass_listener
 from vyre_dialect.ir.diagnostics import collect_remarks, locating_errors
+from vyre_dialect.tools.console import showing_passes
 from vyre_dialect.tools.expected_diagnostics import ExpectedDiagnostics
 from vyre_dialect.tools.files import write_file
 from vyre_dialect.universe import UNIVERSE
 from vyre_dialect.upstream.context import make_context
-from vyre_dialect.upstream.text.parser import decode_source, parse_module, read_source
+from vyre_dialect.upstream.text.parser import parse_module
 from vyre_dialect.upstream.text.printer import print_module
+from vyre_dialect.upstream.text.source import read_source, read_stream
 from vyre_dialect.upstream.text.specs import passes_from, target_from
 from vyre_dialect.upstream.verify import verify_module
 
@@ -73,21 +74,16 @@ def _argument_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = _argument_parser().parse_args(argv)
-    if argv is None:  # The process is ours. Its imports and IR live to the end, so collecting would only rescan them.
-        gc.set_threshold(200_000, 50, 100)
-        atexit.register(gc.freeze)
     filename, text = "<stdin>" if options.input_file == "-" else str(Path(options.input_file)), ""
     try:
         if options.version:
             print(f"vyre-opt {version('vyre-dialect')}, on xdsl {version('xdsl')}")
             return 0
         driver = _Driver(options)
-        text = (
-            decode_source(sys.stdin.buffer.read(), filename)
-            if options.input_file == "-"
-            else read_source(Path(filename))
-        )
-        output = driver.process(text, filename)
+        text = read_stream(sys.stdin.buffer, filename) if options.input_file == "-" else read_source(Path(filename))
+        text = re.sub(r"\r\n?", "\n", text) if "\r" in text else text
+        with nullcontext() if options.print_between_passes or options.time_passes else showing_passes():
+            output = driver.process(text, filename)
         if failures := [_describe(failure, text, filename) for failure in driver.expected.failures()]:
             print(*failures, sep="\n", file=sys.stderr)
             return 1
@@ -103,6 +99,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    except MemoryError:
+        print("vyre-opt: error: out of memory; pass large constants as arguments", file=sys.stderr)
+        return 1
     except Exception as error:
         if options.traceback:
             raise
@@ -121,7 +120,7 @@ class _Driver:
         self.expected = ExpectedDiagnostics("", "")
 
     def process(self, text: str, filename: str) -> str:
-        options, text = self.options, re.sub(r"\r\n?", "\n", text)
+        options = self.options
         expects_errors = options.verify_diagnostics or options.parsing_diagnostics or options.only_expected
         if expects_errors:
             self.expected = ExpectedDiagnostics(text, filename, allows_others=options.only_expected)
@@ -170,6 +169,7 @@ class _Driver:
 
     def _apply(self, each: ModulePass, module: ModuleOp) -> None:
         start = time.perf_counter()
+        pass_listener.get()(each.name)
         with self._reporting_remarks():
             each.apply(self.context, module)
         if self.options.time_passes:
@@ -217,7 +217,7 @@ def _describe(error: VyreError, text: str, filename: str) -> str:
     if place is None or len(lines) < place.line:
         return _headline(error)
     line = lines[place.line - 1].rstrip().replace("\t", " ")
-    if not line or len(line) > _LONGEST_QUOTED_LINE or not line.isprintable():
+    if not line or max(len(line), place.column) > _LONGEST_QUOTED_LINE or not line.isprintable():
         return _headline(error)
     return f"{_headline(error)}\n{line}\n{'^':>{place.column}}"
 

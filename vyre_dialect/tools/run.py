@@ -27,7 +27,7 @@ from vyre_dialect.runtime.program import Program, compile, resolve_options
 from vyre_dialect.sim import DEFAULT_STEP_LIMIT, Profile
 from vyre_dialect.tools import expectation, inputs, profile_summary, ptx_launch
 from vyre_dialect.tools.check import check_outputs
-from vyre_dialect.tools.console import Progress, run_tool
+from vyre_dialect.tools.console import Progress, run_tool, showing_passes
 from vyre_dialect.tools.files import write_file
 from vyre_dialect.tools.names import Names
 from vyre_dialect.tools.npy import save_arrays
@@ -175,7 +175,9 @@ class _MlirRun(_Run):
         arch = flags.arch or ("wgpu" if flags.device == "wgpu" else None)
         self.source = Source.of(flags.file)
         self.options: dict[str, Any] = dict(resolve_options(arch, options))
-        super().__init__(flags, compile(self.source, **self.options), {}, whole_numbers=None)
+        with showing_passes():
+            program = compile(self.source, **self.options)
+        super().__init__(flags, program, {}, whole_numbers=None)
         if flags.autotune:
             self._autotune()
 
@@ -221,8 +223,7 @@ class _MlirRun(_Run):
     def source_and_stages(self) -> tuple[str | None, list[tuple[str, str]]]:
         stages: list[tuple[str, str]] = []
         compiler.build(self.source, self.options, lambda name, module: stages.append((name, print_module(module))))
-        assert isinstance(self.source.content, bytes)
-        return self.source.content.decode("utf-8-sig"), stages
+        return str(self.source.content), stages
 
 
 class _PtxRun(_Run):

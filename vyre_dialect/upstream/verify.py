@@ -1,9 +1,10 @@
 """Verifies IR with located errors, and checks dominance, which xDSL does not."""
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 from xdsl.dialects.builtin import FunctionType, SymbolRefAttr
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator, NoTerminator
 
 from vyre_dialect.errors import VyreError
@@ -15,6 +16,10 @@ from vyre_dialect.upstream.text.limits import MAX_NESTING
 _MAX_DEPTH = 2 * MAX_NESTING
 """Passes add loops to what the parser let in."""
 _CALLS = {"func.call": ("callee", "func.func"), "gpu.launch_func": ("kernel", "gpu.func")}
+_WAYS_IN = {
+    "vyre.fragment": "take its registers out with vyre.unpack, and put the results back with vyre.pack",
+    "vyre.tile": "put the op in the region of a vyre.tile.map",
+}
 
 
 def verify_module(module: Operation) -> None:
@@ -40,9 +45,17 @@ def _verify(op: Operation, visible: set[SSAValue], depth: int, symbols: Symbols)
         raise
     except Exception as error:  # xDSL's verifiers also fail with assertions and index errors
         cause = " ".join(str(error).split()) or "its operands, results and regions do not fit together"
+        cause = misplaced_type(op.name, op.operand_types) or cause
         raise error_at(op, cause if op.name in cause else f"{op.name}: {cause}") from None
     if op.name in _CALLS and "vyre.entry" not in op.attributes:  # once lowered, the kernel has made way for PTX
         _verify_callee(op, symbols)
+
+
+def misplaced_type(name: str, types: Sequence[Attribute]) -> str | None:
+    """Arithmetic is on numbers and vectors, but a fragment or a tile looks as if it were one."""
+    types = types if name.startswith(("arith.", "math.", "vector.")) else ()
+    found = next((type_ for type_ in types if type_.name in _WAYS_IN), None)
+    return found and f"{name} does not apply to {found}; {_WAYS_IN[found.name]}"
 
 
 def _verify_callee(op: Operation, symbols: Symbols) -> None:

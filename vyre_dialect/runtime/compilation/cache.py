@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-import tempfile
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
@@ -13,6 +14,10 @@ from typing import Any
 import vyre_dialect
 
 MAX_ENTRIES = 1024
+MAX_BYTES = 4 << 30
+_DIGEST_BYTES = 32  # before an entry's JSON
+_SLICE = 1 << 20  # characters that are encoded at a time: a source or an entry may hold a model's weights
+_DRAFT, _DRAFT_SECONDS = "draft-", 3600  # an older one was left by a process that was killed
 _SUFFIX = ".vyre"
 
 
@@ -25,7 +30,15 @@ def folder() -> Path | None:
 
 def key_for(*parts: object) -> str:
     """Differs when the parts differ, and after any change to this package or to xDSL."""
-    return hashlib.sha256(repr((_compiler_stamp(), parts)).encode(errors="backslashreplace")).hexdigest()
+    texts = [part for part in parts if isinstance(part, str)]
+    outline = repr((_compiler_stamp(), [(len(part),) if isinstance(part, str) else [part] for part in parts]))
+    return _digest(outline, *texts).hex()
+
+
+def _encoded(texts: Iterable[str]) -> Iterator[bytes]:
+    for text in texts:
+        for start in range(0, len(text), _SLICE):
+            yield text[start : start + _SLICE].encode(errors="surrogatepass")
 
 
 @cache
@@ -40,8 +53,11 @@ def _compiler_stamp() -> list[object]:
     return [vyre_dialect.__version__, *((stat.st_mtime_ns, stat.st_size) for stat in stats)]
 
 
-def _digest(key: str, payload: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + payload).hexdigest().encode()
+def _digest(*texts: str) -> bytes:
+    digest = hashlib.sha256()
+    for piece in _encoded(texts):
+        digest.update(piece)
+    return digest.digest()
 
 
 def load(key: str) -> Any | None:
@@ -49,7 +65,8 @@ def load(key: str) -> Any | None:
         return None
     path = home / f"{key}{_SUFFIX}"
     try:
-        digest, _, payload = path.read_bytes().partition(b"\n")
+        with path.open("rb") as file:
+            digest, payload = file.read(_DIGEST_BYTES), file.read().decode("ascii", "replace")
     except OSError:
         return None
     if digest != _digest(key, payload):
@@ -63,13 +80,28 @@ def store(key: str, value: object) -> None:
     """The rename is atomic, so other processes see the whole entry or none of it."""
     if (home := folder()) is None:
         return
-    payload = json.dumps(value).encode()
     with suppress(OSError):
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(suffix=_SUFFIX, prefix="draft-", dir=home)
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(_digest(key, payload) + b"\n" + payload)
-        os.replace(draft, home / f"{key}{_SUFFIX}")
-        if len(entries := list(home.glob(f"*{_SUFFIX}"))) > MAX_ENTRIES:
-            for entry in sorted(entries, key=os.path.getmtime)[: -MAX_ENTRIES * 3 // 4]:
-                entry.unlink(missing_ok=True)
+        draft, digest = home / f"{_DRAFT}{os.urandom(8).hex()}{_SUFFIX}", hashlib.sha256(key.encode())
+        try:
+            with draft.open("xb") as file:
+                file.seek(_DIGEST_BYTES)
+                for piece in _encoded(json.JSONEncoder().iterencode(value)):
+                    digest.update(piece)
+                    file.write(piece)
+                file.seek(0)
+                file.write(digest.digest())
+            os.replace(draft, home / f"{key}{_SUFFIX}")
+        finally:
+            draft.unlink(missing_ok=True)
+        _drop_old_entries(home)
+
+
+def _drop_old_entries(home: Path) -> None:
+    entries = sorted(((path.stat(), path) for path in home.glob(f"*{_SUFFIX}")), key=lambda each: -each[0].st_mtime)
+    most, size = MAX_ENTRIES if len(entries) <= MAX_ENTRIES else MAX_ENTRIES * 3 // 4, 0
+    for count, (status, path) in enumerate(entries, start=1):
+        size += status.st_size
+        is_abandoned = path.name.startswith(_DRAFT) and time.time() - status.st_mtime > _DRAFT_SECONDS
+        if is_abandoned or count > most or size > MAX_BYTES:
+            path.unlink(missing_ok=True)

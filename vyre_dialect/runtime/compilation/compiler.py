@@ -1,9 +1,7 @@
 """Runs the pipeline for `compile`. This is the only part of the runtime that needs xDSL."""
 
 import dataclasses
-import gc
-from collections.abc import Callable, Generator
-from contextlib import contextmanager
+from collections.abc import Callable
 from io import StringIO
 from itertools import takewhile
 
@@ -23,7 +21,7 @@ from vyre_dialect.runtime.compilation.compiled import Compiled, Options
 from vyre_dialect.runtime.compilation.source import Source
 from vyre_dialect.universe import UNIVERSE
 from vyre_dialect.upstream.context import make_context
-from vyre_dialect.upstream.text.parser import decode_source, parse_module
+from vyre_dialect.upstream.text.parser import parse_module
 from vyre_dialect.upstream.verify import verify_module
 
 Observer = Callable[[str, ModuleOp], None]
@@ -50,8 +48,8 @@ def make_pipeline(options: Options) -> Pipeline:
 
 def load_module(source: Source, context: Context) -> ModuleOp:
     """A module of our own, which the passes may change."""
-    if isinstance(source.content, bytes):
-        return parse_module(decode_source(source.content, source.filename), source.filename, context)
+    if isinstance(source.content, str):
+        return parse_module(source.content, source.filename, context)
     if not isinstance(source.content, ModuleOp):
         raise CompileError(
             f"cannot compile a value of type {type(source.content).__name__}; pass text, a Path or a ModuleOp"
@@ -66,7 +64,7 @@ def build(source: Source, options: Options, observe: Observer | None = None) -> 
     target = "ptx" if capabilities(pipeline.arch).prints_ptx else "vyre-wgsl"
     context, code = make_context(), StringIO()
     schedules: list[Options] = []
-    with _fewer_collections(), collect_remarks() as remarks:
+    with collect_remarks() as remarks:
         module = load_module(source, context)
         for step in pipeline.passes():
             run_step(step, context, module)
@@ -98,17 +96,6 @@ def promoted(source: Source, options: Options) -> ModuleOp:
 
 def function_named(module: ModuleOp, name: str) -> FuncOp:
     return next(op for op in host_symbols(module) if isinstance(op, FuncOp) and op.sym_name.data == name)
-
-
-@contextmanager
-def _fewer_collections() -> Generator[None]:
-    """Imports and IR are long-lived, so frequent collections would only rescan them."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000 if thresholds[0] else 0, *thresholds[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def _schedules(module: ModuleOp) -> list[Options]:

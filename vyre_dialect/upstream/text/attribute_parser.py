@@ -26,12 +26,14 @@ from xdsl.utils.exceptions import ParseError
 from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
 from vyre_dialect.upstream.dense import LONGEST_SPELLED_SPLAT
-from vyre_dialect.upstream.text.limits import MAX_NESTING
+from vyre_dialect.upstream.text.limits import MAX_LINE, MAX_NESTING
+from vyre_dialect.upstream.text.literals import HEX_STRING, NUMBER_LIST, from_hex, from_list, pack_number
 
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)\s*=\s*loc\s*\(", re.MULTILINE)
-_RESOURCE = re.compile(r'(?<![\w$.])([\w$.]++)\s*:\s*"0x[0-9A-Fa-f]{8}([0-9A-Fa-f]*)"')  # 8 digits of alignment first
+_RESOURCE = re.compile(r'(?<![\w$.])([\w$.]++)\s*:\s*"0x[0-9A-Fa-f]{8}([0-9A-Fa-f]*+)"')  # 8 digits of alignment first
 _SHAPED_TYPE = re.compile(r"(?:memref|vector|tensor)<[\w?,. #]++(?:<[\w?,: \[\]]++>)?>")
 _AFFINE_OPERATORS = {kind.get_token(): kind for kind in AffineBinaryOpKind}
+_Span = tuple[int, int]
 
 
 class SemiAffineParser(AffineParser):
@@ -131,41 +133,66 @@ class AttributeParser(Parser):
             self.parse_optional_integer()
             self.parse_punctuation(":")
             self.parse_integer()
-        return FileLineColLoc(StringAttr(name), IntAttr(line), IntAttr(column))
+        is_real = 0 <= line <= MAX_LINE and 0 <= column <= MAX_LINE
+        return FileLineColLoc(StringAttr(name), IntAttr(line), IntAttr(column)) if is_real else UnknownLoc()
 
     def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
         """xDSL takes a float's hexadecimal bits for its value, and spells a splat out element by element."""
         start = self.pos
-        with self.in_angle_brackets():
-            text = self._parse_optional_resource() or self.parse_optional_str_literal()
-            empty = self._current_token.kind == MLIRTokenKind.GREATER
-            elements, shape = ([], []) if empty else self._parse_tensor_literal()
-        type_ = type
-        if type_ is None:
-            self.parse_punctuation(":", " in dense attribute")
-            type_ = self._parse_dense_literal_type()
+        self.parse_punctuation("<")
+        content = self.lexer.input.content
+        if (listed := NUMBER_LIST.match(content, self.pos)) is not None:
+            self._resume_from(listed.end())
+            type_ = self._parse_dense_type(type)
+            if (data := from_list(listed, type_.element_type, type_.get_shape())) is not None:
+                return DenseIntOrFPElementsAttr(type_, BytesAttr(data))
+            self._resume_from(listed.start())
+        digits = self._parse_optional_resource() or self._parse_optional_hex()
+        empty = self._current_token.kind == MLIRTokenKind.GREATER
+        elements, shape = ([], []) if empty else self._parse_tensor_literal()
+        type_ = self._parse_dense_type(type)
         element_type, count = type_.element_type, math.prod(type_.get_shape())
         size = element_type.compile_time_size
-        if text is None:
+        if digits is None:
             data = b"".join(self._pack(element, element_type) for element in elements)
-        else:
-            data = _unpack_hex(text, element_type, count)
+        elif (data := self._decoded.get(key := (digits, element_type == i1 and count))) is None:
+            data = self._decoded[key] = from_hex(content[digits[0] : digits[1]], element_type, count)
         if not shape and len(data) == size:
             data *= count if count <= LONGEST_SPELLED_SPLAT else 1
         elif len(data) != count * size or (shape and count and tuple(shape) != type_.get_shape()):
             self.raise_error(f"the values of this constant do not have the shape of {type_}", start)
         return DenseIntOrFPElementsAttr(type_, BytesAttr(data))
 
+    def _parse_dense_type(self, known: Any) -> Any:
+        self.parse_punctuation(">")
+        if known is not None:
+            return known
+        self.parse_punctuation(":", " in dense attribute")
+        return self._parse_dense_literal_type()
+
+    @cached_property
+    def _decoded(self) -> dict[tuple[_Span, int], bytes]:
+        """Constants that name one resource share its bytes."""
+        return {}
+
+    def _parse_optional_hex(self) -> _Span | None:
+        if self._current_token.kind != MLIRTokenKind.STRING_LIT:
+            return None
+        if (found := HEX_STRING.match(self.lexer.input.content, self.pos)) is None:
+            self.raise_error('the string of a constant must be "0x" and hexadecimal digits', self.pos)
+        self._consume_token()
+        return found.span(1)
+
     def _parse_builtin_dense_resource_attr(self) -> Any:
         return self.parse_dense_int_or_fp_elements_attr(None)
 
     @cached_property
-    def _resources(self) -> dict[str, str]:
+    def _resources(self) -> dict[str, _Span]:
         text = self.lexer.input.content
-        return {match[1].strip('"'): match[2] for match in _RESOURCE.finditer(text, max(0, text.rfind("{-#")))}
+        return {match[1]: match.span(2) for match in _RESOURCE.finditer(text, max(0, text.rfind("{-#")))}
 
-    def _parse_optional_resource(self) -> str | None:
-        """The bytes that `dense_resource<name>` stands for. xDSL would keep them in a store shared by all modules."""
+    def _parse_optional_resource(self) -> _Span | None:
+        """Where the digits of `dense_resource<name>` lie. xDSL would keep them in a store shared by all modules."""
         token = self._current_token
         if token.kind != MLIRTokenKind.BARE_IDENT or token.text in ("true", "false"):
             return None
@@ -181,13 +208,4 @@ class AttributeParser(Parser):
     def _pack(self, element: Any, element_type: Any) -> bytes:
         if isinstance(element_type, AnyFloat) and element.span.text.startswith("0x"):
             return cast(int, element.value).to_bytes(element_type.compile_time_size, "little")
-        value = element.to_type(self, element_type)
-        normalize = getattr(element_type, "get_normalized_value", None)
-        return element_type.pack((normalize(value) if normalize else value,))
-
-
-def _unpack_hex(text: str, element_type: Attribute, count: int) -> bytes:
-    data = bytes.fromhex(text.removeprefix("0x"))
-    if element_type != i1 or len(data) != (count + 7) // 8:
-        return data
-    return i1.pack([-(data[index // 8] >> index % 8 & 1) for index in range(count)])
+        return pack_number(element.to_type(self, element_type), element_type)

@@ -8,8 +8,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.frontend import Frontend
 
 from vyre_dialect.upstream.context import make_context
-from vyre_dialect.upstream.text.limits import MAX_SOURCE_CHARACTERS
-from vyre_dialect.upstream.text.parser import decode_source, parse_module
+from vyre_dialect.upstream.text.parser import parse_module
+from vyre_dialect.upstream.text.source import read_stream
 
 
 @dataclass(frozen=True)
@@ -19,5 +19,5 @@ class VyreFrontend(Frontend):
     name = "vyre-mlir"
 
     def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
-        text = decode_source(input.read(MAX_SOURCE_CHARACTERS + 1), input_name)
+        text = read_stream(input, input_name)
         return parse_module(text, input_name, make_context(ctx.allow_unregistered, beside=ctx))

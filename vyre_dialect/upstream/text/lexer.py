@@ -9,6 +9,9 @@ from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Span, Token
 from xdsl.utils.mlir_lexer import KIND_BY_PUNCTUATION_SPELLING, MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
+from vyre_dialect.upstream.text.limits import MAX_DIGITS
+from vyre_dialect.upstream.text.literals import HEX_STRING
+
 _NAME = r"[A-Za-z_][\w$.]*"
 _SUFFIX = r"(?:[0-9]+|[A-Za-z$._-][\w$.-]*)"
 _STRING = r'"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*+"'
@@ -47,10 +50,14 @@ class Lexer(MLIRLexer):
         if group == "stray":
             unclosed = "this string is not closed on its line, or holds an unknown escape"
             raise ParseError(span, unclosed if span.text == '"' else f"unexpected character {span.text!a}")
+        if group == "INTEGER_LIT" and self.pos - start > MAX_DIGITS:
+            raise ParseError(span, f"this number has more than {MAX_DIGITS} digits")
         return Token(_KINDS[group], span)
 
 
 def _string_token(literal: StringLiteral) -> MLIRToken:
+    if HEX_STRING.match(literal.input.content, literal.start):  # perhaps gigabytes, which need no copy
+        return Token(MLIRTokenKind.STRING_LIT, literal)
     try:
         literal.bytes_contents.decode()
     except UnicodeDecodeError:

@@ -3,16 +3,15 @@
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ArrayAttr, FileLineColLoc, IntAttr, LocationAttr, ModuleOp, StringAttr, UnknownLoc
-from xdsl.ir import AttributeInvT, BlockArgument, Operation, Region, SSAValue
+from xdsl.ir import AttributeInvT, BlockArgument, Operation, Region, SSAValue, TypeAttribute
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import UnresolvedOperand
 from xdsl.parser.generic_parser import ParserState
-from xdsl.utils.exceptions import ParseError
+from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
@@ -23,45 +22,24 @@ from vyre_dialect.upstream.dialects.atomic_kinds import TELLING_OPS, settle_kind
 from vyre_dialect.upstream.supplement import SUPPLEMENTED_DIALECTS, amendment_of
 from vyre_dialect.upstream.text.attribute_parser import AttributeParser
 from vyre_dialect.upstream.text.lexer import Lexer
-from vyre_dialect.upstream.text.limits import MAX_NESTING, MAX_SOURCE_CHARACTERS
-from vyre_dialect.upstream.verify import verify_module
+from vyre_dialect.upstream.text.limits import MAX_NESTING
+from vyre_dialect.upstream.text.source import check_size
+from vyre_dialect.upstream.verify import misplaced_type, verify_module
 
 SKIPPED_SCRIPTS = "vyre.skipped_scripts"
 """The module's attribute that lists where its source had transform scripts."""
 
-_BYTECODE_MAGIC = b"ML\xefR"
 _SCRIPTS = ("transform.named_sequence", "transform.sequence")
 _DEPTHS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _CONTINUATIONS = ("{", ":", "->", "attributes")
 _NAMELESS_FILES = ("<stdin>", "-", "")
 
 
-def read_source(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return decode_source(file.read(MAX_SOURCE_CHARACTERS + 1), str(path))
-    except OSError as error:
-        raise CompileError(f"cannot read {path}: {error.strerror}") from None
-
-
-def decode_source(data: bytes, filename: str) -> str:
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        before = error.object[: error.start]
-        place = Location(filename, before.count(b"\n") + 1, len(before) - before.rfind(b"\n"))
-        if data.startswith(_BYTECODE_MAGIC):
-            raise CompileError("this is MLIR bytecode, not text; print it with mlir-opt first", place) from None
-        raise CompileError("this is a binary file or not UTF-8 text; save the MLIR source as UTF-8", place) from None
-
-
 def parse_module(
     text: str, filename: str = "<source>", context: Context | None = None, *, verify: bool = True
 ) -> ModuleOp:
     """Reads MLIR in custom or generic form. Raises a located `CompileError`."""
-    if len(text) > MAX_SOURCE_CHARACTERS:
-        limit = f"the source is over the limit of {MAX_SOURCE_CHARACTERS >> 20} MiB; pass large constants as arguments"
-        raise CompileError(limit, Location(filename, 1, 1))
+    check_size(len(text), filename)
     module = _Parser(context or make_context(), text.removeprefix("\ufeff"), filename).parse_file()
     if verify:
         verify_module(module)
@@ -76,6 +54,7 @@ class _Parser(AttributeParser):
         self._line_starts = [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text))]
         self._open = [0]
         """Where each of the ops being read starts, outermost first."""
+        self._types: list[TypeAttribute] = []  # of the op being read
         self._first_uses: dict[str, int] = {}
         self._scripts: list[LocationAttr] = []
         self._telling_ops: list[Operation] = []
@@ -160,6 +139,10 @@ class _Parser(AttributeParser):
         if values and isinstance(values[0], BlockArgument):
             self._argument_names[values[0]] = name
 
+    def parse_type(self) -> TypeAttribute:
+        self._types.append(type_ := super().parse_type())
+        return type_
+
     def parse_optional_region(self, arguments: Sequence[AttributeParser.Argument] | None = None) -> Region | None:
         with self.nested():
             return super().parse_optional_region(arguments)
@@ -202,7 +185,13 @@ class _Parser(AttributeParser):
             op = self._parse_generic_operation(op_type)
             self._telling_ops += [op] if op.name in TELLING_OPS else []
         else:
-            op = self._parse_custom_form(op_type)
+            self._types.clear()
+            try:
+                op = self._parse_custom_form(op_type)
+            except VerifyException:
+                if (cause := misplaced_type(op_type.name, self._types)) is None:
+                    raise
+                self.raise_error(cause, start)
             op.location = self.parse_optional_location() or UnknownLoc()
         self._parser_state.dialect_stack.pop()
         self._open.pop()
