@@ -14,7 +14,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 import vyre_dialect
 from benchmarks import triton_kernels
-from vyre_dialect.passes.schedule.plan import candidate_schedules
+from vyre_dialect.passes.schedule.candidates import candidate_schedules
 from vyre_dialect.runtime.compilation.compiler import promoted
 from vyre_dialect.runtime.compilation.source import Source
 from vyre_dialect.runtime.cuda.gpu import current_gpu

@@ -1,11 +1,8 @@
 """The pass that gives every contraction a schedule."""
 
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, fields, make_dataclass, replace
-from itertools import islice
-from math import prod
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, make_dataclass, replace
+from typing import TYPE_CHECKING
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -16,7 +13,15 @@ from xdsl.rewriter import Rewriter
 from vyre_dialect.errors import CompileError
 from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.ir.diagnostics import error_at, remark
-from vyre_dialect.ir.schedule import DOMAINS, SCHEDULES, Constraints, OptionValue, Path, Schedule, ScheduleAttr
+from vyre_dialect.ir.schedule import (
+    DOMAINS,
+    SCHEDULES,
+    Constraints,
+    Path,
+    Schedule,
+    ScheduleAttr,
+    product_options,
+)
 from vyre_dialect.isa.targets import DEFAULT_ARCH, capabilities
 from vyre_dialect.passes.lower.outlining.fingerprint import Expansion, Fingerprint, expanding
 from vyre_dialect.passes.schedule.contraction.alignment import Alignment
@@ -28,13 +33,10 @@ from vyre_dialect.passes.schedule.planner.variants import Variant, smaller_varia
 from vyre_dialect.passes.schedule.tiling.grid import Grid
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.indices import Indices
-from vyre_dialect.passes.tiles.cells.body import FlatAxis
 from vyre_dialect.passes.tiles.kernel import DEVICE_NAME, TARGET, constraints_at
 
 SM_COUNT = "vyre.sm_count"  # on the module
 TF32, ALIGNED = "tf32", "aligned"  # on a contraction: f32 may be rounded; the host has checked its `Alignment`
-
-_CANDIDATES = 12
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class _TargetOptions(ModulePass):
     sm_count: int | None = None
     tf32: bool = False
     require_mma: bool = False
+    schedules: str | None = None
 
     def request(self) -> Request:
         target = capabilities(self.arch, self.device_name)
@@ -80,7 +83,8 @@ class _Outcome:
 class Plan(PlanOptions):
     """Sends each `vyre.contract` through the gate and writes a schedule on it, with a remark that gives both.
 
-    Schedule options override the planner's choices. Where sizes are known only at launch, the contraction is repeated
+    Schedule options override the planner's choices. `schedules="0: stages=3; 2: path=mma"` gives some to single
+    products, numbered through the module. Where sizes are known only at launch, the contraction is repeated
     under `scf.if`s: for aligned sizes, which the options apply to; for any; and with `adapt`, for small ones.
     """
 
@@ -93,23 +97,29 @@ class Plan(PlanOptions):
         if self.device_name:
             op.attributes[DEVICE_NAME] = StringAttr(self.device_name)
         indices, plans = Indices(), dict[Hashable, tuple[_Outcome, Expansion]]()
+        own, count = product_options(self.schedules), 0
         for function in [inner for inner in op.walk() if isinstance(inner, func.FuncOp)]:
             schedules: list[ScheduleAttr] = []
             for contract in [inner for inner in function.walk() if isinstance(inner, ContractOp)]:
                 if self.tf32:
                     contract.attributes[TF32] = UnitAttr()
                 fingerprint = Fingerprint(contract, indices)
-                if known := plans.get(fingerprint.key):
+                constraints = request.constraints.overridden(own.get(count, Constraints()))
+                if known := plans.get(key := (fingerprint.key, constraints)):
                     outcome, expansion = known
                     expansion.repeat_before(fingerprint)
                 else:
                     with expanding(fingerprint) as expansion:
-                        outcome = self._plan(contract, request)
-                    plans[fingerprint.key] = outcome, expansion
+                        outcome = self._plan(contract, replace(request, constraints=constraints))
+                    plans[key] = outcome, expansion
                 outcome.apply_to(contract)
                 schedules += [outcome.schedule.to_attribute()] if outcome.schedule else []
+                count += outcome.schedule is not None
             if schedules:
                 function.attributes[SCHEDULES] = ArrayAttr(schedules)
+        if missing := [number for number in own if number >= count]:
+            numbered = f"they are numbered 0 to {count - 1}" if count else "this program has none"
+            raise CompileError(f"bad option schedules: there is no product {missing[0]}; {numbered}")
 
     def _plan(self, op: ContractOp, request: Request) -> _Outcome:
         b = Builder(op)
@@ -185,35 +195,6 @@ def _description(problem: Problem, design: Design, variants: Sequence[Variant]) 
     else:
         form = decision.form.with_n(design.schedule.tile[1]) if design.schedule.path is Path.WGMMA else None
         instruction = (form or decision.form).label
-    smaller = " or ".join(variant.design.schedule.shown("tile", "split_k") for variant in variants)
+    smaller = " or ".join(variant.design.schedule.shown("tile", "split_k", "swap") for variant in variants)
     notes = [*design.notes, f"small sizes get {smaller}"] if variants else design.notes
     return "; ".join([f"{size} product promoted to {instruction} with {design.schedule}", *notes])
-
-
-def candidate_schedules(module: ModuleOp, arch: str, **options: Any) -> list[dict[str, OptionValue]]:
-    """Schedules worth timing for the module's largest contraction, as `compile`'s keywords; the default is first."""
-    known = {field.name for field in fields(PlanOptions)}
-    request = Plan(arch, **{name: value for name, value in options.items() if name in known}).request()
-    problems = [Problem.read(op, Indices()) for op in module.walk() if isinstance(op, ContractOp)]
-    problems = [problem for problem in problems if problem.multiplies]
-    if not problems:
-        return []
-    problem = max(
-        problems,
-        key=lambda each: prod(each.extent(axis).high for axis in (FlatAxis.BATCH, FlatAxis.M, FlatAxis.N, FlatAxis.K)),
-    )
-    problem = Alignment.wanted_by(problem).applied(problem)
-    top = best_design(problem, request)
-    best, variants = top.schedule, smaller_variants(top, problem, request)
-    ranked = [*(variant.design for variant in variants), *islice(designs(problem, request), _CANDIDATES)]
-    schedules = [replace(best, adapt=bool(variants)), *(design.schedule for design in ranked)]
-    # The model has no opinion on these, so each is tried.
-    for name, value in (("cluster", 2), ("repack", not best.repack), ("stages", max(2, best.stages - 1)), ("group", 4)):
-        if getattr(request.constraints, name) is None:
-            with suppress(ScheduleError):
-                schedules.append(
-                    next(
-                        designs(problem, replace(request, constraints=replace(request.constraints, **{name: value})))
-                    ).schedule
-                )
-    return [schedule.options() for schedule in dict.fromkeys(schedules)]

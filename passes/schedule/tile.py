@@ -12,9 +12,10 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.utils.hints import isa
 
+from vyre_dialect.ir.base import number
 from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.ir.diagnostics import error_at
-from vyre_dialect.ir.schedule import spelled
+from vyre_dialect.ir.schedule import ESTIMATE, spelled
 from vyre_dialect.passes.lower.outline import Outliner
 from vyre_dialect.passes.lower.outlining.fingerprint import Fingerprint, expanding
 from vyre_dialect.passes.lower.outlining.names import describe
@@ -135,7 +136,9 @@ def _build(b: Builder, problem: Problem, request: Request) -> list[gpu.LaunchOp]
         side = "lhs" if repacked.source.operand.body.block is problem.op.lhs.block else "rhs"
         launches.append(_described(repack(b, repacked), f"copy_{side}", problem))
     variant = "" if problem.is_static else f"_tile{schedule.tile[0]}x{schedule.tile[1]}"
-    launch = multiply(b, product, schedule, request.sm_count, problem.a.body.assumed)
+    launch = multiply(b, product, schedule, request.sm_count, problem.a.body.assumed, design.sums_in_cluster)
+    if problem.is_static and request.target.prints_ptx:
+        launch.attributes[ESTIMATE] = number(round(1e3 * design.kernel_microseconds))
     launches.append(_described(launch, "matmul", problem, variant))
     if design.parts:
         launches.append(_described(finish_sums(b, problem, design.parts), "split_k_sum", problem))

@@ -8,7 +8,7 @@ import pytest
 import vyre_dialect
 from benchmarks.programs import Matmul
 from support.products import product
-from vyre_dialect.passes.schedule.plan import candidate_schedules
+from vyre_dialect.passes.schedule.candidates import candidate_schedules
 from vyre_dialect.runtime.calls.scalars import scalar_type
 from vyre_dialect.runtime.compilation.compiler import promoted
 from vyre_dialect.runtime.compilation.source import Source

@@ -1,6 +1,7 @@
 import pytest
 
 from vyre_dialect import capabilities, sim
+from vyre_dialect.isa.rates import AMPERE
 from vyre_dialect.runtime.analysis.roofline import Occupancy, occupancy, roofline
 
 
@@ -21,7 +22,11 @@ def test_the_bound_follows_the_operands_width():
     def model(types):
         counts = sim.Counts(tensor_flops=312 * 10**9)  # a millisecond of f16 on an A100
         line = sim.LineProfile("k", 1, f"@%p mma.sync.aligned.m16n8k16.row.col.{types} {{%r0}}", None, "tensor", counts)
-        return roofline(capabilities("sm_80"), sim.Profile([line]), array_bytes=int(0.75 * 1555e6))
+        return roofline(
+            capabilities("sm_80"),
+            sim.Profile([line]),
+            array_bytes=int(0.75 * 2039e6 * AMPERE.memory_share / AMPERE.tensor_share),
+        )
 
     assert (model("f32.f16.f16.f32").bound, model("f32.f16.f16.f32").load["global memory"]) == ("tensor cores", 0.75)
     assert model("s32.s8.s8.s32").bound == "global memory"

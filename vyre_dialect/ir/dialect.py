@@ -74,6 +74,7 @@ Vyre = Dialect(
         sync_ops.MbarrierInitFenceOp,
         sync_ops.ClusterBarrierOp,
         sync_ops.ClusterRankOp,
+        sync_ops.ClusterViewOp,
         tma_ops.TensorMapOp,
         tma_ops.TmaLoadOp,
         tma_ops.TmaStoreOp,

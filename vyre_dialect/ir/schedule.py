@@ -1,5 +1,6 @@
 """A schedule: every choice about how a kernel runs, and none about what it computes."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from enum import StrEnum
@@ -18,6 +19,7 @@ from vyre_dialect.isa.arrangements import Arrangement
 from vyre_dialect.isa.targets import WARP_SIZE
 
 SCHEDULE, SCHEDULES = "vyre.schedule", "vyre.schedules"  # on a kernel; on a function, with one for each product
+ESTIMATE = "vyre.estimated_nanoseconds"  # on a kernel whose schedule the planner has weighed
 
 OptionValue = bool | int | str | tuple[int, ...]
 
@@ -100,6 +102,7 @@ class _Options(Generic[_Unset]):
     split_k: Annotated[int | _Unset, _number(1, 256, off=1)] = _UNSET
     cluster: Annotated[int | _Unset, _one_of(1, 2, off=1)] = _UNSET
     flush: Annotated[int | _Unset, _number(0, (1 << 20) - 1, off=0)] = _UNSET
+    swap: Annotated[bool | _Unset, _switch()] = _UNSET
     repack: Annotated[bool | _Unset, _switch()] = _UNSET
     adapt: Annotated[bool | _Unset, _switch()] = _UNSET
 
@@ -136,6 +139,9 @@ DOMAINS: dict[str, OptionDomain] = {each.name: get_args(each.type)[1] for each i
 class Constraints(_Options[None]):
     """The options that are set; the compiler picks the rest."""
 
+    def overridden(self, by: "Constraints") -> "Constraints":
+        return Constraints.of(self.options() | by.options())
+
 
 class Schedule(_Options[Never]):
     """All options, as the planner completes them."""
@@ -153,6 +159,26 @@ class Schedule(_Options[Never]):
 def spelled(name: str, value: object) -> str:
     text = ",".join(map(str, value)) if isa(value, tuple[int, ...]) else str(value)
     return f"{name.replace('_', '-')}={text.lower() if isinstance(value, bool) else text}"
+
+
+def product_options(text: str | None) -> dict[int, Constraints]:
+    """Reads the option `schedules`: each product's number, and its own options."""
+
+    def value(word: str) -> object:
+        if re.fullmatch(r"\d{1,9}(,\d{1,9})*", word, re.ASCII):
+            return tuple(map(int, word.split(","))) if "," in word else int(word)
+        return {"true": True, "false": False}.get(word, word)
+
+    found: dict[int, Constraints] = {}
+    for entry in filter(str.strip, (text or "").split(";")):
+        if (parts := re.fullmatch(r"\s*(\d{1,9})\s*:((?:\s*[\w-]+=\S+(?!\S))*)\s*", entry, re.ASCII)) is None:
+            raise CompileError(
+                f"bad option schedules: cannot read '{entry.strip()}'; write \"0: stages=3; 2: path=mma\""
+            )
+        pairs = (word.split("=", 1) for word in parts[2].split())
+        given = Constraints.of({name.replace("-", "_"): value(word) for name, word in pairs})
+        found[int(parts[1])] = found.get(int(parts[1]), Constraints()).overridden(given)
+    return found
 
 
 @irdl_attr_definition

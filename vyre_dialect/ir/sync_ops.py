@@ -7,6 +7,8 @@ from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, MemRefType, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
+    VarConstraint,
+    base,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -19,6 +21,7 @@ from xdsl.traits import Pure
 
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.base import KernelOp, number
+from vyre_dialect.ir.memory_ops import StageOp
 from vyre_dialect.isa.targets import CLUSTERS, MAX_BLOCK_THREADS, MBARRIER, PROXY_FENCE, WARP_SIZE
 
 _MAX_ARRIVALS = (1 << 20) - 1
@@ -203,3 +206,29 @@ class ClusterRankOp(KernelOp):
     result = result_def(IndexType)
     traits = traits_def(Pure())
     assembly_format = "attr-dict"
+
+
+@irdl_op_definition
+class ClusterViewOp(KernelOp):
+    """A stage as the cluster's block of this rank holds it, for plain loads and stores.
+
+    A `vyre.cluster_barrier` orders those with the other block's own, and another keeps that block from ending too soon.
+
+    ```mlir
+    %theirs = vyre.cluster_view %sums block %rank : memref<64x24xf32, 3>
+    ```
+    """
+
+    name = "vyre.cluster_view"
+    FEATURE: ClassVar = CLUSTERS
+    T: ClassVar = VarConstraint("T", base(MemRefType))
+    stage = operand_def(T)
+    block_rank = operand_def(IndexType)
+    result = result_def(T)
+    assembly_format = "$stage `block` $block_rank attr-dict `:` type($stage)"
+
+    def __init__(self, stage: SSAValue, block_rank: SSAValue) -> None:
+        super().__init__(operands=[stage, block_rank], result_types=[stage.type])
+
+    def verify_(self) -> None:
+        self.require(isinstance(self.stage.owner, StageOp), "only a whole stage has such a view; pass a vyre.stage")

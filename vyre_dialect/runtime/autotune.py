@@ -9,7 +9,7 @@ import numpy as np
 from vyre_dialect.backend.launch import has_variables
 from vyre_dialect.errors import CompileError, LaunchError
 from vyre_dialect.isa.targets import capabilities
-from vyre_dialect.passes.schedule.plan import candidate_schedules
+from vyre_dialect.passes.schedule.candidates import candidate_schedules
 from vyre_dialect.runtime.analysis.compare import compare, typical_sum
 from vyre_dialect.runtime.analysis.tolerance import tolerance_of
 from vyre_dialect.runtime.calls.arguments import Memref

@@ -7,10 +7,17 @@ from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at
-from vyre_dialect.ir.sync_ops import MbarrierArriveOp, MbarrierInitOp, MbarrierOp, MbarrierWaitOp, NamedBarrierOp
+from vyre_dialect.ir.sync_ops import (
+    ClusterViewOp,
+    MbarrierArriveOp,
+    MbarrierInitOp,
+    MbarrierOp,
+    MbarrierWaitOp,
+    NamedBarrierOp,
+)
 from vyre_dialect.ir.tma_ops import TmaLoadOp, TmaPrefetchOp, TmaStoreOp, TmaWaitOp
 from vyre_dialect.isa.targets import NAMED_BARRIERS, WARP_SIZE
-from vyre_dialect.passes.lower.emission.buffers import Address
+from vyre_dialect.passes.lower.emission.buffers import Address, Place
 from vyre_dialect.passes.lower.emission.code import PREDICATE, Operand, Parts, braces
 from vyre_dialect.passes.lower.emission.lowering import Lowering, Rule
 from vyre_dialect.passes.lower.emission.packing import halves, joined, widths
@@ -92,6 +99,13 @@ def _mbarrier_wait(lowering: Lowering, op: MbarrierWaitOp) -> None:
     emit.branch(again, emit.negate(has_ended))
 
 
+def _cluster_view(lowering: Lowering, op: ClusterViewOp) -> Sequence[Parts]:
+    emit, own = lowering.emit, lowering.buffers.place(op.stage)
+    theirs = emit.pure("mapa.shared::cluster.u32", 32, own.base, lowering.index(op.block_rank))
+    lowering.buffers.places[op.result] = Place("shared::cluster", emit.register(theirs, 32), own.start)
+    return ()
+
+
 def _box(lowering: Lowering, map: SSAValue, coordinates: Sequence[SSAValue]) -> tuple[list[Operand], str]:
     """The operands and the syntax of a box in global memory, whose coordinates PTX takes innermost first."""
     numbers = [lowering.emit.register(lowering.index(coordinate), 32) for coordinate in reversed(coordinates)]
@@ -145,6 +159,7 @@ RULES: dict[str, Rule] = {
     # Not .aligned: one lane of a producer warp arrives long after the others.
     "vyre.cluster_barrier": _always(("barrier.cluster.arrive",), ("barrier.cluster.wait",)),
     "vyre.cluster_rank": no_code,
+    "vyre.cluster_view": _cluster_view,
     "vyre.tma_load": _tma_load,
     "vyre.tma_store": _tma_store,
     "vyre.tma_prefetch": _tma_prefetch,

@@ -106,7 +106,7 @@ class Result(CellSink):
 
 @dataclass(frozen=True)
 class Problem:
-    """n is the axis along which the result is contiguous, so `a` may be the contraction's `rhs`."""
+    """As it is read, n is the axis along which the result is contiguous, so `a` may be the contraction's `rhs`."""
 
     op: ContractOp
     a: Operand
@@ -204,6 +204,10 @@ class Problem:
         body, store = self.result.body, self.result.main_access
         if store is None or body.step(store, FlatAxis.N) == 1 or body.step(store, FlatAxis.M) != 1:
             return self
+        return self.swapped()
+
+    def swapped(self) -> "Problem":
+        """The transposed product, in which a and b have changed places."""
         other = {FlatAxis.M: FlatAxis.N, FlatAxis.N: FlatAxis.M}
         swapped = self._with(
             [

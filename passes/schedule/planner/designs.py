@@ -1,18 +1,26 @@
 """Completes the options that the user has set into schedules that fit the target, best first."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from vyre_dialect.ir.schedule import Fill, Path, Schedule, Transport, spelled
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, Arrangement
-from vyre_dialect.isa.targets import ASYNC_COPY_BYTES, MAX_ACCESS_BYTES, MAX_THREAD_REGISTERS, WARPGROUP_SIZE
+from vyre_dialect.isa.targets import ASYNC_COPY_BYTES, MAX_ACCESS_BYTES, MAX_THREAD_REGISTERS, WARPGROUP_SIZE, WGMMA
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
+from vyre_dialect.passes.schedule.planner.copies import has_known_uses
 from vyre_dialect.passes.schedule.planner.resources import Footprint, resources, stage_of
 from vyre_dialect.passes.schedule.planner.route import Request, Route, ScheduleError, choose_route
-from vyre_dialect.passes.schedule.planner.shapes import Model, Shape
+from vyre_dialect.passes.schedule.planner.shapes import Flaws, Model, Shape
 from vyre_dialect.passes.schedule.tiling.workspace import PartialSums
+from vyre_dialect.passes.tiles.cells.body import FlatAxis
 from vyre_dialect.passes.tiles.resources import consumer_registers
+
+_WARPGROUP_ROWS = 64
+_LEAST_GAIN = 1.03  # for which k is split or an operand copied; less is lost in the model's error
+
+_Choice = tuple[Route, Model, Shape]
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,17 @@ class Design:
     product: Product  # as the main kernel sees it: reading the repacked operands, and storing the partial sums
     parts: PartialSums | None
     resources: Footprint
+    model: Model
+
+    @property
+    def sums_in_cluster(self) -> bool:
+        return self.model.sums_in_cluster(Shape.of(self.schedule))
+
+    @property
+    def kernel_microseconds(self) -> float:
+        """An estimate, for the main kernel."""
+        model = replace(self.model, constraints=replace(self.model.constraints, stages=self.schedule.stages))
+        return model.kernel_microseconds(Shape.of(self.schedule))
 
     @property
     def notes(self) -> list[str]:
@@ -31,6 +50,11 @@ class Design:
             notes.append("an operand that is computed, or aligned to less than 4 bytes, is filled through registers")
         if schedule.transport is Transport.LDMATRIX and not all(map(_suits_ldmatrix, feeds, schedule.warp_tile)):
             notes.append("an operand that ldmatrix cannot transpose is loaded manually")
+        if self.resources.registers > (room := self.model.register_room(Shape.of(schedule))):
+            notes.append(
+                f"a thread needs about {self.resources.registers} registers and has {room}, so ptxas will spill; "
+                "use more warps or a smaller tile"
+            )
         return notes
 
 
@@ -57,42 +81,85 @@ def designs(problem: Problem, request: Request) -> Iterator[Design]:
 
 
 def _designs(problem: Problem, request: Request) -> Iterator[Design]:
-    route = choose_route(problem, request)
-    model = model_for(route, request)
     errors: list[ScheduleError] = []
-    shapes = model.ranked()
-    for shape in shapes:
+    choices: defaultdict[Flaws, list[_Choice]] = defaultdict(list)
+    for route in _routes(problem, request, errors):
+        model = model_for(route, request)
+        if not (shapes := model.shapes()):
+            errors.append(_uneven(model))
+        for shape in shapes:
+            choices[model.flaws(shape)].append((route, model, shape))
+    is_served, refusals = False, list[ScheduleError]()
+    for route, model, shape in (each for flaws in sorted(choices) for each in sorted(choices[flaws], key=_cost)):
         try:
             yield _design(route, model, shape)
+            is_served = True
+        except ScheduleError as error:
+            refusals.append(error)
+    if not is_served:
+        raise (*refusals, *errors)[0]
+
+
+def _cost(choice: _Choice) -> float:
+    route, model, shape = choice
+    return model.microseconds(shape) * _LEAST_GAIN ** ((shape.split_k > 1) + bool(route.repacked))
+
+
+def _routes(problem: Problem, request: Request, errors: list[ScheduleError]) -> Iterator[Route]:
+    """With and without copies of the operands, as far as the constraints leave that open."""
+    given = request.constraints
+    for repack in (False, True) if given.repack is None else (given.repack,):
+        try:
+            route = _route(problem, replace(request, constraints=replace(given, repack=repack)))
         except ScheduleError as error:
             errors.append(error)
-    if not shapes:
-        given = (spelled(name, value) for name in ("tile", "warps") if (value := getattr(request.constraints, name)))
-        m, n, _ = model.unit
-        raise ScheduleError(
-            f"{' with '.join(given)} cannot be shared evenly; each warp takes a multiple of {m} by {n} cells"
-        )
-    if len(errors) == len(shapes):
-        raise errors[0]
+            continue
+        may_copy = route.repacked and all(has_known_uses(route.product, copy) for copy in route.repacked)
+        if may_copy or given.repack or not repack:
+            yield route
+
+
+def _route(problem: Problem, request: Request) -> Route:
+    """A warpgroup takes 64 rows at a time but as few as 16 columns, so a short m is better off as n."""
+    given = request.constraints
+    m, n = problem.extent(FlatAxis.M).constant or request.short_side, problem.extent(FlatAxis.N).constant
+    is_open = given.swap is None and not (given.tile or given.warps) and request.target.has(WGMMA)
+    if given.swap or (is_open and m and n and m < _WARPGROUP_ROWS <= n):
+        route = choose_route(problem.swapped(), request)
+        if given.swap or route.path is Path.WGMMA:
+            return replace(route, is_swapped=True)
+    return choose_route(problem, request)
+
+
+def _uneven(model: Model) -> ScheduleError:
+    given = (spelled(name, value) for name in ("tile", "warps") if (value := getattr(model.constraints, name)))
+    m, n, _ = model.unit
+    return ScheduleError(
+        f"{' with '.join(given)} cannot be shared evenly; each warp takes a multiple of {m} by {n} cells"
+    )
 
 
 def model_for(route: Route, request: Request) -> Model:
-    target, constraints = request.target, request.constraints
-    return Model(route.product, route.path, route.fill, target, request.sm_count, constraints, request.short_side)
+    setting = request.target, request.sm_count, request.constraints, request.short_side
+    copied = tuple(copy.source for copy in route.repacked)
+    return Model(route.product, route.path, route.fill, *setting, route.is_swapped, copied)
 
 
 def _design(route: Route, model: Model, shape: Shape) -> Design:
     product, parts = route.product, None
-    if shape.split_k > 1:
-        parts = PartialSums.of(product.problem, product.sum_type, shape.split_k)
-        product = replace(product, problem=replace(product.problem, result=parts.result))
+    if shape.split_k > 1 and not model.sums_in_cluster(shape):
+        # The parts lie as the result does, whichever way round the product is.
+        whole = product.problem.swapped() if route.is_swapped else product.problem
+        parts = PartialSums.of(whole, product.sum_type, shape.split_k)
+        partial = replace(whole, result=parts.result)
+        product = replace(product, problem=partial.swapped() if route.is_swapped else partial)
     schedule = _schedule(route, model, shape)
     _check_threads(schedule, model, shape)
     fewest = schedule.stages if model.constraints.stages else min(schedule.stages, 2 if route.path is Path.WGMMA else 1)
     needed = 0
     for stages in range(schedule.stages, fewest - 1, -1):
         schedule = replace(schedule, stages=stages)
-        design = Design(route, schedule, product, parts, resources(model, product, schedule))
+        design = Design(route, schedule, product, parts, resources(model, product, schedule), model)
         if (needed := design.resources.shared_bytes) <= model.target.shared_bytes:
             return design
     raise ScheduleError(
@@ -122,10 +189,11 @@ def _schedule(route: Route, model: Model, shape: Shape) -> Schedule:
         arrangement=arrangement,
         transport=route.transport,
         fill=route.fill,
-        group=constraints.group or (16 if shape.tile[1] > shape.tile[0] else 8),  # about a square of tiles at a time
+        group=constraints.group or (16 if shape.tile[1] > shape.tile[0] else 8) // shape.cluster,  # about a square
         split_k=shape.split_k,
-        cluster=(is_wgmma and constraints.cluster) or 1,
+        cluster=shape.cluster,
         flush=model.flush,
+        swap=route.is_swapped,
         repack=bool(route.repacked),
         adapt=False,
     )

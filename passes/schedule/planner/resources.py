@@ -12,6 +12,7 @@ from vyre_dialect.isa.forms import Family
 from vyre_dialect.isa.targets import WARP_SIZE
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.planner.shapes import Model, Shape
+from vyre_dialect.passes.schedule.tiling.cluster_sums import parts_type
 from vyre_dialect.passes.symbolic.poly import Poly
 from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
 from vyre_dialect.passes.tiles.cells.tma import Mapped
@@ -39,7 +40,11 @@ def resources(model: Model, product: Product, schedule: Schedule) -> Footprint:
     ring = [] if schedule.fill is Fill.NONE else [stage_of(feed, schedule) for feed in product.feeds]
     warps, cols, size = schedule.threads // WARP_SIZE, schedule.tile[1], shared_bytes(ring)
     result = product.problem.result
-    if schedule.path is Path.WGMMA:
+    if model.sums_in_cluster(Shape.of(schedule)):
+        parts = parts_type(product.sum_type, result.count, schedule)
+        beside = shared_bytes([*ring, parts, *[barriers_type(schedule.stages)] * 2])
+        size = beside if schedule.path is Path.WGMMA else max(size, shared_bytes([parts]))
+    elif schedule.path is Path.WGMMA:
         output = tma_store(result, _RESULT_AXES, cols)
         patch = band_patch_type(product.sum_type, warps * (1 if output else result.count), cols, output)
         size = shared_bytes([*ring, patch, *[barriers_type(schedule.stages)] * 2])

@@ -44,6 +44,7 @@ class Route:
     fill: Fill
     repacked: tuple[Repacked, ...] = ()
     notes: tuple[str, ...] = ()  # each fallback that was taken, and why
+    is_swapped: bool = False  # the product is the transposed one
 
 
 def choose_route(problem: Problem, request: Request) -> Route:

@@ -1,19 +1,23 @@
-"""Ranks the ways to tile a product. The cycle counts are a coarse model, good for ranking and nothing else."""
+"""Lists the ways to tile a product, and ranks them by the performance model."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product as combinations
-from math import ceil, prod
+from math import ceil, gcd, prod
+from typing import NamedTuple
 
 from vyre_dialect.ir.abi import storage_bits
 from vyre_dialect.ir.schedule import Constraints, Fill, Path, Schedule
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.elements import FP8
 from vyre_dialect.isa.forms import Family
-from vyre_dialect.isa.rates import typical_card
+from vyre_dialect.isa.product_costs import Multiplier, Stream, TiledProduct
+from vyre_dialect.isa.rates import Card, block_limits, card_of
 from vyre_dialect.isa.targets import (
+    CLUSTERS,
     MAX_ACCESS_BYTES,
+    MAX_CLUSTER_BLOCKS,
     MAX_THREAD_REGISTERS,
     SECTOR_BYTES,
     SM_REGISTERS,
@@ -23,33 +27,44 @@ from vyre_dialect.isa.targets import (
 from vyre_dialect.isa.tile_layouts import FMA_LANES, warp_unit
 from vyre_dialect.passes.schedule.contraction.problem import Operand
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
+from vyre_dialect.passes.schedule.planner import costs
 from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
 from vyre_dialect.passes.tiles.cells.tma import Mapped
+from vyre_dialect.passes.tiles.resources import BAND, PANELS, consumer_registers
 
 UNKNOWN_SIZE = 4096  # what a `?` is planned as
 _SIDES = (256, 128, 64, 32, 16)
+_WARPGROUP_SIDES = range(256, 0, -64), range(256, 0, -16)
 _WARP_GRIDS = sorted(((m, n) for m, n in combinations(range(1, 17), repeat=2) if m * n <= 32), key=lambda g: -prod(g))
 _USUAL_WARP_GRIDS = [(m, n) for m, n in _WARP_GRIDS if m * n in (1, 2, 4, 8)]
+_USUAL_WARPGROUP_GRIDS = [(12, 1), (8, 1), (4, 1)]
 _SPLITS = (1, 2, 3, 4, 6, 8, 16, 32, 64)
 _SHORTEST_SPLIT = 512  # of k
 _FP8_FLUSH = 128  # of k
 
-_L2_BYTES_PER_CYCLE = 32  # for one SM
-_MEMORY_LATENCY = 700
-LAUNCH_CYCLES = 4000
 _MOST_FILL_REGISTERS = 32
 _SPARE_REGISTERS = 24
+_PANEL_INSTRUCTIONS = 12  # by which a warp hands a panel of results to TMA
+_MULTIPLIERS = {Path.COOPERATIVE: Multiplier.THREADS, Path.MMA: Multiplier.WARPS, Path.WGMMA: Multiplier.WARPGROUPS}
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     tile: tuple[int, ...]
     warps: tuple[int, ...]
     split_k: int
+    cluster: int
 
     @staticmethod
     def of(schedule: Schedule) -> "Shape":
-        return Shape(schedule.tile, schedule.warps, schedule.split_k)
+        return Shape(schedule.tile, schedule.warps, schedule.split_k, schedule.cluster)
+
+
+class Flaws(NamedTuple):
+    """What the performance model does not see. It only ranks shapes that are alike in these."""
+
+    excess_registers: float
+    splits_sectors: bool
+    gathers_bytes: bool
 
 
 @dataclass(frozen=True)
@@ -63,20 +78,25 @@ class Model:
     sm_count: int
     constraints: Constraints
     short_side: int | None  # what to plan a `?` m as, or else a `?` n
+    is_swapped: bool = False  # the result is contiguous along m
+    copied: tuple[Feed, ...] = ()  # by kernels before the product
 
-    def ranked(self) -> list[Shape]:
-        """Every shape that the constraints allow, best first."""
-        shapes = (
-            Shape(tile, warps, split)
+    def shapes(self) -> list[Shape]:
+        """Every one that the constraints allow."""
+        return [
+            Shape(tile, warps, split, cluster)
             for tile in filter(self._stays_within_runs, self._tiles())
             for warps in self._warp_grids(tile)
             for split in self._splits(tile)
-        )
+            for cluster in self._clusters(tile, split)
+        ]
 
-        def rank(shape: Shape) -> tuple[float, ...]:
-            return self._excess(shape), self._splits_sectors(shape), self._gathers_bytes(shape), self.cycles(shape)
+    def flaws(self, shape: Shape) -> Flaws:
+        return Flaws(self._excess(shape), self._splits_sectors(shape), self._gathers_bytes(shape))
 
-        return sorted(shapes, key=rank)
+    @cached_property
+    def card(self) -> Card:
+        return card_of(self.target, self.sm_count)
 
     @cached_property
     def sizes(self) -> dict[FlatAxis, int]:
@@ -107,6 +127,17 @@ class Model:
 
     def blocks(self, shape: Shape) -> int:
         return self._tile_count(shape.tile) * shape.split_k
+
+    def sums_in_cluster(self, shape: Shape) -> bool:
+        """Whether a cluster's blocks take the parts of a split k. Otherwise a second kernel adds those up."""
+        if not 1 < shape.split_k <= MAX_CLUSTER_BLOCKS or shape.cluster > 1 or not self.target.has(CLUSTERS):
+            return False
+        if self.path is Path.COOPERATIVE or self.product.form.family is Family.WMMA:
+            return False
+        return shape.tile[0] % (4 * shape.split_k) == 0 and 3 * self._sum_bytes(shape) <= self.target.shared_bytes
+
+    def _sum_bytes(self, shape: Shape) -> int:
+        return prod(self._sides(shape)[:2]) * storage_bits(self.product.sum_type) // 8
 
     def most_stages(self, shape: Shape) -> int:
         """Deeper rings than this hide no more latency."""
@@ -139,16 +170,15 @@ class Model:
 
     @cached_property
     def _fill_costs(self) -> list[tuple[float, float]]:
-        """Registers and instructions for each element of a, then of b."""
+        """Registers and instructions for each element of each operand."""
 
         def cost(feed: Feed) -> tuple[float, float]:
             operand, width = feed.operand, min(feed.operand.cells_per_load, 512 // feed.bits)
             if self.fill is Fill.TMA or self._is_async(feed):
                 return 0, 0 if self.fill is Fill.TMA else 1 / width
-            work = 0 if feed.is_verbatim else len(operand.ops) / 2
-            return max(1 / width, (operand.cell_bytes or self._bytes) / 4), 3 / width + work
+            return max(1 / width, (operand.cell_bytes or self._bytes) / 4), costs.filling_instructions(feed)
 
-        return [cost(feed) for feed in self.product.feeds[:2]]
+        return [cost(feed) for feed in self.product.operands]
 
     def _tiles(self) -> Iterator[tuple[int, int, int]]:
         if (tile := self.constraints.tile) is not None:
@@ -158,11 +188,12 @@ class Model:
         if any(size < self._bytes for _, size in self._sources):
             row_bytes += (2 * row_bytes[0],)  # a narrow source needs a deeper stage for rows as long
         depths = [depth for size in row_bytes if (depth := int(size / self._bytes)) % self.unit[2] == 0]
+        rows, cols = (max(16, self.sizes[axis]) for axis in (FlatAxis.M, FlatAxis.N))
+        heights, widths = _WARPGROUP_SIDES if self.path is Path.WGMMA else (_SIDES, _SIDES)
+        tallest, widest = (rows + 63, cols + 15) if self.path is Path.WGMMA else (4 * rows, 4 * cols - 1)
         # Wide before tall, which wins the ties: the result's rows are contiguous.
-        for n, m, k in combinations(_SIDES, _SIDES, depths):
-            if self.constraints.warps or (
-                m < 4 * max(16, self.sizes[FlatAxis.M]) + 1 and n < 4 * max(16, self.sizes[FlatAxis.N])
-            ):
+        for n, m, k in combinations(widths, heights, depths):
+            if self.constraints.warps or (m <= tallest and n <= widest):
                 yield m, n, k
 
     def _stays_within_runs(self, tile: tuple[int, ...]) -> bool:
@@ -184,7 +215,8 @@ class Model:
         elif given is not None:
             grids = [grid for grid in _WARP_GRIDS if prod(grid) == given[0]]
         else:
-            grids = _WARP_GRIDS if self.constraints.tile else _USUAL_WARP_GRIDS
+            usual = _USUAL_WARPGROUP_GRIDS if self.path is Path.WGMMA else _USUAL_WARP_GRIDS
+            grids = _WARP_GRIDS if self.constraints.tile else usual
         return list(filter(divides, grids))
 
     def _splits(self, tile: tuple[int, ...]) -> list[int]:
@@ -192,9 +224,15 @@ class Model:
             return [self.constraints.split_k]
         problem = self.product.problem
         is_known = problem.is_static or (self.short_side and problem.extent(FlatAxis.K).constant)
-        if not is_known or self._tile_count(tile) >= 2 * self.sm_count:
+        if not is_known:
             return [1]
-        return [split for split in _SPLITS if split == 1 or self.sizes[FlatAxis.K] >= split * _SHORTEST_SPLIT]
+        most = min(self.sizes[FlatAxis.K] // _SHORTEST_SPLIT, 4 * self.sm_count // self._tile_count(tile))
+        return [split for split in _SPLITS if split <= max(1, most)]
+
+    def _clusters(self, tile: tuple[int, ...], split: int) -> list[int]:
+        if self.path is not Path.WGMMA or self.constraints.cluster:
+            return [(self.path is Path.WGMMA and self.constraints.cluster) or 1]
+        return [1, 2] if split == 1 and self.sm_count > 1 and self.sizes[FlatAxis.M] > tile[0] else [1]
 
     def _tile_count(self, tile: tuple[int, ...]) -> int:
         return (
@@ -230,11 +268,18 @@ class Model:
             total += 1.5 * copied if self._is_async(feed) else 0 if feed.is_verbatim else 16
         return total
 
+    def register_room(self, shape: Shape) -> int:
+        threads = prod(shape.warps) * WARP_SIZE
+        return (
+            consumer_registers(threads)
+            if self.path is Path.WGMMA
+            else min(MAX_THREAD_REGISTERS, SM_REGISTERS // threads)
+        )
+
     def _excess(self, shape: Shape) -> float:
         """By how many registers a thread would spill, or its fill would outgrow what ptxas can keep in flight."""
-        threads = prod(shape.warps) * WARP_SIZE
-        most = 200 if self.path is Path.WGMMA else MAX_THREAD_REGISTERS
-        spilled = self.registers(shape) - min(most, SM_REGISTERS // threads)
+        epilogue = 24 * (self.path is Path.WGMMA)  # which works beside all of a warpgroup's sums
+        spilled = self.registers(shape) + epilogue - self.register_room(shape)
         return max(0, spilled, self._fill_registers(shape) - _MOST_FILL_REGISTERS)
 
     def _splits_sectors(self, shape: Shape) -> bool:
@@ -250,65 +295,87 @@ class Model:
         )
 
     def _row_bytes(self, shape: Shape) -> list[float]:
-        """How long the contiguous pieces are that a stage of a, then of b, reads from global memory."""
-        return [shape.tile[2 if each.is_k_major else side] * size for side, (each, size) in enumerate(self._sources)]
+        """How long the contiguous pieces are that a stage of each operand reads from global memory."""
+        rows = [shape.tile[2 if each.is_k_major else each.axis is FlatAxis.N] * size for each, size in self._sources]
+        return [gcd(int(row), BANK_ROW_BYTES) for row in rows] if self.fill is Fill.TMA else rows
 
     @cached_property
     def _sources(self) -> list[tuple[Operand, float]]:
-        """a and b, each with the bytes that one of its cells takes in global memory."""
-        return [(feed.operand, feed.operand.cell_bytes or self._bytes) for feed in self.product.feeds[:2]]
+        """Each operand, with the bytes that one of its cells takes in global memory."""
+        return [(feed.operand, feed.operand.cell_bytes or self._bytes) for feed in self.product.operands]
 
-    @cached_property
-    def _multiply_adds_per_cycle(self) -> float:
-        if self.path is Path.COOPERATIVE or self._bytes == 8:
-            return 64 if self._bytes == 8 else 128
-        return (4096 if self.path is Path.WGMMA else 2048) / self._bytes
+    # The performance model
 
-    @cached_property
-    def _streaming_cycles(self) -> float:
-        """To read a and b from memory once, which no shape avoids, and which is most of a skinny product's time."""
-        card, sizes = typical_card(self.target.sm), self.sizes
-        total = (
-            sum(sizes[feed.operand.axis] * (feed.operand.cell_bytes or self._bytes) for feed in self.product.operands)
-            * sizes[FlatAxis.K]
-            * sizes[FlatAxis.BATCH]
-        )
-        return total * card.gigahertz / card.gigabytes_per_second
-
-    def cycles(self, shape: Shape) -> float:
-        (m, n, k), warps, sizes = self._sides(shape), prod(shape.warps), self.sizes
-        waves, stage_bytes = ceil(self.blocks(shape) / self.sm_count), self._stage_bytes(shape)
-        stages = max(
-            1, self.constraints.stages or min(self.most_stages(shape), self.target.shared_bytes // stage_bytes)
-        )
-        by_registers = SM_REGISTERS // (self.registers(shape) * warps * WARP_SIZE)
-        resident = max(1, min(waves, by_registers, self.target.shared_bytes // (stages * stage_bytes)))
-        if self.path is Path.WGMMA:
-            resident, read = 1, m + n * m / 64
-        elif self.path is Path.COOPERATIVE:
-            read = (
-                warps * 8 * (m / shape.warps[0] / FMA_LANES[0] + n / shape.warps[1] / FMA_LANES[1])
-            )  # by thread, not by warp
-        else:
-            read = warps * (m / shape.warps[0] + n / shape.warps[1])
-        multiplying = m * n * k / self._multiply_adds_per_cycle / min(1, warps * resident / 4)
-        reading = read * k * self._bytes / BANK_ROW_BYTES
-        fetched = sum(
-            min(cells, sizes[operand.axis]) * size * max(1, BANK_ROW_BYTES / row) ** 0.5  # part lines come slower
-            for cells, (operand, size), row in zip((m, n), self._sources, self._row_bytes(shape), strict=True)
-        )
-        loading = fetched * k / _L2_BYTES_PER_CYCLE
-        filling = (m * self._fill_costs[0][1] + n * self._fill_costs[1][1]) * k / WARP_SIZE / min(4, warps * resident)
-        if self.path is Path.WGMMA:
-            loading /= 1.5  # TMA keeps more of L2's bandwidth busy
-        lead = min(stages - 1, 1) if self._fill_registers(shape) else stages - 1
-        waiting = _MEMORY_LATENCY / (max(0.5, lead) * resident)
-        # What overlaps does not overlap perfectly, and a lone warp on a scheduler hides less.
-        slack = 0.15 * (reading + loading) + filling + (60 if warps * resident >= 8 else 120) / resident
-        step = max(multiplying, reading, loading, waiting) + slack + (reading / resident if stages == 1 else 0)
-        total = waves * (self.steps(shape) * step + (m * n / 8 + 2 * _MEMORY_LATENCY) / resident)
-        total = max(total, self._streaming_cycles) + min(total, self._streaming_cycles) / 4
-        if shape.split_k == 1:
+    def microseconds(self, shape: Shape) -> float:
+        """Of all the product's kernels."""
+        total = self._copying_microseconds + self.kernel_microseconds(shape)
+        if shape.split_k == 1 or self.sums_in_cluster(shape):
             return total
-        partial_bytes = 4 * sizes[FlatAxis.M] * sizes[FlatAxis.N] * sizes[FlatAxis.BATCH] * shape.split_k
-        return total + LAUNCH_CYCLES + 2 * partial_bytes / (_L2_BYTES_PER_CYCLE * self.sm_count)
+        moved, instructions = self._result_costs
+        parts = shape.split_k * self._cell_sum_bytes
+        return total + costs.split_sum_microseconds(self.card, self.sizes, moved + parts, instructions + shape.split_k)
+
+    def kernel_microseconds(self, shape: Shape) -> float:
+        return self._kernel(shape).pipeline(self.card).microseconds(self.card)
+
+    def _kernel(self, shape: Shape) -> TiledProduct:
+        sizes, is_wgmma, sums_in_cluster = self.sizes, self.path is Path.WGMMA, self.sums_in_cluster(shape)
+        stages, shared_bytes = self._ring(shape, sums_in_cluster)
+        is_persistent, threads = is_wgmma and not sums_in_cluster, prod(shape.warps) * WARP_SIZE
+        limits = {} if is_wgmma else block_limits(self.target, threads, ceil(self.registers(shape)), ceil(shared_bytes))
+        moved, instructions = self._result_costs if shape.split_k == 1 or sums_in_cluster else (self._cell_sum_bytes, 0)
+        return TiledProduct(
+            sizes=(sizes[FlatAxis.BATCH], sizes[FlatAxis.M], sizes[FlatAxis.N], sizes[FlatAxis.K]),
+            tile=shape.tile,
+            warps=shape.warps,
+            multiplier=_MULTIPLIERS[self.path],
+            bits=self.product.feeds[0].bits,
+            streams=tuple(
+                Stream(operand.axis is FlatAxis.N, size, total, row, fill[1])
+                for (operand, size), total, row, fill in zip(
+                    self._sources, self._bytes_read, self._row_bytes(shape), self._fill_costs, strict=True
+                )
+            ),
+            result_bytes=moved,
+            result_instructions=instructions + self._storing_instructions(shape, moved),
+            stages=min(stages, 2) if self._fill_registers(shape) else stages,
+            resident=min(limits.values(), default=1),
+            split_k=shape.split_k,
+            sums_in_cluster=sums_in_cluster,
+            multicast=shape.cluster,
+            has_producer=is_wgmma,
+            is_persistent=is_persistent,
+        )
+
+    def _ring(self, shape: Shape, sums_in_cluster: bool) -> tuple[int, float]:
+        """About how many stages fit, and their bytes."""
+        room, stage_bytes = self.target.shared_bytes, self._stage_bytes(shape)
+        if self.path is Path.WGMMA:
+            room -= self._sum_bytes(shape) if sums_in_cluster else prod(shape.warps) * PANELS * BAND * BANK_ROW_BYTES
+        stages = self.constraints.stages or min(self.most_stages(shape), int(room // stage_bytes))
+        return stages, stages * stage_bytes
+
+    def _storing_instructions(self, shape: Shape, cell_bytes: float) -> float:
+        """For each cell. Swapped results are stored one by one, and narrow panels share their upkeep among few."""
+        if self.is_swapped or self.path is not Path.WGMMA:
+            return 4 if self.is_swapped else 1
+        panel = gcd(shape.tile[1], int(BANK_ROW_BYTES // max(1, cell_bytes)))
+        return 0.5 + _PANEL_INSTRUCTIONS * WARP_SIZE / (BAND * panel)
+
+    @cached_property
+    def _cell_sum_bytes(self) -> float:
+        return self.product.problem.result.count * storage_bits(self.product.sum_type) / 8
+
+    @cached_property
+    def _result_costs(self) -> tuple[float, float]:
+        """The bytes and the instructions of each cell."""
+        result = self.product.problem.result
+        return costs.result_bytes(result), costs.arithmetic_in(result.body.block.ops)
+
+    @cached_property
+    def _bytes_read(self) -> list[float]:
+        return [costs.bytes_read(operand, self.sizes) for operand, _ in self._sources]
+
+    @cached_property
+    def _copying_microseconds(self) -> float:
+        return sum(costs.copy_microseconds(self.card, feed, self.sizes) for feed in self.copied)

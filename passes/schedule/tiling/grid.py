@@ -49,7 +49,12 @@ class Grid:
         layer, place = ZERO, number
         if self.problem.extent(FlatAxis.BATCH) * splits != 1:
             layer, place = number // (rows * cols), number % (rows * cols)
-        row, col = self._walk(place, rows, cols)
+        return self._share(place, layer, rank)
+
+    def _share(self, place: Poly, layer: Poly, rank: Index = 0) -> Share:
+        """Layers go through the parts of k, then through the batch."""
+        row, col = self._walk(place, self._count(FlatAxis.M), self._count(FlatAxis.N))
+        splits = self.schedule.split_k
         split, steps = layer % splits, self._count(FlatAxis.K)
         share = steps.ceildiv(splits)
         m, n, k = self.schedule.tile
@@ -63,6 +68,14 @@ class Grid:
         ragged = [axis for axis, span in self._spans.items() if self.problem.extent(axis).divisor % span]
         own = share if share * splits == steps else maximum(0, minimum(share, steps - split * share))
         return Share(origin, own, ragged)
+
+    def part(self, number: Poly) -> Share:
+        """Where the parts of a tile's k are neighbours, as in a cluster."""
+        tile, split = number // self.schedule.split_k, number % self.schedule.split_k
+        cells = self._count(FlatAxis.M) * self._count(FlatAxis.N)
+        if self.problem.extent(FlatAxis.BATCH) == 1:
+            return self._share(tile, split)
+        return self._share(tile % cells, tile // cells * self.schedule.split_k + split)
 
     def _walk(self, place: Poly, rows: Poly, cols: Poly) -> tuple[Poly, Poly]:
         """Down each column of a band of `group` rows of tiles, then on to the next band."""

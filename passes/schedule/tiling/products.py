@@ -14,6 +14,7 @@ from vyre_dialect.ir.tile_memory_ops import AssumeOp, Edge
 from vyre_dialect.ir.tile_ops import DotOp, SplatOp
 from vyre_dialect.passes.lower.outlining.kernels import CLUSTER
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
+from vyre_dialect.passes.schedule.tiling.cluster_sums import finish_in_cluster
 from vyre_dialect.passes.schedule.tiling.grid import Grid, Share
 from vyre_dialect.passes.schedule.tiling.regions import Box, added, gather, rounded_to_tf32, scatter
 from vyre_dialect.passes.symbolic.builder import Builder, Kernel
@@ -33,15 +34,24 @@ def tile_kernel(b: Builder, blocks: Index, threads: int, assumed: Mapping[Symbol
 
 
 def multiply(
-    b: Builder, product: Product, schedule: Schedule, sm_count: int, assumed: Mapping[Symbol, Poly]
+    b: Builder,
+    product: Product,
+    schedule: Schedule,
+    sm_count: int,
+    assumed: Mapping[Symbol, Poly],
+    sums_in_cluster: bool = False,
 ) -> gpu.LaunchOp:
-    """On the `wgmma` path, as many blocks as fit stay for one tile after another."""
+    """On the `wgmma` path, as many blocks as fit stay for one tile after another, unless they share one's k."""
     grid, cluster = Grid(product.problem, schedule), schedule.cluster
-    walkers = minimum(grid.tiles, max(1, sm_count // cluster)) if schedule.path is Path.WGMMA else None
+    is_persistent = schedule.path is Path.WGMMA and not sums_in_cluster
+    walkers = minimum(grid.tiles, max(1, sm_count // cluster)) if is_persistent else None
     blocks = grid.tiles if walkers is None else walkers * cluster
     with tile_kernel(b, blocks, schedule.threads, assumed) as kernel:
         block = kernel.block[0]
-        if walkers is None:
+        if sums_in_cluster:
+            cluster = schedule.split_k
+            _Tiling(b, product, schedule, grid.part(block)).build(sums_in_cluster)
+        elif walkers is None:
             _Tiling(b, product, schedule, grid.share(block)).build()
         else:
             with b.loop(block // cluster, grid.tiles, step=walkers) as tiles:
@@ -57,11 +67,13 @@ class _Tiling:
         self.b, self.product, self.schedule, self.share = b, product, schedule, share
         self.sides = dict(zip(TILE_AXES, schedule.tile, strict=True))
 
-    def build(self) -> None:
+    def build(self, sums_in_cluster: bool = False) -> None:
         share = self.share
         sums = self._sum_in_intervals() if self.schedule.flush else self._sum(0, share.steps)
         sides = {axis: self.sides[axis] for axis in (FlatAxis.M, FlatAxis.N)}
         box, result = Box(share.origin, sides, dict.fromkeys(share.ragged, Edge.MASKED)), self.product.problem.result
+        if sums_in_cluster:
+            return finish_in_cluster(self.b, result, box, sums, self.schedule)
         if result.count == len(sums):
             return scatter(self.b, result, box, *sums)
         for place, part in enumerate(sums):  # of a split k, which meet only when they are whole

@@ -6,8 +6,9 @@ from math import gcd
 from xdsl.dialects.builtin import MemRefType, UnitAttr
 from xdsl.ir import Operation
 
-from vyre_dialect.ir.abi import storage_bits
+from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.ir.memory_ops import StageOp
+from vyre_dialect.ir.memory_space import is_shared
 from vyre_dialect.ir.schedule import Constraints, Path
 from vyre_dialect.ir.tile_memory_ops import GatherOp, ScatterOp
 from vyre_dialect.ir.tile_types import TileType
@@ -79,6 +80,10 @@ def add_patch(scatter: ScatterOp, window: Window, constraints: Constraints, room
     """Lanes hold an MMA's sums in pairs, which would make short stores; in shared memory they become lines."""
     tile = scatter.tile_type
     if any(each.type != tile for each in scatter.inputs) or tile.bits < 16:
+        return
+    store = window.sink.main_access
+    # Neighbouring lanes hold neighbouring rows, so a result that is contiguous down those needs no trade.
+    if not tile.layout.opaque and store and (window.contiguous_axis == ROWS or is_shared(memref_type(store.memref))):
         return
     type_, by_tma = _patch(tile, window, constraints, room)
     scatter.send_through(Builder(scatter).value(StageOp(type_)))

@@ -1,4 +1,4 @@
-"""Runs tile programs on numpy arrays, one block at a time, to tell which pass broke a value.
+"""Runs tile programs on numpy arrays, one cluster of blocks at a time, to tell which pass broke a value.
 
 It takes the IR after any step before `vyre-distribute`. Layouts mean nothing to it, and copies finish at once. Stages
 start as NaN, and a producer runs as far ahead as its barriers allow, so a wrong slot shows in the values.
@@ -34,21 +34,27 @@ from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.elements import element_of
 from vyre_dialect.ir.fragment_ops import RoundTf32Op
 from vyre_dialect.ir.memory_ops import StageOp
-from vyre_dialect.ir.sync_ops import MbarrierArriveOp, MbarrierInitOp, MbarrierWaitOp
+from vyre_dialect.ir.sync_ops import ClusterBarrierOp, ClusterViewOp, MbarrierArriveOp, MbarrierInitOp, MbarrierWaitOp
 from vyre_dialect.ir.tile_stage_ops import CopyOp, SpecializeOp, ViewOp, WriteOp
 from vyre_dialect.ir.tile_types import tile_of
 from vyre_dialect.isa.elements import BYTE_CONTAINER_SHIFT
+from vyre_dialect.passes.lower.outlining.kernels import CLUSTER, integers_of
 from vyre_dialect.runtime.calls.arithmetic import evaluate
 from vyre_dialect.runtime.calls.scalars import ScalarType, scalar_type
 from vyre_dialect.upstream.shapes import mixed
 
 Array = np.ndarray[Any, np.dtype[Any]]
-Running = Generator[None, None, Sequence[Any]]  # yields while it waits at an mbarrier
+Running = Generator[bool, None, Sequence[Any]]  # yields False while it waits at an mbarrier, True at a cluster barrier
 
 # They order or hint, and one block run in program order needs neither.
 _IDLE = frozenset(
     [
-        *("gpu.barrier", "memref.dealloc", "vyre.async_commit", "vyre.async_wait", "vyre.cluster_barrier"),
+        *(
+            "gpu.barrier",
+            "memref.dealloc",
+            "vyre.async_commit",
+            "vyre.async_wait",
+        ),
         *("vyre.mbarrier_init_fence", "vyre.proxy_fence", "vyre.warp_barrier", "vyre.tile.assume", "vyre.tma_prefetch"),
     ]
 )
@@ -109,6 +115,7 @@ class _Interpreter:
     def __init__(self) -> None:
         self.known: dict[SSAValue, Any] = {}
         self.arrivals = 0
+        self.cluster: list[_Interpreter] = [self]
 
     def call(self, block: Block, arguments: Sequence[Any]) -> Sequence[Any]:
         try:
@@ -125,6 +132,11 @@ class _Interpreter:
                 return operands
             if isinstance(op, scf.ForOp | scf.IfOp | MbarrierWaitOp):
                 results = yield from self._control(op, operands)
+            elif isinstance(op, SpecializeOp):
+                results = yield from self._side_by_side(op)
+            elif isinstance(op, ClusterBarrierOp):
+                yield True
+                results = ()
             else:
                 results = () if op.name in _IDLE else self._execute(op, operands)
             self.known.update(zip(op.results, results, strict=True))
@@ -136,21 +148,36 @@ class _Interpreter:
             return (yield from self._run(region.block, ())) if region.blocks else ()
         if isinstance(op, MbarrierWaitOp):
             while self.known[op.barriers][self.known[op.barrier_indices[0]]] % 2 == self.known[op.parity]:
-                yield
+                yield False
             return ()
         carried: Sequence[Any] = operands[3:]
         for index in range(*operands[:3]):
             carried = yield from self._run(op.body.block, [index, *carried])
         return carried
 
-    def _side_by_side(self, op: SpecializeOp) -> None:
+    def _side_by_side(self, op: SpecializeOp) -> Running:
         """A barrier counts its phases, and each arrival ends one: the block's thread 0 speaks for all."""
         sides = [self._run(region.block, ()) for region in (op.producer, op.consumers)]
         while sides:
-            before = self.arrivals, len(sides)
-            sides = [side for side in sides if next(side, True) is None]
-            if before == (self.arrivals, len(sides)):
+            before, stops = self.arrivals, [next(side, None) for side in sides]
+            if any(stops):
+                yield True
+            elif before == self.arrivals and None not in stops:
                 raise error_at(op, "the producer and the consumers wait for each other")
+            sides = [side for side, stop in zip(sides, stops, strict=True) if stop is not None]
+        return ()
+
+    def _launch(self, op: gpu.LaunchOp, sizes: Sequence[int]) -> None:
+        """The blocks of a cluster each run up to their next cluster barrier, one after another."""
+        count = (integers_of(op, CLUSTER) or (1,))[0]
+        for z, y, first in product(range(sizes[2]), range(sizes[1]), range(0, sizes[0], count)):
+            cluster = [_Interpreter() for _ in range(count)]
+            for each in cluster:
+                each.known, each.cluster = dict(self.known), cluster
+            blocks = [each._run(op.body.block, [x, y, z, 0, 0, 0, *sizes]) for x, each in enumerate(cluster, first)]
+            while stops := [stop for block in blocks if (stop := next(block, None)) is not None]:
+                if not all(stops):
+                    raise error_at(op, "this waits at an mbarrier, and nothing else runs")
 
     def _execute(self, op: Operation, operands: list[Any]) -> Sequence[Any]:
         if isinstance(op, tile_ops.TileOp):
@@ -162,8 +189,9 @@ class _Interpreter:
                 assert isa(op.value, FloatAttr | IntegerAttr)
                 return [op.value.value.data]
             case gpu.LaunchOp():
-                for z, y, x in product(*map(range, operands[2::-1])):
-                    self.call(op.body.block, [x, y, z, 0, 0, 0, *operands[:6]])
+                self._launch(op, operands[:6])
+            case ClusterViewOp():
+                return [self.cluster[operands[1]].known[op.stage]]
             case gpu.BlockIdOp():
                 launch = next(each for each in _ancestors(op) if isinstance(each, gpu.LaunchOp))
                 return [self.known[launch.body.block.args["xyz".index(op.dimension.data)]]]
@@ -195,6 +223,7 @@ class _Interpreter:
         return [evaluate(name, operands, _scalar(op.operand_types[-1]), _scalar(op.result_types[0]))]
 
     def _memory_op(self, op: Operation, operands: list[Any]) -> Sequence[Any]:
+        operands = [_Buffer.of(each) if isinstance(each, np.ndarray) else each for each in operands]  # pyright: ignore[reportUnknownArgumentType]
         match op, operands:
             case memref.LoadOp(), [buffer, *position]:
                 return [_scalar(op.res.type).wrap(buffer.cells[buffer.address(op, position)])]
@@ -243,8 +272,6 @@ class _Interpreter:
                 return [operands[0][operands[1]]]  # no copy, so it changes with its slot
             case WriteOp():
                 operands[1][operands[2]] = operands[0]
-            case SpecializeOp():
-                self._side_by_side(op)
             case _:
                 raise error_at(op, f"the tile interpreter cannot run {op.name}")
         return ()
