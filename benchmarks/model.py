@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.published import Timing
+from benchmarks.published import timings
 from vyre_dialect.isa.rates import AMPERE, BLACKWELL, HOPPER
 
 _GENERATIONS = {80: AMPERE, 90: HOPPER, 100: BLACKWELL}
@@ -21,14 +21,7 @@ _PARAMETERS = [
     *(("l2_bytes_per_cycle", (sm,), 40) for sm in _GENERATIONS),
 ]
 _OUTLIER = 0.1  # an error beyond this counts by its size, not by its square
-_ROUNDS = 20
-
-
-def split(rows: list[Timing]) -> tuple[list[Timing], list[Timing]]:
-    """The rows to fit on, and those left out: every third shape, on all cards and from all sources, and the H200."""
-    unseen = sorted({row.shape for row in rows})[::3]
-    left_out = [row for row in rows if row.shape in unseen or row.card.name == "H200"]
-    return [row for row in rows if row not in left_out], left_out
+_ROUNDS, _FOLDS = 12, 3
 
 
 def _fits(values):
@@ -63,3 +56,27 @@ def fit(rows):
         weighted = slopes / np.maximum(1, abs(now) / _OUTLIER)
         logs -= np.linalg.solve(weighted @ slopes.T + 0.05 * identity, weighted @ now)
     return _fits(np.exp(logs))
+
+
+def left_out_errors(rows):
+    """Each row's error under a fit on the other thirds of the rows."""
+    found = np.empty(len(rows))
+    for fold in range(_FOLDS):
+        others = [row for number, row in enumerate(rows) if number % _FOLDS != fold]
+        found[fold::_FOLDS] = errors(rows[fold::_FOLDS], fit(others))
+    return found
+
+
+def main():
+    rows = timings()
+    for sm, fitted in fit(rows).items():
+        print(f"sm_{sm}:", *(f"{name}={value:.3g}" for name, value in vars(fitted).items()))
+    print(f"\n{'error, on rows left out of the fit':<36}{'rows':>6}{'median':>8}{'9 in 10':>9}")
+    sizes = np.expm1(abs(left_out_errors(rows)))
+    kinds = np.array([row.schedule.get("mma", "cuBLAS") for row in rows])
+    for kind, own in {"all": sizes, **{kind: sizes[kinds == kind] for kind in dict.fromkeys(kinds)}}.items():
+        print(f"{kind:<36}{len(own):>6}{np.median(own):>8.0%}{np.quantile(own, 0.9):>9.0%}")
+
+
+if __name__ == "__main__":
+    main()

@@ -80,6 +80,7 @@ class Pipeline(NamedTuple):
     stages: int = 1  # steps whose loads have room at one time
     finish: Demand = Demand()
     barriers: int = 1  # in a step, at which all its warps stand still
+    filling: float = 0  # instructions by which all its warps fill a stage, in place of multiplying
     cluster: int = 1
     is_persistent: bool = False  # a tile's first loads run beside the end of the tile before
     overlaps_finish: bool = False  # and so do its steps
@@ -89,12 +90,16 @@ class Pipeline(NamedTuple):
         fit, sms = card.fit, usable_sms(card, self.cluster)
         busy_sms, queue = min(sms, self.tiles), ceil(self.tiles / sms)
         resident = max(1, min(self.resident, queue))
-        warps, barriers = self.warps * resident, self.barriers * fit.barrier_cycles
+        warps = self.warps * resident
+        stalls = self.barriers * fit.barrier_cycles / resident + self.filling / min(warps, SCHEDULERS)
         units = unit_cycles(card, self.step, busy_sms, warps)
         working, loading = _together(card, units[:4]), max(units[4:])
         # A stage is filled, waited for and read before it is filled again. Other blocks use the waits.
-        ring = (fit.latency_cycles + self.step.l2_bytes / SM_PORT_BYTES + working + barriers) / (self.stages * resident)
-        stepping = self.steps * max(_together(card, (working + barriers / resident, loading)), ring)
+        arriving = fit.latency_cycles + self.step.l2_bytes / SM_PORT_BYTES
+        ring = (arriving + working + stalls) / (self.stages * resident)
+        if self.barriers and self.stages > 1:  # warps that load for themselves start no load while they wait
+            ring = max(ring, arriving / ((self.stages - 1) * resident))
+        stepping = self.steps * max(_together(card, (working + stalls, loading)), ring)
         finishing = _together(card, unit_cycles(card, self.finish, busy_sms, warps))
         waiting = (self.round_trips + (not self.is_persistent)) * fit.latency_cycles / resident
         if self.overlaps_finish or resident > 1:

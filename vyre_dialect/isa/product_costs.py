@@ -70,6 +70,7 @@ class TiledProduct(NamedTuple):
             stages=max(1, self.stages),
             finish=self._finish(results / self.tiles, parts),
             barriers=0 if self.has_producer else 1 if self.stages > 1 else 2,
+            filling=sum([self.tile[each.side] * each.instructions for each in self.streams]) * self.tile[2] / WARP_SIZE,
             cluster=self.multicast * parts,
             is_persistent=self.is_persistent,
             overlaps_finish=self.overlaps_finish,
@@ -78,24 +79,23 @@ class TiledProduct(NamedTuple):
 
     def _step(self, card: Card) -> Demand:
         tile, depth = self.tile, self.tile[2]
-        fetched = instructions = staged = 0.0
-        for side, cell_bytes, _, row_bytes, each in self.streams:
+        fetched = staged = 0.0
+        for side, cell_bytes, _, row_bytes, _ in self.streams:
             cells = min(tile[side], self.sizes[1 + side]) * depth
             fetched += cells * cell_bytes * max(1, SM_PORT_BYTES / row_bytes) / (self.multicast if side else 1)
-            instructions += tile[side] * depth * each / WARP_SIZE
             staged += tile[side] * depth * self.bits / 8 / (2 if side and self.is_paired else 1)
         products = len(self.streams) - 1  # several operands along one side each meet the other's
         flops, read = 2 * prod(tile) * products, self._rows_read() * depth * self.bits / 8 * products
         if self.multiplier is Multiplier.THREADS:
-            instructions += flops / 2 / WARP_SIZE + read / _WARP_ACCESS_BYTES
+            instructions = flops / 2 / WARP_SIZE + read / _WARP_ACCESS_BYTES
             slowness = card.f32_tflops / card.f64_tflops if self.bits == 64 else 1
             return Demand(0, flops * slowness, instructions, read + staged, fetched)
         multiplying = tensor_cycles(card, flops, self.bits, by_warps=self.multiplier is Multiplier.WARPS)
         if self.multiplier is Multiplier.WARPS:
-            instructions += flops / 2 * self.bits / _WARP_MMA_BITS + read / _WARP_ACCESS_BYTES
+            instructions = flops / 2 * self.bits / _WARP_MMA_BITS + read / _WARP_ACCESS_BYTES
             return Demand(multiplying, 0, instructions, read + staged, fetched)
         # These tensor cores read their operands themselves, and only wait where those come too slowly.
-        return Demand(max(multiplying, read / BANK_ROW_BYTES), 0, instructions, staged, fetched)
+        return Demand(max(multiplying, read / BANK_ROW_BYTES), 0, 0, staged, fetched)
 
     def _rows_read(self) -> float:
         """Of either operand, from shared memory, for one product of two stages."""

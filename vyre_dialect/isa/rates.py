@@ -25,9 +25,19 @@ class Fit:
     throttling: float  # the share by which the power limit lengthens a long kernel
 
 
-AMPERE = Fit(2.18, 1010, 22.0, 3.91, 0.808, 0.956, 1, 26.3, 0)
-HOPPER = replace(AMPERE, tensor_share=0.916, warp_mma_share=0.682, l2_bytes_per_cycle=43.0, throttling=0.199)
-BLACKWELL = replace(HOPPER, tensor_share=0.838, warp_mma_share=0.245, l2_bytes_per_cycle=64.2)
+AMPERE = Fit(
+    launch_microseconds=2.19,
+    latency_cycles=967,
+    barrier_cycles=18.3,
+    overlap=3.85,
+    memory_share=0.809,
+    tensor_share=0.967,
+    warp_mma_share=1,
+    l2_bytes_per_cycle=26.6,
+    throttling=0,
+)
+HOPPER = replace(AMPERE, tensor_share=0.915, warp_mma_share=0.699, l2_bytes_per_cycle=43.3, throttling=0.2)
+BLACKWELL = replace(HOPPER, tensor_share=0.865, warp_mma_share=0.241, l2_bytes_per_cycle=64.1)
 
 
 @dataclass(frozen=True)

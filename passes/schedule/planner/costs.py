@@ -10,7 +10,7 @@ from xdsl.traits import IsTerminator
 
 from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.isa.performance import streaming
-from vyre_dialect.isa.rates import Card
+from vyre_dialect.isa.rates import SCHEDULERS, Card
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
 from vyre_dialect.passes.schedule.contraction.problem import Operand, Result
 from vyre_dialect.passes.schedule.contraction.product import Feed
@@ -21,6 +21,7 @@ Sizes = Mapping[FlatAxis, int]
 _LONG_OPS = ("arith.divf", "arith.remf", "arith.divsi", "arith.divui", "arith.remsi", "arith.remui")
 _SHORT_MATH = ("math.fma", "math.absf", "math.absi", "math.copysign")
 _LONG_OP_INSTRUCTIONS = 8
+_ACCESS_INSTRUCTIONS = SCHEDULERS  # a load or a store counts as so many, since the schedulers share one unit for them
 
 
 def instructions_of(op: Operation) -> int:
@@ -36,9 +37,9 @@ def arithmetic_in(ops: Iterable[Operation]) -> int:
 
 
 def filling_instructions(feed: Feed) -> float:
-    """For each cell that passes through registers: a load, a store and an address for a line, and the work on it."""
+    """For each cell that passes through registers. Conversions and integer ops issue at half rate, or less."""
     width = min(feed.operand.cells_per_load, 4 * 8 * MAX_ACCESS_BYTES // feed.bits)
-    return 3 / width + (0 if feed.is_verbatim else arithmetic_in(feed.operand.ops))
+    return 2 * _ACCESS_INSTRUCTIONS / width + (0 if feed.is_verbatim else 2 * arithmetic_in(feed.operand.ops))
 
 
 def bytes_read(operand: Operand, sizes: Sizes) -> float:

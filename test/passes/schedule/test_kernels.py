@@ -65,7 +65,7 @@ def test_f16_on_hopper(shape):
     for instruction in ("UTMALDG", "UTMASTG", "USETMAXREG", "WARPGROUP.DEPBAR.LE gsb0, 0x1"):
         assert instruction in sass
     assert "grid (132, 1, 1)" in program.ptx
-    assert "multicast" not in program.ptx
+    assert "multicast" in program.ptx
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_f16_on_hopper(shape):
     ],
 )
 def test_hopper_schedules(case, options):
-    program = case.check(arch="sm_90a", sm_count=2, **options)
+    program = case.check(arch="sm_90a", sm_count=2, **{"cluster": 1, **options})
     assert "wgmma.mma_async" in program.ptx
     assert ("multicast" in program.ptx) == ("cluster" in options)
     assembly = assemble(program.ptx)

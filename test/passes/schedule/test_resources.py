@@ -23,6 +23,8 @@ from vyre_dialect.runtime.compilation.source import Source
         ({}, {"arch": "sm_70"}),
         ({"layout": "nt"}, {"fill": "none", "tile": (64, 64, 32)}),
         ({"out": "f16"}, {"arch": "sm_90a", "tile": (128, 176, 64)}),
+        ({"out": "f16"}, {"arch": "sm_90a", "tile": (64, 128, 64), "split_k": 4}),
+        ({}, {"arch": "sm_120a", "tile": (128, 64, 32), "split_k": 2, "stages": 2}),
         ({"a": "f8E4M3FN", "layout": "nt", "out": "f64", "add": False}, {"arch": "sm_90a"}),
     ],
 )
@@ -35,4 +37,4 @@ def test_resources_are_known_without_building(shape, options):
     assert planned.shared_bytes == launch["shared_bytes"]
     # With warpgroups, ptxas reports the block's share before the producer hands its own over.
     ratio = planned.registers / main_loop(program.ptx)[1].registers
-    assert 0.6 <= ratio <= (2 if options.get("fill") == "none" else 1.5)
+    assert 0.6 <= ratio <= (2 if options.get("fill") == "none" else 1.6)

@@ -56,7 +56,7 @@ def entries(program):
 
 @pytest.mark.parametrize(
     ("arch", "options", "kernels"),
-    [("sm_80", {}, 1), ("sm_90a", {}, 1), ("sm_90a", {"split_k": 2, "tile": (64, 32, 16)}, 2)],
+    [("sm_80", {}, 1), ("sm_90a", {}, 1), ("sm_90a", {"split_k": 3, "tile": (64, 32, 16)}, 2)],
 )
 def test_equal_products_share_a_kernel(arch, options, kernels):
     program = vyre_dialect.compile(model(layer("X", "V", "Y") + layer("Y", "W", "Z")), arch, **options)
@@ -131,7 +131,7 @@ def test_kernels_are_named_after_their_work():
         "store %sum, C[i, j]",
     )
     kinds = ("copy_lhs", "matmul", "split_k_sum")
-    assert entries(case.compile(split_k=2)) == [f"main_{kind}_64x64x1024_line6" for kind in kinds]
+    assert entries(case.compile(split_k=2, repack=True)) == [f"main_{kind}_64x64x1024_line6" for kind in kinds]
 
 
 @pytest.mark.parametrize("name", ['"1 a.b/é\\22*/"', '"__' + "x" * 5000 + '"'], ids=["odd", "long"])
