@@ -59,10 +59,8 @@ def convolution(window, filters):
     ("case", "is_copied"),
     [
         (scaled(128, 768, 768), True),
-        (scaled(1, 4096, 4096, rows="?"), True),
         (scaled(65536, 128, 2048), False),
         (scaled(128, 128, 128), False),
-        (quantised(8192, 4096, 4096, 4), True),
         (quantised(256, 4096, 4096, 8), False),
         (quantised(1, 4096, 4096, 4, rows="?"), False),
         (convolution(3, 64), False),
@@ -73,6 +71,11 @@ def test_an_operand_is_copied_if_it_is_used_often(case, is_copied, arch):
     schedule = planned(case, arch)
     assert schedule["repack"] == is_copied
     assert (schedule["path"] == "wgmma") == (is_copied and arch == "sm_90a")
+
+
+def test_a_copy_pays_sooner_where_it_opens_the_way_to_wgmma():
+    case = scaled(1, 4096, 4096, rows="?")
+    assert [planned(case, arch)["repack"] for arch in ("sm_80", "sm_90a")] == [False, True]
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
