@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from vyre_dialect.errors import CompileError
+from vyre_dialect.ir.chain import ChainOp
 from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.ir.diagnostics import error_at, remark
 from vyre_dialect.ir.schedule import (
@@ -71,7 +72,7 @@ class _Outcome:
     schedule: Schedule | None = None
     has_variants: bool = False  # scheduled copies, under tests of the sizes, take the contraction's place
 
-    def apply_to(self, op: ContractOp) -> None:
+    def apply_to(self, op: ContractOp | ChainOp) -> None:
         remark(op, self.remark)
         if self.has_variants:
             Rewriter.erase_op(op)
@@ -81,7 +82,7 @@ class _Outcome:
 
 @dataclass(frozen=True)
 class Plan(PlanOptions):
-    """Sends each `vyre.contract` through the gate and writes a schedule on it, with a remark that gives both.
+    """Sends each `vyre.contract` and `vyre.chain` through the gate and writes a schedule on it, with a remark.
 
     Schedule options override the planner's choices. `schedules="0: stages=3; 2: path=mma"` gives some to single
     products, numbered through the module. Where sizes are known only at launch, the contraction is repeated
@@ -100,7 +101,7 @@ class Plan(PlanOptions):
         own, count = product_options(self.schedules), 0
         for function in [inner for inner in op.walk() if isinstance(inner, func.FuncOp)]:
             schedules: list[ScheduleAttr] = []
-            for contract in [inner for inner in function.walk() if isinstance(inner, ContractOp)]:
+            for contract in [inner for inner in function.walk() if isinstance(inner, ContractOp | ChainOp)]:
                 if self.tf32:
                     contract.attributes[TF32] = UnitAttr()
                 fingerprint = Fingerprint(contract, indices)
@@ -121,7 +122,11 @@ class Plan(PlanOptions):
             numbered = f"they are numbered 0 to {count - 1}" if count else "this program has none"
             raise CompileError(f"bad option schedules: there is no product {missing[0]}; {numbered}")
 
-    def _plan(self, op: ContractOp, request: Request) -> _Outcome:
+    def _plan(self, op: ContractOp | ChainOp, request: Request) -> _Outcome:
+        if isinstance(op, ChainOp):
+            from vyre_dialect.passes.schedule.chain.kernels import plan_chain
+
+            return _Outcome(*plan_chain(op, request, self.require_mma), has_variants=True)
         b = Builder(op)
         problem = Problem.read(op, b.indices)
         if not problem.multiplies:

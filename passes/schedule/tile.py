@@ -13,6 +13,7 @@ from xdsl.rewriter import Rewriter
 from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.base import number
+from vyre_dialect.ir.chain import ChainOp
 from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.schedule import ESTIMATE, spelled
@@ -39,12 +40,13 @@ class TileContractions(ModulePass):
     """Writes each `vyre.contract` as the `gpu.launch` ops on tiles that its schedule describes. `vyre-plan` runs first.
 
     There is one for the product, and with `repack` or `split-k`, others that copy its operands or add up its parts.
+    A `vyre.chain` becomes one that walks its columns, and with `split-k`, a second that combines their parts.
     """
 
     name = "vyre-tile-contractions"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for contract in [inner for inner in op.walk() if isinstance(inner, ContractOp)]:
+        for contract in [inner for inner in op.walk() if isinstance(inner, ContractOp | ChainOp)]:
             _tile(op, contract)
             Rewriter.erase_op(contract)
 
@@ -65,7 +67,7 @@ class Tile(ModulePass):
         outliner = Outliner(op, indices)
         for top in list(op.ops):
             groups: dict[Hashable, list[Fingerprint]] = {}
-            for contract in (inner for inner in top.walk() if isinstance(inner, ContractOp)):
+            for contract in (inner for inner in top.walk() if isinstance(inner, ContractOp | ChainOp)):
                 fingerprint = Fingerprint(contract, indices)
                 groups.setdefault(fingerprint.key, []).append(fingerprint)
             for group in groups.values():
@@ -81,7 +83,7 @@ def _to_threads(launch: gpu.LaunchOp) -> None:
 def _tile_all(module: ModuleOp, top: Operation, group: list[Fingerprint], outliner: Outliner) -> None:
     first, *twins = group
     with expanding(first) as expansion:
-        for launch in _tile(module, cast(ContractOp, first.op)):
+        for launch in _tile(module, cast(ContractOp | ChainOp, first.op)):
             _to_threads(launch)
             # vyre-map-loops moves the host's loads into a kernel only while that is still in place.
             if twins and isinstance(top, func.FuncOp) and not any(each.uses_host_scalars for each in group):
@@ -92,7 +94,11 @@ def _tile_all(module: ModuleOp, top: Operation, group: list[Fingerprint], outlin
         Rewriter.erase_op(each.op)
 
 
-def _tile(module: ModuleOp, contract: ContractOp) -> list[gpu.LaunchOp]:
+def _tile(module: ModuleOp, contract: ContractOp | ChainOp) -> list[gpu.LaunchOp]:
+    if isinstance(contract, ChainOp):
+        from vyre_dialect.passes.schedule.chain.kernels import tile_chain
+
+        return tile_chain(contract, _request(module, contract))
     b = Builder(contract)
     problem = Problem.read(contract, b.indices)
     if problem.multiplies:
@@ -100,9 +106,9 @@ def _tile(module: ModuleOp, contract: ContractOp) -> list[gpu.LaunchOp]:
     return [] if problem.is_empty else [_described(finish_sums(b, problem, parts=None), "empty_sum", problem)]
 
 
-def _request(module: ModuleOp, contract: ContractOp) -> Request:
+def _request(module: ModuleOp, contract: ContractOp | ChainOp) -> Request:
     if contract.schedule is None:
-        raise error_at(contract, "this vyre.contract has no schedule; run vyre-plan before vyre-tile")
+        raise error_at(contract, f"this {contract.name} has no schedule; run vyre-plan before vyre-tile")
     target, sm_count = target_of(module), module.attributes.get(SM_COUNT)
     count = max(1, sm_count.value.data) if isa(sm_count, IntegerAttr) else target.sm_count
     return Request(target, count, TF32 in contract.attributes, constraints_at(contract, "schedule"))

@@ -616,3 +616,14 @@ func.func @main(%f: f32) {
   }
   return
 }
+
+// -----
+
+func.func @main(%s: !vyre.tile<16x1xf32>, %i: index) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %i, %gy = %i, %gz = %i) threads(%tx, %ty, %tz) in (%sx = %i, %sy = %i, %sz = %i) {
+    // expected-error @+1 {{is not one f32 in registers; reduce it along both axes first}}
+    %0 = vyre.tile.extract %s : !vyre.tile<16x1xf32> -> f32
+    gpu.terminator
+  }
+  return
+}

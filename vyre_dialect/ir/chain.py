@@ -25,7 +25,7 @@ from vyre_dialect.ir.schedule import ScheduleAttr, constraints_of
 WIDEST = 256  # the most k, and the most d, that a block's registers and shared memory hold
 ELEMENTS = (f16, bf16, f32)  # of the operands and the weights
 
-_REGIONS = ("range", "lhs", "rhs", "score", "weight", "values", "result", "rows")
+REGIONS = ("range", "lhs", "rhs", "score", "weight", "values", "result", "rows")
 
 
 @irdl_op_definition
@@ -115,7 +115,7 @@ class ChainOp(IRDLOperation):
         **properties: Attribute | None,
     ) -> None:
         """`blocks` has those of the regions, by name."""
-        regions = [Region([blocks[name]] if name in blocks else []) for name in _REGIONS]
+        regions = [Region([blocks[name]] if name in blocks else []) for name in REGIONS]
         super().__init__(operands=[batch, m, n, k, d], regions=regions, properties=properties)
 
     def verify_(self) -> None:
@@ -123,7 +123,7 @@ class ChainOp(IRDLOperation):
             constraints_of(self.schedule)
         except CompileError as error:
             raise VerifyException(f"vyre.chain: {error.message}") from None
-        regions = {name: region for name, region in zip(_REGIONS, self.regions, strict=True) if region.blocks}
+        regions = {name: region for name, region in zip(REGIONS, self.regions, strict=True) if region.blocks}
         for name, region in regions.items():
             _require(
                 len(region.blocks) == 1 and isinstance(region.block.last_op, ChainYieldOp),

@@ -3,6 +3,7 @@
 from xdsl.ir import Dialect
 
 from vyre_dialect.ir import (
+    chain,
     contract,
     fragment_ops,
     geometry_ops,
@@ -28,6 +29,8 @@ Vyre = Dialect(
         statements.ReduceOp,
         statements.YieldOp,
         contract.YieldOp,
+        chain.ChainOp,
+        chain.ChainYieldOp,
         tile_memory_ops.LoadOp,
         tile_memory_ops.StoreOp,
         tile_memory_ops.GatherOp,
@@ -41,6 +44,7 @@ Vyre = Dialect(
         tile_ops.WaitOp,
         tile_ops.ConvertOp,
         tile_ops.SliceOp,
+        tile_ops.ExtractOp,
         tile_ops.YieldOp,
         tile_stage_ops.ViewOp,
         tile_stage_ops.WriteOp,

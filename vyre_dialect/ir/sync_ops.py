@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, MemRefType, i64
+from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, MemRefType, UnitAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -12,6 +12,7 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
@@ -20,7 +21,7 @@ from xdsl.irdl import (
 from xdsl.traits import Pure
 
 from vyre_dialect.ir.abi import memref_type
-from vyre_dialect.ir.base import KernelOp, number
+from vyre_dialect.ir.base import KernelOp, flag, number
 from vyre_dialect.ir.memory_ops import StageOp
 from vyre_dialect.isa.targets import CLUSTERS, MAX_BLOCK_THREADS, MBARRIER, PROXY_FENCE, WARP_SIZE
 
@@ -45,6 +46,8 @@ class WarpBarrierOp(KernelOp):
 class NamedBarrierOp(KernelOp):
     """Waits until so many threads have reached the barrier with this id, from 1 to 15; 0 is `gpu.barrier`'s.
 
+    With `arrive`, the warp counts among them, but goes on at once.
+
     ```mlir
     vyre.named_barrier %id threads 128
     ```
@@ -54,10 +57,11 @@ class NamedBarrierOp(KernelOp):
     LANES: ClassVar[int] = WARP_SIZE
     id = operand_def(IndexType)
     threads = prop_def(IntegerAttr[I64])
-    assembly_format = "$id `threads` $threads attr-dict"
+    arrive = opt_prop_def(UnitAttr)
+    assembly_format = "$id `threads` $threads (`arrive` $arrive^)? attr-dict"
 
-    def __init__(self, id: SSAValue, threads: int) -> None:
-        super().__init__(operands=[id], properties={"threads": number(threads)})
+    def __init__(self, id: SSAValue, threads: int, arrive: bool = False) -> None:
+        super().__init__(operands=[id], properties={"threads": number(threads), "arrive": flag(arrive)})
 
     def verify_(self) -> None:
         threads = self.threads.value.data

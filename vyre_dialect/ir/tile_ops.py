@@ -277,7 +277,7 @@ class ConvertOp(UnaryOp):
 class SliceOp(UnaryOp):
     """The part of a tile that starts at a row and a column, each a multiple of the part's size. Nothing moves.
 
-    `vyre-assign-layouts` cuts a dot's operands with it.
+    `vyre-assign-layouts` cuts a dot's operands with it, and sends a tile through shared memory if cells would move.
 
     ```mlir
     %part = vyre.tile.slice %staged[0, 16] : !vyre.tile<16x64xf16, #shared> -> !vyre.tile<16x16xf16, #shared>
@@ -310,6 +310,32 @@ class SliceOp(UnaryOp):
         else:
             stays = whole.is_shared and whole.placement == part.placement
         self.require(stays, "its cells must stay where they are; give the part the layout that they have in the whole")
+
+
+@irdl_op_definition
+class ExtractOp(TileOp):
+    """The value of a tile of one cell, which all threads hold. So a block can branch on what it has reduced.
+
+    ```mlir
+    %total = vyre.tile.extract %reduced : !vyre.tile<1x1xf32> -> f32
+    ```
+    """
+
+    name = "vyre.tile.extract"
+    source = operand_def(TileType)
+    result = result_def()
+    traits = traits_def(Pure())
+    assembly_format = f"$source {_UNARY_TYPES}"
+
+    def __init__(self, source: SSAValue) -> None:
+        super().__init__(operands=[source], result_types=elements_of([source]))
+
+    def check(self) -> None:
+        tile = tile_of(self.source)
+        self.require(
+            tile.shape == (1, 1) and tile.element_type == self.result.type and not tile.is_shared,
+            f"{tile} is not one {self.result.type} in registers; reduce it along both axes first",
+        )
 
 
 @cache

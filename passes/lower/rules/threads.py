@@ -42,7 +42,7 @@ def _always(*instructions: tuple[str, *tuple[int, ...]]) -> Rule:
 def _named_barrier(lowering: Lowering, op: NamedBarrierOp) -> None:
     if isinstance(id_ := lowering.index(op.id), int) and id_ not in _BARRIER_IDS:
         raise error_at(op, f"there is no named barrier {id_}; use {_BARRIER_IDS[0]} to {_BARRIER_IDS[-1]}")
-    lowering.emit.effect("bar.sync", id_, op.threads.value.data)
+    lowering.emit.effect("bar.arrive" if op.arrive else "bar.sync", id_, op.threads.value.data)
 
 
 def _shuffle(lowering: Lowering, op: "ShuffleOp") -> Sequence[Parts]:

@@ -65,8 +65,8 @@ def _region(b: Builder, body: Body, box: Box, unit: int = 1, inputs: Sequence[At
     *leading, row, col = (coordinate(*pair, b.indices) for pair in zip(block.args, extents, strict=False))
     bindings: dict[Symbol, Poly] = body.bindings({rows: row, cols: col * unit}) | dict(zip(batch, leading, strict=True))
     with b.inside(block):
-        for argument in body.block.args[: len(body.block.args) - len(inputs)]:
-            if argument.first_use:
+        for argument in body.block.args:
+            if argument.first_use and argument.type == INDEX:
                 region.values[argument] = b.index(b.indices.of(argument).substitute(bindings))
         yield region
 
@@ -98,10 +98,17 @@ def _staged(b: Builder, feed: Feed, value: SSAValue) -> SSAValue:
 
 
 def scatter(b: Builder, result: Result, box: Box, *tiles: SSAValue) -> None:
-    with _region(b, result.body, box, inputs=[tile_of(tile).element_type for tile in tiles]) as region:
-        for total, argument in zip(result.sums, region.block.args[-len(tiles) :], strict=True):
-            region.values[total] = scalar(b, convert(b, argument, total.type))
-        _repeat(b, list(result.body.block.ops), region.values)
+    scatter_ops(b, result.body, box, list(result.body.block.ops), result.sums, tiles)
+
+
+def scatter_ops(
+    b: Builder, body: Body, box: Box, ops: Sequence[Operation], values: Sequence[SSAValue], tiles: Sequence[SSAValue]
+) -> None:
+    """Runs some of a region's ops, with the cells of `tiles` for its `values`."""
+    with _region(b, body, box, inputs=[tile_of(tile).element_type for tile in tiles]) as region:
+        for value, argument in zip(values, region.block.args[-len(tiles) :], strict=False):
+            region.values[value] = scalar(b, convert(b, argument, value.type))
+        _repeat(b, ops, region.values)
         b.emit(YieldOp())
     b.emit(ScatterOp(region.origin, region.bounds, box.edge_list, tiles, region.block))
 

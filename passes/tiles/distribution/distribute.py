@@ -20,6 +20,7 @@ from vyre_dialect.ir.tile_ops import (
     BroadcastOp,
     ConvertOp,
     DotOp,
+    ExtractOp,
     MapOp,
     ReduceOp,
     SliceOp,
@@ -41,6 +42,7 @@ from vyre_dialect.passes.tiles.distribution.rounding import RoundTf32InIntegers
 from vyre_dialect.passes.tiles.distribution.thread import Registers, Staged, Thread, opaque_type, vector_of
 from vyre_dialect.passes.tiles.kernel import TileKernel, inputs_of, tile_launches
 from vyre_dialect.passes.tiles.resources import PRODUCER_REGISTERS, consumer_registers
+from vyre_dialect.passes.tiles.values import scalar
 
 
 @dataclass(frozen=True)
@@ -241,6 +243,10 @@ def _slice(thread: Thread, op: SliceOp) -> None:
     thread.staged[op.result] = Staged(whole.stage, whole.slot, start)
 
 
+def _extract(thread: Thread, op: ExtractOp) -> None:
+    thread.define(op.result, scalar(thread.b, thread.registers[op.source].elements[0]))
+
+
 def _view(thread: Thread, op: ViewOp) -> None:
     thread.staged[op.result] = Staged(op.stage, thread.index(op.slot))
 
@@ -268,6 +274,7 @@ _RULES: dict[type[Operation], Callable[[Thread, Any], None]] = {
     BroadcastOp: _broadcast,
     ConvertOp: _convert,
     SliceOp: _slice,
+    ExtractOp: _extract,
     ViewOp: _view,
     WriteOp: _write,
     ReduceOp: reductions.reduce,

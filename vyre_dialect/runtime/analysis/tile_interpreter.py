@@ -253,6 +253,8 @@ class _Interpreter:
                 return [np.broadcast_to(operands[0], op.result.type.shape)]
             case tile_ops.ConvertOp() | tile_ops.WaitOp():
                 return [tile.copy() for tile in operands]
+            case tile_ops.ExtractOp():
+                return [operands[0][0, 0]]
             case tile_ops.SliceOp():
                 (row, col), (rows, cols) = op.start, op.result.type.shape
                 return [operands[0][row : row + rows, col : col + cols]]

@@ -1,0 +1,94 @@
+"""Builds tile ops from functions on one cell, and runs a chain's regions for a cell."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.traits import IsTerminator
+
+from vyre_dialect.ir.base import number
+from vyre_dialect.ir.tile_memory_ops import Edge, GatherOp, edges_attribute
+from vyre_dialect.ir.tile_ops import BroadcastOp, MapOp, ReduceOp, YieldOp, elements_of, yielded_by
+from vyre_dialect.ir.tile_types import TileType, tile_of
+from vyre_dialect.passes.symbolic.builder import INDEX, Builder
+from vyre_dialect.passes.symbolic.poly import Poly
+from vyre_dialect.passes.tiles.cells.body import Body, Cell
+from vyre_dialect.passes.tiles.cells.window import coordinate
+
+
+def evaluate(
+    b: Builder,
+    body: Body,
+    cell: Cell,
+    inputs: Sequence[SSAValue] = (),
+    ops: Sequence[Operation] | None = None,
+    known: Mapping[SSAValue, SSAValue] | None = None,
+) -> dict[SSAValue, SSAValue]:
+    """Repeats the region's ops, or only `ops`, with `inputs` for its last arguments. Gives what each value became."""
+    ops = [op for op in (body.block.ops if ops is None else ops) if not op.has_trait(IsTerminator)]
+    arguments, bindings = body.block.args, body.bindings(cell)
+    values = {**(known or {}), **dict(zip(arguments[len(arguments) - len(inputs) :], inputs, strict=True))}
+    for argument in arguments:
+        if argument.type == INDEX and argument.first_use and cell:
+            values[argument] = b.index(body.indices.of(argument).substitute(bindings))
+    for op in ops:
+        with b.citing(op):
+            b.emit(op.clone(values))
+    return values
+
+
+def value_at(b: Builder, body: Body, value: SSAValue, cell: Cell, inputs: Sequence[SSAValue] = ()) -> SSAValue:
+    return evaluate(b, body, cell, inputs, body.slice([value.owner])).get(value, value)
+
+
+def mapped(b: Builder, tiles: Sequence[SSAValue], each: Callable[..., Sequence[SSAValue]]) -> Sequence[SSAValue]:
+    """Columns among the tiles are spread to the shape of the first."""
+    tiles = [spread(b, tile, tile_of(tiles[0]).shape) for tile in tiles]
+    with b.inside(block := Block(arg_types=elements_of(tiles))):
+        b.emit(YieldOp(*each(*block.args)))
+    return b.emit(MapOp(tiles, block))
+
+
+def spread(b: Builder, tile: SSAValue, shape: tuple[int, int]) -> SSAValue:
+    if tile_of(tile).shape == shape:
+        return tile
+    return b.value(BroadcastOp(operands=[tile], result_types=[TileType.of(shape, tile_of(tile).element_type)]))
+
+
+def reduced(
+    b: Builder, tiles: Sequence[SSAValue], axis: int, kind: Callable[[SSAValue, SSAValue], Operation]
+) -> Sequence[SSAValue]:
+    if not tiles:
+        return ()
+    shape, count = list(tile_of(tiles[0]).shape), len(tiles)
+    shape[axis] = 1
+    with b.inside(block := Block(arg_types=elements_of(tiles) * 2)):
+        b.emit(YieldOp(*(b.binary(kind, x, y) for x, y in zip(block.args, block.args[count:], strict=False))))
+    types = [TileType.of(shape, element) for element in elements_of(tiles)]
+    properties = {"along": number(axis)}
+    return b.emit(ReduceOp(operands=[tiles], result_types=[types], properties=properties, regions=[Region(block)]))
+
+
+def gathered(
+    b: Builder,
+    origin: Sequence[Poly],
+    ends: Sequence[Poly],
+    shape: tuple[int, int],
+    tiles: Sequence[SSAValue],
+    each: Callable[..., SSAValue],
+    loads: bool = True,
+) -> SSAValue:
+    """`each` takes a row, a column and the cells of `tiles`. Unless it `loads`, it runs past the ends too."""
+    tiles, edges, bounds = [spread(b, tile, shape) for tile in tiles], list[Edge](), list[Poly]()
+    for start, end, side in zip(origin, ends, shape, strict=True):
+        is_whole = start.divisor % side == end.divisor % side == 0
+        edges.append(Edge.MASKED if loads and not is_whole else Edge.NONE)
+        bounds.append(end if loads or is_whole else end + side)
+    subscripts = b.subscripts(origin), b.subscripts(bounds)
+    with b.inside(block := Block(arg_types=[INDEX, INDEX, *elements_of(tiles)])):
+        row, col = (coordinate(*pair, b.indices) for pair in zip(block.args, bounds, strict=False))
+        b.emit(YieldOp(each(row, col, *block.args[2:])))
+    type_, properties = TileType.of(shape, yielded_by(block)[0].type), {"edges": edges_attribute(edges)}
+    operands = [None, None, subscripts[1], tiles, subscripts[0]]
+    return b.value(
+        GatherOp.build(operands=operands, result_types=[type_], regions=[Region(block)], properties=properties)
+    )

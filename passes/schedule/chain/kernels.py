@@ -1,0 +1,99 @@
+"""What `vyre-plan` and `vyre-tile-contractions` do with a chain."""
+
+from dataclasses import replace
+
+from xdsl.dialects import gpu, memref
+
+from vyre_dialect.ir.chain import ChainOp
+from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.ir.schedule import Constraints, Path, Schedule, spelled
+from vyre_dialect.isa.forms import MmaForm
+from vyre_dialect.passes.lower.outlining.names import describe
+from vyre_dialect.passes.schedule.chain.design import FEW_ROWS, Design, design
+from vyre_dialect.passes.schedule.chain.ending import Parts
+from vyre_dialect.passes.schedule.chain.heads import group_sizes, with_groups_as_rows
+from vyre_dialect.passes.schedule.chain.problem import Chain
+from vyre_dialect.passes.schedule.chain.walk import walk_columns
+from vyre_dialect.passes.schedule.planner.route import Request
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.tiles.kernel import constraints_at
+
+_MANY_ROWS = 4096  # stands for a `?`
+_DECODING_ROWS = 16  # where the rows are counted at launch, up to so many get a kernel of their own
+
+
+def plan_chain(op: ChainOp, request: Request, require_mma: bool) -> tuple[str, Schedule | None]:
+    """Puts scheduled copies before `op`, perhaps under a test of the sizes. Gives a remark, and the main schedule."""
+    b = Builder(op)
+    chain = Chain.read(op, b.indices)
+    if chain.batch == 0 or chain.height == 0:
+        return "this chain has no rows, so nothing is multiplied", None
+    if op.schedule:  # planned before, or by hand
+        request = replace(request, constraints=constraints_at(op, "schedule"))
+    height = min(chain.height.high, _MANY_ROWS)
+    copy, main = _scheduled(b, chain, request, height)
+    if require_mma and not all(main.forms):
+        raise error_at(op, f"require-mma is set, but {request.target} has no MMA for a product of this chain")
+    adapts = chain.height.low <= _DECODING_ROWS < height and request.constraints.adapt is not False and not op.schedule
+    is_usual = b.all_of(
+        not adapts or b.less(_DECODING_ROWS, chain.height),
+        *(b.all_of(b.less(0, value), b.less(value, most + 1)) for value, most in main.tensor_map_limits()),
+    )
+
+    def other() -> None:
+        path = Path.COOPERATIVE if main.schedule.path is Path.COOPERATIVE else Path.MMA
+        plain = replace(request, constraints=Constraints(path=path))
+        b.emit(_scheduled(b, chain, plain, max(1, chain.height.divisor) if adapts else height)[0])
+
+    b.branch(is_usual, lambda: b.emit(copy), other)
+    names = dict.fromkeys(form.label if form else "scalar FMAs" for form in _issued(main))
+    text = f"{chain.shown('?')} chain of two products promoted to {' and '.join(names)} with {main.schedule}"
+    return "; ".join([text, *main.notes]), replace(main.schedule, adapt=adapts)
+
+
+def _issued(design: Design) -> list[MmaForm | None]:
+    if design.schedule.path is not Path.WGMMA:
+        return list(design.forms)
+    return [
+        form and form.with_n(n) for form, n in zip(design.forms, (design.schedule.tile[1], design.width), strict=True)
+    ]
+
+
+def _scheduled(b: Builder, chain: Chain, request: Request, height: int) -> tuple[ChainOp, Design]:
+    """A copy for about so many rows, not yet anywhere, and its design."""
+    sizes = group_sizes(chain) if height <= FEW_ROWS else {}
+    copy = with_groups_as_rows(b, chain) if sizes else chain.op.clone()
+    copy.location = chain.op.location
+    for size in sizes.values():
+        height *= size.constant or size.divisor
+    chain = Chain.read(copy, b.indices)
+    found = design(chain, request, height)
+    copy.schedule = found.schedule.to_attribute()
+    return copy, found
+
+
+def tile_chain(op: ChainOp, request: Request) -> list[gpu.LaunchOp]:
+    b = Builder(op)
+    chain = Chain.read(op, b.indices)
+    found = design(chain, request, min(chain.height.high, _MANY_ROWS))
+    possible = found.schedule.options()
+    for name, value in request.constraints.options().items():
+        if name in ("path", "stages", "fill", "split_k") and value != possible[name]:
+            raise error_at(
+                op,
+                f"its schedule has {spelled(name, value)}, but on {request.target} this chain would get "
+                f"{spelled(name, possible[name])}; run vyre-plan for this target first",
+            )
+    parts = Parts.of(chain, found.schedule.split_k) if found.schedule.split_k > 1 else None
+    for workspace in parts.workspaces if parts else ():
+        workspace.allocate(b)
+    kind = "attention" if chain.score else "chain"
+    launches = {kind: walk_columns(b, found, parts, request.sm_count)}
+    if parts:
+        launches[f"{kind}_combine"] = parts.combine(b)
+        for workspace in parts.workspaces:
+            b.emit(memref.DeallocOp.get(workspace.buffer))
+    variant = "" if chain.height.constant else f"_tile{found.schedule.tile[0]}x{found.schedule.tile[1]}"
+    for name, launch in launches.items():
+        describe(launch, f"{name}_{chain.shown()}{variant}")
+    return list(launches.values())

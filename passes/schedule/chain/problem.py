@@ -1,0 +1,122 @@
+"""A `vyre.chain` read as two products over flat axes, and the work between them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, prod
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import FloatAttr
+from xdsl.ir import Operation, Region, SSAValue
+from xdsl.utils.hints import isa
+
+from vyre_dialect.ir.abi import MAX_EXTENT
+from vyre_dialect.ir.chain import WIDEST, ChainOp, yielded_by
+from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.passes.schedule.contraction.problem import Operand
+from vyre_dialect.passes.symbolic.indices import Indices
+from vyre_dialect.passes.symbolic.poly import Poly, maximum, minimum
+from vyre_dialect.passes.tiles.cells.body import Body, Dimension, FlatAxis, has_effects
+
+BATCH, M, N, K = FlatAxis.BATCH, FlatAxis.M, FlatAxis.N, FlatAxis.K
+
+_MODEST_SCALES = 2.0**-60, 2.0**60
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Each region has the axes of its own product: the columns are the first one's n and the second one's k."""
+
+    op: ChainOp
+    lhs: Operand
+    rhs: Operand
+    values: Operand
+    range: Body | None
+    score: Body | None
+    weight: Body
+    result: Body
+    rows: Body | None
+
+    @staticmethod
+    def read(op: ChainOp, indices: Indices) -> "Chain":
+        def body(region: Region, *groups: tuple[FlatAxis, Sequence[SSAValue]]) -> Body:
+            arguments, dimensions = iter(region.block.args), dict[FlatAxis, list[Dimension]]()
+            for axis, sizes in ((BATCH, op.batch), *groups):
+                extents = [minimum(maximum(indices.of(size), 0), MAX_EXTENT) for size in sizes]
+                every = [Dimension(indices.bound(next(arguments), 0, max(0, n.high - 1)), n) for n in extents]
+                dimensions[axis] = [each for each in every if each.extent != 1]
+            return Body(region.block, dimensions, indices)
+
+        def operand(region: Region, axis: FlatAxis, *groups: tuple[FlatAxis, Sequence[SSAValue]]) -> Operand:
+            return Operand(body(region, *groups), yielded_by(region)[0], axis)
+
+        rows, columns = (M, op.m), (N, [op.n])
+        chain = Chain(
+            op,
+            operand(op.lhs, M, rows, (K, op.k)),
+            operand(op.rhs, N, columns, (K, op.k)),
+            operand(op.values, N, (K, [op.n]), (N, op.d)),
+            body(op.range, rows) if op.range.blocks else None,
+            body(op.score, rows, columns) if op.score.blocks else None,
+            body(op.weight, rows, columns),
+            body(op.result, rows, (N, op.d)),
+            body(op.rows, rows, (N, ())) if op.rows.blocks else None,
+        )
+        if any(not 0 < (size.constant or 0) <= WIDEST for size in (chain.lhs.body.extent(K), chain.result.extent(N))):
+            raise error_at(op, f"a vyre.chain keeps whole rows of k and d; make each a constant from 1 to {WIDEST}")
+        return chain
+
+    @property
+    def batch(self) -> Poly:
+        return self.weight.extent(BATCH)
+
+    @property
+    def height(self) -> Poly:
+        return self.weight.extent(M)
+
+    @property
+    def columns(self) -> Poly:
+        return self.weight.extent(N)
+
+    @property
+    def depth(self) -> int:
+        return self.lhs.body.extent(K).offset
+
+    @property
+    def width(self) -> int:
+        return self.result.extent(N).offset
+
+    @property
+    def terms(self) -> Sequence[SSAValue]:
+        return yielded_by(self.op.weight)[1:]
+
+    @property
+    def exponential(self) -> SSAValue | None:
+        return self.weight.block.args[-1] if self.score else None
+
+    @cached_property
+    def scale(self) -> float | None:
+        """The positive constant that turns a sum into its score, if that is all there is to a score."""
+        if self.score is None or any(map(has_effects, self.score.block.ops)):
+            return None
+        value, factors = yielded_by(self.op.score)[0], list[float]()
+        while isinstance(op := value.owner, arith.MulfOp | arith.DivfOp):
+            is_quotient = isinstance(op, arith.DivfOp)
+            value, factor = (op.lhs, op.rhs) if is_quotient or _number(op.rhs) else (op.rhs, op.lhs)
+            if not 0 < (number := _number(factor)) < inf:
+                return None
+            factors.append(1 / number if is_quotient else number)
+        scale = prod(factors, start=1.0)
+        return scale if value is self.score.block.args[-1] and _MODEST_SCALES[0] < scale < _MODEST_SCALES[1] else None
+
+    def shown(self, unknown: str = "") -> str:
+        """Its batch, m, n, k and d, as in `32x128x512x64x64`. Each `?` is `unknown`, or else the axis's initial."""
+        sizes = {"B": self.batch, "M": self.height, "N": self.columns}
+        known = [str(size) if size.constant is not None else unknown or name for name, size in sizes.items()]
+        return "x".join([*known[self.batch == 1 :], str(self.depth), str(self.width)])
+
+
+def _number(value: SSAValue) -> float:
+    """0 unless it is a constant."""
+    op: Operation | object = value.owner
+    return op.value.value.data if isinstance(op, arith.ConstantOp) and isa(op.value, FloatAttr) else 0

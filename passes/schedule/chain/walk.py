@@ -1,0 +1,258 @@
+"""A block's program: for each tile of columns, a dot gives scores, maps make weights, and a second dot adds them in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from math import inf
+
+from xdsl.dialects import arith, gpu, math
+from xdsl.dialects.builtin import UnitAttr, f32
+from xdsl.ir import SSAValue
+
+from vyre_dialect.ir.chain import yielded_by
+from vyre_dialect.ir.elements import type_of
+from vyre_dialect.ir.fragment_ops import RoundTf32Op
+from vyre_dialect.ir.schedule import SCHEDULE, Path
+from vyre_dialect.ir.tile_memory_ops import Edge
+from vyre_dialect.ir.tile_ops import DotOp, ExtractOp, SliceOp, SplatOp
+from vyre_dialect.ir.tile_types import TileType, tile_of
+from vyre_dialect.isa.elements import TF32
+from vyre_dialect.isa.layouts import COLS, ROWS
+from vyre_dialect.passes.schedule.chain.cells import gathered, mapped, reduced, value_at
+from vyre_dialect.passes.schedule.chain.columns import Columns, differs_by_row, last_column_bound
+from vyre_dialect.passes.schedule.chain.design import Design, ending_at
+from vyre_dialect.passes.schedule.chain.ending import Ending, Parts, Totals, scaled
+from vyre_dialect.passes.schedule.chain.problem import BATCH, K, M, N
+from vyre_dialect.passes.schedule.chain.softmax import Softmax
+from vyre_dialect.passes.schedule.contraction.product import Feed
+from vyre_dialect.passes.schedule.tiling.products import tile_kernel
+from vyre_dialect.passes.schedule.tiling.regions import Box, gather
+from vyre_dialect.passes.symbolic.builder import INDEX, Builder
+from vyre_dialect.passes.symbolic.poly import ZERO, Poly, maximum, minimum
+from vyre_dialect.passes.tiles.cells.body import Body, FlatAxis, has_effects
+from vyre_dialect.passes.tiles.kernel import inputs_of
+from vyre_dialect.passes.tiles.values import convert, scalar, zero
+
+_QUAD = 8  # columns of an MMA's sums that four lanes share
+
+
+def walk_columns(b: Builder, design: Design, parts: Parts | None, sm_count: int) -> gpu.LaunchOp:
+    """With `wgmma` and rows that take equally long, blocks stay, and load for their next rows while they finish."""
+    chain, schedule = design.chain, design.schedule
+    tiles = chain.height.ceildiv(schedule.tile[0])
+    shares = tiles * chain.batch * schedule.split_k
+    stays = schedule.path is Path.WGMMA and chain.range is None and shares.high > sm_count
+    blocks = minimum(shares, sm_count) if stays else shares
+
+    def build(number: Poly) -> None:
+        part, place = number % schedule.split_k, number // schedule.split_k
+        batch = place // (tiles * schedule.group) * schedule.group + place % schedule.group
+        tile = place // schedule.group % tiles
+        top = (tiles - 1 - tile if differs_by_row(chain) else tile) * schedule.tile[0]
+        walk = _Walk(b, design, batch if chain.batch != 1 else ZERO, maximum(top, 0), part)
+        if parts:
+            parts.keep(b, walk.output, walk.totals())
+        else:
+            Ending(chain).store(b, walk.output, walk.totals(), design.is_coarse)
+
+    with tile_kernel(b, blocks, schedule.threads, {}) as kernel:
+        if stays:
+            with b.loop(kernel.block[0], shares, step=blocks) as loop:
+                build(loop.index)
+        else:
+            build(kernel.block[0])
+    kernel.op.attributes[SCHEDULE] = schedule.to_attribute()
+    return kernel.op
+
+
+class _Walk:
+    """Of the block that takes the rows from `top` on, and one `part` of their columns."""
+
+    def __init__(self, b: Builder, design: Design, batch: Poly, top: Poly, part: Poly) -> None:
+        self.b, self.design, self.chain, self.batch, self.top = b, design, design.chain, batch, top
+        self.rows, self.cols, self.depth = design.schedule.tile
+        self.softmax = Softmax(b, self.chain, design.is_coarse)
+        self.columns = Columns(b, self.chain, batch, top, self.rows, self.cols)
+        count, parts = self.columns.count, design.schedule.split_k
+        share = count.ceildiv(parts)
+        self.start = self.columns.start + part * share * self.cols
+        self.count = share if share * parts == count else maximum(0, minimum(share, count - part * share))
+        origin = {BATCH: batch, FlatAxis.SPLIT: part, M: top, N: ZERO}
+        self.output = _box(self.chain.result, origin, {M: self.rows, N: design.width})
+
+    def totals(self) -> Totals:
+        b, chain, (lhs, _, _) = self.b, self.chain, self.design.feeds
+        queries = self._operand(lhs, {M: (self.top, self.rows), K: (ZERO, self.depth)})
+        # Where lanes share a row, each keeps its own part of the row's sums until the end.
+        kept = self.cols
+        tops, terms = [self._splat(-inf, 1)] * bool(chain.score), [self._splat(0, kept) for _ in chain.terms]
+        with b.loop(0, self.count, [self._splat(0, self.design.width), *tops, *terms]) as loop:
+            totals = self._step(queries, self.start + loop.index * self.cols, self._named(loop.carried))
+            loop.carried = [totals.sums, *totals.statistics]
+        totals = self._named(loop.results)
+        sums = self._without_unseen(totals) if differs_by_row(chain) and not chain.op.masks else totals.sums
+        tops = [mapped(b, [top], lambda cell: [self.softmax.as_score(cell)])[0] for top in totals.tops]
+        return Totals(sums, tops, reduced(b, totals.terms, COLS, arith.AddfOp))
+
+    def _named(self, tiles: Sequence[SSAValue]) -> Totals:
+        count = 1 + bool(self.chain.score)
+        return Totals(tiles[0], tiles[1:count], tiles[count:])
+
+    def _splat(self, number: float, cols: int) -> SSAValue:
+        return self.b.value(SplatOp(self.b.constant(number, f32), (self.rows, cols)))
+
+    def _operand(self, feed: Feed, spans: dict[FlatAxis, tuple[Poly, int]]) -> SSAValue:
+        origin = {BATCH: self.batch, **{axis: start for axis, (start, _) in spans.items()}}
+        return gather(self.b, feed, _box(feed.operand.body, origin, {axis: spans[axis][1] for axis in feed.axes}))
+
+    # One tile of columns
+
+    def _step(self, queries: SSAValue, left: Poly, old: Totals) -> Totals:
+        """The second sums are touched last, so that the dot which made them may run beside the work on the scores."""
+        b, chain, (lhs, rhs, values) = self.b, self.chain, self.design.feeds
+        keys = self._operand(rhs, {N: (left, self.cols), K: (ZERO, self.depth)})
+        inputs = [self._dot(queries, keys, self._splat(0, self.cols), rhs, lhs.is_k_major)]
+        tops, shrinks = list[SSAValue](), list[SSAValue]()
+        if chain.score:
+            top, shrink, exponentials = self._exponentials(chain.score, inputs[0], left, old.tops[0])
+            tops, shrinks, inputs = [top], [shrink], [*inputs, exponentials]
+        yielded = yielded_by(chain.op.weight)
+        weights, *terms = (self._region(chain.weight, value, left, inputs) for value in yielded)
+        if not chain.score or any(map(has_effects, chain.weight.block.ops)) or self._reads_more_than_exponentials():
+            weights, *terms = self._masked([weights, *terms], left, 0)
+        terms = [self._summed(total, term, shrinks) for total, term in zip(old.terms, terms, strict=True)]
+        sums = scaled(b, old.sums, shrinks[0]) if shrinks else old.sums
+        if last_column_bound(chain) is None:
+            values = replace(values, operand=ending_at(values.operand, self.columns.ends[1]))
+        parts = mapped(b, [weights], self._as_operands)
+        tile = self._operand(values, {N: (ZERO, self.design.width), K: (left, self.cols)})
+        for part in parts:
+            sums = self._dot(part, tile, sums, values)
+        return Totals(sums, tops, terms)
+
+    def _reads_more_than_exponentials(self) -> bool:
+        return any(argument.first_use for argument in self.chain.weight.block.args[:-1])
+
+    def _dot(self, a: SSAValue, b: SSAValue, c: SSAValue, feed: Feed, is_k_major: bool = True) -> SSAValue:
+        """`feed` is b's, and `is_k_major` says how a lies."""
+        dot = DotOp(a, b, c)
+        dot.transpose_a = None if is_k_major else UnitAttr()
+        dot.transpose_b = UnitAttr() if feed.is_k_major else None
+        dot.lhs_type = dot.rhs_type = type_of(TF32) if feed.element == TF32 else None
+        return self.b.value(dot)
+
+    def _exponentials(self, body: Body, sums: SSAValue, left: Poly, old: SSAValue) -> list[SSAValue]:
+        """The new maximum, the factor on what was summed under the `old` one, and the exponentials."""
+        b, softmax = self.b, self.softmax
+        scores = sums if softmax.takes_sums else self._region(body, yielded_by(self.chain.op.score)[0], left, [sums])
+        (scores,) = self._masked([scores], left, -inf)
+
+        def advance(old: SSAValue, greatest: SSAValue) -> list[SSAValue]:
+            new = b.binary(softmax.maximum, old, greatest)
+            return [new, softmax.shrinking(old, new), *softmax.row_terms(new)]
+
+        top, shrink, *terms = mapped(b, [old, *reduced(b, [scores], COLS, softmax.maximum)], advance)
+        return [top, shrink, *mapped(b, [scores, *terms], lambda *cells: [softmax.exponential(*cells)])]
+
+    def _region(self, body: Body, value: SSAValue, left: Poly, inputs: Sequence[SSAValue]) -> SSAValue:
+        """The tile of a value of the score's or the weight's region."""
+        b, arguments, ops = self.b, body.block.args, body.slice([value.owner])
+        if value in arguments[-len(inputs) :]:
+            return inputs[arguments.index(value) - len(arguments)]
+        loads, used = any(map(has_effects, ops)), {each for op in ops for each in inputs_of(op)}
+        if not loads and not any(argument.type == INDEX and argument in used for argument in arguments):
+            return mapped(b, inputs, lambda *cells: [value_at(b, body, value, {}, cells)])[0]
+
+        def cell(row: Poly, col: Poly, *cells: SSAValue) -> SSAValue:
+            return value_at(b, body, value, {BATCH: self.batch, M: row, N: col}, cells)
+
+        return self._cells(left, inputs, cell, loads)
+
+    def _cells(self, left: Poly, tiles: Sequence[SSAValue], each: Callable[..., SSAValue], loads: bool) -> SSAValue:
+        ends = self.chain.height, self.chain.columns
+        return gathered(self.b, (self.top, left), ends, (self.rows, self.cols), tiles, each, loads)
+
+    def _masked(self, tiles: Sequence[SSAValue], left: Poly, hidden: float) -> Sequence[SSAValue]:
+        """With `hidden` for the columns that a row does not see. Only a tile on the edge of a range tests its cells."""
+        b, chain = self.b, self.chain
+
+        def cell(row: Poly, col: Poly, value: SSAValue) -> SSAValue:
+            row = minimum(row, chain.height - 1) if self.columns.loads_by_row else row
+            return b.select(self.columns.is_seen(row, col), value, b.constant(hidden, value.type))
+
+        def tested() -> list[SSAValue]:
+            return [self._cells(left, [tile], cell, loads=False) for tile in tiles]
+
+        return b.branch(self.columns.is_all_seen(left), lambda: tiles, tested)
+
+    def _summed(self, total: SSAValue, terms: SSAValue, shrinks: Sequence[SSAValue]) -> SSAValue:
+        b, shape = self.b, tile_of(total).shape
+        starts = range(0, self.cols, shape[COLS])
+        slices = [b.value(SliceOp(terms, (0, col), TileType.of(shape, f32))) for col in starts if len(starts) > 1]
+
+        def add(old: SSAValue, *cells: SSAValue) -> list[SSAValue]:
+            left = list(cells[len(shrinks) :])
+            while len(left) > 1:
+                left = [*left[2:], b.binary(arith.AddfOp, left[0], left[1])]
+            return [b.value(math.FmaOp(old, cells[0], left[0]) if shrinks else arith.AddfOp(old, left[0]))]
+
+        return mapped(b, [total, *shrinks, *(slices or [terms])], add)[0]
+
+    def _as_operands(self, weight: SSAValue) -> list[SSAValue]:
+        """One value, or two whose sum is nearly the weight."""
+        b, feed = self.b, self.design.feeds[2]
+        high = scalar(b, convert(b, weight, feed.type))
+        if self.design.parts == 1:
+            rounds = weight.type == f32 and (feed.imitates_tf32 or feed.element == TF32)
+            return [b.pure(RoundTf32Op, [high], f32) if rounds else high]
+        return [high, scalar(b, convert(b, b.binary(arith.SubfOp, weight, self._widened(high)), feed.type))]
+
+    def _widened(self, value: SSAValue) -> SSAValue:
+        return scalar(self.b, convert(self.b, value, f32))
+
+    # Values that some rows of a tile must not see
+
+    def _without_unseen(self, totals: Totals) -> SSAValue:
+        """An unseen NaN or infinity, times its weight of zero, has made NaN. Only then are sums made again."""
+        b = self.b
+        (whole,) = reduced(b, reduced(b, [totals.sums], COLS, arith.AddfOp), ROWS, arith.AddfOp)
+        total = b.value(ExtractOp(whole))
+
+        def again() -> Sequence[SSAValue]:
+            end = minimum(self.start + self.count * self.cols, self.columns.ends[1])
+            with b.loop(self.start, end, [self._splat(0, self.design.width)]) as loop:
+                loop.carried = [self._with_column(loop.carried[0], loop.index, totals.tops)]
+            return loop.results
+
+        return b.branch(b.value(arith.CmpfOp(total, total, "uno")), again, lambda: [totals.sums])[0]
+
+    def _with_column(self, sums: SSAValue, column: Poly, tops: Sequence[SSAValue]) -> SSAValue:
+        b, chain, softmax, batch = self.b, self.chain, self.softmax, {BATCH: self.batch}
+
+        def element(feed: Feed, cell: dict[FlatAxis, Poly]) -> SSAValue:
+            value = self._widened(value_at(b, feed.operand.body, feed.operand.value, batch | cell))
+            return b.pure(RoundTf32Op, [value], f32) if feed.imitates_tf32 else value
+
+        def weight(row: Poly, _: Poly, *top: SSAValue) -> SSAValue:
+            cell, (lhs, rhs, _values) = {**batch, M: row, N: column}, self.design.feeds
+            with b.loop(0, chain.depth, [zero(b, f32)]) as loop:
+                factors = element(lhs, {M: row, K: loop.index}), element(rhs, {N: column, K: loop.index})
+                loop.carried = [b.value(math.FmaOp(*factors, loop.carried[0]))]
+            inputs = list(loop.results)
+            if chain.score:
+                score = yielded_by(chain.op.score)[0]
+                score = inputs[0] if softmax.takes_sums else value_at(b, chain.score, score, cell, inputs)
+                inputs.append(softmax.exponential(score, *softmax.row_terms(*top)))
+            return self._widened(value_at(b, chain.weight, yielded_by(chain.op.weight)[0], cell, inputs))
+
+        def added(row: Poly, col: Poly, total: SSAValue, weight: SSAValue) -> SSAValue:
+            following = b.value(math.FmaOp(weight, element(self.design.feeds[2], {N: col, K: column}), total))
+            return b.select(self.columns.is_seen(row, column), following, total)
+
+        origin = self.top, ZERO
+        weights = gathered(b, origin, (chain.height, Poly.of(1)), (self.rows, 1), tops, weight)
+        return gathered(b, origin, (chain.height, Poly.of(chain.width)), tile_of(sums).shape, [sums, weights], added)
+
+
+def _box(body: Body, origin: dict[FlatAxis, Poly], sides: dict[FlatAxis, int]) -> Box:
+    ragged = [axis for axis, side in sides.items() if origin[axis].divisor % side or body.extent(axis).divisor % side]
+    return Box(origin, sides, dict.fromkeys(ragged, Edge.MASKED))

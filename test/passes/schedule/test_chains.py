@@ -1,0 +1,92 @@
+"""The kernels of `vyre.chain`."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from support.chains import Attention
+
+MASKS = ["masks"]
+KINDS = {
+    "ragged": Attention(has_rows=True),
+    "causal": Attention(queries=150, keys=200, range="causal", flags=MASKS, type="bf16", output="bf16"),
+    "window": Attention(heads=1, queries=200, keys=330, range="window", flags=MASKS, output="f16"),
+    "heads of 72 and 40": Attention(depth=72, width=40, weights="split"),
+    "bias": Attention(score="bias", queries=40, heads=4, group=2),
+    "no softmax": Attention(score=None, range="causal", flags=MASKS),
+    "decoding": Attention(heads=8, group=4, queries=1, keys=600, has_rows=True),
+}
+
+
+def path_of(program):
+    return program.schedules[0]["path"]
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_values(kind, arch):
+    program = KINDS[kind].check(arch)
+    assert path_of(program) == ("wgmma" if arch == "sm_90a" and kind != "decoding" else "mma")
+    assert program.ptx.count(".entry") == 1 + (kind == "decoding")
+
+
+@pytest.mark.parametrize(
+    ("arch", "changes", "options", "path"),
+    [
+        ("sm_70", {}, {}, "mma"),
+        ("sm_75", {}, {}, "mma"),
+        ("sm_75", {"type": "bf16"}, {}, "cooperative"),
+        ("sm_80", {"type": "f32"}, {}, "cooperative"),
+        ("sm_80", {"weights": "f32", "score": "capped"}, {}, "mma"),
+        ("sm_90a", {"type": "f32"}, {"tf32": True}, "mma"),
+        ("sm_90a", {}, {"path": "mma", "tile": (32, 32, 32), "stages": 3, "split_k": 3}, "mma"),
+        ("wgpu", {}, {}, "cooperative"),
+        ("wgpu", {"type": "f32", "depth": 256, "width": 256, "queries": 5, "keys": 20}, {}, "cooperative"),
+    ],
+)
+def test_other_targets_and_types(arch, changes, options, path):
+    attention = replace(Attention(heads=1, queries=40, keys=70, range="causal", flags=MASKS), **changes)
+    assert path_of(attention.check(arch, **options)) == path
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+def test_sizes_given_at_launch(arch):
+    attention = Attention(heads=4, group=2, range="causal", flags=MASKS, dynamic=True)
+    program = attention.check(arch)
+    for queries, keys in ((1, 300), (3, 2), (20, 0), (0, 5)):
+        replace(attention, queries=queries, keys=keys).check(arch, program=program)
+
+
+@pytest.mark.parametrize(("arch", "queries"), [("sm_80", 1), ("sm_90a", 70)])
+def test_nan_in_an_unread_part_of_a_cache(arch, queries):
+    def spoil(arrays):
+        for name in "KV":
+            arrays[name][:, :3] = arrays[name][1, arrays["L"][1] :] = np.nan
+
+    Attention(queries=queries, range="lengths").check(arch, spoil)
+
+
+@pytest.mark.parametrize(("arch", "range_"), [("sm_80", "window"), ("sm_80", "by row"), ("sm_90a", "causal")])
+def test_values_reach_only_the_rows_that_see_them(arch, range_):
+    def spoil(arrays):
+        arrays["V"][0, 10, 0], arrays["V"][0, 40, 1], arrays["V"][0, 41, 2] = np.nan, np.inf, -np.inf
+        arrays["K"][0, 85] = np.nan
+
+    Attention(queries=90, keys=90, range=range_).check(arch, spoil)
+
+
+def test_rows_that_are_hidden_at_first_or_wholly():
+    def hide(arrays):
+        bias = arrays["B"]
+        bias[0], bias[1, :140], bias[2], bias[3], bias[4, :70] = -np.inf, -np.inf, -1e9, np.finfo(np.float32).min, -1e9
+
+    Attention(score="bias", has_rows=True).check("sm_80", hide)
+
+
+def test_huge_scores():
+    def enlarge(arrays):
+        for name in "QK":
+            arrays[name] *= 10000
+
+    Attention().check("sm_80", enlarge)
