@@ -32,6 +32,7 @@ from vyre_dialect.passes.lower.rules import (
     fragments,
     memory,
     printing,
+    tensor_memory,
     threads,
     vectors,
     warpgroups,
@@ -44,7 +45,19 @@ from vyre_dialect.passes.symbolic.poly import Poly
 
 RULES = {
     name: rule
-    for module in (arithmetic, assertions, atomics, control, fragments, memory, printing, threads, vectors, warpgroups)
+    for module in (
+        arithmetic,
+        assertions,
+        atomics,
+        control,
+        fragments,
+        memory,
+        printing,
+        tensor_memory,
+        threads,
+        vectors,
+        warpgroups,
+    )
     for name, rule in module.RULES.items()
 }
 _RESERVED_NAMES = ("WARP_SZ", "function_name", "inlined_at")

@@ -16,7 +16,7 @@ from vyre_dialect.passes.symbolic.indices import integer_bits
 from vyre_dialect.passes.symbolic.poly import Index, Poly, Symbol
 
 # Ops whose results differ between lanes whatever their operands.
-_VARYING = frozenset(["memref.atomic_rmw", "vyre.unpack", "vyre.ldmatrix"])
+_VARYING = frozenset(["memref.atomic_rmw", "vyre.unpack", "vyre.ldmatrix", "vyre.elect", "vyre.tmem_load"])
 
 
 def check_uniformity(kernel: gpu.FuncOp, indices: KernelIndices, thread_counts: Sequence[Poly]) -> None:

@@ -35,8 +35,8 @@ func.func @main(%a: !vyre.descriptor<a, 16x16xf16>) {
 
 // -----
 
-// expected-error @+1 {{wgmma reads only 16-bit types mn_major; store i8 with k contiguous}}
-func.func @main(%a: !vyre.descriptor<b, 32x64xi8, mn_major>) {
+// expected-error @+1 {{no MMA reads tf32 mn_major; store it with k contiguous}}
+func.func @main(%a: !vyre.descriptor<b, 8x64xtf32, mn_major>) {
   return
 }
 

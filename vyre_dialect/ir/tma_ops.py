@@ -108,7 +108,8 @@ def _require_transfer(
 class TmaLoadOp(MbarrierOp):
     """Starts copying the box at the coordinates into a stage. Its bytes count toward the mbarrier's phase.
 
-    One thread issues it. With `multicast`, box and count reach each block of the cluster whose bit is set.
+    One thread issues it. With `multicast`, box and count reach each block of the cluster whose bit is set. With
+    `pair`, the count goes to the even block of the pair that it writes.
 
     ```mlir
     vyre.tma_load %map[%i, %k] to %ring[%slot, %c0, %c0] barrier %full[%slot]
@@ -123,11 +124,12 @@ class TmaLoadOp(MbarrierOp):
     stage = operand_def(MemRefType)
     indices = var_operand_def(IndexType)
     multicast = opt_operand_def(IndexType)
+    pair = opt_prop_def(UnitAttr)
     traits = traits_def(CopiesFromFirstOperand())
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
         "$map `[` $coordinates `]` `to` $stage `[` $indices `]` `barrier` $barriers `[` $barrier_indices `]` "
-        "(`multicast` $multicast^)? attr-dict `:` type($map) `,` type($stage) `,` type($barriers)"
+        "(`multicast` $multicast^)? (`pair` $pair^)? attr-dict `:` type($map) `,` type($stage) `,` type($barriers)"
     )
 
     def __init__(
@@ -139,8 +141,10 @@ class TmaLoadOp(MbarrierOp):
         barriers: SSAValue,
         barrier_indices: Sequence[SSAValue],
         multicast: SSAValue | None = None,
+        pair: bool = False,
     ) -> None:
-        super().__init__(operands=[map, coordinates, stage, indices, multicast, barriers, barrier_indices])
+        operands = [map, coordinates, stage, indices, multicast, barriers, barrier_indices]
+        super().__init__(operands=operands, properties={"pair": flag(pair)})
 
     def verify_(self) -> None:
         super().verify_()

@@ -154,12 +154,27 @@ class FragmentType(MatrixType):
         return VectorType(value_type(self.element) if fills_its_room else i8, [32 // self.bits])
 
 
-MN_MAJOR = "mn_major"
+MN_MAJOR, IN_TENSOR_MEMORY = "mn_major", "tensor_memory"
+
+
+@cache
+def _forms_reading(role: Role, rows: int, cols: int, element: Element | None) -> list[MmaForm]:
+    """By descriptor. Any width will do, since a block of a pair gives half of one."""
+    side, k = (rows, cols) if role is Role.A else (cols, rows)
+    forms = (form for form in FORMS if form.family in (Family.WGMMA, Family.TCGEN05))
+    return [
+        form
+        for form in forms
+        if (form.element(role), form.k) == (element, k)
+        if side in ((64, form.m) if role is Role.A else range(8, form.n + 1, 8))
+    ]
 
 
 @irdl_attr_definition
 class DescriptorType(MatrixType):
-    """An operand of a warpgroup MMA that lies in shared memory. Its k is contiguous unless it is `mn_major`.
+    """An operand of `wgmma` or `tcgen05` that lies in shared memory. Its k is contiguous unless it is `mn_major`.
+
+    The a of a `tcgen05` may lie in `tensor_memory` instead.
 
     ```mlir
     !vyre.descriptor<b, 16x256xf16, mn_major>
@@ -169,30 +184,40 @@ class DescriptorType(MatrixType):
     name = "vyre.descriptor"
 
     @staticmethod
-    def of(form: MmaForm, role: Role, mn_major: bool) -> "DescriptorType":
-        rows, cols = form.matrix(role)
-        element, variant = type_of(form.element(role)), StringAttr(MN_MAJOR if mn_major else "")
+    def of(form: MmaForm, role: Role, mn_major: bool, in_tensor_memory: bool = False) -> "DescriptorType":
+        """Of a pair's form, one block's half."""
+        rows, cols = (form.m // form.blocks, form.k) if role is Role.A else (form.k, form.n // form.blocks)
+        element = type_of(form.element(role))
+        variant = StringAttr(IN_TENSOR_MEMORY if in_tensor_memory else MN_MAJOR if mn_major else "")
         return DescriptorType.new([StringAttr(role.value), IntAttr(rows), IntAttr(cols), element, variant])
 
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
-        return cls._parse(parser, (MN_MAJOR,))
+        return cls._parse(parser, (MN_MAJOR, IN_TENSOR_MEMORY))
+
+    @property
+    def forms(self) -> list[MmaForm]:
+        return _forms_reading(self.role, *self.shape, element_of(self.element_type))
+
+    @property
+    def is_in_tensor_memory(self) -> bool:
+        return self.variant.data == IN_TENSOR_MEMORY
 
     @property
     def is_mn_major(self) -> bool:
         return self.variant.data == MN_MAJOR
 
     def verify(self) -> None:
-        forms = [form for form in self.forms if form.family is Family.WGMMA]
-        if not forms or self.role is Role.ACC:
+        if not self.forms or self.role is Role.ACC:
             raise VerifyException(
-                f"no wgmma reads a {self.rows.data}x{self.cols.data}x{self.element_type} matrix as {self.role}; "
-                "a is 64 by k and b is k by n, where k spans 32 bytes and n is a multiple of 8 up to 256"
+                f"no wgmma reads a {self.rows.data}x{self.cols.data}x{self.element_type} matrix as {self.role}, nor "
+                "any tcgen05; a is 64 or 128 by k and b is k by n, where k spans 32 bytes and n is a multiple of 8 up "
+                "to 256"
             )
-        if self.is_mn_major and not forms[0].takes_mn_major:
-            raise VerifyException(
-                f"wgmma reads only 16-bit types {MN_MAJOR}; store {self.element_type} with k contiguous"
-            )
+        if self.is_mn_major and not any(form.takes_mn_major for form in self.forms):
+            raise VerifyException(f"no MMA reads {self.element_type} {MN_MAJOR}; store it with k contiguous")
+        if self.is_in_tensor_memory and self.role is not Role.A:
+            raise VerifyException("only a can lie in tensor memory; stage b in shared memory")
 
 
 @irdl_attr_definition

@@ -29,7 +29,7 @@ from vyre_dialect.ir.mma_ops import MultiplyOp
 from vyre_dialect.ir.types import DescriptorType, FragmentType, tile_layout
 from vyre_dialect.isa.arrangements import CHUNK_BYTES, SWIZZLE_WIDTHS, Arrangement
 from vyre_dialect.isa.forms import Family, MmaForm
-from vyre_dialect.isa.targets import SET_REGISTERS, WARPGROUP_SIZE, WGMMA
+from vyre_dialect.isa.targets import DESCRIPTORS, SET_REGISTERS, WARPGROUP_SIZE, WGMMA
 
 _FRAGMENTS = RangeVarConstraint("FRAGMENTS", RangeOf(base(FragmentType)))
 
@@ -47,7 +47,7 @@ class DescriptorOp(KernelOp):
     """
 
     name = "vyre.descriptor"
-    FEATURE: ClassVar = WGMMA
+    FEATURE: ClassVar = DESCRIPTORS
     stage = operand_def(MemRefType)
     indices = var_operand_def(IndexType)
     result = result_def(DescriptorType)
@@ -58,6 +58,7 @@ class DescriptorOp(KernelOp):
         self.require_subscripts(self.stage, self.indices, shared=True)
         stage, stored = memref_type(self.stage), value_type(self.result.type.element)
         tile = tile_layout(stage)
+        self.require(not self.result.type.is_in_tensor_memory, "it names shared memory; use vyre.tmem_operand")
         self.require(stage.element_type == stored, f"the stage holds {stage.element_type}; stage it as {stored}")
         self.require(
             tile.arrangement is Arrangement.SWIZZLED
@@ -110,6 +111,12 @@ class WarpgroupMmaOp(MultiplyOp):
             isinstance(self.b.type, DescriptorType), "b must lie in shared memory; make it with vyre.descriptor"
         )
         super().verify_()
+        for type_ in (each for each in (self.a.type, self.b.type) if isinstance(each, DescriptorType)):
+            self.require(not type_.is_in_tensor_memory, "wgmma cannot read tensor memory; use vyre.tmem_mma")
+            self.require(
+                not type_.is_mn_major or self.form.takes_mn_major,
+                f"wgmma reads only 16-bit types mn_major; store {type_.element_type} with k contiguous",
+            )
 
 
 @irdl_op_definition

@@ -42,7 +42,7 @@ class InstructionDescriptor:
             return False
         if self.is_mn_major[1] and form.operand_bits == 8 and form.n % (16 * form.blocks):
             return False
-        return form.scaling is None or not any(byte % form.scaling.runs for byte in self.scale_bytes)
+        return form.scaling is None or not set(self.scale_bytes) - set(range(0, 4, form.scaling.runs))
 
 
 @cache

@@ -10,7 +10,8 @@ LANES, COLUMNS, CELL_BYTES = 128, 512, 4
 LANE_SHIFT = 16  # an address is `lane << 16 | column`
 ALLOCATION_SIZES = (32, 64, 128, 256, 512)  # in columns
 MAX_ACCESS_REGISTERS = 128
-SCALE_BLOCK_BYTES = 512  # what one copy moves: a cell of scales for each of 128 rows
+OPERAND_COLUMNS = 8  # that the A of one MMA takes
+SCALE_BLOCK_COLUMNS, SCALE_BLOCK_BYTES = 4, 512  # what one copy moves: a cell of scales for each of 128 rows
 
 # Of `tcgen05.ld` and `tcgen05.st`: a warp's first registers, which `.xN` repeats along the columns.
 ACCESS_SHAPES = {

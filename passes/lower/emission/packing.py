@@ -47,6 +47,8 @@ def widths(type: Attribute) -> list[int]:
     """The width of each register that a value of `type` takes."""
     if isinstance(type, FragmentType):
         return [max(32, type.bits)] * type.register_count
+    if isinstance(type, DescriptorType) and type.is_in_tensor_memory:
+        return [32]
     if isinstance(type, DescriptorType | IndexType):
         return [64]
     if not isa(type, VectorType):

@@ -16,7 +16,7 @@ from vyre_dialect.ir.sync_ops import (
     NamedBarrierOp,
 )
 from vyre_dialect.ir.tma_ops import TmaLoadOp, TmaPrefetchOp, TmaStoreOp, TmaWaitOp
-from vyre_dialect.isa.targets import NAMED_BARRIERS, WARP_SIZE
+from vyre_dialect.isa.targets import NAMED_BARRIERS, TCGEN05, WARP_SIZE
 from vyre_dialect.passes.lower.emission.buffers import Address, Place
 from vyre_dialect.passes.lower.emission.code import PREDICATE, Operand, Parts, braces
 from vyre_dialect.passes.lower.emission.lowering import Lowering, Rule
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from vyre_dialect.upstream.dialects.gpu import ShuffleOp
 
 _BARRIER_IDS = range(1, NAMED_BARRIERS)
+_ODD_BLOCK = 1 << 24  # a shared address holds its block's rank from this bit up
 _SHUFFLES = {"xor": "bfly", "up": "up", "down": "down", "idx": "idx"}
 
 
@@ -121,6 +122,10 @@ def _tma_load(lowering: Lowering, op: TmaLoadOp) -> None:
     emit, stage, barrier = lowering.emit, _stage(lowering, op), _mbarrier(lowering, op)
     box, box_syntax = _box(lowering, op.map, op.coordinates)
     opcode = f"cp.async.bulk.tensor.{len(op.coordinates)}d.shared::cluster.global.mbarrier::complete_tx::bytes"
+    if op.pair:
+        emit.require(TCGEN05, op)
+        barrier = Address(emit.pure("and.b32", 32, barrier.base, ~_ODD_BLOCK), barrier.displacement)
+        opcode = opcode.replace(".shared::cluster", ".cta_group::2.shared::cluster")
     inputs, syntax = [stage.base, *box, barrier.base], f"{stage.syntax}, {box_syntax}, {barrier.syntax}"
     if op.multicast:
         inputs.append(emit.register(halves(emit, lowering.index(op.multicast), 32)[0], 16))

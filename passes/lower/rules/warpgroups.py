@@ -1,4 +1,4 @@
-"""Rules for `wgmma` and its descriptors."""
+"""Rules for `wgmma`, and for the descriptors that it shares with `tcgen05`."""
 
 from collections.abc import Sequence
 
@@ -14,37 +14,45 @@ from vyre_dialect.ir.warpgroup_ops import (
     WarpgroupMmaOp,
     WarpgroupWaitOp,
 )
+from vyre_dialect.isa.targets import TCGEN05
 from vyre_dialect.passes.lower.emission.code import PREDICATE, Operand, Parts, Register, braces
 from vyre_dialect.passes.lower.emission.lowering import Lowering, Rule
 from vyre_dialect.passes.lower.emission.packing import joined
 from vyre_dialect.passes.lower.rules.fragments import use_form
+from vyre_dialect.passes.symbolic.poly import Poly
 
 FENCE = "wgmma.fence.sync.aligned"
 
 # A descriptor counts in units of 16 bytes. Its low word has the start and the leading offset, and its high word the
 # offset between groups of eight rows and the swizzle mode.
 _UNIT, _FIELD_BITS, _LEADING_SHIFT, _MODE_SHIFT = 16, 14, 16, 30
-_SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
+_SWIZZLE_MODES = {_UNIT: 0, 128: 1, 64: 2, 32: 3}
+_TCGEN05_VERSION = 1 << 14
 _GROUP_ROWS, _K_BYTES = 8, 32
 
 _IN_FLIGHT = 1 << 16  # the weight of a move that must vanish
 
 
+def shared_descriptor(lowering: Lowering, stage: SSAValue, start: Poly, width: int, leading: int = _UNIT) -> Operand:
+    """Of rows of `width` bytes from byte `start` of a stage, in panels that are `leading` bytes apart."""
+    emit, place = lowering.emit, lowering.buffers.place(stage)
+    base = emit.at_entry("bfe.u32", 32, place.base, _UNIT.bit_length() - 1, _FIELD_BITS)
+    low = lowering.index_code.added(base, (start + place.start) // _UNIT + (leading // _UNIT << _LEADING_SHIFT), 32)
+    high = _GROUP_ROWS * width // _UNIT | _SWIZZLE_MODES[width] << _MODE_SHIFT
+    return joined(emit, low, high | _TCGEN05_VERSION if emit.target.has(TCGEN05) else high, 64)
+
+
 def _descriptor(lowering: Lowering, op: DescriptorOp) -> Sequence[Parts]:
-    emit, type_, tile = lowering.emit, op.result.type, tile_layout(memref_type(op.stage))
-    subscripts, place = lowering.polys(op.indices), lowering.buffers.place(op.stage)
+    type_, tile, subscripts = op.result.type, tile_layout(memref_type(op.stage)), lowering.polys(op.indices)
     *_, row, column = subscripts
     step = (tile.panel_bytes if type_.is_mn_major else _K_BYTES) * 8 // type_.element.storage_bits
     if (row % _GROUP_ROWS).low or (column % step).low:
         raise error_at(
             op, f"wgmma cannot start there; make the row a multiple of {_GROUP_ROWS} and the column of {step}"
         )
-    leading = tile.rows * tile.panel_bytes // _UNIT if type_.is_mn_major else 1
-    start = (lowering.buffers.unswizzled_bytes(op.stage, subscripts) + place.start) // _UNIT
-    base = emit.at_entry("bfe.u32", 32, place.base, _UNIT.bit_length() - 1, _FIELD_BITS)
-    low = lowering.index_code.added(base, start + (leading << _LEADING_SHIFT), 32)
-    high = _GROUP_ROWS * tile.panel_bytes // _UNIT | _SWIZZLE_MODES[tile.panel_bytes] << _MODE_SHIFT
-    return [(joined(emit, low, high, 64),)]
+    leading = tile.rows * tile.panel_bytes if type_.is_mn_major else _UNIT
+    start = lowering.buffers.unswizzled_bytes(op.stage, subscripts)
+    return [(shared_descriptor(lowering, op.stage, start, tile.panel_bytes, leading),)]
 
 
 def _own_registers(lowering: Lowering, value: SSAValue, weight: int) -> list[Register]:

@@ -12,6 +12,7 @@ from vyre_dialect.isa.targets import WARP_SIZE, WARPGROUP_SIZE
 
 _WARP_MMA = frozenset({"HMMA", "IMMA", "QMMA", "OMMA", "DMMA"})
 _WARPGROUP_MMA = frozenset({"HGMMA", "IGMMA", "QGMMA"})
+_TENSOR_MEMORY_MMA = frozenset({"UTCHMMA", "UTCIMMA", "UTCQMMA", "UTCOMMA"})
 _SCALAR_FLOPS = {"FFMA": 2, "DFMA": 2}
 
 _SECTION = re.compile(r"\s*\.section\s+\.text\.([^,\s]+)")
@@ -33,7 +34,7 @@ class Instruction:
     @property
     def is_tensor(self) -> bool:
         # ptxas pads with MMAs that write the zero register; those do no useful work.
-        return self.opcode in _WARP_MMA | _WARPGROUP_MMA and not self.operands.startswith("RZ")
+        return self.opcode in _WARP_MMA | _WARPGROUP_MMA | _TENSOR_MEMORY_MMA and not self.operands.startswith("RZ")
 
     @property
     def flops(self) -> int:
