@@ -23,6 +23,7 @@ PASSES = {
     "vyre-plan": "passes.schedule.plan:Plan",
     "vyre-tile": "passes.schedule.tile:Tile",
     "vyre-tile-contractions": "passes.schedule.tile:TileContractions",
+    "vyre-tile-statements": "passes.schedule.tile_statements:TileStatements",
     "vyre-assign-layouts": "passes.tiles.layouts.assign:AssignLayouts",
     "vyre-pipeline-tiles": "passes.tiles.pipelining.pipeline:PipelineTiles",
     "vyre-distribute": "passes.tiles.distribution.distribute:Distribute",

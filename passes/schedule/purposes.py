@@ -1,10 +1,11 @@
-"""Says in a few words what a kernel of plain loops does, for its name."""
+"""Says in a few words what a kernel that is no product does, for its name."""
 
 from xdsl.dialects import gpu, memref, scf
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation
 
 from vyre_dialect.ir.assertions import has_assertion
+from vyre_dialect.ir.tile_ops import ReduceOp
 from vyre_dialect.passes.schedule.independence import may_write
 
 _MOST_OPS = 3
@@ -21,7 +22,7 @@ def purpose_of(launch: gpu.LaunchOp, is_serial: bool) -> str:
         return "assertion"
     if is_serial:
         kind = "serial"
-    elif any(isinstance(op, scf.ForOp) and _accumulates(op) for op in ops):
+    elif any(isinstance(op, ReduceOp) or (isinstance(op, scf.ForOp) and _accumulates(op)) for op in ops):
         kind = "reduction"
     elif names:
         kind = "elementwise"

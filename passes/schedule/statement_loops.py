@@ -58,42 +58,35 @@ def _nest(
 
 
 def _reduce(b: Builder, op: ReduceOp) -> Sequence[SSAValue]:
-    ends = _first_nans(b, op)
+    def find_nans(indices: Sequence[SSAValue], firsts: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        return combined(b, lowest, firsts, nan_positions(b, op.combiners, copy_body(b, op.body.block, indices)))
 
     def step(indices: Sequence[SSAValue], totals: Sequence[SSAValue]) -> Sequence[SSAValue]:
-        terms, remaining = list[SSAValue](), iter(ends)
-        for combiner, term in by_combiner(op.combiners, copy_body(b, op.body.block, indices)):
-            terms += before(b, combiner, term, next(remaining)) if combiner.until_nan else term
-        return combined(b, op.combiners, totals, terms)
+        return combined(b, op.combiners, totals, cut_at(b, op.combiners, copy_body(b, op.body.block, indices), ends))
 
+    positions = [pair[1] for combiner, pair in by_combiner(op.combiners, op.totals) if combiner.until_nan]
+    lowest = [COMBINERS["minsi"]] * len(positions)
+    ends = _nest(b, op, identities(b, lowest, positions), find_nans) if positions else ()
     return _nest(b, op, identities(b, op.combiners, op.totals), step)
 
 
-def _first_nans(b: Builder, op: ReduceOp) -> Sequence[SSAValue]:
-    """For each combiner that stops at a NaN, the lowest position of one."""
-
-    def pairs(values: Sequence[SSAValue]) -> list[Sequence[SSAValue]]:
-        return [pair for combiner, pair in by_combiner(op.combiners, values) if combiner.until_nan]
-
-    def step(indices: Sequence[SSAValue], firsts: Sequence[SSAValue]) -> Sequence[SSAValue]:
-        return combined(
-            b, lowest, firsts, [nan_position(b, *pair) for pair in pairs(copy_body(b, op.body.block, indices))]
-        )
-
-    positions = [position for _, position in pairs(op.totals)]
-    lowest = [COMBINERS["minsi"]] * len(positions)
-    return _nest(b, op, identities(b, lowest, positions), step) if positions else ()
-
-
-def nan_position(b: Builder, value: SSAValue, position: SSAValue) -> SSAValue:
-    """`position` if the value there is NaN, or else the highest of its type."""
-    (none,) = identities(b, [COMBINERS["minsi"]], [position])
-    return b.value(arith.SelectOp(b.value(arith.CmpfOp(value, value, "uno")), position, none))
-
-
-def before(b: Builder, combiner: Combiner, pair: Sequence[SSAValue], end: SSAValue) -> list[SSAValue]:
-    """`pair` if its position is below `end`, or else the identity."""
-    counts = b.value(arith.CmpiOp(pair[1], end, "slt"))
+def nan_positions(b: Builder, combiners: Sequence[Combiner], terms: Sequence[SSAValue]) -> list[SSAValue]:
+    """For each combiner that stops at a NaN: its term's position if that is one, or else the highest of its type."""
+    pairs = (pair for combiner, pair in by_combiner(combiners, terms) if combiner.until_nan)
     return [
-        b.value(arith.SelectOp(counts, *choice)) for choice in zip(pair, identities(b, [combiner], pair), strict=True)
+        b.select(b.value(arith.CmpfOp(value, value, "uno")), position, *identities(b, [COMBINERS["minsi"]], [position]))
+        for value, position in pairs
     ]
+
+
+def cut_at(
+    b: Builder, combiners: Sequence[Combiner], terms: Sequence[SSAValue], ends: Sequence[SSAValue]
+) -> list[SSAValue]:
+    """`terms`, with the identity for those of a combiner that stops at a NaN, from its position in `ends` on."""
+    kept, remaining = list[SSAValue](), iter(ends)
+    for combiner, term in by_combiner(combiners, terms):
+        if combiner.until_nan:
+            counts = b.value(arith.CmpiOp(term[1], next(remaining), "slt"))
+            term = [b.select(counts, *choice) for choice in zip(term, identities(b, [combiner], term), strict=True)]
+        kept += term
+    return kept

@@ -202,9 +202,10 @@ class GatherOp(CellwiseOp):
         shape: Sequence[int],
         body: Block,
         padding: SSAValue | None = None,
+        inputs: Sequence[SSAValue] = (),
     ) -> None:
         super().__init__(
-            operands=[padding, None, bounds, [], origin],
+            operands=[padding, None, bounds, inputs, origin],
             result_types=[TileType.of(shape, yielded_by(body)[0].type)],
             regions=[Region(body)],
             properties={"edges": edges_attribute(edges)},

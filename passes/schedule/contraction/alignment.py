@@ -30,7 +30,7 @@ class Alignment:
         symbols = sorted(found, key=lambda symbol: symbol.serial)
         if not symbols or not users:
             return Alignment({}, ())
-        units = tuple(filter(_is_innermost_stride, symbols))
+        units = tuple(filter(is_innermost_stride, symbols))
         most = max(8 * MAX_ACCESS_BYTES // storage_bits(memref_type(access.memref).element_type) for _, access in users)
         multiples = {symbol: most for symbol in symbols if symbol not in units and symbol.high - symbol.low >= most}
         best = Alignment(multiples, units)._widths(problem)
@@ -43,9 +43,12 @@ class Alignment:
         # The remainder of a tiled loop has no cells at all where sizes are aligned.
         return wanted if wanted.applied(problem).multiplies else Alignment({}, ())
 
+    @property
+    def assumed(self) -> dict[Symbol, Poly]:
+        return {symbol: multiple_of(symbol, n) for symbol, n in self.multiples.items()} | dict.fromkeys(self.units, ONE)
+
     def applied(self, problem: Problem) -> Problem:
-        assumed = {symbol: multiple_of(symbol, n) for symbol, n in self.multiples.items()}
-        return problem.assuming(assumed | dict.fromkeys(self.units, ONE))
+        return problem.assuming(self.assumed)
 
     def conditions(self, b: Builder) -> list[Condition]:
         divisible = [b.equal(Poly.of(symbol) % multiple, 0) for symbol, multiple in self.multiples.items()]
@@ -60,7 +63,7 @@ class Alignment:
         return [*(operand.width for operand in operands), aligned.result.width, *unbroken]
 
 
-def _is_innermost_stride(symbol: Symbol) -> bool:
+def is_innermost_stride(symbol: Symbol) -> bool:
     field = symbol.source
     return (
         isinstance(field, Field) and field.kind == "stride" and field.axis == memref_type(field.root).get_num_dims() - 1

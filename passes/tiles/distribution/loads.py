@@ -55,7 +55,8 @@ def gather(thread: Thread, op: GatherOp) -> None:
         line.run(source.ops, b.all_of(is_wanted, is_inside), keep=True)
         # What a ring loads past its last iteration is never read.
         is_padded = op.condition and not isinstance(user, WriteOp)
-        started.append((line, numbers, b.all_of(is_wanted, is_inside) if is_padded else is_inside))
+        is_kept = window.holds(b, cells[0], [axis for axis in (ROWS, COLS) if op.edges[axis] is Edge.MASKED])
+        started.append((line, numbers, b.all_of(is_wanted, is_kept) if is_padded else is_kept))
 
     def finish() -> list[Item]:
         elements: dict[int, Item] = {}

@@ -21,10 +21,11 @@ from vyre_dialect.ir.types import ArrangementAttr
 from vyre_dialect.isa.layouts import COLS, Layout
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.tiles.kernel import TileKernel, tile_launches
-from vyre_dialect.passes.tiles.layouts.accesses import add_patch, filling_layout, streaming_layout
+from vyre_dialect.passes.tiles.layouts.accesses import add_patch, filling_layout
 from vyre_dialect.passes.tiles.layouts.canonical import canonicalize
 from vyre_dialect.passes.tiles.layouts.dots import SplitAlongK, WidenForFmas
 from vyre_dialect.passes.tiles.layouts.instructions import choose_instructions, dot_layouts
+from vyre_dialect.passes.tiles.layouts.streams import streaming_layout, transposing_layout
 from vyre_dialect.passes.tiles.resources import arrangement_of, shared_bytes
 
 Placement = Layout | ArrangementAttr
@@ -183,7 +184,12 @@ class _Assignment:
     def _layout_for_memory(self, group: _Group) -> Layout:
         accesses = (op for op in group.ops if isinstance(op, CellwiseOp) and op not in self.staged)
         windows = [window for window in map(self.kernel.window, accesses) if window.body.accesses]
-        return streaming_layout(tile_of(group.tiles[0]).shape, windows, self.kernel.threads)
+        axes = {op.axis for op in group.ops if isinstance(op, ReduceOp | BroadcastOp)}
+        layout = streaming_layout(tile_of(group.tiles[0]).shape, windows, self.kernel.threads, axes)
+        for window in windows:
+            if own := transposing_layout(window, layout):
+                self.made[window.op.results[0]] = own
+        return layout
 
     # Rewriting
 

@@ -24,17 +24,18 @@ func.func @main(%X: memref<8x32xf32>, %Y: memref<8xf32>) {
     }
     // CHECK-COUNT-3: arith.addf
     // AMPERE-COUNT-2: gpu.shuffle xor
-    // AMPERE: vyre.stage : memref<2x8xf32
+    // AMPERE: vyre.stage : memref<1x8x2xf32
     // PORTABLE-NOT: gpu.shuffle
-    // PORTABLE: vyre.stage : memref<8x8xf32
+    // PORTABLE: vyre.stage : memref<1x8x8xf32
     // CHECK: gpu.barrier
     %totals = vyre.tile.reduce %xs along 1 : !rows -> !column {
     ^bb0(%p: f32, %q: f32):
       %r = arith.addf %p, %q : f32
       vyre.tile.yield %r : f32
     }
-    // Of the eight threads that hold a total, one stores it.
-    // CHECK: gpu.barrier
+    // Of the eight threads that hold a total, one stores it. WebGPU uses the stage again.
+    // AMPERE-NOT: gpu.barrier
+    // PORTABLE: gpu.barrier
     // CHECK: scf.if
     // CHECK: memref.store %{{.*}}, %Y
     // CHECK-NOT: vyre.tile

@@ -1,0 +1,211 @@
+"""Reads an outermost `vyre.map`: its axes, the sweeps that each of its rows makes, and what each value follows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import gcd, prod
+
+from xdsl.dialects import memref
+from xdsl.ir import Operation, SSAValue
+
+from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
+from vyre_dialect.ir.statements import MapOp, ReduceOp, StatementOp
+from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
+from vyre_dialect.passes.promote.buffers import values_in
+from vyre_dialect.passes.symbolic.indices import Field, Indices
+from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol, maximum
+from vyre_dialect.passes.tiles.cells.body import Access, Body, Dimension, FlatAxis, has_effects, writes
+from vyre_dialect.passes.tiles.cells.window import coordinate
+from vyre_dialect.passes.tiles.kernel import inputs_of
+
+Axes = Sequence[Dimension]  # outermost first, and counted through as one
+Causes = frozenset[object]  # of a value's changing: the symbols of axes, and statements whose work it waits for
+
+
+def symbols_of(axes: Iterable[Dimension]) -> Causes:
+    return frozenset(symbol for axis in axes for symbol in axis.index.symbols)
+
+
+def bits_of(access: Access) -> int:
+    return storage_bits(memref_type(access.memref).element_type)
+
+
+def work_of(op: StatementOp) -> list[Operation]:
+    """The ops of its region, without the yield."""
+    return list(op.body.ops)[:-1]
+
+
+@dataclass(frozen=True)
+class Statement:
+    """Each point of the map is a row, and each statement in it a sweep. Sweeps of equal extents share their axes."""
+
+    op: MapOp
+    indices: Indices
+    axes: Mapping[StatementOp, Axes]  # as written, for the map and for each sweep
+    assumed: Mapping[Symbol, Poly] = field(default_factory=dict[Symbol, Poly])  # what the host has checked
+
+    @staticmethod
+    def read(op: MapOp) -> "Statement":
+        indices, known = Indices(), dict[tuple[Poly, ...], Axes]()
+
+        def axes_of(each: StatementOp) -> Axes:
+            extents = tuple(maximum(indices.of(extent), 0) for extent in each.extents)
+            pairs = zip(each.indices, extents, strict=True)
+            axes = [Dimension(coordinate(index, extent, indices), extent) for index, extent in pairs]
+            if each is not op:
+                axes = known.setdefault(extents, axes)
+                for index, axis in zip(each.indices, axes, strict=True):
+                    indices.define(index, axis.index)
+            return axes
+
+        statements = [op, *(inner for inner in op.body.ops if isinstance(inner, StatementOp))]
+        return Statement(op, indices, {each: axes_of(each) for each in statements})
+
+    @property
+    def sweeps(self) -> list[StatementOp]:
+        return list(self.axes)[1:]
+
+    @cached_property
+    def inside(self) -> set[SSAValue]:
+        return values_in([self.op])
+
+    def defines(self, symbol: Symbol) -> bool:
+        source = symbol.source
+        return (source.root if isinstance(source, Field) else source) in self.inside
+
+    def count(self, axes: Axes) -> Poly:
+        return prod((axis.extent for axis in axes), start=ONE).substitute(self.assumed)
+
+    def length(self, op: StatementOp) -> Poly:
+        return self.count(self.axes[op])
+
+    def bindings(self, *places: tuple[Axes, Poly]) -> dict[Symbol, Poly]:
+        """The indices at a place along each of some runs of axes, and the assumptions."""
+        bound = dict(self.assumed)
+        for axes, place in places:
+            body = Body(self.op.body.block, {FlatAxis.COL: axes}, self.indices, self.assumed)
+            bound |= body.bindings({FlatAxis.COL: place})
+        return bound
+
+    # What values follow
+
+    @cached_property
+    def _causes(self) -> dict[SSAValue, Causes]:
+        causes = {
+            index: symbols_of([axis])
+            for op, axes in self.axes.items()
+            for index, axis in zip(op.indices, axes, strict=True)
+        }
+
+        def note(op: Operation, waits_for: Iterable[object]) -> None:
+            found = frozenset(waits_for).union(*(causes.get(value, ()) for value in inputs_of(op)))
+            causes.update(dict.fromkeys(op.results, found))
+
+        staying = set[Operation]() if self.sweeps else self.with_stores(self.op)
+        for op in work_of(self.op):
+            if not isinstance(op, StatementOp):
+                note(op, [self.op] * (op in staying))
+                continue
+            staying = self._stays_in(op)
+            for inner in work_of(op):
+                note(inner, [op] * (inner in staying))
+            causes.update(dict.fromkeys(op.results, frozenset([self.op])))
+        return causes
+
+    def _stays_in(self, op: StatementOp) -> set[Operation]:
+        """Its ops that cannot run ahead of it, once for all points."""
+        may_be_empty = op is not self.op and self.length(op).low == 0
+        return set(filter(has_effects, work_of(op))) if may_be_empty else self.with_stores(op)
+
+    def causes(self, value: SSAValue) -> Causes:
+        return self._causes.get(value, frozenset())
+
+    def with_stores(self, op: StatementOp) -> set[Operation]:
+        """Its ops that write, those that read a buffer which it writes, and all that follow from those."""
+        written, found = self.written(op), set[Operation]()
+        for inner in work_of(op):
+            if writes(inner) or self.read_by(inner) & written or any(v.owner in found for v in inputs_of(inner)):
+                found.add(inner)
+        return found
+
+    @cached_property
+    def batch(self) -> Axes:
+        """The map's axes that the length of a sweep follows. A block keeps to one place along them."""
+        causes = frozenset[object]().union(*(self.causes(extent) for op in self.sweeps for extent in op.extents))
+        return [axis for axis in self.axes[self.op] if symbols_of([axis]) & causes]
+
+    # Memory
+
+    def root(self, access: Access | memref.AtomicRMWOp) -> SSAValue:
+        return self.indices.view(access.memref).root
+
+    def read_by(self, op: Operation) -> set[SSAValue]:
+        return {self.root(each) for each in op.walk() if isinstance(each, memref.LoadOp | memref.AtomicRMWOp)}
+
+    def written(self, op: Operation) -> set[SSAValue]:
+        return {self.root(each) for each in op.walk() if isinstance(each, memref.StoreOp | memref.AtomicRMWOp)}
+
+    def address(self, access: Access) -> Poly:
+        return self.indices.address(access.memref, access.indices).substitute(self.assumed)
+
+    def followed_by(self, poly: Poly) -> Causes:
+        """The symbols in `poly`, and what those of loaded values follow."""
+        sources = (symbol.source for symbol in poly.symbols)
+        return poly.symbols.union(*(self._causes[source] for source in sources if source in self._causes))
+
+    def streams(self, op: StatementOp) -> list[Access]:
+        """The accesses in `op` that move the most data, since they follow the most axes. Stores come first."""
+        axes = symbols_of(axis for each in self.axes.values() for axis in each)
+        accesses = [each for each in op.walk() if isinstance(each, Access)]
+        followed = {each: len(self.followed_by(self.address(each)) & axes) for each in accesses}
+        most = max(followed.values(), default=0)
+        return sorted((each for each in accesses if followed[each] == most), key=lambda each: not writes(each))
+
+    def step(self, access: Access, axis: Dimension) -> Poly | None:
+        """How far the first step along `axis` leads in memory; None if that follows what is loaded."""
+        address = self.address(access)
+        if not isinstance(symbol := axis.index.atom, Symbol):
+            return Poly.of(0)
+        if any(symbol in self.followed_by(Poly.of(other)) for other in address.symbols - {symbol}):
+            return None
+        return address.substitute({symbol: 1}) - address.substitute({symbol: 0})
+
+    def in_memory_order(self, axes: Axes, streams: Sequence[Access]) -> list[Dimension]:
+        """By falling stride of the first stream that follows each. Axes of one point come first."""
+
+        def rank(axis: Dimension) -> tuple[int, int]:
+            step = next((step for each in streams if (step := self.step(each, axis)) != 0), None)
+            return (MAX_EXTENT, 0) if step is None else (max(map(len, step.terms)), step.divisor)
+
+        return sorted(axes, key=rank, reverse=True)
+
+    def width(self, access: Access, axes: Axes) -> int:
+        """How many neighbours along `axes` one aligned instruction moves."""
+        length, line = 8 * MAX_ACCESS_BYTES // bits_of(access), Poly.of(Symbol(None, 0, MAX_EXTENT))
+        if not axes or self.step(access, axes[-1]) != 1:
+            return 1
+        while length > 1:
+            place = Poly.of(Symbol(None, 0, length - 1))
+            start = self.address(access).substitute(self.bindings((axes, line * length + place))).recombined() - place
+            if start.divisor % length == 0 and place.atom not in start.symbols:
+                break
+            length //= 2
+        return length
+
+    def line(self, streams: Sequence[Access], axes: Axes, is_whole: bool = True) -> int:
+        """The neighbours that a thread takes: what the widest elements fill an access with, so that no stream has gaps.
+
+        With `is_whole`, the end of the axes does not run through a line.
+        """
+        widest = max(map(bits_of, streams), default=8 * MAX_ACCESS_BYTES)
+        line = min(max((self.width(each, axes) for each in streams), default=1), 8 * MAX_ACCESS_BYTES // widest)
+        return gcd(line, self.count(axes).divisor) if is_whole else line
+
+    @cached_property
+    def size(self) -> int:
+        """The ops that run for each cell."""
+        return sum(1 for op in self.op.walk() if op.name != "arith.constant")
+
+    @property
+    def reductions(self) -> list[ReduceOp]:
+        return [op for op in self.sweeps if isinstance(op, ReduceOp)]
