@@ -9,7 +9,7 @@
 // CHECK: %[[TOP:.*]] = vyre.tile.reduce %[[TERMS]] along 1
 // CHECK: %[[TOPS:.*]] = vyre.tile.broadcast %[[TOP]]
 // CHECK-NOT: memref.load
-// CHECK: vyre.tile.scatter{{.*}} with(%[[ROW]], %[[TOPS]]
+// CHECK: vyre.tile.scatter{{.*}} with(%[[TOPS]], %[[ROW]]
 // CHECK-NOT: memref.load
 // CHECK: memref.store
 func.func @below_top(%X: memref<8x100xf32>, %Y: memref<8x100xf32>) {
