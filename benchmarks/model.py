@@ -4,8 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from benchmarks.programs import Matmul
 from benchmarks.published import timings
+from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.isa.rates import AMPERE, BLACKWELL, HOPPER
+from vyre_dialect.passes.schedule.contraction.problem import Problem
+from vyre_dialect.passes.schedule.plan import Plan, best_design
+from vyre_dialect.passes.schedule.planner.shapes import Shape
+from vyre_dialect.passes.symbolic.indices import Indices
+from vyre_dialect.runtime.compilation.compiler import promoted
+from vyre_dialect.runtime.compilation.source import Source
 
 _GENERATIONS = {80: AMPERE, 90: HOPPER, 100: BLACKWELL}
 # Each parameter, the generations that share it, and where the search starts.
@@ -67,6 +75,28 @@ def left_out_errors(rows):
     return found
 
 
+def planned_microseconds(row, **options):
+    """Our own estimate for the row's product, as `program.estimated_microseconds` has it, without building kernels."""
+    text = Matmul(*row.shape, row.types[0], "nt", row.types[2]).mlir()
+    (op,) = (op for op in promoted(Source.of(text), {}).walk() if isinstance(op, ContractOp))
+    design = best_design(Problem.read(op, Indices()), Plan(row.target.arch, row.card.name, **options).request())
+    return design.model.microseconds(Shape.of(design.schedule))
+
+
+def ratios_to_cublas(rows, card):
+    return np.array([planned_microseconds(r) / r.microseconds for r in rows if r.card.name == card and not r.schedule])
+
+
+def rank_correlation(rows, size):
+    """Spearman's, between the published times of `mma.sync` schedules and our estimates for the same schedules."""
+    pairs = []
+    for row in (row for row in rows if row.source == "sharma-sync" and row.shape[0] == size):
+        (kernel,) = row.kernels()
+        options = {"path": "mma", "tile": kernel.tile, "warps": kernel.warps, "stages": kernel.stages, "split_k": 1}
+        pairs.append((row.microseconds, planned_microseconds(row, **options)))
+    return np.corrcoef(np.transpose(pairs).argsort().argsort())[0, 1]
+
+
 def main():
     rows = timings()
     for sm, fitted in fit(rows).items():
@@ -76,6 +106,12 @@ def main():
     kinds = np.array([row.schedule.get("mma", "cuBLAS") for row in rows])
     for kind, own in {"all": sizes, **{kind: sizes[kinds == kind] for kind in dict.fromkeys(kinds)}}.items():
         print(f"{kind:<36}{len(own):>6}{np.median(own):>8.0%}{np.quantile(own, 0.9):>9.0%}")
+    print(f"\n{'our default schedule, over cuBLAS':<36}{'rows':>6}{'least':>8}{'most':>9}  within 0.75 to 1.35")
+    for card in ("A100", "H100", "H200", "B200"):
+        ratios = ratios_to_cublas(rows, card)
+        within = np.sum((ratios >= 0.75) & (ratios <= 1.35))
+        print(f"{card:<36}{len(ratios):>6}{ratios.min():>8.2f}{ratios.max():>9.2f}  {within}")
+    print("\nrank correlation:", ", ".join(f"{rank_correlation(rows, size):.2f} at {size}^3" for size in (1024, 4096)))
 
 
 if __name__ == "__main__":

@@ -138,6 +138,22 @@ def test_autotune_keeps_and_remembers_the_fastest(driver, tmp_path, monkeypatch)
     assert "cuLaunchKernel" not in driver.calls
 
 
+def test_autotune_tunes_each_product(driver, monkeypatch):
+    monkeypatch.setattr("vyre_dialect.passes.schedule.candidates._BEST_RANKED", 1)
+    shapes = {"A": "32x32xf16", "B": "32x32xf16", "C": "32x32xf32", "D": "32x16xf16", "E": "32x16xf32"}
+    types = {name: f"memref<{shape}>" for name, shape in shapes.items()}
+    products = (
+        f"linalg.matmul ins(%A, %{b} : {types['A']}, {types[b]}) outs(%{c} : {types[c]})" for b, c in ("BC", "DE")
+    )
+    arguments = ", ".join(f"%{name}: {type_}" for name, type_ in types.items())
+    text = f"func.func @main({arguments}) {{ {' '.join(products)} return }}"
+    arrays = [np.ones((32, int(shape[3:5])), f"float{shape[-2:]}") for shape in shapes.values()]
+    driver.cost = lambda module, grid, block: 20.0 / len(driver.modules)  # each schedule beats those before it
+    tuned = vyre_dialect.autotune(text, *arrays)
+    assert [each["group"] for each in vyre_dialect.compile(text).schedules] != [4, 4]
+    assert [each["group"] for each in tuned.schedules] == [4, 4]
+
+
 def test_autotune_passes_over_wrong_values(driver, monkeypatch, tmp_path, capsys):
     def launch(function, *rest):
         driver.is_timing, was_timing = driver.is_timing or len(driver.modules) > 1, driver.is_timing  # computes nothing

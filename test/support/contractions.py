@@ -3,6 +3,13 @@
 import re
 
 from support.cases import Case
+from vyre_dialect.ir.contract import ContractOp
+from vyre_dialect.passes.schedule.contraction.alignment import Alignment
+from vyre_dialect.passes.schedule.contraction.problem import Problem
+from vyre_dialect.passes.schedule.plan import Plan, best_design
+from vyre_dialect.passes.symbolic.indices import Indices
+from vyre_dialect.runtime.compilation.compiler import promoted
+from vyre_dialect.runtime.compilation.source import Source
 
 
 def contraction(buffers, axes, lhs, rhs, result, numpy="pass") -> Case:
@@ -58,3 +65,10 @@ def steps(program, kind):
 
     functions = program.launch["functions"].values()
     return [step for function in functions for step in walk(function["steps"]) if step["op"] == kind]
+
+
+def planned(case, arch):
+    """The default schedule, without building its kernels."""
+    (op,) = (op for op in promoted(Source.of(case.text), {}).walk() if isinstance(op, ContractOp))
+    problem = Problem.read(op, Indices())
+    return best_design(Alignment.wanted_by(problem).applied(problem), Plan(arch).request()).schedule.options()

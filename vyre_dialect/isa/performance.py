@@ -101,7 +101,8 @@ class Pipeline(NamedTuple):
             ring = max(ring, arriving / ((self.stages - 1) * resident))
         stepping = self.steps * max(_together(card, (working + stalls, loading)), ring)
         finishing = _together(card, unit_cycles(card, self.finish, busy_sms, warps))
-        waiting = (self.round_trips + (not self.is_persistent)) * fit.latency_cycles / resident
+        starting = 0 if self.is_persistent else 1 - 1 / self.stages  # the first step waits for all of its load
+        waiting = (self.round_trips + starting) * fit.latency_cycles / resident
         if self.overlaps_finish or resident > 1:
             on_sms = stepping + finishing + (queue - 1) * _together(card, (stepping, finishing))
         else:

@@ -26,18 +26,18 @@ class Fit:
 
 
 AMPERE = Fit(
-    launch_microseconds=2.19,
-    latency_cycles=967,
-    barrier_cycles=18.3,
-    overlap=3.85,
-    memory_share=0.809,
-    tensor_share=0.967,
+    launch_microseconds=2.25,
+    latency_cycles=932,
+    barrier_cycles=23.3,
+    overlap=3.83,
+    memory_share=0.81,
+    tensor_share=0.969,
     warp_mma_share=1,
-    l2_bytes_per_cycle=26.6,
+    l2_bytes_per_cycle=26.5,
     throttling=0,
 )
-HOPPER = replace(AMPERE, tensor_share=0.915, warp_mma_share=0.699, l2_bytes_per_cycle=43.3, throttling=0.2)
-BLACKWELL = replace(HOPPER, tensor_share=0.865, warp_mma_share=0.241, l2_bytes_per_cycle=64.1)
+HOPPER = replace(AMPERE, tensor_share=0.916, warp_mma_share=0.699, l2_bytes_per_cycle=43.2, throttling=0.198)
+BLACKWELL = replace(HOPPER, tensor_share=0.863, warp_mma_share=0.242, l2_bytes_per_cycle=63.7)
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import numpy as np
 
 from vyre_dialect.backend.launch import has_variables
 from vyre_dialect.errors import CompileError, LaunchError
+from vyre_dialect.ir.schedule import product_options
 from vyre_dialect.isa.targets import capabilities
-from vyre_dialect.passes.schedule.candidates import candidate_schedules
+from vyre_dialect.passes.schedule.candidates import Candidates, candidates
 from vyre_dialect.runtime.analysis.compare import compare, typical_sum
 from vyre_dialect.runtime.analysis.tolerance import tolerance_of
 from vyre_dialect.runtime.calls.arguments import Memref
@@ -23,7 +24,7 @@ from vyre_dialect.runtime.cuda.cuda_device import CudaDevice, Prepared, prepare
 from vyre_dialect.runtime.cuda.gpu import DriverError, Gpu, call, chosen_gpu, current_gpu
 from vyre_dialect.runtime.cuda.module import Module
 from vyre_dialect.runtime.devices.device import Launch
-from vyre_dialect.runtime.program import Program, cache_key, compile, resolve_options
+from vyre_dialect.runtime.program import Program, cache_key, compile, numbered_schedules, resolve_options
 
 _TIMED_MILLISECONDS = 25
 _MOST_REPEATS = 200
@@ -52,6 +53,7 @@ def autotune(
 ) -> Program:
     """Compiles with the schedule that is fastest on this GPU for these arguments, which stay as they are.
 
+    Each product is tuned in turn, with the best schedules so far for the others.
     A schedule counts only if its results match those of the default one. The disk cache remembers the winner.
     """
     current_gpu()  # so that a machine without one is told before anything is compiled
@@ -69,15 +71,18 @@ def autotune(
 
     module = promoted(given, settings)
     tolerance = tolerance_of(function_named(module, name), sizes, bool(options.get("tf32")), truncates=True)
-    schedules: list[dict[str, Any]] = [{}, *candidate_schedules(module, **fixed)[1:]]
+    products = candidates(module, **fixed)
+    called = [each for each in products if each.function is function_named(module, name)]
+    tries = [(each, schedule) for each in called for schedule in each.schedules[1:]]
     copies = [_on_host(each, gpu) if isinstance(each, Memref) else each for each in bound]
     scale = typical_sum(
         [_values(each) for each in copies if isinstance(each, Memref) and not each.written], tolerance.depth
     )
     wanted, best = _measure(default, name, copies, gpu)
-    winner, fastest, is_conclusive = schedules[0], default, True
-    for number, schedule in enumerate(schedules, start=1):
+    winner, fastest, is_conclusive = dict[str, Any](), default, True
+    for number, change in enumerate([None, *tries], start=1):
         program, milliseconds, problem = default, best, None
+        schedule = _changed(fixed | winner, *change, len(default.schedules)) if change else {}
         try:
             if schedule:
                 program = compile(given, **(fixed | schedule))
@@ -92,10 +97,18 @@ def autotune(
         if problem is None and milliseconds < best:
             winner, fastest, best = schedule, program, milliseconds
         if report:
-            report(Trial(number, len(schedules), schedule, None if problem else milliseconds, problem))
+            report(Trial(number, len(tries) + 1, schedule, None if problem else milliseconds, problem))
     if key is not None and is_conclusive:
         disk.store(key, winner)
     return compile(given, **(fixed | winner)) if has_variables(default.launch) else fastest  # the trials wrote them
+
+
+def _changed(options: dict[str, Any], products: Candidates, schedule: dict[str, Any], count: int) -> dict[str, Any]:
+    """What gives these of `count` products the schedule, and leaves the others as `options` has them."""
+    if len(products.numbers) == count:
+        return schedule
+    own = {number: each.options() for number, each in product_options(options.get("schedules")).items()}
+    return {"schedules": numbered_schedules(own | dict.fromkeys(products.numbers, schedule))}
 
 
 def _require_usable(gpu: Gpu, schedule: dict[str, Any], error: DriverError) -> None:

@@ -1,7 +1,7 @@
 """`compile`, and the program that it returns."""
 
 import os
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
@@ -64,6 +64,8 @@ def cache_key(source: Source, options: Options, *more: object) -> str | None:
 
 
 def resolve_options(arch: str | None, options: dict[str, Any]) -> Options:
+    if not isinstance(schedules := options.get("schedules"), str | None):
+        options = options | {"schedules": numbered_schedules(schedules) or None}
     given = {name: _plain(name, value) for name, value in {"arch": arch, **options}.items() if value is not None}
     if arch is None and (card := present_card()):
         return {"arch": best_arch(card.sm), "device_name": card.name, "sm_count": card.sm_count} | given
@@ -72,6 +74,27 @@ def resolve_options(arch: str | None, options: dict[str, Any]) -> Options:
     if target and wants_count and (card := present_card()) and target.runs_on(card.sm):
         return {"sm_count": card.sm_count} | given
     return {"arch": DEFAULT_ARCH} | given
+
+
+def numbered_schedules(schedules: Any) -> str:
+    """A list or a dict of single products' options, as the pipeline's option spells them."""
+
+    def word(name: str, value: object) -> str:
+        plain = _plain(name, value)
+        text = ",".join(map(str, plain)) if isinstance(plain, tuple) else str(plain)
+        return f"{name}={text.lower() if isinstance(plain, bool) else text}"
+
+    try:
+        entries = cast(Any, schedules).items() if isinstance(schedules, Mapping) else enumerate(schedules)
+        return "; ".join(
+            " ".join([f"{number}:", *(word(*pair) for pair in own.items() if pair[1] is not None)])
+            for number, own in entries
+            if own is not None
+        )
+    except (AttributeError, TypeError):
+        raise CompileError(
+            f"schedules={schedules!r}: give a dict of options for each product, as in schedules={{1: {{'stages': 3}}}}"
+        ) from None
 
 
 def _plain(name: str, value: object) -> Option:
@@ -124,6 +147,14 @@ class Program:
     def schedules(self) -> list[Options]:
         """For each contraction, the options that make `compile` choose its schedule again."""
         return [{name: _plain(name, value) for name, value in each.items()} for each in self._compiled["schedules"]]
+
+    @property
+    def estimated_microseconds(self) -> float | None:
+        """The performance model's figure for a call, which is no timing. None unless all sizes are static."""
+        try:
+            return self._compiled.get("microseconds", {}).get(self.choose_function())
+        except LaunchError:  # there are several functions, and none is called by default
+            return None
 
     @property
     def functions(self) -> list[str]:

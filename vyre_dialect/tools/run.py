@@ -23,7 +23,7 @@ from vyre_dialect.runtime.compilation import compiler
 from vyre_dialect.runtime.compilation.source import Source
 from vyre_dialect.runtime.cuda.gpu import current_gpu
 from vyre_dialect.runtime.devices.wgpu_device import describe_adapter
-from vyre_dialect.runtime.program import Program, compile, resolve_options
+from vyre_dialect.runtime.program import Program, compile, numbered_schedules, resolve_options
 from vyre_dialect.sim import DEFAULT_STEP_LIMIT, Profile
 from vyre_dialect.tools import expectation, inputs, profile_summary, ptx_launch
 from vyre_dialect.tools.check import check_outputs
@@ -194,8 +194,7 @@ class _MlirRun(_Run):
             self.program = autotune(self.source, *self.arguments, function=self.name, report=report, **self.options)
         sys.stderr.writelines(f"{trial}\n" for trial in trials)
         print(f"{'fastest' if trials else 'remembered'}: {self.program.schedules}", file=sys.stderr)
-        if len(self.program.schedules) == 1:
-            self.options |= self.program.schedules[0]
+        self.options["schedules"] = numbered_schedules(self.program.schedules)
 
     def check(self, outcome: _Outcome) -> list[Comparison]:
         shared = {name: value for name, value in self.options.items() if name in _MEANING_OPTIONS}

@@ -3,25 +3,11 @@
 import pytest
 
 from support.cases import Case
-from support.contractions import contraction, steps
+from support.contractions import contraction, planned, steps
 from support.products import product
-from vyre_dialect.ir.contract import ContractOp
-from vyre_dialect.passes.schedule.contraction.alignment import Alignment
-from vyre_dialect.passes.schedule.contraction.problem import Problem
-from vyre_dialect.passes.schedule.plan import Plan, best_design
-from vyre_dialect.passes.symbolic.indices import Indices
-from vyre_dialect.runtime.compilation.compiler import promoted
-from vyre_dialect.runtime.compilation.source import Source
 
 STORE = "store %sum, C[i, j]"
 SCALED = "%a = load A[i, k]\n%g = load G[k]\n%x = arith.mulf %a, %g : f16"
-
-
-def planned(case, arch):
-    """The default schedule, without building its kernels."""
-    (op,) = (op for op in promoted(Source.of(case.text), {}).walk() if isinstance(op, ContractOp))
-    problem = Problem.read(op, Indices())
-    return best_design(Alignment.wanted_by(problem).applied(problem), Plan(arch).request()).schedule.options()
 
 
 def scaled(m, n, k, rows=""):

@@ -29,4 +29,5 @@ class Compiled(TypedDict):
     launch: Description
     remarks: list[str]
     schedules: list[Options]
+    microseconds: NotRequired[dict[str, float]]  # the estimate for each function with static sizes
     uses_plugins: NotRequired[bool]  # the cache cannot tell when another package's code changes

@@ -15,9 +15,10 @@ from vyre_dialect.backend.launch_target import describe, host_symbols
 from vyre_dialect.errors import CompileError
 from vyre_dialect.ir.diagnostics import collect_remarks, locating_errors
 from vyre_dialect.ir.schedule import SCHEDULES, constraints_of
-from vyre_dialect.isa.targets import capabilities
+from vyre_dialect.isa.rates import card_of
 from vyre_dialect.passes.pipeline import Pipeline, run_step
 from vyre_dialect.runtime.compilation.compiled import Compiled, Options
+from vyre_dialect.runtime.compilation.estimate import estimates
 from vyre_dialect.runtime.compilation.source import Source
 from vyre_dialect.universe import UNIVERSE
 from vyre_dialect.upstream.context import make_context
@@ -61,15 +62,19 @@ def load_module(source: Source, context: Context) -> ModuleOp:
 def build(source: Source, options: Options, observe: Observer | None = None) -> Compiled:
     """`observe` sees the module after each pass."""
     pipeline = make_pipeline(options)
-    target = "ptx" if capabilities(pipeline.arch).prints_ptx else "vyre-wgsl"
+    request = pipeline.request()
+    target = "ptx" if request.target.prints_ptx else "vyre-wgsl"
     context, code = make_context(), StringIO()
     schedules: list[Options] = []
+    microseconds: dict[str, float] = {}
     with collect_remarks() as remarks:
         module = load_module(source, context)
         for step in pipeline.passes():
             run_step(step, context, module)
             if step.name == "vyre-plan":
                 schedules = _schedules(module)
+            if step.name == "vyre-outline-kernels" and request.target.prints_ptx:
+                microseconds = estimates(module, request.target, card_of(request.target, pipeline.sm_count))
             if observe:
                 observe(step.name, module)
         with locating_errors():
@@ -81,6 +86,7 @@ def build(source: Source, options: Options, observe: Observer | None = None) -> 
         "launch": launch,
         "remarks": remarks,
         "schedules": schedules,
+        "microseconds": microseconds,
         "uses_plugins": context.uses_plugins or bool(pipeline.source_passes or pipeline.kernel_passes),
     }
 

@@ -1,0 +1,109 @@
+"""What the planner makes of the shapes that language models run, and that those kernels give the right values."""
+
+import pytest
+
+import vyre_dialect
+from support.contractions import planned, steps
+from support.products import product
+from support.toolchain import main_loop
+from vyre_dialect import CompileError
+
+
+def linear(m, n, k, **others):
+    return product(m, n, k, **{"layout": "nt", "out": "f16", "add": False, **others})
+
+
+@pytest.mark.parametrize("m", [384, 640, 768, 1280, 1536, 2049])
+def test_tiles_fill_their_last_wave(m):
+    schedule = planned(linear(m, 4096, 4096), "sm_90a")
+    (rows, cols, _), cluster = schedule["tile"], schedule["cluster"]
+    tiles = -(-m // (rows * cluster)) * cluster * -(-4096 // cols) * schedule["split_k"]
+    assert m * 4096 * schedule["split_k"] / (-(-tiles // 132) * 132 * rows * cols) > 0.82
+
+
+def test_only_large_products_get_clusters():
+    assert [planned(linear(size, size, size), "sm_90a")["cluster"] for size in (256, 4096)] == [1, 2]
+
+
+def test_k_is_split_only_where_tiles_alone_would_leave_sms_idle():
+    shapes = (4096, 4096, 4096), (1024, 4096, 4096), (16, 65536, 4096), (128, 512, 16384)
+    assert [planned(linear(*shape), "sm_90a")["split_k"] > 1 for shape in shapes] == [False, False, False, True]
+
+
+@pytest.mark.parametrize("case", [linear(16, 256, 256), product(5, 200, 136), linear(33, 64, 64, a="f8E4M3FN")])
+def test_a_short_m_changes_places_with_n(case):
+    program = case.check(arch="sm_90a")
+    assert program.schedules[0]["swap"] and "wgmma" in program.ptx and len(steps(program, "launch")) == 1
+    assert case.compile(arch="sm_90a", **program.schedules[0]).ptx == program.ptx
+
+
+@pytest.mark.parametrize(
+    ("case", "options", "launches"),
+    [
+        (product(5, 200, 520), {"split_k": 4}, 1),
+        (linear(100, 72, 320), {"split_k": 2}, 1),
+        (linear(64, 16, 128, a="i8", out="i32"), {"split_k": 8}, 1),
+        (product(70, 40, 136, dynamic="i"), {"split_k": 2, "arch": "sm_120a"}, 1),
+        (linear(9, 72, 320), {"split_k": 5}, 2),
+        (product(9, 40, 96), {"split_k": 2, "swap": True, "arch": "sm_80"}, 2),
+    ],
+)
+def test_a_cluster_finishes_a_split_k_where_it_can(case, options, launches):
+    program = case.check(**{"arch": "sm_90a", **options})
+    assert len(steps(program, "launch")) == launches
+    assert ("ld.shared::cluster" in program.ptx) == ("split_k_sum" not in program.ptx)
+
+
+@pytest.mark.parametrize("number", [0, 1])
+def test_both_barriers_of_that_cluster_are_needed(number):
+    case = linear(64, 32, 256)
+    program = case.compile(arch="sm_90a", split_k=2, cache=False)
+    pieces = program.ptx.split("barrier.cluster.arrive;\n    barrier.cluster.wait;")
+    assert len(pieces) == 3
+    pieces[number : number + 2] = [pieces[number] + pieces[number + 1]]
+    program._compiled["code"] = "barrier.cluster.arrive; barrier.cluster.wait;".join(pieces)
+    with pytest.raises(vyre_dialect.sim.KernelFault):
+        program(*case.arguments().values(), device="sim")
+
+
+@pytest.mark.parametrize(
+    ("tile", "warps"), [((128, 256, 32), (2, 2)), ((128, 128, 32), (2, 2)), ((256, 256, 32), (4, 4))]
+)
+def test_a_schedule_that_spills_gets_a_remark(tile, warps):
+    program = linear(256, 256, 4096).compile(tile=tile, warps=warps, split_k=1)
+    assert ("will spill" in program.remarks[0]) == (main_loop(program.ptx)[1].spill_bytes > 0)
+
+
+THRICE = (
+    "func.func @main(%A: memref<64x64xf16>, %B: memref<64x64xf16>, "
+    + ", ".join(f"%C{number}: memref<64x64xf32>" for number in range(3))
+    + ") {\n"
+    + "".join(
+        f"linalg.matmul ins({pair} : memref<64x64xf16>, memref<64x64xf16>) outs(%C{number} : memref<64x64xf32>)\n"
+        for number, pair in enumerate(("%A, %B", "%B, %A", "%A, %A"))
+    )
+    + "return\n}"
+)
+
+
+@pytest.mark.parametrize("schedules", ["1: tile=16,16,16 split-k=2", {1: {"tile": (16, 16, 16), "split_k": 2}}])
+def test_one_product_of_several_takes_options_of_its_own(schedules):
+    program = vyre_dialect.compile(THRICE, tile=(32, 32, 32), stages=2, schedules=schedules)
+    chosen = [(each["tile"][0], each["split_k"], each["stages"]) for each in program.schedules]
+    assert chosen == [(32, 1, 2), (16, 2, 2), (32, 1, 2)]
+    assert vyre_dialect.compile(THRICE, schedules=program.schedules).ptx == program.ptx
+
+
+@pytest.mark.parametrize(
+    ("schedules", "message"),
+    [
+        ({3: {"stages": 2}}, "there is no product 3; they are numbered 0 to 2"),
+        ([None, {"stage": 2}], "'stage' is no schedule option"),
+        ("0: stages=99", "bad option stages=99; give 0 to 16"),
+        ("stages=2", "cannot read 'stages=2'"),
+        ({"stages": 2}, "give a dict of options for each product"),
+    ],
+)
+def test_bad_options_for_a_product_are_refused(schedules, message):
+    with pytest.raises(CompileError, match=message):
+        vyre_dialect.compile(THRICE, schedules=schedules)
