@@ -22,6 +22,10 @@ def refused(nest: Operation, reason: str, is_telling: bool = True) -> Note:
     return Note(nest, f"not promoted: {reason}", is_telling)
 
 
+def mapped(nest: Operation, reason: str, is_telling: bool = True) -> Note:
+    return Note(nest, f"becomes a vyre.map, not a product: {reason}", is_telling)
+
+
 def report(notes: Iterable[Note]) -> None:
     """One source op may have become several nests, such as a copy and a sum. The first telling note stands for all."""
     best: dict[object, Note] = {}

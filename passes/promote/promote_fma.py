@@ -1,4 +1,4 @@
-"""vyre-promote-fma: multiply-adds become tensor-core ops."""
+"""vyre-promote-fma, by which multiply-adds become tensor-core ops, and its three steps as passes of their own."""
 
 from dataclasses import dataclass
 
@@ -11,13 +11,15 @@ from vyre_dialect.isa.targets import DEFAULT_ARCH, capabilities
 from vyre_dialect.passes.normalize.obstacles import leave_alone
 from vyre_dialect.passes.promote.idiom import CollapseIdiom, remark_on_leftovers
 from vyre_dialect.passes.promote.real_loops import PromoteLoops
+from vyre_dialect.passes.promote.runs import Stage
 
 
 @dataclass(frozen=True)
 class PromoteFma(ModulePass):
-    """Collapses each four-FMA idiom into a `vyre.mma`, and turns nests that are provably products into `vyre.contract`.
+    """Collapses each four-FMA idiom into a `vyre.mma`, and turns nests into `vyre.contract` and `vyre.map` ops.
 
-    Elementwise nests before and after a product are fused into it, and every other nest gets a remark.
+    It does the work of `vyre-lift-statements`, `vyre-fuse` and `vyre-form-contractions`, without the IR between them.
+    Every nest that is no product gets a remark.
     `assume-fragments=true` declares that the a and b of scalar f32 `math.fma`s in the idiom's pattern hold packed pairs
     of f16. `loops=false` collapses only the idiom. `round-probabilities=true` rounds a softmax's f32 weights where
     they meet 16-bit values. `arch` and `tf32` say which operand types are worth reaching. Other
@@ -36,6 +38,61 @@ class PromoteFma(ModulePass):
         PatternRewriteWalker(CollapseIdiom(self.assume_fragments), apply_recursively=False).rewrite_module(op)
         remark_on_leftovers(op, self.assume_fragments)
         if self.loops:
-            may_narrow, left_alone = capabilities(self.arch).prints_ptx, leave_alone(op, self.name)
-            pattern = PromoteLoops(self.tf32, self.round_probabilities, may_narrow, left_alone)
-            PatternRewriteWalker(pattern, apply_recursively=False).rewrite_module(op)
+            _promote(op, self.name, Stage.ALL, self.arch, self.tf32, self.round_probabilities)
+
+
+@dataclass(frozen=True)
+class LiftStatements(ModulePass):
+    """Writes each nest whose loops can run in any order as `vyre.map` ops, one for each array that it assigns.
+
+    A loop that combines terms by a sum, a maximum or another combiner becomes a `vyre.reduce`. Tiling and unrolling
+    are undone, and a scratch buffer vanishes or gets a part for each iteration. Other nests stay, with a remark.
+    """
+
+    name = "vyre-lift-statements"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        _promote(op, self.name, Stage.LIFT)
+
+
+@dataclass(frozen=True)
+class Fuse(ModulePass):
+    """Fuses `vyre.map` ops that follow each other into fewer, and removes the temporaries between them.
+
+    Elementwise work moves into the maps that read it. Reductions and maps over the same rows become one map over those
+    rows. A map that holds a product takes in the work before and after it, and stays apart from the others. Sums of
+    f16 and bf16 are widened to f32. The options are those of `vyre-promote-fma`, and say what counts as a product.
+    """
+
+    name = "vyre-fuse"
+
+    arch: str = DEFAULT_ARCH
+    tf32: bool = False
+    round_probabilities: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        _promote(op, self.name, Stage.FUSE, self.arch, self.tf32, self.round_probabilities)
+
+
+@dataclass(frozen=True)
+class FormContractions(ModulePass):
+    """Turns each `vyre.map` that holds a product into a `vyre.contract`, with operands as narrow as is exact.
+
+    The maps around it are fused, if `vyre-fuse` has not done that. The options are those of `vyre-promote-fma`.
+    """
+
+    name = "vyre-form-contractions"
+
+    arch: str = DEFAULT_ARCH
+    tf32: bool = False
+    round_probabilities: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        _promote(op, self.name, Stage.CONTRACT, self.arch, self.tf32, self.round_probabilities)
+
+
+def _promote(
+    module: ModuleOp, name: str, stages: Stage, arch: str = DEFAULT_ARCH, tf32: bool = False, rounds: bool = False
+) -> None:
+    pattern = PromoteLoops(tf32, rounds, capabilities(arch).prints_ptx, leave_alone(module, name), stages)
+    PatternRewriteWalker(pattern, apply_recursively=False).rewrite_module(module)

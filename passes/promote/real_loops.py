@@ -1,7 +1,7 @@
 """Walks a function's host code, and gathers its nests into runs."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from vyre_dialect.ir.statements import MapOp, StatementOp, YieldOp
 from vyre_dialect.passes.normalize.control.nests import for_each
 from vyre_dialect.passes.normalize.gpu.kernels import threads_work_alone
 from vyre_dialect.passes.normalize.rewriting import copy_body
@@ -19,6 +20,7 @@ from vyre_dialect.passes.promote.contractions.detachable import detachable_sums,
 from vyre_dialect.passes.promote.contractions.fission import DetachableSum
 from vyre_dialect.passes.promote.contractions.scratch import ExpandScratch
 from vyre_dialect.passes.promote.expressions import NotPromotable
+from vyre_dialect.passes.promote.handovers import hand_over_totals
 from vyre_dialect.passes.promote.lifting.arguments import SizeIndices, assumed_limits
 from vyre_dialect.passes.promote.lifting.values import is_scalar_arithmetic
 from vyre_dialect.passes.promote.notes import FALLBACK, Note, refused, report
@@ -26,8 +28,10 @@ from vyre_dialect.passes.promote.numerics.contents import Contents
 from vyre_dialect.passes.promote.numerics.narrowing import Precision
 from vyre_dialect.passes.promote.numerics.softmax import are_weights
 from vyre_dialect.passes.promote.numerics.temporaries import NarrowTemporary, sink_scale
-from vyre_dialect.passes.promote.runs import Function, Run, between
+from vyre_dialect.passes.promote.runs import Function, Outcome, Run, Stage, between
+from vyre_dialect.passes.schedule.independence import parallel_loops
 from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly
 
 _INERT = (*DESCRIPTIONS, *ALLOCATIONS, memref.GetGlobalOp, memref.DeallocOp, cf.AssertOp)
@@ -43,12 +47,16 @@ class PromoteLoops(RewritePattern):
     round_probabilities: bool = False
     may_narrow: bool = True
     left_alone: Collection[Operation] = ()
+    stages: Stage = Stage.ALL
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter, /) -> None:
         if op in self.left_alone:
             return
-        _rewrite_body(op, ExpandScratch(), rewriter)
+        handovers: Collection[Operation] = ()
+        if Stage.LIFT in self.stages:
+            _rewrite_body(op, ExpandScratch(), rewriter)
+            handovers = hand_over_totals(op)
         indices, limits = SizeIndices(), assumed_limits(op)
         for argument, limit in limits.items():
             indices.bound(argument, 0, limit)
@@ -59,17 +67,24 @@ class PromoteLoops(RewritePattern):
             _erase_unused(op, rewriter)
             contents = Contents(op, buffers := Buffers(indices))
         is_weight = partial(are_weights, contents=contents) if self.round_probabilities else None
-        function = Function(rewriter, indices, buffers, limits, Precision(self.tf32, self.may_narrow, is_weight))
-        walker = _Walker(function, 1 if len(op.body.blocks) > 1 else None)
+        function = Function(
+            rewriter, indices, buffers, limits, Precision(self.tf32, self.may_narrow, is_weight), self.stages
+        )
+        walker = _Walker(function, 1 if len(op.body.blocks) > 1 else None, may_map=True, handovers=handovers)
         for block in op.body.blocks:
             walker.walk(block)
-        report(walker.notes)
-        if walker.changed:
+        report(walker.outcome.notes)
+        if walker.outcome.is_changed:
             _erase_unused(op, rewriter)
         ranges = {
             each.source[0]: each.range for each in contents.stored if each.is_temporary and each.source and each.range
         }
-        if ranges and self.may_narrow and _rewrite_body(op, NarrowTemporary(ranges), rewriter):
+        if (
+            ranges
+            and self.may_narrow
+            and Stage.CONTRACT in self.stages
+            and _rewrite_body(op, NarrowTemporary(ranges), rewriter)
+        ):
             _erase_unused(op, rewriter)
 
 
@@ -83,22 +98,39 @@ def _is_inert(op: Operation) -> bool:
     return isinstance(op, _INERT) or is_scalar_arithmetic(op)
 
 
+def _is_of_a_statement(op: Operation) -> bool:
+    return isinstance(op, StatementOp | YieldOp)
+
+
+def _guards_maps(op: Operation) -> bool:
+    inside = (each for region in op.regions for each in region.ops)
+    return isinstance(op, scf.IfOp) and all(_is_inert(each) or isinstance(each, MapOp | scf.YieldOp) for each in inside)
+
+
 class _Walker:
-    def __init__(self, function: Function, host_iterations: int | None) -> None:
-        self._function, self._host_iterations = function, host_iterations
-        self._run = Run(function, host_iterations)
-        self.notes: list[Note] = []
-        self.changed = False
+    """`handovers` are loads of what the code before them stores."""
+
+    def __init__(
+        self, function: Function, host_iterations: int | None, may_map: bool, handovers: Collection[Operation] = ()
+    ) -> None:
+        self._function, self._host_iterations, self._may_map = function, host_iterations, may_map
+        self._handovers, self._takes_loops = handovers, Stage.LIFT in function.stages
+        self._run = Run(function, host_iterations, may_map)
+        self.outcome = Outcome()
 
     def walk(self, block: Block) -> None:
         stretch: list[Operation] = []
         for op in list(block.ops):
-            if op is not block.last_op and (_is_inert(op) or writes(op) or only_reads(op)):
+            if op in self._handovers:
+                self._add_stretch(block, stretch)
+                stretch = []
+            if op is not block.last_op and (_is_inert(op) or (self._takes_loops and (writes(op) or only_reads(op)))):
                 stretch.append(op)
                 continue
             self._add_stretch(block, stretch)
             stretch = []
-            if isinstance(op, scf.ForOp | scf.IfOp | gpu.LaunchOp) and not any(r.first_use for r in op.results):
+            is_nest = isinstance(op, scf.ForOp | scf.IfOp | gpu.LaunchOp) and not any(r.first_use for r in op.results)
+            if isinstance(op, MapOp) or (is_nest and (self._takes_loops or _guards_maps(op))):
                 self._add([op])
             else:
                 self._end_run()
@@ -137,27 +169,30 @@ class _Walker:
                 self._leave(op, str(refusal))
 
     def _end_run(self) -> None:
-        changed, notes = self._run.finish()
-        self.changed |= changed
-        self.notes += notes
-        self._run = Run(self._function, self._host_iterations)
+        self.outcome += self._run.finish()
+        self._run = Run(self._function, self._host_iterations, self._may_map)
 
     def _leave(self, op: Operation, reason: str) -> None:
         """Keeps `op`, though products inside a loop or a condition may still be promoted."""
         loops = (each for each in op.walk() if each.regions or each.name.startswith(_SOURCE_NESTS))
-        if all(isinstance(each, scf.IfOp) for each in loops) or any(e.dialect_name() == "vyre" for e in op.walk()):
+        ours = [each for each in op.walk() if each.dialect_name() == "vyre"]
+        if all(isinstance(each, scf.IfOp) for each in loops) or op in ours or not all(map(_is_of_a_statement, ours)):
             return
-        if (isinstance(op, scf.ForOp) and self._detach_sums(op)) or self._detach_from_threads(op):
-            self.changed = True
-            self.notes.append(Note(op, f"its products are computed ahead of it, and the rest stays: {reason}"))
+        may_detach = self._takes_loops and not ours
+        if may_detach and ((isinstance(op, scf.ForOp) and self._detach_sums(op)) or self._detach_from_threads(op)):
+            self.outcome += Outcome(
+                True, True, [Note(op, f"its products are computed ahead of it, and the rest stays: {reason}")]
+            )
             return
-        inner = _Walker(self._function, self._iterations_inside(op))
+        # Maps in a loop whose iterations could run at once would make the host run them one by one.
+        may_map = self._may_map and not parallel_loops(op, indices := Indices(), Buffers(indices))
+        inner = _Walker(self._function, self._iterations_inside(op), may_map)
         if isinstance(op, scf.ForOp | scf.IfOp | scf.WhileOp):
             for block in (block for region in op.regions for block in region.blocks):
                 inner.walk(block)
-        self.changed |= inner.changed
         around = Note(op, f"stays on the host, around the products in it: {reason}")
-        self.notes += [around, *inner.notes] if inner.changed else [refused(op, reason)]
+        notes = [around, *inner.outcome.notes] if inner.outcome.has_product else [refused(op, reason)]
+        self.outcome += replace(inner.outcome, notes=notes if self._takes_loops else inner.outcome.notes)
 
     def _detach_sums(self, nest: scf.ForOp) -> bool:
         sums = list(islice(detachable_sums(nest, self._function.buffers), _MOST_DETACHED_SUMS))
@@ -202,12 +237,12 @@ class _Walker:
         first, buffer = sums.owner, self._function.buffers.of(sums)
         assert isinstance(first, Operation) and buffer
         buffer.is_temporary = False  # the nest is about to read it
-        run = Run(self._function, self._host_iterations or 1)
+        run = Run(replace(self._function, stages=Stage.ALL), self._host_iterations or 1)
         ahead = [op for op in between(first, nest) if not _is_inert(op)]
         try:
             for op in ahead:
                 run.add([op])
-            is_product = run.finish()[0]
+            is_product = run.finish().has_product
         except NotPromotable:
             is_product = False
         if not is_product:

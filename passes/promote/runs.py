@@ -1,13 +1,17 @@
 """Nests that follow each other form a run, which is fused and replaced as a whole, or else left untouched."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
+from enum import Flag, auto
+from itertools import groupby
+from math import prod
 
-from xdsl.dialects import memref
+from xdsl.dialects import func, gpu, memref
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
+from vyre_dialect.isa.targets import WARP_SIZE
 from vyre_dialect.passes.promote.buffers import Buffer, Buffers
 from vyre_dialect.passes.promote.contractions.emit import Emitter, holds
 from vyre_dialect.passes.promote.contractions.fusion import fuse
@@ -21,17 +25,41 @@ from vyre_dialect.passes.promote.contractions.steps import (
     skipped_when_empty,
 )
 from vyre_dialect.passes.promote.contractions.twins import with_twins
-from vyre_dialect.passes.promote.expressions import NotPromotable
+from vyre_dialect.passes.promote.expressions import NotPromotable, bound_domain
 from vyre_dialect.passes.promote.lifting.invariants import without_repeated_reductions
-from vyre_dialect.passes.promote.lifting.lift import access_counts, lift, local_buffers
-from vyre_dialect.passes.promote.notes import FALLBACK, FUSED, Note, refused
+from vyre_dialect.passes.promote.lifting.lift import LOOPS, access_counts, lift, local_buffers
+from vyre_dialect.passes.promote.notes import FALLBACK, FUSED, Note, mapped, refused
 from vyre_dialect.passes.promote.numerics.narrowing import Precision
 from vyre_dialect.passes.promote.numerics.wide_sums import with_wide_sums
 from vyre_dialect.passes.promote.numerics.zero_points import without_zero_points
+from vyre_dialect.passes.promote.rows.alignment import Group
+from vyre_dialect.passes.promote.rows.grouping import in_groups
 from vyre_dialect.passes.promote.statements import Statement
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly
+
+_LONG_REDUCTION = 4096  # terms that are worth a launch
+
+
+class Stage(Flag):
+    """What a pass does. Each reads its input as statements, and all but the first fuse those."""
+
+    LIFT = auto()  # takes loops, and not only maps
+    FUSE = auto()  # also replaces runs without a product
+    CONTRACT = auto()
+    ALL = LIFT | FUSE | CONTRACT
+
+
+@dataclass(frozen=True)
+class Outcome:
+    is_changed: bool = False
+    has_product: bool = False
+    notes: Sequence[Note] = ()
+
+    def __add__(self, other: "Outcome") -> "Outcome":
+        is_changed, has_product = self.is_changed or other.is_changed, self.has_product or other.has_product
+        return Outcome(is_changed, has_product, [*self.notes, *other.notes])
 
 
 @dataclass(frozen=True)
@@ -43,13 +71,18 @@ class Function:
     buffers: Buffers
     limits: Mapping[SSAValue, int]
     precision: Precision
+    stages: Stage
 
 
 class Run:
-    """`host_iterations` says about how often the loops around it repeat it; None if there are none."""
+    """`host_iterations` says about how often the loops around it repeat it; None if there are none.
 
-    def __init__(self, function: Function, host_iterations: int | None) -> None:
-        self._function, self._host_iterations = function, host_iterations
+    Without `may_map`, only a run that holds a product is replaced.
+    """
+
+    def __init__(self, function: Function, host_iterations: int | None, may_map: bool = False) -> None:
+        self._function, self._host_iterations, self._may_map = function, host_iterations, may_map
+        self._parts: list[Sequence[Operation]] = []
         self._ops: list[Operation] = []
         self._nests: dict[Operation, list[Statement]] = {}
         self._conditions: list[Poly] = []
@@ -61,25 +94,53 @@ class Run:
         statements = lift(ops, origin, self._function.indices, self._function.buffers)
         self._conditions += conditions_for(statements)
         self._ops += ops
+        self._parts.append(ops)
         self._nests[origin] = statements
         self.written.update(*(statement.written for statement in statements))
 
-    def finish(self) -> tuple[bool, list[Note]]:
-        """Replaces the nests if they hold a product. Says whether it did, and what became of each."""
-        steps = self._steps()
-        notes, has_product = list(self._notes(steps)), any(step.product for step in steps)
-        if has_product:
-            self._replace(steps)
-        return has_product, notes
-
-    def _steps(self) -> list[Step]:
-        statements = [statement for nest in self._nests.values() for statement in nest]
-        if not any(statement.reductions for statement in statements):
-            return []
+    def finish(self) -> Outcome:
+        """Replaces the nests, unless they hold no product and are better left as they are."""
+        stages = self._function.stages
         local = local_buffers(access_counts(self._ops, self._function.buffers))
-        statements = without_repeated_reductions(statements)
+        steps = self._steps(local)
+        has_product = any(step.stays_alone for step in steps)
+        if not has_product and len(self._parts) > 1 and any(map(_has_launch, self._parts)) and self._may_map:
+            return self._finish_between_launches()
+        is_replaced = (has_product and Stage.CONTRACT in stages) or (
+            self._is_worth_a_map(steps) and stages != Stage.CONTRACT
+        )
+        notes = list(self._notes(steps, is_replaced))
+        if is_replaced:
+            kernels = in_groups(steps, local) if stages != Stage.LIFT else [Group.of(step.statement) for step in steps]
+            if Stage.CONTRACT not in stages:
+                kernels = [each if isinstance(each, Group) else Group.of(each.statement) for each in kernels]
+            self._replace(kernels)
+        return Outcome(is_replaced, has_product and is_replaced, notes)
+
+    def _finish_between_launches(self) -> Outcome:
+        """A kernel that was written by hand stays as it is."""
+        outcome = Outcome()
+        for is_launch, parts in groupby(self._parts, _has_launch):
+            run = Run(self._function, self._host_iterations, may_map=not is_launch)
+            for ops in parts:
+                run.add(ops)
+            outcome += run.finish()
+        return outcome
+
+    def _is_worth_a_map(self, steps: Sequence[Step]) -> bool:
+        """Within other code, small nests had better stay part of that than get launches of their own."""
+        if not self._may_map or any(map(_has_launch, self._parts)):
+            return False
+        if self._host_iterations is None and all(isinstance(op.parent_op(), func.FuncOp) for op in self._nests):
+            return any(isinstance(each, LOOPS) for op in self._ops for each in op.walk())
+        return any(_is_wide(step.statement) for step in steps)
+
+    def _steps(self, local: Set[Buffer]) -> list[Step]:
+        statements = without_repeated_reductions([statement for nest in self._nests.values() for statement in nest])
+        if self._function.stages == Stage.LIFT:
+            return [Step(skipped_when_empty(statement)) for statement in statements]
         new = {buffer for statement in statements for buffer in statement.written if buffer.is_new}
-        fused = fuse(statements, local | new, set() if self._host_iterations is None else local)
+        fused = fuse(statements, {*local, *new}, set() if self._host_iterations is None else local)
         try:
             self._conditions += conditions_for(fused)
         except NotPromotable:
@@ -87,23 +148,26 @@ class Run:
         precision, ready = self._function.precision, (with_wide_sums(skipped_when_empty(each)) for each in fused)
         ready = map(without_zero_points, ready) if precision.may_narrow else ready
         steps = without_repeats([step for each in ready for step in plan_steps(each, self._host_iterations, precision)])
+        if Stage.CONTRACT not in self._function.stages:
+            return steps
         return with_twins(steps, local if self._host_iterations is None else (), precision)
 
-    def _notes(self, steps: Sequence[Step]) -> Iterator[Note]:
-        promoted = {step.statement.origin for step in steps if step.product or step.reason == SHARED}
+    def _notes(self, steps: Sequence[Step], is_replaced: bool) -> Iterator[Note]:
+        promoted = {step.statement.origin for step in steps if step.stays_alone or step.reason == SHARED}
         left = {step.statement.origin for step in steps}
         reasons = {step.statement.origin: step.reason for step in steps if step.reason != NO_SUM}
         for origin, statements in self._nests.items():
-            if origin in promoted or not origin.regions:
+            reason = reasons.get(origin, NO_SUM)
+            if origin in promoted or not origin.regions or Stage.CONTRACT not in self._function.stages:
                 yield Note(origin, None)
             elif not statements:
                 yield refused(origin, "it never stores anything")
-            elif promoted and origin not in left:
+            elif is_replaced and origin not in left:
                 yield Note(origin, FUSED, is_telling=False)
             else:
-                yield refused(origin, reasons.get(origin, NO_SUM), is_telling=origin in reasons)
+                yield (mapped if is_replaced else refused)(origin, reason, is_telling=origin in reasons)
 
-    def _replace(self, steps: Sequence[Step]) -> None:
+    def _replace(self, kernels: Sequence[Step | Group]) -> None:
         """The host tests the conditions that are not known to hold, and runs the old code if one fails."""
         ops, anchor = self._ops, self._ops[-1].next_op
         assert anchor is not None
@@ -114,13 +178,23 @@ class Run:
         sizes = [(Indices().of(argument), limit) for argument, limit in self._function.limits.items()]
         conditions = [*self._conditions, *(room for size, limit in sizes for room in (size, limit - size))]
         is_safe = holds(builder, list(dict.fromkeys(conditions)))
-        builder.branch(is_safe, lambda: Emitter(builder).emit(steps), lambda: builder.move(ops))
+        builder.branch(is_safe, lambda: Emitter(builder).emit(kernels), lambda: builder.move(ops))
         for op in reversed(ops):
             if is_safe is True:
                 self._function.rewriter.erase(op)
             elif op.regions and is_safe is not False:
                 op.attributes[FALLBACK] = UnitAttr()
         builder.move(releases)
+
+
+def _has_launch(ops: Sequence[Operation]) -> bool:
+    return any(isinstance(each, gpu.LaunchOp) for op in ops for each in op.walk())
+
+
+def _is_wide(statement: Statement) -> bool:
+    points = prod(axis.extent.high for axis in statement.domain.axes)
+    lengths = (prod(axis.extent.high for axis in bound_domain(over).axes) for over in statement.reductions)
+    return points >= WARP_SIZE or points * max(lengths, default=1) >= _LONG_REDUCTION
 
 
 def between(first: Operation, end: Operation) -> Iterator[Operation]:

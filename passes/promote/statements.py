@@ -171,10 +171,14 @@ class Statement:
         return {}
 
     def overwrites_reads_of(self, other: "Statement") -> bool:
-        return any(not write.is_apart_from(read) for write in self.writes for read in other.reads(write.load.buffer))
+        return not self.written.isdisjoint(other.read) and any(
+            not write.is_apart_from(read) for write in self.writes for read in other.reads(write.load.buffer)
+        )
 
     def overwrites(self, other: "Statement") -> bool:
-        return any(not ours.is_apart_from(theirs) for ours in self.writes for theirs in other.writes)
+        return not self.written.isdisjoint(other.written) and any(
+            not ours.is_apart_from(theirs) for ours in self.writes for theirs in other.writes
+        )
 
     def may_follow(self, later: "Statement") -> bool:
         """Whether the two can change places. An assertion may be what keeps a later load inside its buffer."""
@@ -222,13 +226,17 @@ def loads_in(roots: Sequence[Expr], buffer: Buffer, domain: Domain) -> Iterator[
             yield from loads_in([body], buffer, domain + inner)
 
 
-def replace_loads(root: Expr, buffer: Buffer, domain: Domain, replacement: Callable[[Cells], Expr]) -> Expr:
+def replace_loads(
+    root: Expr, buffer: Buffer, domain: Domain, replacement: Callable[[Cells], Expr], may_regroup: bool = True
+) -> Expr:
     def change(expr: Expr) -> Expr:
         if isinstance(expr.head, Load) and expr.buffer is buffer:
             return replacement(Cells(domain, expr))
         if isinstance(expr.head, Over) and buffer in expr.buffers:
             inner, body = unbind(expr)
-            body = replace_loads(body, buffer, domain + inner, replacement)
+            body = replace_loads(body, buffer, domain + inner, replacement, may_regroup)
+            if not may_regroup:
+                return rebind(expr, inner, body)
             return add_up(sum_over(inner, body), expr.type) if expr.is_sum else rebind(expr, *tidy(inner, body))
         return expr
 

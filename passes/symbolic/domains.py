@@ -282,7 +282,8 @@ def solve(
     if len(solution) < len(domain.axes):
         return None
     pairs = zip(subscripts, wanted, strict=True)
-    return solution if all(without_remainders(poly.substitute(solution) - goal) == 0 for poly, goal in pairs) else None
+    gaps = (poly.substitute(solution) - goal for poly, goal in pairs)
+    return solution if all(without_remainders(gap) == 0 or gap.recombined() == 0 for gap in gaps) else None
 
 
 def never_equal(lhs: Poly, lhs_domain: Domain, rhs: Poly, rhs_domain: Domain) -> bool:

@@ -37,6 +37,8 @@ from vyre_dialect.passes.promote.expressions import (
 )
 from vyre_dialect.passes.promote.lifting.sums import zero
 from vyre_dialect.passes.promote.lifting.values import DIVISIONS
+from vyre_dialect.passes.promote.rows.alignment import Group
+from vyre_dialect.passes.promote.rows.grouping import statements_of
 from vyre_dialect.passes.promote.statements import Cells
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.domains import Axis, Domain
@@ -54,16 +56,24 @@ class Emitter:
         self._domain = Domain()
         self._known = ChainMap[Expr, SSAValue]()
 
-    def emit(self, steps: Sequence[Step]) -> None:
+    def emit(self, kernels: Sequence[Step | Group]) -> None:
         builder, temporaries = self._builder, list[SSAValue]()
-        for step in steps:
-            builder.location, domain = step.statement.origin.location, step.statement.domain
-            for buffer in (write.load.buffer for write in step.statement.writes if write.load.buffer.source is None):
-                temporaries.append(root := builder.allocate(buffer.element, buffer.shape))
-                buffer.source = root, builder.indices
-            builder.branch(holds(builder, domain.guards), partial(self._contract if step.product else self._map, step))
+        for kernel in kernels:
+            members = statements_of(kernel)
+            builder.location = next((each for each in members if each.reductions), members[0]).origin.location
+            for buffer in (write.load.buffer for member in members for write in member.writes):
+                if buffer.is_new and not buffer.is_register:
+                    temporaries.append(root := builder.allocate(buffer.element, buffer.shape))
+                    buffer.source = root, builder.indices
+            builder.branch(holds(builder, members[0].domain.guards), partial(self._kernel, kernel))
         for root in temporaries:
             builder.emit(memref.DeallocOp.get(root))
+
+    def _kernel(self, kernel: Step | Group) -> None:
+        if isinstance(kernel, Group):
+            self._over(kernel.rows.axes, lambda: self._members(kernel))
+        else:
+            self._contract(kernel)
 
     def _contract(self, step: Step) -> None:
         builder, statement, product = self._builder, step.statement, step.product
@@ -86,13 +96,24 @@ class Emitter:
         result = self._region([*product.batch, *product.m, *product.n], finish, *(each.sum_type for each in products))
         builder.emit(ContractOp(batch, m, n, k, lhs, rhs, result, a.is_unsigned, b.is_unsigned))
 
-    def _map(self, step: Step) -> None:
-        self._domain = step.statement.domain
-        self._over(step.statement.domain.axes, lambda: self._store(step.statement.stores))
+    def _members(self, group: Group) -> None:
+        for member in group.members:
+            self._domain, self._builder.location = member.domain, member.origin.location
+            if axes := group.own_axes(member):
+                self._hoist([] if member.asserts else list(member.stores.values()), Domain(axes))
+                self._over(axes, partial(self._store, member.stores))
+            else:
+                self._store(member.stores)
+            overwritten = {buffer for buffer in member.written if not buffer.is_register}
+            for stale in [expr for expr in self._known if not expr.buffers.isdisjoint(overwritten)]:
+                del self._known[stale]
 
     def _over(self, axes: Sequence[Axis], build: Callable[[], None]) -> None:
-        extents = self._builder.subscripts([axis.extent for axis in axes])
-        self._builder.emit(MapOp(extents, self._region(axes, lambda _: build() or (), end=statements.YieldOp)))
+        builder, location = self._builder, self._builder.location
+        extents = builder.subscripts([axis.extent for axis in axes])
+        block = self._region(axes, lambda _: build() or (), end=statements.YieldOp)
+        builder.location = location
+        builder.emit(MapOp(extents, block))
 
     def _region(
         self,
@@ -127,6 +148,9 @@ class Emitter:
             self._reduce(overs)
         values = {cell: self._value(value) for cell, value in stores.items() if cell.buffer.message is None}
         for cell, value in values.items():
+            if cell.buffer.is_register:
+                self._known[cell] = value
+                continue
             with self._citing(cell):
                 self._builder.emit(memref.StoreOp.get(value, *self._place(cell)))
 

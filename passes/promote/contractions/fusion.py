@@ -1,9 +1,11 @@
 """Fuses statements, so that a product takes in the work before and after it and temporaries vanish."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
+from itertools import islice
 from math import prod
 
 from vyre_dialect.passes.promote.buffers import Buffer
+from vyre_dialect.passes.promote.contractions.gathers import gathered_value
 from vyre_dialect.passes.promote.expressions import (
     Choice,
     Expr,
@@ -18,14 +20,15 @@ from vyre_dialect.passes.promote.expressions import (
 from vyre_dialect.passes.promote.lifting.axes import split_by, tidy
 from vyre_dialect.passes.promote.lifting.conditions import all_natural
 from vyre_dialect.passes.promote.lifting.dependences import joined
-from vyre_dialect.passes.promote.lifting.sums import gather_sums
+from vyre_dialect.passes.promote.lifting.sums import factors_of, gather_sums, without_conversion
 from vyre_dialect.passes.promote.numerics.narrowing import unwidened
 from vyre_dialect.passes.promote.numerics.ranges import bits_of
 from vyre_dialect.passes.promote.statements import Cells, Statement, address_of, replace_loads
 from vyre_dialect.passes.symbolic.domains import Domain, is_natural
 from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol
 
-_REACH = 12  # how many statements apart two may be and still fuse, which keeps the work linear
+# Limits that keep the work linear: how many statements are tried, and how far a temporary's readers may lie.
+_REACH, _FAR_REACH = 12, 256
 _MOST_STORES = 8  # of one statement
 _LARGE_OPERAND = 1 << 16  # cells
 _LARGEST_PRODUCER = 256  # nodes; it is computed anew for every read
@@ -54,11 +57,33 @@ def fuse(
         # Work between two products is cheaper after the first than before the second, so merging comes first.
         result = _without_stores(_merge_all(result, private, in_loop), local, lambda _cell, _value: False)
         if weight(result) == before:
-            result = _without_stores(result, local, may_inline)
+            result = _without_stores(result, local, may_inline, () if in_loop else _normalised(result))
         if weight(result) == before:
             break
+    if not in_loop:
+        result = _without_derived_results(result, local)
     if carried := {buffer for each in result for buffer in each.read if buffer in local and buffer in lasting}:
         return fuse(statements, local - carried, lasting, private if in_loop else None)
+    return result
+
+
+def _without_derived_results(statements: Sequence[Statement], local: Set[Buffer]) -> list[Statement]:
+    """A product does not also store what its readers can compute from another of its results, such as a square."""
+    result = list(statements)
+    for place in range(len(result)):
+        producer, readers = result[place], result[place + 1 : place + _FAR_REACH]
+        if len(producer.stores) < 2 or not any(_is_product(over, producer) for over in producer.reductions):
+            continue
+        for write in reversed(producer.writes):
+            buffer, rest = write.load.buffer, _without_store(result[place], write.load)
+            cells = {value: cell for cell, value in rest.stores.items() if value.height and cell.buffer.message is None}
+            value = replace(producer.stores[write.load], cells)
+            is_plain = not value.height and producer.written.isdisjoint(producer.stores[write.load].buffers)
+            is_last = not any(buffer in each.read for each in result[place + _FAR_REACH :])
+            if buffer in local and is_plain and is_last and not _is_operand(buffer, readers):
+                derived = Statement(producer.domain, {write.load: value}, producer.origin)
+                if window := _inlined(write, [derived, *readers], dies=True, may_inline=True):
+                    result[place : place + len(window)], readers = [rest, *window[1:]], window[1:]
     return result
 
 
@@ -85,10 +110,9 @@ def _merge_all(statements: Sequence[Statement], private: Collection[Buffer], in_
 def _merge_back(result: list[Statement], place: int, private: Collection[Buffer]) -> int | None:
     """Merges the statement at `place` with an earlier one, if it can, and says where that now is."""
     second = result[place]
-    for at in reversed(range(max(0, place - _REACH), place)):
+    earlier = reversed(range(max(0, place - _FAR_REACH), place))
+    for at in islice((at for at in earlier if not result[at].body.buffers.isdisjoint(second.body.buffers)), _REACH):
         first, between = result[at], result[at + 1 : place]
-        if first.body.buffers.isdisjoint(second.body.buffers):
-            continue
         if (both := merged(first, second, private) or joined(first, second)) is None:
             continue
         if all(other.may_follow(second) for other in between):
@@ -191,7 +215,10 @@ def _may_move(statement: Statement, point: Mapping[Symbol, Poly], source: Domain
 
 
 def _without_stores(
-    statements: Sequence[Statement], local: Collection[Buffer], may_inline: Callable[[Expr, Expr], bool]
+    statements: Sequence[Statement],
+    local: Collection[Buffer],
+    may_inline: Callable[[Expr, Expr], bool],
+    normalised: Collection[Buffer] = (),
 ) -> list[Statement]:
     """Drops each store that nothing reads, or whose readers can compute the value themselves."""
     result = list(statements)
@@ -199,9 +226,12 @@ def _without_stores(
     # Last first, so that a chain of producers, or a fill and a partial copy, goes in one round.
     for place in reversed(range(len(result))):
         for write in result[place].writes:
-            buffer, end = write.load.buffer, place + _REACH + 1
-            value, dies = result[place].stores[write.load], buffer in local and last_read.get(buffer, 0) < end
-            if (window := _inlined(write, result[place:end], dies, may_inline(write.load, value))) is None:
+            buffer, value = write.load.buffer, result[place].stores[write.load]
+            dies = buffer in local and last_read.get(buffer, 0) <= place + _FAR_REACH
+            window = result[place : max(place + _REACH, last_read.get(buffer, 0) if dies else 0) + 1]
+            if buffer in normalised and _is_rounded_operand(write, value, window[1:]):
+                continue
+            if (window := _inlined(write, window, dies, may_inline(write.load, value))) is None:
                 continue
             for at, statement in enumerate(window, start=place):
                 result[at] = statement
@@ -234,6 +264,40 @@ def _inlined(write: Cells, window: Sequence[Statement], dies: bool, may_inline: 
         if any(later.covering_point(write) is not None for later in reader.writes):
             return [*result, *window[len(result) :]]
     return result if dies else None
+
+
+def _normalised(statements: Sequence[Statement]) -> set[Buffer]:
+    """The buffers whose cells follow statistics of whole rows, and so can be stored by the kernel that takes those."""
+    statistics, found = set[Buffer](), set[Buffer]()
+    for statement in statements:
+        if statement.reductions:
+            statistics |= (
+                set() if any(_is_product(over, statement) for over in statement.reductions) else statement.written
+            )
+            continue
+        reads = [read for buffer in statement.read & statistics for read in statement.reads(buffer)]
+        if not statement.read.isdisjoint(found) or not all(read.is_one_to_one for read in reads):
+            found |= statement.written
+        elif reads:
+            statistics |= statement.written
+    return found
+
+
+def _is_product(over: Expr, statement: Statement) -> bool:
+    """Whether it sums products of factors that follow different axes."""
+    factors = factors_of(without_conversion(over.operands[0]))[0] if over.is_sum else ()
+    summed = (factor for factor in factors if not factor.symbols <= over.symbols)
+    return len({factor.symbols & statement.domain.symbols for factor in summed}) > 1
+
+
+def _is_rounded_operand(write: Cells, value: Expr, readers: Sequence[Statement]) -> bool:
+    """Whether a product would compute `value` again for each tile, though it is narrow enough to be read as it is."""
+    narrow = unwidened(value).element
+    return bits_of(narrow.type) <= 16 and not isinstance(narrow.head, Load) and _is_operand(write.load.buffer, readers)
+
+
+def _is_operand(buffer: Buffer, readers: Sequence[Statement]) -> bool:
+    return any(buffer in over.buffers and _is_product(over, each) for each in readers for over in each.reductions)
 
 
 def _serves_products(source: Statement, readers: Sequence[Statement]) -> bool:
@@ -277,6 +341,8 @@ def _value_at(write: Cells, value: Expr, read: Cells) -> Expr | None:
     """What `read` gives once `value` is stored by `write`."""
     if write.is_apart_from(read):
         return read.load
+    if read.load.subscripts is None:
+        return None if value.height else gathered_value(write, value, read)
     if (point := write.point_for(read)) is None:
         return None
     if not (conditions := write.conditions_at(point, read.domain)):

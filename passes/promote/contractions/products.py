@@ -58,7 +58,7 @@ def match_product(over: Expr, cells: Domain, precision: Precision) -> MatchedPro
     batch = [axis for axis in cells.axes if axis.symbol in lhs & rhs]
     m = [axis for axis in cells.axes if axis.symbol in lhs - rhs]
     n = [axis for axis in cells.axes if axis.symbol not in lhs]
-    if batch and first is None:
+    if not (m or n) or (batch and first is None):
         raise NotPromotable(
             "both operands follow the same loops, so no element is shared between outputs; "
             "a matrix product has a loop that only one operand follows"

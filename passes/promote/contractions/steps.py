@@ -33,12 +33,17 @@ SHARED = "another step computes its product"
 
 @dataclass(frozen=True)
 class Step:
-    """A statement whose only sum is `product`, or one that stays loops for `reason`."""
+    """A statement whose only sum is `product`, or one that becomes a map for `reason`."""
 
     statement: Statement
     product: MatchedProduct | None = None
     reason: str = NO_SUM
     twin: MatchedProduct | None = None  # a second sum, with the axes and the lhs of `product`
+
+    @property
+    def stays_alone(self) -> bool:
+        """Whether it has a kernel of its own, and is not grouped with its neighbours."""
+        return self.product is not None
 
 
 def conditions_for(statements: Sequence[Statement]) -> list[Poly]:

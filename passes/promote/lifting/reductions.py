@@ -77,11 +77,6 @@ def combiner_named(expr: Expr) -> Combiner | None:
     return COMBINERS.get(expr.kind.name.removeprefix("arith.")) if expr.kind else None
 
 
-def plain_combiner(combiner: Combiner) -> Combiner:
-    """The maximum or minimum that an `arg` combiner goes with."""
-    return COMBINERS[combiner.name.removeprefix("arg").partition("_")[0]]
-
-
 def identity(combiner: Combiner, type: Attribute) -> Expr:
     (value,) = combiner.identity([type])
     if isinstance(type, AnyFloat):
@@ -99,14 +94,14 @@ def total_of(
         return accumulate(value, accumulator, start, domain) if is_free else None
     if chain := _chain(value, accumulator):
         combiner, term = chain
-        return _combined(combiner, start, _over(combiner, domain, term)) if _is_free(term, updates) else None
+        return combined(combiner, start, _over(combiner, domain, term)) if _is_free(term, updates) else None
     if extreme := _extreme(value, accumulator):
         if not _is_free(extreme.term, updates):
             return None
         over = _over(extreme.combiner, domain, extreme.term)
         if extreme.keeps_nan_start and not _is_a_number(start):
             return replace(value, {extreme.term: over, accumulator: start})
-        return _combined(extreme.combiner, start, over)
+        return combined(extreme.combiner, start, over)
     for best in updates:
         if best is not accumulator and (total := _position(accumulator, best, updates, starts, domain)):
             return total
@@ -153,7 +148,7 @@ def _is_a_number(expr: Expr) -> bool:
     return isinstance(head, Constant) and isa(head.value, FloatAttr) and not isnan(head.value.value.data)
 
 
-def _combined(combiner: Combiner, lhs: Expr, rhs: Expr) -> Expr:
+def combined(combiner: Combiner, lhs: Expr, rhs: Expr) -> Expr:
     assert isinstance(combiner.op, type)
     return apply(combiner.op, lhs, rhs)
 
@@ -176,7 +171,7 @@ def _chain(value: Expr, accumulator: Expr) -> tuple[Combiner, Expr] | None:
         if len(users) != 1:
             return None
         other = users[0].operands[users[0].operands[0] is reached]
-        term, reached = other if term is None else _combined(combiner, term, other), users[0]
+        term, reached = other if term is None else combined(combiner, term, other), users[0]
     return term and (combiner, term)
 
 
@@ -194,7 +189,7 @@ def _unconditional(value: Expr, accumulator: Expr) -> Expr:
     else:
         return value
     sides = (term, neutral) if otherwise is accumulator else (neutral, term)
-    return _combined(combiner, accumulator, value.with_operands((condition, *sides)))
+    return combined(combiner, accumulator, value.with_operands((condition, *sides)))
 
 
 # Maxima and their positions

@@ -9,8 +9,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.foreign import is_foreign
+from vyre_dialect.ir.statements import ReduceOp, by_combiner
 from vyre_dialect.passes.promote.buffers import Buffer, Buffers
 from vyre_dialect.passes.promote.expressions import Apply, Choice, Expr, Load, Outer, constant, make, number
+from vyre_dialect.passes.promote.lifting.reductions import combined
 from vyre_dialect.passes.promote.lifting.values import is_scalar_arithmetic
 from vyre_dialect.passes.promote.numerics.range_inference import range_of
 from vyre_dialect.passes.promote.numerics.ranges import Range, union
@@ -55,6 +57,9 @@ class Contents:
             if isinstance(op, scf.ForOp):
                 self._read_loop(op)
                 continue
+            if isinstance(op, ReduceOp):
+                self._read_reduction(op)
+                continue
             for inner in (inner for region in op.regions for inner in region.blocks):
                 self._read(inner)
             if op.results:
@@ -74,6 +79,15 @@ class Contents:
         self._read(body)
         for cell, following in zip(cells, body.last_op.operands, strict=True):
             self._store(cell, self[following])
+
+    def _read_reduction(self, op: ReduceOp) -> None:
+        """A plain one is like a loop that carries its total."""
+        self._read(op.body.block)
+        for combiner, pairs in by_combiner(op.combiners, list(zip(op.terms, op.results, strict=True))):
+            for term, result in pairs if not combiner.order else ():
+                cell = Buffer("a carried value", result.type)
+                self._store(cell, combined(combiner, self._load(cell), self[term]))
+                self._values[result] = self._load(cell)
 
     def _results(self, op: Operation) -> Iterator[Expr]:
         if isinstance(op, memref.LoadOp) and (buffer := self._buffers.of(op.memref)):

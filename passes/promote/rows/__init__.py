@@ -1,0 +1,1 @@
+"""Puts statements that work on the same rows into one kernel."""
