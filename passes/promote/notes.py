@@ -23,7 +23,7 @@ def refused(nest: Operation, reason: str, is_telling: bool = True) -> Note:
 
 
 def mapped(nest: Operation, reason: str, is_telling: bool = True) -> Note:
-    return Note(nest, f"becomes a vyre.map, not a product: {reason}", is_telling)
+    return Note(nest, f"not promoted: {reason}; it runs as a vyre.map", is_telling)
 
 
 def report(notes: Iterable[Note]) -> None:

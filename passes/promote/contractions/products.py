@@ -7,7 +7,7 @@ from math import prod
 from xdsl.dialects import arith
 from xdsl.ir import Attribute
 
-from vyre_dialect.passes.promote.expressions import INDEX, Expr, NotPromotable, apply, unbind
+from vyre_dialect.passes.promote.expressions import INDEX, Expr, Load, NotPromotable, apply, unbind
 from vyre_dialect.passes.promote.lifting.sums import factors_of, multiply, unless_empty
 from vyre_dialect.passes.promote.numerics.factors import Factors, split_term
 from vyre_dialect.passes.promote.numerics.narrowing import Precision
@@ -58,7 +58,7 @@ def match_product(over: Expr, cells: Domain, precision: Precision) -> MatchedPro
     batch = [axis for axis in cells.axes if axis.symbol in lhs & rhs]
     m = [axis for axis in cells.axes if axis.symbol in lhs - rhs]
     n = [axis for axis in cells.axes if axis.symbol not in lhs]
-    if not (m or n) or (batch and first is None):
+    if first is None and (batch or not (m or n or _is_dot_product(factors, summed))):
         raise NotPromotable(
             "both operands follow the same loops, so no element is shared between outputs; "
             "a matrix product has a loop that only one operand follows"
@@ -67,6 +67,12 @@ def match_product(over: Expr, cells: Domain, precision: Precision) -> MatchedPro
     if batch and not (m and n) and prod(max(0, axis.extent.high) for axis in k) < _SHORTEST_BATCHED_VECTOR:
         raise NotPromotable(f"it is a batch of matrix-vector products of fewer than {_SHORTEST_BATCHED_VECTOR} terms")
     return MatchedProduct(batch, m, n, k, factors, sum_type, body.type)
+
+
+def _is_dot_product(factors: Factors, summed: Domain) -> bool:
+    """Whether it is a product of one row and one column. A norm or a loss is better off among the reductions."""
+    lhs, rhs = factors.lhs.element, factors.rhs.element
+    return lhs is not rhs and len(summed.axes) < 2 and all(isinstance(each.head, Load) for each in (lhs, rhs))
 
 
 def multiplication_in(body: Expr) -> tuple[Attribute, Expr]:

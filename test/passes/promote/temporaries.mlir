@@ -1,9 +1,11 @@
 // RUN: vyre-opt %s -p vyre-normalize,vyre-promote-fma | filecheck %s
 // RUN: vyre-opt %s -p 'vyre-normalize,vyre-promote-fma{arch=wgpu}' | filecheck %s --check-prefix=WGPU
 
+// Each temporary feeds a running sum, so that fusion cannot remove it.
+
 // WGPU-NOT: memref.alloc() : memref<{{.*}}16>
 
-// A maximum of widened values, whose nest is no statement, fits their type.
+// A maximum of widened values fits their type.
 // CHECK-LABEL: @pooled
 // CHECK: memref.alloc() : memref<4xbf16>
 // CHECK: arith.maximumf
@@ -17,7 +19,12 @@ func.func @pooled(%X: memref<4x8xbf16>, %Y: memref<4xf32>) {
     %more = arith.maximumf %wide, %most : f32
     linalg.yield %more : f32
   }
-  linalg.exp ins(%T : memref<4xf32>) outs(%Y : memref<4xf32>)
+  affine.for %i = 1 to 4 {
+    %t = affine.load %T[%i] : memref<4xf32>
+    %y = affine.load %Y[%i - 1] : memref<4xf32>
+    %next = arith.addf %y, %t : f32
+    affine.store %next, %Y[%i] : memref<4xf32>
+  }
   return
 }
 
@@ -33,7 +40,12 @@ func.func @summed(%X: memref<4x8xbf16>, %Y: memref<4xf32>) {
     %more = arith.addf %wide, %sum : f32
     linalg.yield %more : f32
   }
-  linalg.exp ins(%T : memref<4xf32>) outs(%Y : memref<4xf32>)
+  affine.for %i = 1 to 4 {
+    %t = affine.load %T[%i] : memref<4xf32>
+    %y = affine.load %Y[%i - 1] : memref<4xf32>
+    %next = arith.addf %y, %t : f32
+    affine.store %next, %Y[%i] : memref<4xf32>
+  }
   return
 }
 
@@ -49,7 +61,12 @@ func.func @differences(%X: memref<8xi8>, %Y: memref<8xi32>) {
     %less = arith.subi %wide, %offset : i32
     affine.store %less, %T[%i] : memref<8xi32>
   }
-  memref.copy %T, %Y : memref<8xi32> to memref<8xi32>
+  affine.for %i = 1 to 8 {
+    %t = affine.load %T[%i] : memref<8xi32>
+    %y = affine.load %Y[%i - 1] : memref<8xi32>
+    %next = arith.addi %y, %t : i32
+    affine.store %next, %Y[%i] : memref<8xi32>
+  }
   return
 }
 
@@ -67,7 +84,12 @@ func.func @scaled(%X: memref<8xf16>, %scale: f32, %Y: memref<8xf32>) {
     %t = arith.mulf %wide, %scale : f32
     affine.store %t, %T[%i] : memref<8xf32>
   }
-  memref.copy %T, %Y : memref<8xf32> to memref<8xf32>
+  affine.for %i = 1 to 8 {
+    %t = affine.load %T[%i] : memref<8xf32>
+    %y = affine.load %Y[%i - 1] : memref<8xf32>
+    %next = arith.addf %y, %t : f32
+    affine.store %next, %Y[%i] : memref<8xf32>
+  }
   return
 }
 
@@ -83,6 +105,11 @@ func.func @scale_changes(%X: memref<8xf16>, %Y: memref<8xf32>) {
     %t = arith.mulf %wide, %scale : f32
     affine.store %t, %T[%i] : memref<8xf32>
   }
-  memref.copy %T, %Y : memref<8xf32> to memref<8xf32>
+  affine.for %i = 1 to 8 {
+    %t = affine.load %T[%i] : memref<8xf32>
+    %y = affine.load %Y[%i - 1] : memref<8xf32>
+    %next = arith.addf %y, %t : f32
+    affine.store %next, %Y[%i] : memref<8xf32>
+  }
   return
 }
