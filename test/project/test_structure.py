@@ -8,8 +8,9 @@ ROOT = Path(__file__).parents[2]
 # A package imports only itself and those on later rows.
 LAYERS = (
     ("tools",),
+    ("frontends",),
     ("runtime",),
-    ("passes", "backend", "sim"),
+    ("passes", "backend", "sim", "importers"),
     ("upstream",),
     ("ir",),
     ("universe",),  # names everything, but imports it only on demand

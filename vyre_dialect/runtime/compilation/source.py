@@ -19,6 +19,10 @@ class Source:
         if isinstance(given, os.PathLike):
             path = Path(cast("os.PathLike[str]", given))
             return Source(read_source(path), str(path))
+        if type(given).__module__.startswith("torch_mlir."):
+            from vyre_dialect.importers.torch_mlir import text_of
+
+            given = text_of(given)
         if isinstance(given, str):
             if given.endswith(".mlir") and "\n" not in given:
                 raise CompileError(f"a string is taken as MLIR text; to compile a file, pass Path({given!r})")

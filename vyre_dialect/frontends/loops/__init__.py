@@ -1,0 +1,1 @@
+"""`jit`: plain Python loops over arrays, read from their source."""

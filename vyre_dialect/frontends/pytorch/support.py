@@ -1,0 +1,54 @@
+"""Which ops stay in PyTorch whatever their sizes."""
+
+import operator
+from typing import Any
+
+from vyre_dialect.frontends.pytorch.layouts import aten, torch
+from vyre_dialect.frontends.pytorch.tracing import tensors_in
+
+_READ_STORAGE = (aten.as_strided.default, aten.as_strided_scatter.default, aten.view.dtype)
+_CHECKS = ("aten._assert", "aten.sym_", "aten._linalg_check")
+_TAGS = {
+    torch.Tag.nondeterministic_seeded: "it draws random numbers",
+    torch.Tag.dynamic_output_shape: "the shape of its result depends on data",
+    torch.Tag.data_dependent_output: "it reads a value back to Python",
+}
+
+
+def why_not_taken(node: Any) -> str | None:
+    op, result = node.target, node.meta.get("val")
+    operands: list[Any] = [each.meta.get("val") for each in node.all_input_nodes]
+    if op is operator.getitem or isinstance(result, torch.SymInt | torch.SymBool | torch.SymFloat | int | float):
+        return _TAGS[torch.Tag.data_dependent_output] if op is aten._local_scalar_dense.default else None
+    if not isinstance(op, torch._ops.OpOverload) or op.namespace not in ("aten", "prims"):
+        return "it is not one of ATen's ops"
+    if not tensors_in(result) or op._schema.is_mutable:
+        return "it has a side effect"
+    if op in _READ_STORAGE:
+        return "it reads its operand's storage"
+    has_data_dependent_shape = op is not aten.index.Tensor or any(
+        index.dtype in (torch.bool, torch.uint8) for index in tensors_in(operands[1:])
+    )
+    for tag, reason in _TAGS.items():
+        if tag in op.tags and has_data_dependent_shape:
+            return reason
+    if op is aten._softmax.default and not operands[0].dim():
+        return "torch-mlir takes no softmax of a single number"
+    if any(isinstance(operand, torch.SymFloat) for operand in operands):
+        return "it takes a number that changes from call to call"
+    tensors = tensors_in([result, operands])
+    if any(tensor.is_complex() or tensor.is_quantized or tensor.layout != torch.strided for tensor in tensors):
+        return "it works on complex, quantized or sparse tensors"
+    places = {tensor.device for tensor in tensors if tensor.dim() or tensor is result}
+    if len(places) > 1 or any(place.type not in ("cpu", "cuda") for place in places):
+        return f"it works on {' and '.join(sorted(map(str, places)))}"
+    return None
+
+
+def name_of(node: Any) -> str:
+    return str(node.args[1] if node.target is torch.ops.higher_order.with_effects else node.target)
+
+
+def is_bookkeeping(node: Any) -> bool:
+    """A view or a check, which computes nothing that a user would expect of a kernel."""
+    return getattr(node.target, "is_view", False) or name_of(node).startswith(_CHECKS)

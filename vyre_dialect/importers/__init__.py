@@ -1,0 +1,1 @@
+"""Turns the frameworks' own dialects into source programs, with the frameworks' own MLIR libraries."""
