@@ -14,6 +14,7 @@ from vyre_dialect.ir.foreign import is_foreign, name_of, rides_along
 from vyre_dialect.passes.normalize.check import forward_branches, input_problem, signature_problem
 from vyre_dialect.passes.normalize.output.runner import calls_runner
 from vyre_dialect.upstream.symbols import Symbols
+from vyre_dialect.upstream.text.parser import WAYS_ROUND
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,8 @@ class _Survey:
                 continue
             if is_foreign(op) and not rides_along(op):
                 why = "only ops that are pure and work on scalars are carried along"
-                return Obstacle(op, f"{name_of(op)} cannot be compiled; lower it first, since {why}")
+                advice = WAYS_ROUND.get(op.dialect_name(), f"lower it first, since {why}")
+                return Obstacle(op, f"{name_of(op)} cannot be compiled; {advice}")
             if problem := input_problem(op):
                 return Obstacle(op, problem)
             if isinstance(op, func.CallOp):

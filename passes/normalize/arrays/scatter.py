@@ -16,7 +16,7 @@ from vyre_dialect.passes.normalize.memory.windows import delinearize, linearize,
 from vyre_dialect.passes.normalize.rewriting import assertion, copy_body
 from vyre_dialect.passes.symbolic.builder import INDEX, Condition
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly
-from vyre_dialect.upstream.dialects.tm_tensor import ScatterOp
+from vyre_dialect.upstream.dialects.tm_tensor import DROPS_OUTSIDE, ScatterOp
 from vyre_dialect.upstream.numbers import Numbers
 from vyre_dialect.upstream.shapes import integer, integers
 
@@ -57,7 +57,8 @@ class _Scatter:
             target.append(self.storage.indices.of(place))
         # Without assertions, the test still drops the update.
         is_inside = builder.all_of(*tests)
-        builder.emit(assertion(builder.boolean(is_inside), "an index of tm_tensor.scatter is out of range"))
+        if DROPS_OUTSIDE not in self.op.attributes:
+            builder.emit(assertion(builder.boolean(is_inside), "an index of tm_tensor.scatter is out of range"))
         return target, is_inside
 
     def _combined(self, update: Position, sliced: Position, old: SSAValue) -> SSAValue:

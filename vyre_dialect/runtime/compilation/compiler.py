@@ -13,7 +13,8 @@ from xdsl.utils.hints import isa
 
 from vyre_dialect.backend.launch_target import describe, host_symbols
 from vyre_dialect.errors import CompileError
-from vyre_dialect.ir.diagnostics import collect_remarks, locating_errors
+from vyre_dialect.importers.reading import NEEDS_F32, read_module
+from vyre_dialect.ir.diagnostics import collect_remarks, locating_errors, remark
 from vyre_dialect.ir.schedule import SCHEDULES, constraints_of
 from vyre_dialect.isa.rates import card_of
 from vyre_dialect.passes.pipeline import Pipeline, run_step
@@ -22,7 +23,6 @@ from vyre_dialect.runtime.compilation.estimate import estimates
 from vyre_dialect.runtime.compilation.source import Source
 from vyre_dialect.universe import UNIVERSE
 from vyre_dialect.upstream.context import make_context
-from vyre_dialect.upstream.text.parser import parse_module
 from vyre_dialect.upstream.verify import verify_module
 
 Observer = Callable[[str, ModuleOp], None]
@@ -50,13 +50,20 @@ def make_pipeline(options: Options) -> Pipeline:
 def load_module(source: Source, context: Context) -> ModuleOp:
     """A module of our own, which the passes may change."""
     if isinstance(source.content, str):
-        return parse_module(source.content, source.filename, context)
+        return read_module(source.content, source.filename, context)
     if not isinstance(source.content, ModuleOp):
         raise CompileError(
             f"cannot compile a value of type {type(source.content).__name__}; pass text, a Path or a ModuleOp"
         )
     verify_module(source.content)
     return source.content.clone()
+
+
+def _suited(pipeline: Pipeline, module: ModuleOp) -> Pipeline:
+    if not pipeline.tf32 or NEEDS_F32 not in module.attributes:
+        return pipeline
+    remark(module, "tf32 is off, since an f32 product here asks for the highest precision")
+    return dataclasses.replace(pipeline, tf32=False)
 
 
 def build(source: Source, options: Options, observe: Observer | None = None) -> Compiled:
@@ -69,7 +76,7 @@ def build(source: Source, options: Options, observe: Observer | None = None) -> 
     microseconds: dict[str, float] = {}
     with collect_remarks() as remarks:
         module = load_module(source, context)
-        for step in pipeline.passes():
+        for step in _suited(pipeline, module).passes():
             run_step(step, context, module)
             if step.name == "vyre-plan":
                 schedules = _schedules(module)
@@ -95,7 +102,7 @@ def promoted(source: Source, options: Options) -> ModuleOp:
     """The module as the planner sees it."""
     context = make_context()
     module = load_module(source, context)
-    for step in takewhile(lambda step: step.name != "vyre-plan", make_pipeline(options).passes()):
+    for step in takewhile(lambda step: step.name != "vyre-plan", _suited(make_pipeline(options), module).passes()):
         run_step(step, context, module)
     return module
 

@@ -32,6 +32,9 @@ from vyre_dialect.upstream.shapes import element_of, integer, integers, is_memre
 from vyre_dialect.upstream.supplement import Supplement
 from vyre_dialect.upstream.text.syntax import emit, emit_attributes, parse_operand_group, parse_types, require
 
+DROPS_OUTSIDE = "vyre.drops_outside"
+"""The attribute of a scatter for which an index past the end is no error, as in StableHLO."""
+
 
 @irdl_op_definition
 class YieldOp(IRDLOperation):

@@ -29,10 +29,27 @@ from vyre_dialect.upstream.verify import misplaced_type, verify_module
 SKIPPED_SCRIPTS = "vyre.skipped_scripts"
 """The module's attribute that lists where its source had transform scripts."""
 
+WAYS_ROUND = {
+    "tosa": "export to linalg instead, or run mlir-opt --tosa-to-linalg-pipeline --tosa-to-arith --tosa-to-tensor",
+    "torch": 'export with output_type="linalg-on-tensors", or give the module itself to vyre_dialect.compile',
+    **dict.fromkeys(("stablehlo", "chlo"), "only vyre-run and vyre_dialect.compile read StableHLO"),
+}
+"""For the dialects that frameworks print."""
+
 _SCRIPTS = ("transform.named_sequence", "transform.sequence")
 _DEPTHS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _CONTINUATIONS = ("{", ":", "->", "attributes")
 _NAMELESS_FILES = ("<stdin>", "-", "")
+
+
+class UnknownOpError(CompileError):
+    def __init__(self, name: str, location: Location) -> None:
+        advice = WAYS_ROUND.get(name.partition(".")[0], "it is misspelled, or not one that vyre reads")
+        super().__init__(f"unknown op {name!r}: {advice}", location)
+        self.name = name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UnknownOpError, (self.name, self.location)
 
 
 def parse_module(
@@ -164,7 +181,7 @@ class _Parser(AttributeParser):
             advice = "its state, such as a random seed, cannot be compiled; pass the values as an argument"
             self.raise_error(f"{name}: {advice}", self._open[-1])
         if op_type is None:
-            self.raise_error(f"unknown op {name!r}: it is misspelled, or not one that vyre reads", self._open[-1])
+            raise UnknownOpError(name, Location(self._input.name, *self._line_and_column(self._open[-1])))
         return op_type
 
     def _parse_custom_form(self, op_type: type[Operation]) -> Operation:
