@@ -21,12 +21,18 @@ from cuda.bindings import driver as real
 
 from support.mock_arrays import mock_cupy, mock_torch
 from vyre_dialect import capabilities, sim
+from vyre_dialect.isa.im2col import Im2col
 from vyre_dialect.runtime.calls import failures, frameworks
 from vyre_dialect.runtime.cuda import card, gpu, module
 
 _DEFAULT_SHARED_BYTES = 48 * 1024
 _MODES = real.CUstreamCaptureMode
 _WIDE, _NARROW = ctypes.POINTER(ctypes.c_uint64), ctypes.POINTER(ctypes.c_uint32)
+_ENCODE_IM2COL = ctypes.CFUNCTYPE(
+    ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint32, ctypes.c_void_p,
+    *[ctypes.POINTER(ctypes.c_uint64)] * 2, *[ctypes.POINTER(ctypes.c_int)] * 2, *[ctypes.c_uint32] * 2,
+    ctypes.POINTER(ctypes.c_uint32), *[ctypes.c_int] * 4,
+)  # fmt: skip
 _ENCODE_TILED = ctypes.CFUNCTYPE(
     ctypes.c_int,
     *(ctypes.c_void_p, ctypes.c_int, ctypes.c_uint32, ctypes.c_void_p, _WIDE, _WIDE, _NARROW, _NARROW),
@@ -91,7 +97,7 @@ class MockDriver:
         self.fault = None  # of a kernel; every later call fails
         self.cost = lambda module, grid, block: 5.0  # the milliseconds that a launch takes
         self.clock, self.is_timing = 0.0, False
-        self.encode_tiled = _ENCODE_TILED(self._encode_tiled)
+        self.encode_tiled, self.encode_im2col = _ENCODE_TILED(self._encode_tiled), _ENCODE_IM2COL(self._encode_im2col)
 
     contexts = property(lambda self: self.thread.contexts)
 
@@ -372,19 +378,29 @@ class MockDriver:
         self.shared_limits[int(function)] = value
 
     def _cuGetProcAddress(self, symbol, version, flags):
-        assert (symbol, flags) == (b"cuTensorMapEncodeTiled", 0)
-        return ctypes.cast(self.encode_tiled, ctypes.c_void_p).value
+        assert flags == 0
+        encoders = {b"cuTensorMapEncodeTiled": self.encode_tiled, b"cuTensorMapEncodeIm2col": self.encode_im2col}
+        return ctypes.cast(encoders[symbol], ctypes.c_void_p).value
 
     def _cuTensorMapEncodeTiled(self, *arguments):
         """The bindings' own: it encodes into one of their objects, whose place is a matter of luck."""
         raise Refusal("INVALID_VALUE")
 
-    def _encode_tiled(self, place, kind, rank, address, dims, strides, box, steps, interleave, swizzle, l2, fill):
+    def _encode_im2col(self, place, kind, rank, address, dims, strides, lower, upper, channels, pixels, steps, *modes):
+        self.calls["cuTensorMapEncodeIm2col"] += 1
+        windows = Im2col(tuple(lower[: rank - 2]), tuple(upper[: rank - 2]), tuple(steps[1 : rank - 1]))
+        box, others = [channels, pixels, 1, 1, 1], [steps[0], steps[rank - 1], 1, 1, 1]
+        return self._encode(place, kind, rank, address, dims, strides, box, others, *modes, windows)
+
+    def _encode_tiled(self, *arguments):
         self.calls["cuTensorMapEncodeTiled"] += 1
+        return self._encode(*arguments, None)
+
+    def _encode(self, place, kind, rank, address, dims, strides, box, steps, interleave, swizzle, l2, fill, windows):
         if place % 64 or steps[:rank] != [1] * rank or interleave or fill:
             return int(real.CUresult.CUDA_ERROR_INVALID_VALUE)
         size, width = int(real.CUtensorMapDataType(kind).name.rpartition("UINT")[2]) // 8, (0, 32, 64, 128)[swizzle]
-        encoded = sim.encode_tensor_map(address, size, dims[:rank], strides[: rank - 1], box[:rank], width)
+        encoded = sim.encode_tensor_map(address, size, dims[:rank], strides[: rank - 1], box[:rank], width, windows)
         ctypes.memmove(place, encoded, len(encoded))
         return 0
 

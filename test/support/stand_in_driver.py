@@ -28,7 +28,7 @@ _SIGNATURES = {
     "cuMemPoolDestroy": "w", "cuMemPoolSetAttribute": "wiw", "cuMemAllocFromPoolAsync": "Wwww", "cuMemFreeAsync": "ww",
     "cuMemHostRegister_v2": "wwi", "cuMemHostUnregister": "w", "cuMemHostGetDevicePointer_v2": "Wwi",
     "cuMemcpyHtoDAsync_v2": "wwww", "cuMemcpyDtoHAsync_v2": "wwww", "cuMemcpyDtoDAsync_v2": "wwww",
-    "cuTensorMapEncodeTiled": "wiiwwwwwiiii",
+    "cuTensorMapEncodeTiled": "wiiwwwwwiiii", "cuTensorMapEncodeIm2col": "wiiwwwwwiiwiiii",
 }  # fmt: skip
 _NAMES = {int(status): ctypes.create_string_buffer(status.name.encode()) for status in real.CUresult}
 _numbers = count()
@@ -135,6 +135,12 @@ class StandIn:
         return (0,)
 
     def cuTensorMapEncodeTiled(self, *words):
-        types = self.driver.encode_tiled.argtypes
-        pairs = zip(words, types, strict=True)
-        return (self.driver.encode_tiled(*(ctypes.cast(w, t) if hasattr(t, "contents") else w for w, t in pairs)),)
+        return _call_with_words(self.driver.encode_tiled, words)
+
+    def cuTensorMapEncodeIm2col(self, *words):
+        return _call_with_words(self.driver.encode_im2col, words)
+
+
+def _call_with_words(function, words):
+    pairs = zip(words, function.argtypes, strict=True)
+    return (function(*(ctypes.cast(w, t) if hasattr(t, "contents") else w for w, t in pairs)),)

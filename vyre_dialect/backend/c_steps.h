@@ -65,9 +65,12 @@ static inline int vyrt_require_aligned(vyrt_call *call, const char *name, CUdevi
 typedef struct {
     const char *name;
     CUdeviceptr first;
-    int element_bytes, rank, swizzle;
+    int element_bits, rank, swizzle;
     int64_t shape[5], strides[5];
     uint32_t box[5];
+    __typeof__(cuTensorMapEncodeIm2col) *im2col; /* or NULL; the rest is for that function, innermost axis first */
+    int lower[3], upper[3];
+    uint32_t steps[5];
 } vyrt_map;
 
 typedef struct __attribute__((aligned(128))) { uint64_t opaque[16]; } vyrt_encoded_map;
@@ -75,7 +78,7 @@ typedef struct __attribute__((aligned(128))) { uint64_t opaque[16]; } vyrt_encod
 static inline int vyrt_encode_map(vyrt_call *call, vyrt_encoded_map *encoded, const vyrt_map *map) {
     uint64_t dims[5] = {0}, strides[6] = {0};
     uint32_t box[5] = {0}, ones[5] = {1, 1, 1, 1, 1};
-    int bytes = map->element_bytes, last = map->rank - 1;
+    int bytes = (map->element_bits + 7) / 8, last = map->rank - 1;
     CUtensorMapDataType type = bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
                                : bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
                                : bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
@@ -91,9 +94,20 @@ static inline int vyrt_encode_map(vyrt_call *call, vyrt_encoded_map *encoded, co
     if (vyrt_require_aligned(call, map->name, map->first, VYRT_TMA_ALIGNMENT)) return call->status;
     for (int n = 0; n <= last; n++) {
         dims[n] = (uint64_t)map->shape[last - n];
-        strides[n] = (uint64_t)(map->strides[last - n] * bytes);
+        strides[n] = (uint64_t)(map->strides[last - n] * map->element_bits / 8);
         box[n] = map->box[last - n];
     }
+    if (map->element_bits < 8) { /* TMA moves whole bytes */
+        dims[0] /= 2;
+        box[0] /= 2;
+    }
+    if (map->im2col)
+        return vyrt_driver(call,
+                           map->im2col((CUtensorMap *)(void *)encoded, type, (uint32_t)map->rank,
+                                       (void *)(uintptr_t)map->first, dims, strides + 1, map->lower, map->upper, box[0],
+                                       box[1], map->steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                                       CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+                           "cuTensorMapEncodeIm2col");
     return VYRT_DRIVER(call, cuTensorMapEncodeTiled, (CUtensorMap *)(void *)encoded, type, (uint32_t)map->rank,
                        (void *)(uintptr_t)map->first, dims, strides + 1, box, ones, CU_TENSOR_MAP_INTERLEAVE_NONE,
                        swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from typing import Literal, NotRequired, TypedDict, cast
 
 FORMAT = 1
-LATEST_FORMAT = 2
+PRINTING_FORMAT = 2
 """That of a program which prints or writes a global."""
+LATEST_FORMAT = 3
+"""That of a program with a tensor map in im2col mode, or of four-bit elements."""
 
 Operand = int | str
 """An integer, or the name of an argument or of an earlier step's result."""
@@ -84,12 +86,21 @@ class Load(TypedDict):
     indices: list[Operand]
 
 
+class Windows(TypedDict):
+    """For each spatial axis, outermost first."""
+
+    lower: list[int]
+    upper: list[int]
+    strides: list[int]
+
+
 class EncodeTensorMap(TypedDict):
     op: Literal["tensor_map"]
     result: str
     memref: str
     box: list[int]  # outermost first
     swizzle: int  # in bytes
+    im2col: NotRequired[Windows]
 
 
 class PointerParameter(TypedDict):

@@ -82,8 +82,19 @@ def describe(module: ModuleOp) -> launch.Description:
     if isa(table := module.attributes.get(assertions.KERNEL_ASSERTIONS), ArrayAttr[DictionaryAttr]):
         description["assertions"] = [_kernel_assertion(entry) for entry in table]
     if launch.has_variables(description) or any(map(launch.prints, functions.values())):
+        description["format"] = launch.PRINTING_FORMAT
+    maps = (inner for op in ops for inner in op.walk() if isinstance(inner, TensorMapOp))
+    if any(each.im2col or abi.storage_bits(each.result.type.box.element_type) < 8 for each in maps):
         description["format"] = launch.LATEST_FORMAT
     return description
+
+
+def _tensor_map(op: TensorMapOp, result: str, source: str) -> launch.EncodeTensorMap:
+    box, swizzle = list(op.result.type.box.get_shape()), op.result.type.swizzle
+    step = launch.EncodeTensorMap(op="tensor_map", result=result, memref=source, box=box, swizzle=swizzle)
+    if windows := op.im2col:
+        step["im2col"] = {"lower": list(windows.lower), "upper": list(windows.upper), "strides": list(windows.strides)}
+    return step
 
 
 def _kernel_assertion(entry: DictionaryAttr) -> launch.Failure:
@@ -310,8 +321,7 @@ class _Host:
                     "strides": self.mixed(op.static_strides.get_values(), op.strides),
                 }
             case TensorMapOp():
-                source, box, swizzle = self.name(op.source), op.result.type.box.get_shape(), op.result.type.swizzle
-                return {"op": "tensor_map", "result": result, "memref": source, "box": list(box), "swizzle": swizzle}
+                return _tensor_map(op, result, self.name(op.source))
             case _:
                 raise error_at(op, f"{op.name} cannot run on the host; vyre-pipeline moves such work into kernels")
 

@@ -1,12 +1,14 @@
 """Ops for the tensor memory accelerator, which copies whole boxes between global and shared memory."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import ClassVar
 
-from xdsl.dialects.builtin import IndexType, MemRefType, UnitAttr
+from xdsl.dialects.builtin import I64, DenseArrayBase, IndexType, MemRefType, UnitAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
+    ParsePropInAttrDict,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -25,6 +27,7 @@ from vyre_dialect.ir.memory_space import is_shared
 from vyre_dialect.ir.sync_ops import MbarrierOp
 from vyre_dialect.ir.types import TensorMapType, tile_layout
 from vyre_dialect.isa.arrangements import CHUNK_BYTES, SWIZZLE_WIDTHS, Arrangement
+from vyre_dialect.isa.im2col import Im2col
 from vyre_dialect.isa.targets import TMA, TMA_ALIGNMENT, TMA_MAX_BOX, TMA_MAX_RANK
 
 
@@ -33,10 +36,15 @@ class TensorMapOp(KernelOp):
     """Describes a memref, or a view of one, to TMA. It stands in host code, and the runtime encodes it.
 
     The last stride is 1; the start and the other strides are multiples of 16 bytes. Reads past an edge give zero,
-    and writes there are dropped.
+    and writes there are dropped. Four-bit elements move as whole bytes.
+
+    With `lower`, `upper` and `strides`, the memref holds images, channels last, and a box's rows are the windows of a
+    convolution. Along each spatial axis those start from `lower` on, `strides` apart, below its size plus `upper`.
 
     ```mlir
     %map = vyre.tensor_map %A : memref<?x512xf16> -> !vyre.tensor_map<memref<128x64xf16, #vyre.arrangement<swizzled>>>
+    %windows = vyre.tensor_map %X {lower = array<i64: -1>, upper = array<i64: -1>, strides = array<i64: 2>}
+        : memref<8x100x64xf16> -> !vyre.tensor_map<memref<1x128x64xf16>>
     ```
     """
 
@@ -44,11 +52,22 @@ class TensorMapOp(KernelOp):
     FEATURE: ClassVar = TMA
     source = operand_def(MemRefType)
     result = result_def(TensorMapType)
+    lower = opt_prop_def(DenseArrayBase[I64])
+    upper = opt_prop_def(DenseArrayBase[I64])
+    strides = opt_prop_def(DenseArrayBase[I64])
     traits = traits_def(Pure())
+    irdl_options = (ParsePropInAttrDict(),)
     assembly_format = "$source attr-dict `:` type($source) `->` type($result)"
 
-    def __init__(self, source: SSAValue, box: MemRefType) -> None:
-        super().__init__(operands=[source], result_types=[TensorMapType(box)])
+    def __init__(self, source: SSAValue, box: MemRefType, im2col: Im2col | None = None) -> None:
+        windows = {name: DenseArrayBase.from_list(i64, each) for name, each in asdict(im2col).items()} if im2col else {}
+        super().__init__(operands=[source], result_types=[TensorMapType(box)], properties=windows)
+
+    @property
+    def im2col(self) -> Im2col | None:
+        given = self.lower, self.upper, self.strides
+        is_tiled = all(each is None for each in given)
+        return None if is_tiled else Im2col(*(() if each is None else each.get_values() for each in given))
 
     def verify_(self) -> None:
         source, box = memref_type(self.source), self.result.type.box
@@ -56,9 +75,15 @@ class TensorMapOp(KernelOp):
         self.require(not is_shared(source), "TMA maps global memory; pass a function argument or an allocation")
         self.require(1 <= rank <= TMA_MAX_RANK, f"TMA cannot map {rank} dimensions; use 1 to {TMA_MAX_RANK}")
         self.require(
-            (box.get_num_dims(), box.element_type) == (rank, source.element_type) and bits >= 8,
-            f"{box} is no box of {source}; give it the same rank and element type, of a byte or more",
+            (box.get_num_dims(), box.element_type) == (rank, source.element_type),
+            f"{box} is no box of {source}; give it the same rank and element type",
         )
+        self.require(bits >= 8 or source.get_shape()[-1] % 2 == 0, "its rows end within a byte; pad them")
+        if windows := self.im2col:
+            self.require(not (refusal := windows.refusal(rank)), f"{refusal}; change its windows")
+            self.require(
+                set(box.get_shape()[:-2]) == {1}, "an im2col box is pixels by channels; make its other sides 1"
+            )
         self.require(
             all(0 < size <= TMA_MAX_BOX for size in box.get_shape()),
             f"a side of {box} is out of range; use 1 to {TMA_MAX_BOX}",
@@ -108,7 +133,10 @@ def _require_transfer(
 class TmaLoadOp(MbarrierOp):
     """Starts copying the box at the coordinates into a stage. Its bytes count toward the mbarrier's phase.
 
-    One thread issues it. With `multicast`, box and count reach each block of the cluster whose bit is set. With
+    For an im2col map the coordinates are those of the first window, and one tap's offset along each spatial axis
+    follows them. One thread issues it.
+
+    With `multicast`, box and count reach each block of the cluster whose bit is set. With
     `pair`, the count goes to the even block of the pair that it writes.
 
     ```mlir
@@ -148,7 +176,17 @@ class TmaLoadOp(MbarrierOp):
 
     def verify_(self) -> None:
         super().verify_()
-        _require_transfer(self, self.map, self.coordinates, self.stage, self.indices)
+        _require_transfer(
+            self, self.map, self.coordinates[: self.rank] if self.taps else self.coordinates, self.stage, self.indices
+        )
+
+    @property
+    def rank(self) -> int:
+        return type_as(self.map, TensorMapType).box.get_num_dims()
+
+    @property
+    def taps(self) -> Sequence[SSAValue]:
+        return self.coordinates[self.rank :] if len(self.coordinates) == 2 * self.rank - 2 else ()
 
 
 @irdl_op_definition

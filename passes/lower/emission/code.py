@@ -51,6 +51,17 @@ class Affinity:
     source: Register
 
 
+@dataclass(frozen=True)
+class Raised:
+    """A float that is `anchor` more than a whole number from `least` to `most`."""
+
+    value: Register
+    anchor: int
+    least: int
+    most: int
+    exact_up_to: int  # of whole numbers in its type
+
+
 @dataclass
 class _Scope:
     is_loop: bool
@@ -91,6 +102,7 @@ class Emitter:
         self.source: Operation | None = None
         self.guard: Register | None = None  # of the instructions that touch memory
         self.affinities: list[Affinity] = []
+        self.raised: dict[Operand, Raised] = {}  # for the floats that were converted from small integers
         self._scopes = [_Scope(is_loop=False)]
         self._known: dict[Hashable, Sequence[Register]] = {}
         self._labels = count()

@@ -131,7 +131,8 @@ def _together(emit: Emitter, first: Instruction, second: Instruction, depth: int
     words = [joined(emit, *pair, 32, depth) for pair in pairs]
     sources = [operands_of(cut)[0] for half in pairs[0] if (cut := made_by(half, "cvt.u16.u32"))]
     if first.opcode == "and.b16" and len(sources) == 2 and isinstance(words[1], int) and not words[1] & 0xFF00FF00:
-        words[0] = _gather(emit, [unpack_source(source, 8) for source in sources for _ in range(2)])
+        low, high = (unpack_source(source, 8) for source in sources)
+        words[0] = low[0] if (low[1], high) == (0, (low[0], 16)) else _gather(emit, [low, low, high, high])
     return emit.pure(_PAIRED[first.opcode], 32, *(emit.register(word, 32) for word in words))
 
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Operation, SSAValue
 
+from vyre_dialect.ir.abi import storage_bits
+from vyre_dialect.ir.base import type_as
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.sync_ops import (
     ClusterViewOp,
@@ -16,6 +18,7 @@ from vyre_dialect.ir.sync_ops import (
     NamedBarrierOp,
 )
 from vyre_dialect.ir.tma_ops import TmaLoadOp, TmaPrefetchOp, TmaStoreOp, TmaWaitOp
+from vyre_dialect.ir.types import TensorMapType
 from vyre_dialect.isa.targets import NAMED_BARRIERS, TCGEN05, WARP_SIZE
 from vyre_dialect.passes.lower.emission.buffers import Address, Place
 from vyre_dialect.passes.lower.emission.code import PREDICATE, Operand, Parts, braces
@@ -109,7 +112,10 @@ def _cluster_view(lowering: Lowering, op: ClusterViewOp) -> Sequence[Parts]:
 
 def _box(lowering: Lowering, map: SSAValue, coordinates: Sequence[SSAValue]) -> tuple[list[Operand], str]:
     """The operands and the syntax of a box in global memory, whose coordinates PTX takes innermost first."""
-    numbers = [lowering.emit.register(lowering.index(coordinate), 32) for coordinate in reversed(coordinates)]
+    inner, *outer = lowering.polys(coordinates[::-1])
+    is_packed = storage_bits(type_as(map, TensorMapType).box.element_type) < 8
+    places = (inner // 2 if is_packed else inner, *outer)
+    numbers = [lowering.emit.register(lowering.index_code.value(place, 32), 32) for place in places]
     return [lowering.scalar(map), *numbers], f"[{{}}, {braces(len(numbers))}]"
 
 
@@ -120,13 +126,17 @@ def _stage(lowering: Lowering, op: TmaLoadOp | TmaStoreOp) -> Address:
 
 def _tma_load(lowering: Lowering, op: TmaLoadOp) -> None:
     emit, stage, barrier = lowering.emit, _stage(lowering, op), _mbarrier(lowering, op)
-    box, box_syntax = _box(lowering, op.map, op.coordinates)
-    opcode = f"cp.async.bulk.tensor.{len(op.coordinates)}d.shared::cluster.global.mbarrier::complete_tx::bytes"
+    box, box_syntax = _box(lowering, op.map, op.coordinates[: op.rank])
+    mode = ".im2col" if op.taps else ""
+    opcode = f"cp.async.bulk.tensor.{op.rank}d.shared::cluster.global{mode}.mbarrier::complete_tx::bytes"
     if op.pair:
         emit.require(TCGEN05, op)
         barrier = Address(emit.pure("and.b32", 32, barrier.base, ~_ODD_BLOCK), barrier.displacement)
         opcode = opcode.replace(".shared::cluster", ".cta_group::2.shared::cluster")
     inputs, syntax = [stage.base, *box, barrier.base], f"{stage.syntax}, {box_syntax}, {barrier.syntax}"
+    if op.taps:
+        inputs += [emit.register(halves(emit, lowering.index(tap), 32)[0], 16) for tap in op.taps[::-1]]
+        syntax = f"{syntax}, {braces(len(op.taps))}"
     if op.multicast:
         inputs.append(emit.register(halves(emit, lowering.index(op.multicast), 32)[0], 16))
         opcode, syntax = f"{opcode}.multicast::cluster", f"{syntax}, {{}}"

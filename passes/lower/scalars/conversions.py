@@ -19,7 +19,7 @@ from xdsl.ir import Attribute
 from vyre_dialect.ir.elements import element_of
 from vyre_dialect.isa.elements import E4M3, E5M2
 from vyre_dialect.isa.targets import BF16_FMA, FP8_CONVERSION, PACKED_ROUNDING
-from vyre_dialect.passes.lower.emission.code import PREDICATE, Emitter, Operand, Register, made_by, operands_of
+from vyre_dialect.passes.lower.emission.code import PREDICATE, Emitter, Operand, Raised, Register, made_by, operands_of
 from vyre_dialect.passes.lower.emission.packing import halves, joined, scalar_bits, unpack_source
 from vyre_dialect.passes.lower.scalars import integers
 
@@ -97,8 +97,35 @@ def _from_byte(emit: Emitter, value: Operand, bits: int, result: Attribute, is_s
     size, anchor = type_.bitwidth, 2**places + bias
     low = emit.pure(f"and.b{size}", size, integers.narrowed(emit, value, type_), mask)
     raised = emit.pure(f"xor.b{size}", size, low, bits_of(anchor, type_))
-    one, lowered = (emit.register(bits_of(number, type_), size) for number in (1, -anchor))
-    return convert(emit, emit.pure(f"fma.rn.{type_}", size, raised, one, lowered), type_, result)
+    whole = _plus(emit, raised, -anchor, type_)
+    emit.raised[whole] = Raised(raised, anchor, -bias, mask - bias, 2 << places)
+    return convert(emit, whole, type_, result)
+
+
+def _plus(emit: Emitter, value: Register, number: float, type: AnyFloat) -> Register:
+    one, addend = (emit.register(bits_of(each, type), type.bitwidth) for each in (1, number))
+    return emit.pure(f"fma.rn.{type}", type.bitwidth, value, one, addend) if number else value
+
+
+def whole_difference(emit: Emitter, lhs: Operand, rhs: Operand, type: AnyFloat) -> Operand | None:
+    """A converted byte less a small whole number, such as a zero point, with the conversion's last step folded in."""
+    if (left := emit.raised.get(lhs)) is None:
+        return None
+    if right := emit.raised.get(rhs):
+        least, most = right.least, right.most
+    elif isinstance(rhs, int) and (number := _number_of(rhs, type)).is_integer():
+        least = most = int(number)
+    else:
+        return None
+    if not 0 < left.anchor + least <= left.anchor + most <= left.exact_up_to:
+        return None
+    constant, minus_one = (emit.register(bits_of(each, type), type.bitwidth) for each in (left.anchor + least, -1))
+    subtracted = _plus(emit, right.value, left.anchor - right.anchor, type) if right else constant
+    return emit.pure(f"fma.rn.{type}", type.bitwidth, subtracted, minus_one, left.value)
+
+
+def _number_of(bits: int, type: AnyFloat) -> float:
+    return type.unpack((bits % (1 << type.bitwidth)).to_bytes(type.size, "little"), 1)[0]
 
 
 def to_integer(emit: Emitter, value: Operand, source: Attribute, result: Attribute, is_signed: bool) -> Operand:
@@ -120,8 +147,7 @@ def _to_f32(emit: Emitter, value: Operand, type: Attribute) -> Operand:
         return value
     if isinstance(value, int):
         assert isinstance(type, AnyFloat)
-        pattern = (value % (1 << type.bitwidth)).to_bytes(type.size, "little")
-        return bits_of(type.unpack(pattern, 1)[0], f32)
+        return bits_of(_number_of(value, type), f32)
     if type == bf16:
         return joined(emit, 0, value, 32)
     if type == f16:

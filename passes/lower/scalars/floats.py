@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from xdsl.dialects.builtin import bf16, f16, f32, f64, i1
+from xdsl.dialects.builtin import AnyFloat, bf16, f16, f32, f64, i1
 from xdsl.ir import Attribute
 
 from vyre_dialect.isa.targets import BF16_FMA, NAN_EXTREMA
 from vyre_dialect.passes.lower.emission.code import PREDICATE, Emitter, Operand, Register
 from vyre_dialect.passes.lower.scalars import elementary, integers
-from vyre_dialect.passes.lower.scalars.conversions import bits_of, computed_as, convert, from_integer
+from vyre_dialect.passes.lower.scalars.conversions import bits_of, computed_as, convert, from_integer, whole_difference
 from vyre_dialect.passes.lower.scalars.reals import Real
 
 _MOST_SQUARINGS = 24  # in f64, before the error would show in an f32
@@ -100,6 +100,12 @@ def widened(emit: Emitter, value: Operand, type: Attribute) -> Real:
 
 def apply(emit: Emitter, name: str, type: Attribute, *operands: Operand) -> Operand:
     """Narrow types compute in f32, which has enough bits that rounding twice harms only an fma."""
+    if (
+        name == "arith.subf"
+        and isinstance(type, AnyFloat)
+        and (folded := whole_difference(emit, operands[0], operands[1], type))
+    ):
+        return folded
     if type == f16 and name in _HALF_MNEMONICS:
         return emit.pure(f"{_HALF_MNEMONICS[name]}.f16", 16, *(emit.register(value, 16) for value in operands))
     if type == bf16 and name in _HALF_MNEMONICS and emit.uses(BF16_FMA):

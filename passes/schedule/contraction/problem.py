@@ -7,7 +7,7 @@ from math import prod
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import Float4E2M1FNType, Float8E4M3FNType, f16, f32, f64
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Attribute, Block, SSAValue
 
 from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
 from vyre_dialect.ir.assertions import has_assertion
@@ -28,6 +28,11 @@ class Operand(CellSource):
     unsigned: bool = False
     k_unit: int = 1  # a block scale has one value for so many steps of k
     is_rounded: bool = False  # to tf32 already
+    exact_type: Attribute | None = None  # narrower than the value's own, which it holds exactly
+
+    @property
+    def type(self) -> Attribute:
+        return self.exact_type or self.value.type
 
     @cached_property
     def is_k_major(self) -> bool:

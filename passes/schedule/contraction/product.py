@@ -1,19 +1,25 @@
 """Picks the instruction for a problem's types, and says in what form each operand must reach it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from math import gcd
 
 from xdsl.dialects.builtin import AnyFloat, IntegerType, f32, f64, i8, i32, i64
 from xdsl.ir import Attribute
 
 from vyre_dialect.ir.abi import storage_bits
 from vyre_dialect.ir.elements import element_of, type_of, value_type
+from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.elements import EXACT_WIDENINGS, F32, F64, S32, TF32, Element
 from vyre_dialect.isa.forms import MmaForm
 from vyre_dialect.isa.gate import Decision, choose
 from vyre_dialect.isa.targets import Capabilities
+from vyre_dialect.passes.schedule.contraction.packed import Packed
 from vyre_dialect.passes.schedule.contraction.problem import Operand, Problem
-from vyre_dialect.passes.tiles.cells.body import FlatAxis
-from vyre_dialect.passes.tiles.cells.tma import Mapped
+from vyre_dialect.passes.schedule.contraction.scales import Scales, without_scales
+from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
+from vyre_dialect.passes.tiles.cells.tma import Mapped, is_swizzled_box
 
 # So many products of two bytes cannot overflow an s32.
 _EXACT_BYTE_PRODUCTS = 2**31 // 255**2
@@ -27,6 +33,19 @@ class Feed:
     type: Attribute  # as it is staged
     element: Element | None = None  # as the instruction reads it
     imitates_tf32: bool = False  # FMAs get the operand rounded, so that no schedule or target changes the result
+    keeps_order: bool = False  # even of nibbles whose k is not contiguous
+    packed: Packed | None = None  # its words are staged, and unpacked in registers
+    scales: Scales = ()  # of its blocks of k, by which sums are multiplied where they are flushed
+
+    @cached_property
+    def source(self) -> "Feed":
+        """What a stage holds."""
+        return Feed(self.packed.raw, self.packed.raw.type, keeps_order=True) if self.packed else self
+
+    def staged_sides(self, sides: Mapping[FlatAxis, int]) -> dict[FlatAxis, int]:
+        """The rows and columns of `source` that hold so many cells."""
+        words = self.packed and self.packed.words
+        return {axis: sides[axis] // (words.count if words and words.axis is axis else 1) for axis in self.source.axes}
 
     @property
     def bits(self) -> int:
@@ -39,7 +58,9 @@ class Feed:
     @property
     def is_k_major(self) -> bool:
         """Nothing can transpose nibbles or scales on the way out of a stage, so that is done on the way in."""
-        return self.operand.is_k_major or self.bits < 8 or self.is_scale
+        if self.packed:
+            return True
+        return self.operand.is_k_major or (self.bits < 8 and not self.keeps_order) or self.is_scale
 
     @property
     def axes(self) -> tuple[FlatAxis, FlatAxis]:
@@ -50,7 +71,7 @@ class Feed:
     def is_verbatim(self) -> bool:
         """Whether a stage holds the bytes of global memory as they are."""
         operand = self.operand
-        splits_a_byte = self.bits < 8 and operand.body.extent(FlatAxis.K).divisor % 2 == 1
+        splits_a_byte = self.bits < 8 and operand.body.extent(self.axes[1]).divisor % 2 == 1
         is_same = operand.type == self.type and operand.is_k_major == self.is_k_major and not self.imitates_tf32
         return operand.load is not None and is_same and not splits_a_byte
 
@@ -60,13 +81,25 @@ class Feed:
 
     def mapped(self, form: MmaForm) -> Mapped | str:
         """As TMA would load it for `form`, or what stands in the way."""
-        if self.operand.plain_load is None or not self.is_verbatim:
+        if self.packed:
+            return Mapped.loading(self.source.operand, self.source.axes)
+        if not self.is_verbatim:
             return "is computed on its way in"
         if self.needs_rounding:
             return "must be rounded to tf32, which wgmma would do by truncation"
         if not self.is_k_major and not form.takes_mn_major:
             return f"is {self.element} without k contiguous"
-        return Mapped.of(self.operand.body, self.operand.plain_load, self.axes)
+        return Mapped.loading(self.operand, self.axes)
+
+    def fits_boxes(self, mapped: Mapped, tile: Sequence[int]) -> bool:
+        """Whether TMA can load its share of each tile of this size."""
+        cells = dict(zip(TILE_AXES, tile, strict=True))
+        sides = self.staged_sides(cells)
+        if self.packed:
+            (rows, cols), words = sides.values(), self.packed.words
+            if cells[words.axis] % (words.count * words.apart) or not is_swizzled_box(rows, cols, self.source.bits):
+                return False
+        return mapped.matrix.holds(sides)
 
 
 @dataclass(frozen=True)
@@ -79,6 +112,28 @@ class Product:
     @property
     def operands(self) -> list[Feed]:
         return [feed for feed in self.feeds if not feed.is_scale]
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """For each sum, the places of its two operands among the feeds."""
+        twins = enumerate(self.problem.twins, 2)
+        return [(0, 1), *((place, 1) if twin.axis is FlatAxis.M else (0, place) for place, twin in twins)]
+
+    @property
+    def scale_run(self) -> int:
+        """How much of k shares all scales of the sums; 0 if there are none."""
+        return gcd(*(scale.run for feed in self.feeds for scale in feed.scales))
+
+    @property
+    def is_parted(self) -> bool:
+        return any(feed.packed or feed.scales for feed in self.feeds)
+
+    def part_depth(self, depth: int, flush: int) -> int:
+        """How much of a step of this depth one dot takes. An unpacked part runs while the next is unpacked."""
+        packed = [feed.packed for feed in self.feeds if feed.packed]
+        runs = [group.run for each in packed for group in each.groups]
+        row = 8 * BANK_ROW_BYTES // self.feeds[0].bits if packed else 0
+        return gcd(depth, flush, row, *runs) if self.is_parted else depth
 
     @property
     def form(self) -> MmaForm:
@@ -101,6 +156,12 @@ def tensor_product(problem: Problem, target: Capabilities, forms: list[MmaForm],
     has_other_forms = tf32 or storage_bits(problem.a.type) == storage_bits(problem.b.type) == 16
     if (scaled := _block_scaled(problem, target, forms)) and (scaled.decision.form or not has_other_forms):
         return scaled
+    if found := without_scales(problem):
+        narrow = tensor_product(found[0], target, forms, tf32)
+        if narrow.decision.form:
+            return replace(
+                narrow, feeds=tuple(replace(f, scales=s) for f, s in zip(narrow.feeds, found[1], strict=True))
+            )
     a, b = (
         _element(operand, tf32 and storage_bits(problem.result.sum.type) <= 32) for operand in (problem.a, problem.b)
     )

@@ -12,6 +12,7 @@ from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.isa.performance import streaming
 from vyre_dialect.isa.rates import SCHEDULERS, Card
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
+from vyre_dialect.passes.schedule.contraction.packed import Packed
 from vyre_dialect.passes.schedule.contraction.problem import Operand, Result
 from vyre_dialect.passes.schedule.contraction.product import Feed
 from vyre_dialect.passes.tiles.cells.body import Access, Body, FlatAxis
@@ -21,6 +22,7 @@ Sizes = Mapping[FlatAxis, int]
 _LONG_OPS = ("arith.divf", "arith.remf", "arith.divsi", "arith.divui", "arith.remsi", "arith.remui")
 _SHORT_MATH = ("math.fma", "math.absf", "math.absi", "math.copysign")
 _LONG_OP_INSTRUCTIONS = 8
+_PAIR_INSTRUCTIONS = 3  # that bring two packed fields into a register
 _ACCESS_INSTRUCTIONS = SCHEDULERS  # a load or a store counts as so many, since the schedulers share one unit for them
 
 
@@ -40,6 +42,11 @@ def filling_instructions(feed: Feed) -> float:
     """For each cell that passes through registers. Conversions and integer ops issue at half rate, or less."""
     width = min(feed.operand.cells_per_load, 4 * 8 * MAX_ACCESS_BYTES // feed.bits)
     return 2 * _ACCESS_INSTRUCTIONS / width + (0 if feed.is_verbatim else 2 * arithmetic_in(feed.operand.ops))
+
+
+def unpacking_instructions(packed: Packed) -> float:
+    """For each cell that is unpacked in registers. Most instructions work on two."""
+    return (_PAIR_INSTRUCTIONS + arithmetic_in(value.op for value in packed.work) / 2) / 2
 
 
 def bytes_read(operand: Operand, sizes: Sizes) -> float:

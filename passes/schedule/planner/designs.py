@@ -10,7 +10,7 @@ from vyre_dialect.isa.targets import ASYNC_COPY_BYTES, MAX_ACCESS_BYTES, MAX_THR
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.planner.copies import has_known_uses
-from vyre_dialect.passes.schedule.planner.resources import Footprint, resources, stage_of
+from vyre_dialect.passes.schedule.planner.resources import Footprint, resources, stages_of
 from vyre_dialect.passes.schedule.planner.route import Request, Route, ScheduleError, choose_route
 from vyre_dialect.passes.schedule.planner.shapes import Flaws, Model, Shape
 from vyre_dialect.passes.schedule.tiling.workspace import PartialSums
@@ -117,16 +117,23 @@ def _routes(problem: Problem, request: Request, errors: list[ScheduleError]) -> 
         may_copy = route.repacked and all(has_known_uses(route.product, copy) for copy in route.repacked)
         if may_copy or given.repack or not repack:
             yield route
+        if route.unpacks:  # weights are quantised to save memory, so they are not copied unasked
+            return
 
 
 def _route(problem: Problem, request: Request) -> Route:
-    """A warpgroup takes 64 rows at a time but as few as 16 columns, so a short m is better off as n."""
+    """A warpgroup takes 64 rows at a time but as few as 16 columns, so a short m is better off as n.
+
+    Only the operand along m can be unpacked in registers.
+    """
     given = request.constraints
     m, n = problem.extent(FlatAxis.M).constant or request.short_side, problem.extent(FlatAxis.N).constant
     is_open = given.swap is None and not (given.tile or given.warps) and request.target.has(WGMMA)
-    if given.swap or (is_open and m and n and m < _WARPGROUP_ROWS <= n):
+    is_short = m and n and m < _WARPGROUP_ROWS <= n
+    may_unpack = not given.repack and (problem.b.load is None or problem.b.cell_bytes < problem.a.cell_bytes)
+    if given.swap or (is_open and (is_short or may_unpack)):
         route = choose_route(problem.swapped(), request)
-        if given.swap or route.path is Path.WGMMA:
+        if given.swap or route.unpacks or (is_short and route.path is Path.WGMMA):
             return replace(route, is_swapped=True)
     return choose_route(problem, request)
 
@@ -216,6 +223,6 @@ def _check_threads(schedule: Schedule, model: Model, shape: Shape) -> None:
     if (
         is_wgmma
         and schedule.cluster > 1
-        and stage_of(model.product.feeds[1], schedule).get_shape()[1] % (8 * schedule.cluster)
+        and stages_of(model.product, model.product.feeds[1], schedule)[0].get_shape()[1] % (8 * schedule.cluster)
     ):
         raise ScheduleError("a cluster cannot halve this tile's right operand; make its n and k multiples of 16")

@@ -37,7 +37,9 @@ class Footprint:
 
 def resources(model: Model, product: Product, schedule: Schedule) -> Footprint:
     """The stages are sized by the same functions that the tile passes use."""
-    ring = [] if schedule.fill is Fill.NONE else [stage_of(feed, schedule) for feed in product.feeds]
+    ring = [
+        each for feed in product.feeds for each in stages_of(product, feed, schedule) if schedule.fill is not Fill.NONE
+    ]
     warps, cols, size = schedule.threads // WARP_SIZE, schedule.tile[1], shared_bytes(ring)
     result = product.problem.result
     if model.sums_in_cluster(Shape.of(schedule)):
@@ -55,11 +57,15 @@ def resources(model: Model, product: Product, schedule: Schedule) -> Footprint:
     return Footprint(size, ceil(model.registers(Shape.of(schedule))))
 
 
-def stage_of(feed: Feed, schedule: Schedule) -> MemRefType:
-    rows, cols = (schedule.tile[TILE_AXES.index(axis)] for axis in feed.axes)
+def stages_of(product: Product, feed: Feed, schedule: Schedule) -> list[MemRefType]:
+    """One for each part of a step."""
+    m, n, k = schedule.tile
+    depth = k if feed.packed else product.part_depth(k, schedule.flush)
+    rows, cols = feed.staged_sides(dict(zip(TILE_AXES, (m, n, depth), strict=True))).values()
+    feed = feed.source
     cols //= feed.operand.k_unit
     arrangement = arrangement_of(cols, feed.bits, schedule, feed.is_k_major, feed.is_scale)
-    return TileType.of((rows, cols), feed.type, arrangement).stage(schedule.stages)
+    return [TileType.of((rows, cols), feed.type, arrangement).stage(schedule.stages)] * (k // depth)
 
 
 def tensor_map_limits(product: Product, schedule: Schedule) -> list[tuple[Poly, int]]:

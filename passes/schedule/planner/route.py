@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 
 from vyre_dialect.ir.schedule import Constraints, Fill, Path, Transport
-from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, CHUNK_BYTES, Arrangement
+from vyre_dialect.isa.arrangements import CHUNK_BYTES, Arrangement
 from vyre_dialect.isa.forms import Family
 from vyre_dialect.isa.gate import COOPERATIVE, gate
 from vyre_dialect.isa.targets import ASYNC_COPY, MAX_ACCESS_BYTES, TMA_MAX_BOX, WGMMA, Capabilities
+from vyre_dialect.passes.schedule.contraction.packed import Packed
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.contraction.product import (
     Feed,
@@ -16,11 +17,10 @@ from vyre_dialect.passes.schedule.contraction.product import (
 )
 from vyre_dialect.passes.schedule.planner.copies import repacking
 from vyre_dialect.passes.schedule.tiling.workspace import Repacked
-from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
+from vyre_dialect.passes.tiles.cells.body import FlatAxis
+from vyre_dialect.passes.tiles.cells.tma import SHORTEST_RUN
 from vyre_dialect.passes.tiles.cells.window import opaque_matrix
 from vyre_dialect.passes.tiles.layouts.instructions import forms_of
-
-_SHORTEST_RUN = 64  # along m or n, of an operand that TMA loads run by run
 
 
 class ScheduleError(Exception):
@@ -45,6 +45,10 @@ class Route:
     repacked: tuple[Repacked, ...] = ()
     notes: tuple[str, ...] = ()  # each fallback that was taken, and why
     is_swapped: bool = False  # the product is the transposed one
+
+    @property
+    def unpacks(self) -> bool:
+        return any(feed.packed for feed in self.product.feeds)
 
 
 def choose_route(problem: Problem, request: Request) -> Route:
@@ -85,6 +89,8 @@ def _by_warpgroups(problem: Problem, request: Request, notes: list[str]) -> Rout
     if constraints.tile and constraints.tile[2] % product.form.k:
         notes.append(f"no wgmma: its stages are a multiple of {product.form.k} deep")
         return None
+    if not constraints.repack:
+        product = replace(product, feeds=tuple(_unpacking(feed, product, constraints) for feed in product.feeds))
     gaining = [_obstacle_to_tma(feed, product, constraints) is not None for feed in product.feeds]
     product, repacked = repacking(product, gaining, constraints.repack)
     for feed in product.feeds:
@@ -95,13 +101,23 @@ def _by_warpgroups(problem: Problem, request: Request, notes: list[str]) -> Rout
     return Route(Path.WGMMA, product, Transport.DESCRIPTOR, Fill.TMA, repacked)
 
 
+def _unpacking(feed: Feed, product: Product, constraints: Constraints) -> Feed:
+    """`wgmma` takes its left operand from registers too, so quantised values can be staged as they are packed."""
+    if feed.is_verbatim or feed.operand.axis is not FlatAxis.M or feed.bits > 16:
+        return feed
+    packing = replace(feed, packed=Packed.of(feed.operand, product.form.k))
+    return packing if packing.packed and not _obstacle_to_tma(packing, product, constraints) else feed
+
+
 def _obstacle_to_tma(feed: Feed, product: Product, constraints: Constraints) -> str | None:
     mapped = feed.mapped(product.form)
     if isinstance(mapped, str):
         return mapped
-    least = (_SHORTEST_RUN, _SHORTEST_RUN, 8 * BANK_ROW_BYTES // feed.bits)
-    boxes = (dict(zip(TILE_AXES, tile, strict=True)) for tile in (least, constraints.tile or least))
-    return None if all(map(mapped.matrix.holds, boxes)) else "lies in runs that are no multiple of a tile"
+    depths = (product.form.k, TMA_MAX_BOX)[: 1 + bool(feed.packed)]
+    tiles = [constraints.tile] if constraints.tile else [(SHORTEST_RUN, SHORTEST_RUN, depth) for depth in depths]
+    return (
+        None if any(feed.fits_boxes(mapped, tile) for tile in tiles) else "lies in runs that are no multiple of a tile"
+    )
 
 
 def _conflict_with_wgmma(constraints: Constraints) -> str | None:

@@ -21,15 +21,17 @@ from vyre_dialect.isa.targets import (
     MAX_THREAD_REGISTERS,
     SECTOR_BYTES,
     SM_REGISTERS,
+    TMA_MAX_BOX,
     WARP_SIZE,
     Capabilities,
 )
 from vyre_dialect.isa.tile_layouts import FMA_LANES, warp_unit
+from vyre_dialect.passes.schedule.contraction.packed import GroupValue
 from vyre_dialect.passes.schedule.contraction.problem import Operand
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.planner import costs
 from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
-from vyre_dialect.passes.tiles.cells.tma import Mapped
+from vyre_dialect.passes.tiles.cells.tma import SHORTEST_RUN, Mapped
 from vyre_dialect.passes.tiles.resources import BAND, PANELS, consumer_registers
 
 UNKNOWN_SIZE = 4096  # what a `?` is planned as
@@ -116,11 +118,12 @@ class Model:
 
     @cached_property
     def flush(self) -> int:
+        if run := self.product.scale_run:
+            return gcd(run, _FP8_FLUSH * (self.path is Path.WGMMA and self.product.form.a in FP8))
         if self.path is not Path.WGMMA or not self.product.form.acc.is_float:
             return 0
-        return (
-            self.constraints.flush if self.constraints.flush is not None else _FP8_FLUSH * (self.product.form.a in FP8)
-        )
+        usual, given = _FP8_FLUSH * (self.product.form.a in FP8), self.constraints.flush
+        return usual if given is None or (self.product.is_parted and given % self.unit[2]) else given
 
     def steps(self, shape: Shape) -> int:
         return ceil(ceil(self.sizes[FlatAxis.K] / shape.tile[2]) / shape.split_k)
@@ -174,6 +177,8 @@ class Model:
 
         def cost(feed: Feed) -> tuple[float, float]:
             operand, width = feed.operand, min(feed.operand.cells_per_load, 512 // feed.bits)
+            if feed.packed:
+                return 0, costs.unpacking_instructions(feed.packed)
             if self.fill is Fill.TMA or self._is_async(feed):
                 return 0, 0 if self.fill is Fill.TMA else 1 / width
             return max(1 / width, (operand.cell_bytes or self._bytes) / 4), costs.filling_instructions(feed)
@@ -187,7 +192,17 @@ class Model:
         row_bytes = {Path.WGMMA: (128,), Path.MMA: (128, 64, 32), Path.COOPERATIVE: (64, 32)}[self.path]
         if any(size < self._bytes for _, size in self._sources):
             row_bytes += (2 * row_bytes[0],)  # a narrow source needs a deeper stage for rows as long
-        depths = [depth for size in row_bytes if (depth := int(size / self._bytes)) % self.unit[2] == 0]
+        if self.product.is_parted and self.path is Path.WGMMA:
+            row_bytes = (512, 256, 128)
+        elif self.path is Path.WGMMA and not self._stays_within_runs(
+            (SHORTEST_RUN, SHORTEST_RUN, int(128 / self._bytes))
+        ):
+            row_bytes = (64, 32)  # as for a convolution with few channels
+        depths = [
+            depth
+            for size in row_bytes
+            if (depth := int(size / self._bytes)) % self.unit[2] == 0 and depth <= TMA_MAX_BOX
+        ]
         rows, cols = (max(16, self.sizes[axis]) for axis in (FlatAxis.M, FlatAxis.N))
         heights, widths = _WARPGROUP_SIDES if self.path is Path.WGMMA else (_SIDES, _SIDES)
         tallest, widest = (rows + 63, cols + 15) if self.path is Path.WGMMA else (4 * rows, 4 * cols - 1)
@@ -197,12 +212,12 @@ class Model:
                 yield m, n, k
 
     def _stays_within_runs(self, tile: tuple[int, ...]) -> bool:
-        return all(mapped.matrix.holds(dict(zip(TILE_AXES, tile, strict=True))) for mapped in self._tensor_maps)
+        return all(feed.fits_boxes(mapped, tile) for feed, mapped in self._tensor_maps)
 
     @cached_property
-    def _tensor_maps(self) -> list[Mapped]:
-        found = (feed.mapped(self.product.form) for feed in self.product.feeds if self.fill is Fill.TMA)
-        return [mapped for mapped in found if isinstance(mapped, Mapped)]
+    def _tensor_maps(self) -> list[tuple[Feed, Mapped]]:
+        found = ((feed, feed.mapped(self.product.form)) for feed in self.product.feeds if self.fill is Fill.TMA)
+        return [(feed, mapped) for feed, mapped in found if isinstance(mapped, Mapped)]
 
     def _warp_grids(self, tile: tuple[int, ...]) -> list[tuple[int, int]]:
         def divides(grid: tuple[int, int]) -> bool:
@@ -240,7 +255,8 @@ class Model:
         )
 
     def _stage_bytes(self, shape: Shape) -> float:
-        return sum(self._sides(shape)[:2]) * shape.tile[2] * self._bytes
+        m, n, k = self._sides(shape)
+        return (m * (self._sources[0][1] if self.product.feeds[0].packed else self._bytes) + n * self._bytes) * k
 
     def _fill_registers(self, shape: Shape) -> float:
         m, n, k = self._sides(shape)
@@ -262,11 +278,40 @@ class Model:
 
     def _helper_registers(self, shape: Shape) -> float:
         """Counters, the pointers of copies, and room to compute an operand in."""
-        total, sides = _SPARE_REGISTERS, self._sides(shape)
+        total, sides = _SPARE_REGISTERS + self._group_registers(shape), self._sides(shape)
         for side, feed in enumerate(self.product.feeds[:2]):
             copied = sides[side] * sides[2] * self._bytes / MAX_ACCESS_BYTES / (prod(shape.warps) * WARP_SIZE)
             total += 1.5 * copied if self._is_async(feed) else 0 if feed.is_verbatim else 16
         return total
+
+    def _group_registers(self, shape: Shape) -> float:
+        """For a step's unpacked parts, and for the scales of this step and the next."""
+        if not self.product.is_parted:
+            return 0
+        (m, n, k), total = shape.tile, 0.0
+        cells = {FlatAxis.M: m / shape.warps[0] / 8, FlatAxis.N: n / shape.warps[1] / 4}  # that one lane has
+        for feed in self.product.feeds:
+            total += cells[FlatAxis.M] * k * self._bytes / 16 if feed.packed else 0
+            for group in (*feed.scales, *(feed.packed.groups if feed.packed else ())):
+                total += 2 * k / gcd(k, group.run) * (1 if self._is_shared(group, shape) else cells[group.operand.axis])
+        return total
+
+    def _is_shared(self, group: GroupValue, shape: Shape) -> bool:
+        key = group, shape.tile[group.operand.axis is FlatAxis.N]
+        if key not in self._shared_groups:
+            self._shared_groups[key] = group.is_shared_by(key[1])
+        return self._shared_groups[key]
+
+    @cached_property
+    def _shared_groups(self) -> dict[tuple[GroupValue, int], bool]:
+        return {}
+
+    def _scaling_instructions(self, shape: Shape) -> float:
+        """For each cell of the operand along m."""
+        if not self.product.scale_run:
+            return 0
+        varying = [not self._is_shared(scale, shape) for feed in self.product.feeds[:2] for scale in feed.scales]
+        return shape.tile[1] * max(1, sum(varying)) / gcd(self.flush, shape.tile[2])
 
     def register_room(self, shape: Shape) -> int:
         threads = prod(shape.warps) * WARP_SIZE
@@ -297,12 +342,19 @@ class Model:
     def _row_bytes(self, shape: Shape) -> list[float]:
         """How long the contiguous pieces are that a stage of each operand reads from global memory."""
         rows = [shape.tile[2 if each.is_k_major else each.axis is FlatAxis.N] * size for each, size in self._sources]
+        for place, feed in enumerate(self.product.operands):
+            if feed.packed:
+                *_, words = feed.staged_sides(dict(zip(TILE_AXES, shape.tile, strict=True))).values()
+                rows[place] = words * feed.source.bits / 8
         return [gcd(int(row), BANK_ROW_BYTES) for row in rows] if self.fill is Fill.TMA else rows
 
     @cached_property
     def _sources(self) -> list[tuple[Operand, float]]:
         """Each operand, with the bytes that one of its cells takes in global memory."""
-        return [(feed.operand, feed.operand.cell_bytes or self._bytes) for feed in self.product.operands]
+        return [
+            (feed.source.operand, feed.packed.cell_bytes if feed.packed else feed.operand.cell_bytes or self._bytes)
+            for feed in self.product.operands
+        ]
 
     # The performance model
 
@@ -324,6 +376,7 @@ class Model:
         is_persistent, threads = is_wgmma and not sums_in_cluster, prod(shape.warps) * WARP_SIZE
         limits = {} if is_wgmma else block_limits(self.target, threads, ceil(self.registers(shape)), ceil(shared_bytes))
         moved, instructions = self._result_costs if shape.split_k == 1 or sums_in_cluster else (self._cell_sum_bytes, 0)
+        scaling = self._scaling_instructions(shape)
         return TiledProduct(
             sizes=(sizes[FlatAxis.BATCH], sizes[FlatAxis.M], sizes[FlatAxis.N], sizes[FlatAxis.K]),
             tile=shape.tile,
@@ -331,7 +384,7 @@ class Model:
             multiplier=_MULTIPLIERS[self.path],
             bits=self.product.feeds[0].bits,
             streams=tuple(
-                Stream(operand.axis is FlatAxis.N, size, total, row, fill[1])
+                Stream(operand.axis is FlatAxis.N, size, total, row, fill[1] + scaling * (operand.axis is FlatAxis.M))
                 for (operand, size), total, row, fill in zip(
                     self._sources, self._bytes_read, self._row_bytes(shape), self._fill_costs, strict=True
                 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from xdsl.dialects import gpu
 from xdsl.dialects.builtin import DenseArrayBase, UnitAttr, i64
@@ -16,9 +17,10 @@ from vyre_dialect.passes.lower.outlining.kernels import CLUSTER
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.tiling.cluster_sums import finish_in_cluster
 from vyre_dialect.passes.schedule.tiling.grid import Grid, Share
+from vyre_dialect.passes.schedule.tiling.parts import PartedSum
 from vyre_dialect.passes.schedule.tiling.regions import Box, added, gather, rounded_to_tf32, scatter
 from vyre_dialect.passes.symbolic.builder import Builder, Kernel
-from vyre_dialect.passes.symbolic.poly import Index, Poly, Symbol, minimum
+from vyre_dialect.passes.symbolic.poly import ZERO, Index, Poly, Symbol, minimum
 from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
 from vyre_dialect.passes.tiles.values import zero
 
@@ -69,7 +71,11 @@ class _Tiling:
 
     def build(self, sums_in_cluster: bool = False) -> None:
         share = self.share
-        sums = self._sum_in_intervals() if self.schedule.flush else self._sum(0, share.steps)
+        if self.product.is_parted:
+            whole = replace(self._box(self.product.feeds[0], ZERO), sides=self.sides)
+            sums = PartedSum(self.b, self.product, whole, self.schedule.flush, self._dot).build(share.steps)
+        else:
+            sums = self._sum_in_intervals() if self.schedule.flush else self._sum(0, share.steps)
         sides = {axis: self.sides[axis] for axis in (FlatAxis.M, FlatAxis.N)}
         box, result = Box(share.origin, sides, dict.fromkeys(share.ragged, Edge.MASKED)), self.product.problem.result
         if sums_in_cluster:
@@ -100,10 +106,9 @@ class _Tiling:
                 rounded_to_tf32(b, tile) if feed.needs_rounding else tile
                 for feed, tile in zip(feeds, loaded, strict=True)
             ]
-            twins = ((twin, 1) if feeds[twin].operand.axis is FlatAxis.M else (0, twin) for twin in range(2, count))
             loop.carried = [
                 self._dot(DotOp(tiles[lhs], tiles[rhs], sums, tiles[count:]), feeds[lhs], feeds[rhs])
-                for (lhs, rhs), sums in zip(((0, 1), *twins), loop.carried, strict=True)
+                for (lhs, rhs), sums in zip(self.product.pairs, loop.carried, strict=True)
             ]
         return loop.results
 

@@ -1,6 +1,6 @@
 """Turns a contraction's regions into gathers and scatters over its flat axes."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -71,7 +71,7 @@ def _region(b: Builder, body: Body, box: Box, unit: int = 1, inputs: Sequence[At
         yield region
 
 
-def _repeat(b: Builder, ops: Sequence[Operation], values: dict[SSAValue, SSAValue]) -> None:
+def repeat(b: Builder, ops: Sequence[Operation], values: dict[SSAValue, SSAValue]) -> None:
     """Whatever the ops are: the tile passes carry any along."""
     for op in ops:
         if not op.has_trait(IsTerminator):
@@ -83,13 +83,27 @@ def gather(b: Builder, feed: Feed, box: Box, rounds: bool = False) -> SSAValue:
     """The operand as it is staged. Cells past an edge are zero, after any work on it."""
     operand, (rows, cols) = feed.operand, box.sides.values()
     with _region(b, operand.body, box, operand.k_unit) as region:
-        _repeat(b, operand.ops, region.values)
-        value = _staged(b, feed, region.values.get(operand.value, operand.value))
+        repeat(b, operand.ops, region.values)
+        value = staged(b, feed, region.values.get(operand.value, operand.value))
         b.emit(YieldOp(b.pure(RoundTf32Op, [value], f32) if rounds or feed.imitates_tf32 else value))
     return b.value(GatherOp(region.origin, region.bounds, box.edge_list, (rows, cols // operand.k_unit), region.block))
 
 
-def _staged(b: Builder, feed: Feed, value: SSAValue) -> SSAValue:
+def gather_with(
+    b: Builder,
+    body: Body,
+    box: Box,
+    tiles: Sequence[SSAValue],
+    compute: Callable[[dict[SSAValue, SSAValue], Sequence[SSAValue]], SSAValue],
+) -> SSAValue:
+    """`compute` gets the values of the region's arguments, and a cell of each tile."""
+    with _region(b, body, box, inputs=[tile_of(tile).element_type for tile in tiles]) as region:
+        b.emit(YieldOp(compute(region.values, region.block.args[-len(tiles) :])))
+    shape = tile_of(tiles[0]).shape
+    return b.value(GatherOp(region.origin, region.bounds, box.edge_list, shape, region.block, inputs=tiles))
+
+
+def staged(b: Builder, feed: Feed, value: SSAValue) -> SSAValue:
     element = feed.element
     if element is None or not element.is_float or feed.type != i8 or value.type == i8:
         return scalar(b, convert(b, value, feed.type, feed.operand.unsigned))
@@ -108,7 +122,7 @@ def scatter_ops(
     with _region(b, body, box, inputs=[tile_of(tile).element_type for tile in tiles]) as region:
         for value, argument in zip(values, region.block.args[-len(tiles) :], strict=False):
             region.values[value] = scalar(b, convert(b, argument, value.type))
-        _repeat(b, ops, region.values)
+        repeat(b, ops, region.values)
         b.emit(YieldOp())
     b.emit(ScatterOp(region.origin, region.bounds, box.edge_list, tiles, region.block))
 

@@ -50,9 +50,9 @@ class CellSource:
 
     @cached_property
     def main_access(self) -> Access | None:
-        """The load that moves the most data: the one that follows the most axes."""
+        """The load that moves the most data: the one that follows the most axes, and then reaches furthest."""
         loads = [inner for op in self.ops for inner in op.walk() if isinstance(inner, memref.LoadOp)]
-        return max(loads, key=lambda load: _axes_followed(self.body, load), default=None)
+        return max(loads, key=lambda load: (_axes_followed(self.body, load), _reach(self.body, load)), default=None)
 
     def sharing_an_element(self, axis: FlatAxis) -> int | None:
         """How many cells along `axis` share an element in memory, as nibbles do a byte; None if they lie apart."""
@@ -112,6 +112,12 @@ def _axes_followed(body: Body, access: Access) -> int:
     address = body.address(access, {})
     followed = (any(dimension.index.atom in address.symbols for dimension in group) for group in body.groups.values())
     return sum(followed) + body.varies(address)
+
+
+def _reach(body: Body, access: Access) -> int:
+    """Tells quantised weights from their scales."""
+    low, high = body.address(access, {}).bounds
+    return high - low
 
 
 def is_zero(value: SSAValue) -> bool:

@@ -9,15 +9,24 @@ from xdsl.ir import SSAValue
 from vyre_dialect.ir.abi import MAX_EXTENT, memref_type
 from vyre_dialect.ir.tma_ops import TensorMapOp
 from vyre_dialect.ir.types import ArrangementAttr
-from vyre_dialect.isa.arrangements import Arrangement
-from vyre_dialect.isa.targets import MAX_GRID, TMA_ALIGNMENT, TMA_MAX_RANK
+from vyre_dialect.isa.arrangements import SWIZZLE_WIDTHS, Arrangement
+from vyre_dialect.isa.targets import MAX_GRID, TMA_ALIGNMENT, TMA_MAX_BOX, TMA_MAX_RANK
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import Poly
 from vyre_dialect.passes.tiles.cells.body import Access, Body, FlatAxis, strided_view
+from vyre_dialect.passes.tiles.cells.ends import CellSource
 from vyre_dialect.passes.tiles.cells.matrix import Matrix
+from vyre_dialect.passes.tiles.cells.unfolded import Unfolded, unfolded
+
+SHORTEST_RUN = 64  # along m or n, of an operand that TMA loads run by run
 
 # Coordinates are s32, and a tile may reach past the edge.
 _MAX_SIZE = MAX_GRID[0] - 1024
+
+
+def is_swizzled_box(rows: int, cols: int, bits: int) -> bool:
+    """Whether TMA can fill a swizzled stage of this size."""
+    return rows % 8 == 0 and 0 < rows <= TMA_MAX_BOX and cols * bits % (8 * SWIZZLE_WIDTHS[0]) == 0
 
 
 @dataclass(frozen=True)
@@ -28,10 +37,25 @@ class Mapped:
     def of(body: Body, access: Access, axes: tuple[FlatAxis, FlatAxis]) -> "Mapped | str":
         """Or what stands in the way."""
         matrix = Matrix.of(body, access, axes)
+        return "holds nibbles" if matrix and matrix.bits < 8 else Mapped._checked(matrix)
+
+    @staticmethod
+    def loading(source: CellSource, axes: tuple[FlatAxis, FlatAxis]) -> "Mapped | str":
+        """As `of`. A load may also have windows and padding, or rows in short runs."""
+        assert source.load is not None
+        matrix = None if source.mask else Matrix.of(source.body, source.load, axes)
+        runs = matrix.runs if matrix else {}
+        if (matrix is None or axes[0] in runs) and (windows := unfolded(source.body, source.load, source.mask, axes)):
+            is_needed = matrix is None or runs[axes[0]].length % SHORTEST_RUN or windows.overlap
+            matrix = windows if is_needed else matrix
+        return Mapped._checked(matrix)
+
+    @staticmethod
+    def _checked(matrix: Matrix | None) -> "Mapped | str":
         if matrix is None or len(matrix.sizes) > TMA_MAX_RANK:
             return "is no strided matrix"
         mapped = Mapped(matrix)
-        if mapped.bits < 8 or not matrix.is_aligned(TMA_ALIGNMENT):
+        if matrix.sizes[-1].divisor * mapped.bits % 8 or not matrix.is_aligned(TMA_ALIGNMENT):
             return f"has a start or a stride that is no multiple of {TMA_ALIGNMENT} bytes"
         if any(value.high < 1 or value.low > most for value, most in mapped.limits()):
             return "has a size or a stride out of TMA's range"
@@ -61,4 +85,4 @@ class Mapped:
         view = strided_view(b, self.matrix.root, self.matrix.offset, self.matrix.sizes, [*self._strides, 1])
         shape = [*[1] * len(self.matrix.levels), rows, 8 * row_bytes // self.bits]
         box = MemRefType(memref_type(view).element_type, shape, ArrangementAttr.of(Arrangement.SWIZZLED))
-        return b.value(TensorMapOp(view, box))
+        return b.value(TensorMapOp(view, box, self.matrix.im2col if isinstance(self.matrix, Unfolded) else None))

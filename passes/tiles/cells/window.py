@@ -12,16 +12,16 @@ from xdsl.ir import Operation, SSAValue
 from vyre_dialect.ir.abi import MAX_EXTENT
 from vyre_dialect.ir.contract import yielded
 from vyre_dialect.ir.tile_memory_ops import CellwiseOp, Edge, GatherOp
-from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, SWIZZLE_WIDTHS
+from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.layouts import COLS, OPAQUE_SIDE, ROWS
-from vyre_dialect.isa.targets import ASYNC_COPY_BYTES, TMA_ALIGNMENT, TMA_MAX_BOX, WMMA_ALIGNMENT
+from vyre_dialect.isa.targets import ASYNC_COPY_BYTES, TMA_ALIGNMENT, WMMA_ALIGNMENT
 from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.indices import Field, Indices
 from vyre_dialect.passes.symbolic.poly import Index, Poly, Symbol, maximum
 from vyre_dialect.passes.tiles.cells.body import Access, Body, Cell, Dimension, FlatAxis
 from vyre_dialect.passes.tiles.cells.ends import CellSink, CellSource, is_zero
 from vyre_dialect.passes.tiles.cells.matrix import Matrix
-from vyre_dialect.passes.tiles.cells.tma import Mapped
+from vyre_dialect.passes.tiles.cells.tma import Mapped, is_swizzled_box
 
 AXES: tuple[FlatAxis, FlatAxis] = (FlatAxis.ROW, FlatAxis.COL)  # by `ROWS` and `COLS`
 
@@ -132,14 +132,16 @@ class Window:
     @cached_property
     def tma_load(self) -> Mapped | None:
         (rows, cols), bits = self.shape, self.op.tile_type.bits
-        if not self.is_verbatim or (load := self.source.plain_load) is None:
+        if not self.is_verbatim or not is_swizzled_box(rows, cols, bits):
             return None
-        fits = rows % 8 == 0 and rows <= TMA_MAX_BOX and cols * bits % (8 * SWIZZLE_WIDTHS[0]) == 0
-        return self.mapped(load, (rows, gcd(cols, 8 * BANK_ROW_BYTES // bits))) if fits else None
+        box = rows, gcd(cols, 8 * BANK_ROW_BYTES // bits)
+        return self._in_boxes(Mapped.loading(self.source, AXES), box)
 
     def mapped(self, access: Access, box: tuple[int, int]) -> Mapped | None:
         """The access as TMA would make it in boxes of this size, if the host can describe it."""
-        mapped = Mapped.of(self.body, access, AXES)
+        return self._in_boxes(Mapped.of(self.body, access, AXES), box)
+
+    def _in_boxes(self, mapped: Mapped | str, box: tuple[int, int]) -> Mapped | None:
         if isinstance(mapped, str) or self.origin[-1].divisor * mapped.bits % (8 * TMA_ALIGNMENT):
             return None
         matrix = mapped.matrix

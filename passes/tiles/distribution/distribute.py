@@ -31,13 +31,14 @@ from vyre_dialect.ir.tile_ops import (
 )
 from vyre_dialect.ir.tile_stage_ops import CopyOp, SpecializeOp, ViewOp, WriteOp
 from vyre_dialect.ir.tile_types import is_tile, tile_of
+from vyre_dialect.ir.tile_unpack import UnpackOp
 from vyre_dialect.ir.tma_ops import TmaWaitOp
 from vyre_dialect.ir.warpgroup_ops import SetRegistersOp
 from vyre_dialect.isa.layouts import COLS, ROWS
 from vyre_dialect.isa.targets import TF32_ROUNDING, WARPGROUP_SIZE
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.tiles.cells.body import Body
-from vyre_dialect.passes.tiles.distribution import dots, loads, reductions, shared, stores
+from vyre_dialect.passes.tiles.distribution import dots, loads, reductions, shared, stores, unpacking
 from vyre_dialect.passes.tiles.distribution.rounding import RoundTf32InIntegers
 from vyre_dialect.passes.tiles.distribution.thread import Registers, Staged, Thread, opaque_type, vector_of
 from vyre_dialect.passes.tiles.kernel import TileKernel, inputs_of, tile_launches
@@ -275,6 +276,7 @@ _RULES: dict[type[Operation], Callable[[Thread, Any], None]] = {
     ConvertOp: _convert,
     SliceOp: _slice,
     ExtractOp: _extract,
+    UnpackOp: unpacking.unpack,
     ViewOp: _view,
     WriteOp: _write,
     ReduceOp: reductions.reduce,

@@ -17,6 +17,7 @@ from vyre_dialect.ir.schedule import SCHEDULE, Fill
 from vyre_dialect.ir.tile_memory_ops import CellwiseOp, GatherOp, ScatterOp
 from vyre_dialect.ir.tile_ops import BroadcastOp, ConvertOp, DotOp, MapOp, ReduceOp, yielded_by
 from vyre_dialect.ir.tile_types import is_tile, tile_of
+from vyre_dialect.ir.tile_unpack import UnpackOp
 from vyre_dialect.ir.types import ArrangementAttr
 from vyre_dialect.isa.layouts import COLS, Layout
 from vyre_dialect.passes.symbolic.builder import Builder
@@ -133,6 +134,10 @@ class _Assignment:
         for dot, layouts in dots.items():
             for place, layout in zip((0, 1, 3, 4), (layouts.a, layouts.b, *layouts.scales), strict=False):
                 self._anchor_operand(dot, place, layout)
+        for op in self.kernel.find(UnpackOp):
+            self.wanted[op, 0] = arrangement = arrangement_of(*_row_of(op.source), self.constraints)
+            if isinstance(gather := op.source.owner, GatherOp) and self._is_staged(gather):
+                self.wanted[op, 0] = self.staged.setdefault(gather, arrangement)
         for tile in sorted(self.groups, key=lambda tile: -prod(tile_of(tile).shape)):
             if (group := self.groups[tile]).layout is None:
                 self._offer(tile, self._layout_for_memory(group))

@@ -56,7 +56,7 @@ def convolution(window, filters):
 def test_an_operand_is_copied_if_it_is_used_often(case, is_copied, arch):
     schedule = planned(case, arch)
     assert schedule["repack"] == is_copied
-    assert (schedule["path"] == "wgmma") == (is_copied and arch == "sm_90a")
+    assert (schedule["path"] == "wgmma") == (arch == "sm_90a" and (is_copied or "sitofp" in case.text))
 
 
 def test_a_copy_pays_sooner_where_it_opens_the_way_to_wgmma():

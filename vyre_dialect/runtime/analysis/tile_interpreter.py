@@ -37,6 +37,7 @@ from vyre_dialect.ir.memory_ops import StageOp
 from vyre_dialect.ir.sync_ops import ClusterBarrierOp, ClusterViewOp, MbarrierArriveOp, MbarrierInitOp, MbarrierWaitOp
 from vyre_dialect.ir.tile_stage_ops import CopyOp, SpecializeOp, ViewOp, WriteOp
 from vyre_dialect.ir.tile_types import tile_of
+from vyre_dialect.ir.tile_unpack import UnpackOp
 from vyre_dialect.isa.elements import BYTE_CONTAINER_SHIFT
 from vyre_dialect.passes.lower.outlining.kernels import CLUSTER, integers_of
 from vyre_dialect.runtime.calls.arithmetic import evaluate
@@ -109,6 +110,15 @@ def _read_as(tile: Array, held: Attribute, type: Attribute | None) -> Array:
     if isinstance(type, AnyFloat) and held == i8 and (element := element_of(type)):
         return (tile.astype(np.uint8) >> BYTE_CONTAINER_SHIFT[element]).view(_scalar(type).dtype).astype(np.float64)
     return tile
+
+
+def _unpacked(op: UnpackOp, source: Array) -> Array:
+    rows, cols = np.indices(op.result.type.shape)
+    row, col, bit = op.field_of(rows + op.start[0], cols + op.start[1])
+    if not isinstance(op.result.type.element_type, IntegerType):
+        return source[row, col]
+    half = 1 << op.result.type.bits - 1
+    return ((source[row, col] >> bit + op.first_bits.get_values()[0]) + half) % (2 * half) - half
 
 
 class _Interpreter:
@@ -258,6 +268,8 @@ class _Interpreter:
             case tile_ops.SliceOp():
                 (row, col), (rows, cols) = op.start, op.result.type.shape
                 return [operands[0][row : row + rows, col : col + cols]]
+            case UnpackOp():
+                return [_unpacked(op, operands[0])]
             case tile_ops.MapOp():
                 return self._map(op.body.block, operands)
             case tile_ops.ReduceOp():

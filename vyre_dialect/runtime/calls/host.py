@@ -12,6 +12,7 @@ import numpy as np
 from vyre_dialect.backend import launch as steps
 from vyre_dialect.backend.launch import Operand
 from vyre_dialect.errors import LaunchError
+from vyre_dialect.isa.im2col import Im2col
 from vyre_dialect.isa.printf import formatted
 from vyre_dialect.runtime.calls.arithmetic import evaluate
 from vyre_dialect.runtime.calls.arrays import reach, row_major
@@ -247,7 +248,13 @@ class Host:
 def _tensor_map(view: View, step: steps.EncodeTensorMap) -> TensorMap:
     if view.shape[-1] > 1 and view.strides[-1] != 1 and 0 not in view.shape:
         raise LaunchError(f"TMA needs the last stride of {view.buffer.name} to be 1, not {view.strides[-1]}")
-    size = view.type.storage_bits // 8
-    strides = tuple(stride * size for stride in reversed(view.strides[:-1]))
-    box = tuple(reversed(step["box"]))
-    return TensorMap(view.buffer, view.offset * size, size, view.shape[::-1], strides, box, step["swizzle"])
+    bits = view.type.storage_bits
+    if bits < 8 and any(count % 2 for count in (view.offset, view.shape[-1], *view.strides[:-1])):
+        raise LaunchError(f"TMA moves whole bytes, and the rows of {view.buffer.name} start or end within one")
+    strides = tuple(stride * bits // 8 for stride in reversed(view.strides[:-1]))
+    dims, box = ((sides[-1] * min(bits, 8) // 8, *sides[-2::-1]) for sides in (view.shape, step["box"]))
+    given = step.get("im2col")
+    windows = Im2col(tuple(given["lower"]), tuple(given["upper"]), tuple(given["strides"])).flipped() if given else None
+    return TensorMap(
+        view.buffer, view.offset * bits // 8, max(1, bits // 8), dims, strides, box, step["swizzle"], windows
+    )

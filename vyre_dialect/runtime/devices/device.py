@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 
 from vyre_dialect.backend.launch import Failure
 from vyre_dialect.errors import LaunchError
+from vyre_dialect.isa.im2col import Im2col
 from vyre_dialect.isa.targets import TENSOR_MAP_BYTES, TMA_ALIGNMENT
 from vyre_dialect.runtime.calls.scalars import Bytes
 
@@ -44,6 +45,7 @@ class TensorMap:
     strides: tuple[int, ...]
     box: tuple[int, ...]
     swizzle: int
+    im2col: Im2col | None = None  # with it, the box is channels by pixels, and 1 along the other axes
 
 
 Encoder = Callable[[TensorMap, int], bytes]

@@ -76,4 +76,4 @@ class SimDevice(Device):
 
 
 def _encode(map: TensorMap, address: int) -> bytes:
-    return sim.encode_tensor_map(address, map.element_bytes, map.dims, map.strides, map.box, map.swizzle)
+    return sim.encode_tensor_map(address, map.element_bytes, map.dims, map.strides, map.box, map.swizzle, map.im2col)

@@ -97,11 +97,12 @@ def _load(decoder: Decoder, is_tensor: bool) -> None:
     decoder.need("mbarrier::complete_tx::bytes")
     is_multicast = decoder.flag("multicast::cluster")
     group = 2 if is_tensor and decoder.take("cta_group::1", "cta_group::2") == "cta_group::2" else 1
-    operands = operands_without_hints(decoder, (3 if is_tensor else 4) + is_multicast)
-    shared, mbarriers = decoder.address(operands[0], space), decoder.address(operands[-1 - is_multicast], space)
+    is_im2col = is_tensor and decoder.flag("im2col")
+    operands = operands_without_hints(decoder, (3 if is_tensor else 4) + is_im2col + is_multicast)
+    shared, mbarriers = decoder.address(operands[0], space), decoder.address(operands[2 if is_tensor else 3], space)
     masks = decoder.source(operands[-1], SCALARS["u16"]) if is_multicast else None
     if is_tensor:
-        plan = tensor_planner(decoder, shared, operands[1], is_store=False)
+        plan = tensor_planner(decoder, shared, operands[1], is_store=False, im2col=operands[3] if is_im2col else None)
     else:
         plan = plain_planner(decoder, shared, operands[1], operands[2])
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.arrangements import SWIZZLE_WIDTHS
+from vyre_dialect.isa.im2col import MAX_PIXELS, Im2col
 from vyre_dialect.isa.targets import TENSOR_MAP_BYTES, TMA_ALIGNMENT, TMA_MAX_BOX, TMA_MAX_RANK
 from vyre_dialect.sim.numerics.scalars import SCALARS, Array, DType, unsigned
 from vyre_dialect.sim.storage.memory import Memory
@@ -22,6 +23,7 @@ FIELDS = {
     "elemtype": (104, 4),
     "swizzle_mode": (108, 4),
 }
+_WINDOWS = 112  # the offset of im2col's 16-bit corners, lower then upper, and then of its strides, a byte each
 UNTYPED = np.dtype(np.void)
 _SWIZZLE_MODES = (0, *SWIZZLE_WIDTHS)
 _ELEMENT_TYPES = tuple(  # by PTX's codes for them
@@ -39,6 +41,7 @@ class Tiling:
     box: tuple[int, ...]
     swizzle: int
     dtype: DType = UNTYPED  # matters only to a reduction
+    im2col: Im2col | None = None  # with it, the box is channels by pixels, and 1 along the other axes
 
     @property
     def element_bytes(self) -> int:
@@ -50,10 +53,16 @@ class Tiling:
 
 
 def encode_tensor_map(
-    address: int, element_bytes: int, dims: Sequence[int], strides: Sequence[int], box: Sequence[int], swizzle: int = 0
+    address: int,
+    element_bytes: int,
+    dims: Sequence[int],
+    strides: Sequence[int],
+    box: Sequence[int],
+    swizzle: int = 0,
+    im2col: Im2col | None = None,
 ) -> bytes:
     """As cuTensorMapEncodeTiled: `dims` and `box` innermost first, `strides` in bytes for the outer axes."""
-    return _encode(Tiling(address, tuple(dims), (element_bytes, *strides), tuple(box), swizzle))
+    return _encode(Tiling(address, tuple(dims), (element_bytes, *strides), tuple(box), swizzle, im2col=im2col))
 
 
 def _encode(tiling: Tiling) -> bytes:
@@ -71,7 +80,15 @@ def _encode(tiling: Tiling) -> bytes:
     data = np.zeros(TENSOR_MAP_BYTES, np.uint8)
     for name, entries in values.items():
         _field(data, name)[: len(entries)] = entries
+    if windows := tiling.im2col:
+        lower, upper, strides = _window_fields(data, len(windows.strides))
+        lower[:], upper[:], strides[:] = windows.lower, windows.upper, windows.strides
     return data.tobytes()
+
+
+def _window_fields(data: Array, count: int) -> tuple[Array, Array, Array]:
+    corners = data[_WINDOWS : _WINDOWS + 12].view(np.int16)
+    return corners[:count], corners[3 : 3 + count], data[_WINDOWS + 12 :][:count]
 
 
 def decode_tensor_map(data: Array) -> Tiling:
@@ -83,7 +100,8 @@ def decode_tensor_map(data: Array) -> Tiling:
     dtype, swizzle = _ELEMENT_TYPES[int(code)], _SWIZZLE_MODES[int(mode)]
     dims, box = (tuple(_field(data, name)[: rank + 1].tolist()) for name in ("global_dim", "box_dim"))
     strides = (dtype.itemsize, *_field(data, "global_stride")[:rank].tolist())
-    tiling = Tiling(address, dims, strides, box, swizzle, dtype)
+    windows = Im2col(*(tuple(each.tolist()) for each in _window_fields(data, max(0, int(rank) - 1))))
+    tiling = Tiling(address, dims, strides, box, swizzle, dtype, windows if any(windows.strides) else None)
     _check(tiling)
     return tiling
 
@@ -102,6 +120,17 @@ def _refusal(tiling: Tiling) -> str | None:
     rank, outer = len(tiling.dims), tiling.strides[1:]
     if not 1 <= rank <= TMA_MAX_RANK or len(tiling.box) != rank or len(tiling.strides) != rank:
         return f"it needs 1 to {TMA_MAX_RANK} axes, each with a box extent; it has {rank}, and the box {tiling.box}"
+    if windows := tiling.im2col:
+        if refusal := windows.refusal(rank):
+            return refusal
+        if any(
+            size + upper <= lower
+            for size, lower, upper in zip(tiling.dims[1:], windows.lower, windows.upper, strict=False)
+        ):
+            return "im2col's corners leave no window"
+        if not 0 < tiling.box[1] <= MAX_PIXELS or prod(tiling.box[2:]) != 1:
+            return f"an im2col box has its channels, 1 to {MAX_PIXELS} pixels, and 1 along other axes, not {tiling.box}"
+    sides = tiling.box[:1] if windows else tiling.box
     row, swizzle = tiling.box[0] * tiling.element_bytes, tiling.swizzle
     rules = (
         (tiling.element_bytes in (1, 2, 4, 8), f"elements take 1, 2, 4 or 8 bytes, not {tiling.element_bytes}"),
@@ -114,7 +143,7 @@ def _refusal(tiling: Tiling) -> str | None:
             all(stride % TMA_ALIGNMENT == 0 and 0 <= stride < 2**40 for stride in outer),
             f"each outer stride must be a multiple of {TMA_ALIGNMENT} bytes below 2^40, not {outer}",
         ),
-        (all(0 < n <= TMA_MAX_BOX for n in tiling.box), f"box extents must be 1 to {TMA_MAX_BOX}, not {tiling.box}"),
+        (all(0 < n <= TMA_MAX_BOX for n in sides), f"box extents must be 1 to {TMA_MAX_BOX}, not {tiling.box}"),
         (row % TMA_ALIGNMENT == 0, f"a row of the box must be a multiple of {TMA_ALIGNMENT} bytes, not {row}"),
         (swizzle in _SWIZZLE_MODES, f"the swizzle must be 0 or one of {SWIZZLE_WIDTHS}, not {swizzle}"),
         (not swizzle or row <= swizzle, f"a row of the box, {row} bytes, is wider than the {swizzle}-byte swizzle"),
@@ -129,10 +158,12 @@ class TensorMap:
     array: Array
     box: tuple[int, ...]
     swizzle: int = 0
+    im2col: Im2col | None = None
 
     def encode(self, memory: Memory, name: str) -> bytes:
         array = self.array
         if array.size > 1 and array.shape[-1] > 1 and array.strides[-1] != array.itemsize:
             raise LaunchError("the driver would refuse this tensor map: the innermost axis must be contiguous")
         dims, strides = array.shape[::-1], (array.itemsize, *array.strides[-2::-1])
-        return _encode(Tiling(memory.map(array, name), dims, strides, tuple(self.box), self.swizzle, array.dtype))
+        address = memory.map(array, name)
+        return _encode(Tiling(address, dims, strides, tuple(self.box), self.swizzle, array.dtype, self.im2col))
