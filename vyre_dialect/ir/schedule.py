@@ -102,6 +102,7 @@ class _Options(Generic[_Unset]):
     split_k: Annotated[int | _Unset, _number(1, 256, off=1)] = _UNSET
     cluster: Annotated[int | _Unset, _one_of(1, 2, off=1)] = _UNSET
     flush: Annotated[int | _Unset, _number(0, (1 << 20) - 1, off=0)] = _UNSET
+    ping_pong: Annotated[bool | _Unset, _switch()] = _UNSET
     swap: Annotated[bool | _Unset, _switch()] = _UNSET
     repack: Annotated[bool | _Unset, _switch()] = _UNSET
     adapt: Annotated[bool | _Unset, _switch()] = _UNSET

@@ -308,7 +308,7 @@ class SliceOp(UnaryOp):
         if isinstance(whole.placement, LayoutAttr) and isinstance(part.placement, LayoutAttr):
             stays = part.layout.sources_in(whole.layout) is not None
         else:
-            stays = whole.is_shared and whole.placement == part.placement
+            stays = whole.placement == part.placement
         self.require(stays, "its cells must stay where they are; give the part the layout that they have in the whole")
 
 

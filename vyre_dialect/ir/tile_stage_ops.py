@@ -151,6 +151,7 @@ class SpecializeOp(TileOp):
 
     So many threads are the consumers: they hold the tiles, and a `gpu.barrier` among them waits for no others. One
     thread of the warpgroup after them is the producer. That warpgroup hands its registers over to the consumers.
+    With `teams`, the consumers are so many equal groups, each of which holds whole tiles of its own.
 
     ```mlir
     vyre.tile.specialize 256 consumers { ... } producer { ... }
@@ -159,17 +160,23 @@ class SpecializeOp(TileOp):
 
     name = "vyre.tile.specialize"
     threads = prop_def(IntegerAttr[I64])
+    teams = opt_prop_def(IntegerAttr[I64])
     consumers = region_def("single_block")
     producer = region_def("single_block")
     traits = traits_def(RecursiveMemoryEffect())
-    assembly_format = "$threads attr-dict-with-keyword `consumers` $consumers `producer` $producer"
+    assembly_format = "$threads (`teams` $teams^)? attr-dict-with-keyword `consumers` $consumers `producer` $producer"
 
-    def __init__(self, threads: int, blocks: Sequence[Block]) -> None:
-        super().__init__(regions=[Region(block) for block in blocks], properties={"threads": number(threads)})
+    def __init__(self, threads: int, blocks: Sequence[Block], teams: int = 1) -> None:
+        properties = {"threads": number(threads), "teams": number(teams) if teams > 1 else None}
+        super().__init__(regions=[Region(block) for block in blocks], properties=properties)
+
+    @property
+    def team_count(self) -> int:
+        return self.teams.value.data if self.teams else 1
 
     def check(self) -> None:
         threads = self.threads.value.data
         self.require(
-            threads > 0 and threads % WARPGROUP_SIZE == 0,
+            min(threads, self.team_count) > 0 and threads % (self.team_count * WARPGROUP_SIZE) == 0,
             f"{threads} threads are not whole warpgroups; use a multiple of {WARPGROUP_SIZE}",
         )

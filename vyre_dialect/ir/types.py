@@ -1,6 +1,7 @@
 """The types and attributes of the vyre dialect."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from math import prod
 
@@ -49,6 +50,7 @@ def _forms_taking(role: Role, rows: int, cols: int, element: Element | None, is_
     ]
 
 
+@dataclass(frozen=True, init=False)  # or its subclasses would compare none of these fields
 class MatrixType(ParametrizedAttribute, TypeAttribute):
     """An operand of an MMA: A is [m, k], B is [k, n] and the accumulator [m, n]."""
 

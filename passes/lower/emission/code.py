@@ -101,6 +101,7 @@ class Emitter:
         self.version: PtxVersion = target.min_ptx
         self.source: Operation | None = None
         self.guard: Register | None = None  # of the instructions that touch memory
+        self.read_in_flight: list[Register] = []  # by the warpgroup MMAs that have not been waited for
         self.affinities: list[Affinity] = []
         self.raised: dict[Operand, Raised] = {}  # for the floats that were converted from small integers
         self._scopes = [_Scope(is_loop=False)]

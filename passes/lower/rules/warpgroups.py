@@ -76,6 +76,7 @@ def _multiply(lowering: Lowering, op: WarpgroupMmaOp) -> Sequence[Parts]:
     a_syntax = "{}" if isinstance(op.a.type, DescriptorType) else braces(len(a))
     syntax = ", ".join([braces(len(sums)), a_syntax, *["{}"] * (1 + len(options))])
     emit.effect(form.instruction, *a, *b, *options, syntax=syntax, outputs=sums, updates=True)
+    emit.read_in_flight += [] if isinstance(op.a.type, DescriptorType) else a
     return [tuple(sums)]
 
 
@@ -91,7 +92,11 @@ def _commit(lowering: Lowering, op: Operation) -> None:
 
 def _wait(lowering: Lowering, op: WarpgroupWaitOp) -> Sequence[Parts]:
     """The copies keep what reads the results from being hoisted above the wait."""
-    lowering.emit.effect("wgmma.wait_group.sync.aligned", op.pending.value.data)
+    emit = lowering.emit
+    # Operands count as read here, so that no later value is given their registers while they are in flight.
+    emit.effect("wgmma.wait_group.sync.aligned", op.pending.value.data, *emit.read_in_flight, syntax="{}")
+    if op.pending.value.data == 0:
+        emit.read_in_flight = []
     return [tuple(_own_registers(lowering, fragment, _IN_FLIGHT)) for fragment in op.fragments]
 
 

@@ -6,8 +6,8 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
 from vyre_dialect.ir.base import number
-from vyre_dialect.ir.tile_memory_ops import Edge, GatherOp, edges_attribute
-from vyre_dialect.ir.tile_ops import BroadcastOp, MapOp, ReduceOp, YieldOp, elements_of, yielded_by
+from vyre_dialect.ir.tile_memory_ops import Edge, GatherOp
+from vyre_dialect.ir.tile_ops import BroadcastOp, MapOp, ReduceOp, YieldOp, elements_of
 from vyre_dialect.ir.tile_types import TileType, tile_of
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.poly import Poly
@@ -87,8 +87,4 @@ def gathered(
     with b.inside(block := Block(arg_types=[INDEX, INDEX, *elements_of(tiles)])):
         row, col = (coordinate(*pair, b.indices) for pair in zip(block.args, bounds, strict=False))
         b.emit(YieldOp(each(row, col, *block.args[2:])))
-    type_, properties = TileType.of(shape, yielded_by(block)[0].type), {"edges": edges_attribute(edges)}
-    operands = [None, None, subscripts[1], tiles, subscripts[0]]
-    return b.value(
-        GatherOp.build(operands=operands, result_types=[type_], regions=[Region(block)], properties=properties)
-    )
+    return b.value(GatherOp(*subscripts, edges, shape, block, inputs=tiles))

@@ -32,6 +32,11 @@ class StagedLoad:
         return StagedLoad(gather, op) if op.source.has_one_use() and gather.parent is op.parent else None
 
     @property
+    def block(self) -> Block:
+        assert self.gather.parent is not None
+        return self.gather.parent
+
+    @property
     def tile(self) -> SSAValue:
         return self.conversion.result
 

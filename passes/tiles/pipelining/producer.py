@@ -1,6 +1,6 @@
 """The thread that runs a program's loops with nothing but their loads, by TMA."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation
@@ -27,16 +27,16 @@ from vyre_dialect.passes.tiles.pipelining.slots import Cursor
 
 
 class Producer(Side):
-    def __init__(self, kernel: TileKernel, body: Replica, rings: dict[Block, TmaRing]) -> None:
+    def __init__(self, kernel: TileKernel, body: Replica, rings: Sequence[TmaRing]) -> None:
         super().__init__(kernel, body, rings, phase=1)  # which passes at once: all slots start empty
         self.host = Builder(kernel.op, kernel.indices)
 
     def run(self, block: Block, ops: Iterable[Operation]) -> None:
-        ring = self.rings.get(block)
+        firsts = {ring.first: ring for ring in self.rings_of(block)}
         for op in ops:
-            if ring and op is ring.first:
-                self._fill(ring, self.cursors[block])
-                self.cursors[block] = self.cursors[block].next()
+            if ring := firsts.get(op):
+                self._fill(ring, self.cursors[ring])
+                self.cursors[ring] = self.cursors[ring].next()
             elif isinstance(op, scf.ForOp) and self.rings_within(op):
                 with self.loop(op) as loop:
                     self.run(op.body.block, op.body.ops)

@@ -1,14 +1,15 @@
 """What a producer and its consumers share: the rings between them, and how each walks the program's loops."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
-from vyre_dialect.passes.symbolic.builder import Loop
-from vyre_dialect.passes.symbolic.poly import Poly
+from vyre_dialect.passes.symbolic.builder import Condition, Loop
+from vyre_dialect.passes.symbolic.poly import Poly, maximum
 from vyre_dialect.passes.tiles.kernel import TileKernel
 from vyre_dialect.passes.tiles.pipelining.loads import (
     Replica,
@@ -18,10 +19,11 @@ from vyre_dialect.passes.tiles.pipelining.loads import (
 from vyre_dialect.passes.tiles.pipelining.slots import Cursor
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TmaRing:
-    """Holds what one block of the program loads each time that it runs."""
+    """Holds tiles that one block of the program loads each time that it runs, and gives back together."""
 
+    block: Block
     stages: dict[StagedLoad, SSAValue]
     slots: int
     full: SSAValue  # a slot's data has landed
@@ -38,37 +40,86 @@ class TmaRing:
     def readers(self) -> list[Operation]:
         return list(readers(load.tile for load in self.stages))
 
+    @cached_property
+    def last_reader(self) -> Operation:
+        """The op of its block, after which a slot can be given back."""
+        users = {self.block.find_ancestor_op_in_block(op) for op in (self.first, *self.readers)}
+        return next(op for op in reversed(self.block.ops) if op in users)
+
 
 class Side:
     """Builds one side's copy of the program, whose loops also carry a cursor for each ring within them."""
 
-    def __init__(self, kernel: TileKernel, body: Replica, rings: dict[Block, TmaRing], phase: int) -> None:
+    def __init__(self, kernel: TileKernel, body: Replica, rings: Sequence[TmaRing], phase: int) -> None:
         self.kernel, self.b, self.body, self.rings = kernel, body.b, body, rings
-        self.cursors = {block: Cursor.first(self.b, ring.slots, phase) for block, ring in rings.items()}
+        self.cursors = {ring: Cursor.first(self.b, ring.slots, phase) for ring in rings}
 
-    def rings_within(self, op: Operation) -> list[Block]:
-        return [block for block in self.rings if op.is_ancestor(block)]
+    def rings_within(self, op: Operation) -> list[TmaRing]:
+        return [ring for ring in self.rings if op.is_ancestor(ring.block)]
+
+    def rings_of(self, block: Block) -> list[TmaRing]:
+        return [ring for ring in self.rings if ring.block is block]
 
     def bounds(self, loop: scf.ForOp) -> list[Poly]:
         return [self.b.indices.of(bound) for bound in self.body.values(loop.operands[:3])]
 
     @contextmanager
-    def loop(self, old: scf.ForOp, carried: Sequence[SSAValue] = ()) -> Generator[Loop]:
-        """Builds `old` anew. The caller sees only what it asked to have `carried`."""
-        blocks, (start, stop, step) = self.rings_within(old), self.bounds(old)
-        count = 2 * len(blocks)
-
-        def cursor_values() -> list[SSAValue]:
-            return [value for block in blocks for value in self.cursors[block].values]
-
-        def resume(values: Sequence[SSAValue]) -> None:
-            for place, block in enumerate(blocks):
-                self.cursors[block] = self.cursors[block].carried(values[2 * place :])
-
-        with self.b.loop(start, stop, [*cursor_values(), *carried], step) as whole:
+    def loop(self, old: scf.ForOp, carried: Sequence[SSAValue] = (), bounds: Sequence[Poly] = ()) -> Generator[Loop]:
+        """Builds `old` anew, perhaps with other `bounds`. The caller sees only what it asked to have `carried`."""
+        rings, (start, stop, step) = self.rings_within(old), bounds or self.bounds(old)
+        with self.b.loop(start, stop, [*self._cursor_values(rings), *carried], step) as whole:
             self.body.known[old.body.block.args[0]] = self.b.index(whole.index)
-            resume(whole.carried)
-            yield (own := Loop(whole.index, whole.carried[count:]))
-            whole.carried = [*cursor_values(), *own.carried]
-        resume(whole.results)
-        own.results = whole.results[count:]
+            yield (own := Loop(whole.index, self._resume(rings, whole.carried)))
+            whole.carried = [*self._cursor_values(rings), *own.carried]
+        own.results = self._resume(rings, whole.results)
+
+    def branch(
+        self,
+        rings: Sequence[TmaRing],
+        condition: Condition,
+        then: Callable[[], Sequence[SSAValue] | None],
+        otherwise: Sequence[SSAValue] = (),
+    ) -> list[SSAValue]:
+        """What `then` gives, which may advance these rings; or, unless `condition` holds, `otherwise`."""
+        unchanged = [*self._cursor_values(rings), *otherwise]
+
+        def taken() -> list[SSAValue]:
+            with self.scope():
+                results = then() or ()
+            return [*self._cursor_values(rings), *results]
+
+        return self._resume(rings, self.b.branch(condition, taken, lambda: unchanged))
+
+    @contextmanager
+    def scope(self) -> Generator[None]:
+        """Ops that are copied within can be copied again afterwards, for another iteration."""
+        outer, self.body.known = self.body.known, dict(self.body.known)
+        try:
+            yield
+        finally:
+            self.body.known = outer
+
+    def pass_over(self, block: Block) -> None:
+        """Moves the cursors past what one run of `block` loads."""
+        for ring in self.rings_of(block):
+            self.cursors[ring] = self.cursors[ring].next()
+        for op in block.ops:
+            if not isinstance(op, scf.ForOp) or not (rings := self.rings_within(op)):
+                continue
+            if rings == self.rings_of(op.body.block):
+                start, stop, step = self.bounds(op)
+                count = maximum(stop - start, 0).ceildiv(step)
+                self.cursors.update({ring: self.cursors[ring].advanced(count) for ring in rings})
+            else:
+                with self.loop(op):
+                    self.pass_over(op.body.block)
+
+    def _cursor_values(self, rings: Sequence[TmaRing]) -> list[SSAValue]:
+        return [value for ring in rings for value in self.cursors[ring].values]
+
+    def _resume(self, rings: Sequence[TmaRing], values: Sequence[SSAValue]) -> list[SSAValue]:
+        """Takes the cursors from the first of `values`, and gives the others."""
+        for place, ring in enumerate(rings):
+            if self.cursors[ring].values != list(values[2 * place : 2 * place + 2]):
+                self.cursors[ring] = self.cursors[ring].carried(values[2 * place :])
+        return list(values[2 * len(rings) :])

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 
 from vyre_dialect.ir.sync_ops import MbarrierWaitOp
 from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.poly import Poly
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,12 @@ class Cursor:
         b = self.slot.b
         flipped = b.binary(arith.XOrIOp, self.phase, b.constant(1, i32))
         return Cursor(self.slot.next(), b.select(self.slot.is_last, flipped, self.phase))
+
+    def advanced(self, count: Poly) -> "Cursor":
+        b, slot = self.slot.b, self.slot
+        total = b.indices.of(slot.value) + count
+        phase = b.binary(arith.XOrIOp, self.phase, b.integer(total // slot.count % 2, i32))
+        return Cursor(replace(slot, value=b.integer(total % slot.count, i32)), phase)
 
     def wait(self, barriers: SSAValue) -> None:
         b = self.slot.b

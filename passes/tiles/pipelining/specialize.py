@@ -1,13 +1,16 @@
 """Splits a block into a producer, which fills rings by TMA, and the warps that consume them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from xdsl.dialects import gpu, memref, scf
+from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
+from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.base import number
+from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.memory_ops import StageOp
 from vyre_dialect.ir.sync_ops import (
     ClusterBarrierOp,
@@ -15,9 +18,10 @@ from vyre_dialect.ir.sync_ops import (
     MbarrierInitOp,
 )
 from vyre_dialect.ir.tile_memory_ops import AssumeOp
-from vyre_dialect.ir.tile_ops import TileOp, YieldOp
+from vyre_dialect.ir.tile_ops import ConvertOp, ReduceOp, TileOp, YieldOp
 from vyre_dialect.ir.tile_stage_ops import SpecializeOp
 from vyre_dialect.ir.tile_types import tile_of
+from vyre_dialect.isa.layouts import ROWS
 from vyre_dialect.isa.targets import WARP_SIZE, WARPGROUP_SIZE
 from vyre_dialect.passes.lower.outlining.kernels import MIN_BLOCKS
 from vyre_dialect.passes.promote.buffers import values_in
@@ -33,8 +37,9 @@ from vyre_dialect.passes.tiles.pipelining.loads import (
     staged_loads,
 )
 from vyre_dialect.passes.tiles.pipelining.producer import Producer
+from vyre_dialect.passes.tiles.pipelining.rotation import Rotation
 from vyre_dialect.passes.tiles.pipelining.side import TmaRing
-from vyre_dialect.passes.tiles.resources import barriers_type
+from vyre_dialect.passes.tiles.resources import barriers_type, shared_bytes
 
 Loads = dict[Block, list[StagedLoad]]  # by the block of the program that they stand in
 
@@ -45,17 +50,27 @@ def specialize(kernel: TileKernel) -> None:
     originals = values_in(work)
     if not (loads := dict(_tma_loads(kernel, kernel.block, originals))):
         return
-    b, thread = Builder(work[0], kernel.indices), kernel.add_threads(WARPGROUP_SIZE)
-    rings, patches = _allocate(b, kernel, work, loads)
-    is_clustered = any(ring.multicast for ring in rings.values())
-    b.branch(b.equal(thread, 0), partial(_initialise, b, rings.values(), kernel.threads // WARP_SIZE))
+    loops = {block.parent_op(): each for block, each in loads.items()}
+    found = (Rotation.of(loop, each) for loop, each in loops.items() if isinstance(loop, scf.ForOp))
+    rotations: dict[Operation, Rotation] = {each.loop: each for each in found if each}
+    teams = _teams(kernel, work, loads)
+    b, thread = Builder(work[0], kernel.indices), kernel.add_threads(WARPGROUP_SIZE + (teams - 1) * kernel.threads)
+    rings, patches = _allocate(b, kernel, work, _grouped(loads, rotations), teams)
+    is_clustered = any(ring.multicast for ring in rings)
+    b.branch(b.equal(thread, 0), partial(_initialise, b, rings, kernel.threads // WARP_SIZE))
     b.emit(ClusterBarrierOp() if is_clustered else gpu.BarrierOp())
     sides = [Block(), Block()]
-    for side, role in zip(sides, (Consumers, Producer), strict=True):
-        with b.inside(side, is_kernel=True):
-            role(kernel, Replica(b, originals, dict(patches)), rings).run(kernel.block, work)
-            b.emit(YieldOp())
-    b.emit(SpecializeOp(kernel.threads, sides))
+    with b.inside(sides[0], is_kernel=True):
+        consumers = Consumers(kernel, Replica(b, originals, dict(patches)), rings, rotations)
+        if teams > 1 and isinstance(work[0], scf.ForOp):
+            consumers.run_in_teams(work[0], teams)
+        else:
+            consumers.run_together(work)
+        b.emit(YieldOp())
+    with b.inside(sides[1], is_kernel=True):
+        Producer(kernel, Replica(b, originals, dict(patches)), rings).run(kernel.block, work)
+        b.emit(YieldOp())
+    b.emit(SpecializeOp(kernel.threads * teams, sides, teams))
     if is_clustered:
         b.emit(ClusterBarrierOp())  # the other block may still signal this one's barriers
     for op in reversed(work):
@@ -90,29 +105,75 @@ def _tma_loads(kernel: TileKernel, block: Block, inside: set[SSAValue]) -> Itera
             yield from _tma_loads(kernel, op.body.block, inside)
 
 
+def _teams(kernel: TileKernel, work: Sequence[Operation], loads: Loads) -> int:
+    """Two with `ping_pong`, which take the iterations of the kernel's one loop in turn."""
+    if not kernel.constraints.ping_pong:
+        return 1
+    loop = work[0]
+    is_one_loop = len(work) == 1 and isinstance(loop, scf.ForOp) and not loop.results
+    if not is_one_loop or loop.regions[0].block in loads or _needs_barriers(kernel, loads):
+        raise error_at(
+            kernel.op,
+            "ping-pong takes a kernel that is one loop without results, whose inner loops get all their staged tiles "
+            "by TMA; leave ping_pong out",
+        )
+    return 2
+
+
+def _needs_barriers(kernel: TileKernel, loads: Loads) -> bool:
+    """Whether warps also trade cells through shared memory that no ring holds."""
+    by_tma = {load.conversion for each in loads.values() for load in each}
+    is_staged = any(op.result.type.is_shared and op not in by_tma for op in kernel.find(ConvertOp))
+    return is_staged or any(op.axis == ROWS for op in kernel.find(ReduceOp))
+
+
+def _grouped(loads: Loads, rotations: Mapping[Operation, Rotation]) -> list[list[StagedLoad]]:
+    """The loads of each ring. Late dots read a ring of their own, which is their loop's last."""
+    late = {load for rotation in rotations.values() for load in rotation.loads}
+    groups = ([load for load in each if (load in late) == is_late] for each in loads.values() for is_late in (0, 1))
+    return [group for group in groups if group]
+
+
 def _allocate(
-    b: Builder, kernel: TileKernel, work: Sequence[Operation], loads: Loads
-) -> tuple[dict[Block, TmaRing], dict[SSAValue, SSAValue]]:
+    b: Builder, kernel: TileKernel, work: Sequence[Operation], groups: Sequence[list[StagedLoad]], teams: int
+) -> tuple[list[TmaRing], dict[SSAValue, SSAValue]]:
     """The rings, and new places for the stages that `work` has. Barriers come last, since they need no alignment."""
-    slots = {block: _slots(kernel, block, loads) for block in loads}
-    stages = {
-        block: {load: b.value(StageOp(tile_of(load.tile).stage(slots[block]))) for load in each}
-        for block, each in loads.items()
-    }
-    others = [inner for op in work for inner in op.walk() if isinstance(inner, StageOp)]
-    patches: dict[SSAValue, SSAValue] = {op.result: b.value(op.clone()) for op in others}
-    rings: dict[Block, TmaRing] = {}
-    for block, each in loads.items():
-        full, empty = (b.value(StageOp(barriers_type(slots[block]))) for _ in range(2))
-        multicast = frozenset(load for load in each if kernel.cluster > 1 and _is_same_in_cluster(kernel, load))
-        rings[block] = TmaRing(stages[block], slots[block], full, empty, multicast, kernel.cluster if multicast else 1)
+    others = {op.result: _for_teams(op, teams) for top in work for op in top.walk() if isinstance(op, StageOp)}
+    counts = _slots(kernel, groups, others.values())
+    stages = [
+        {load: b.value(StageOp(tile_of(load.tile).stage(slots))) for load in group}
+        for group, slots in zip(groups, counts, strict=True)
+    ]
+    patches: dict[SSAValue, SSAValue] = {old: b.value(StageOp(type_)) for old, type_ in others.items()}
+    rings: list[TmaRing] = []
+    for own, slots in zip(stages, counts, strict=True):
+        full, empty = (b.value(StageOp(barriers_type(slots))) for _ in range(2))
+        multicast = frozenset(load for load in own if kernel.cluster > 1 and _is_same_in_cluster(kernel, load))
+        block = next(iter(own)).block
+        rings.append(TmaRing(block, own, slots, full, empty, multicast, kernel.cluster if multicast else 1))
     return rings, patches
 
 
-def _slots(kernel: TileKernel, block: Block, loads: Loads) -> int:
-    """Only the innermost loops gain by loading far ahead."""
-    is_innermost = block is not kernel.block and not any(block.is_ancestor(other) for other in set(loads) - {block})
-    return (is_innermost and kernel.constraints.stages) or 1
+def _for_teams(patch: StageOp, teams: int) -> MemRefType:
+    """A patch has a part for each warp."""
+    type_ = memref_type(patch.result)
+    warps, *shape = type_.get_shape()
+    return MemRefType(type_.element_type, [warps * teams, *shape], type_.layout, type_.memory_space)
+
+
+def _slots(kernel: TileKernel, groups: Sequence[list[StagedLoad]], others: Iterable[MemRefType]) -> list[int]:
+    """The innermost loops gain by loading far ahead. Outer ones load one iteration ahead, if there is room."""
+    blocks = [group[0].block for group in groups]
+
+    def slots(block: Block, outer: int) -> int:
+        is_outer = any(block.is_ancestor(other) for other in set(blocks) - {block})
+        return 1 if block is kernel.block else outer if is_outer else kernel.constraints.stages or 1
+
+    deep = [slots(block, outer=2) for block in blocks]
+    stages = [tile_of(load.tile).stage(count) for group, count in zip(groups, deep, strict=True) for load in group]
+    size = shared_bytes([*stages, *others, *(barriers_type(count) for count in 2 * deep)])
+    is_all = not _needs_barriers(kernel, {kernel.block: [load for group in groups for load in group]})
+    return deep if is_all and size <= kernel.target.shared_bytes else [slots(block, outer=1) for block in blocks]
 
 
 def _is_same_in_cluster(kernel: TileKernel, load: StagedLoad) -> bool:

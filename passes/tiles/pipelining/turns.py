@@ -1,0 +1,36 @@
+"""Staggers groups of warps, so that one has the tensor cores while the others do their scalar work."""
+
+from dataclasses import dataclass
+
+from vyre_dialect.ir.sync_ops import NamedBarrierOp
+from vyre_dialect.passes.symbolic.builder import Builder, Condition
+from vyre_dialect.passes.symbolic.poly import Poly
+
+_FIRST_BARRIER = 2  # after the block's and the consumers'
+
+
+@dataclass(frozen=True)
+class Turns:
+    """Each group waits at a barrier of its own, at which the group before it only arrives."""
+
+    b: Builder
+    group: Poly  # of this thread
+    groups: int
+    threads: int  # of a group
+
+    def take(self, when: Condition = True) -> None:
+        self._meet(self.group, when, arrive=False)
+
+    def give(self, when: Condition = True) -> None:
+        self._meet((self.group + 1) % self.groups, when, arrive=True)
+
+    def start(self) -> None:
+        """For groups that all take the same number of turns, and give each one on."""
+        self.give(self.b.equal(self.group, self.groups - 1))
+
+    def finish(self) -> None:
+        self.take(self.b.equal(self.group, 0))
+
+    def _meet(self, group: Poly, when: Condition, arrive: bool) -> None:
+        b = self.b
+        b.branch(when, lambda: b.emit(NamedBarrierOp(b.index(group + _FIRST_BARRIER), 2 * self.threads, arrive)))
