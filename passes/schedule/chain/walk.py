@@ -83,7 +83,7 @@ class _Walk:
         b, chain, (lhs, _, _) = self.b, self.chain, self.design.feeds
         queries = self._operand(lhs, {M: (self.top, self.rows), K: (ZERO, self.depth)})
         # Where lanes share a row, each keeps its own part of the row's sums until the end.
-        kept = self.cols
+        kept = _QUAD if self.design.holds_whole_rows else self.cols
         tops, terms = [self._splat(-inf, 1)] * bool(chain.score), [self._splat(0, kept) for _ in chain.terms]
         with b.loop(0, self.count, [self._splat(0, self.design.width), *tops, *terms]) as loop:
             totals = self._step(queries, self.start + loop.index * self.cols, self._named(loop.carried))

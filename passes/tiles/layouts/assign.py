@@ -15,11 +15,11 @@ from xdsl.rewriter import Rewriter
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.schedule import SCHEDULE, Fill
 from vyre_dialect.ir.tile_memory_ops import CellwiseOp, GatherOp, ScatterOp
-from vyre_dialect.ir.tile_ops import BroadcastOp, ConvertOp, DotOp, MapOp, ReduceOp, yielded_by
+from vyre_dialect.ir.tile_ops import BroadcastOp, ConvertOp, DotOp, MapOp, ReduceOp, SliceOp, yielded_by
 from vyre_dialect.ir.tile_types import is_tile, tile_of
 from vyre_dialect.ir.tile_unpack import UnpackOp
 from vyre_dialect.ir.types import ArrangementAttr
-from vyre_dialect.isa.layouts import COLS, Layout
+from vyre_dialect.isa.layouts import COLS, ROWS, Layout
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.tiles.kernel import TileKernel, tile_launches
 from vyre_dialect.passes.tiles.layouts.accesses import add_patch, filling_layout
@@ -30,6 +30,8 @@ from vyre_dialect.passes.tiles.layouts.streams import streaming_layout, transpos
 from vyre_dialect.passes.tiles.resources import arrangement_of, shared_bytes
 
 Placement = Layout | ArrangementAttr
+
+_MOST_KEPT_BITS = 32 * 32  # of a staged tile that a thread keeps in registers throughout a loop
 
 
 @dataclass(frozen=True)
@@ -110,9 +112,10 @@ class _Assignment:
     def __init__(self, kernel: TileKernel) -> None:
         self.kernel, self.constraints = kernel, kernel.constraints
         self.groups = {tile: _Group([tile]) for tile in _tiles(kernel.op)}
-        self.made: dict[SSAValue, Layout] = {}
+        self.made: dict[SSAValue, Placement] = {}
         self.wanted: dict[tuple[Operation, int], Placement] = {}
         self.staged: dict[GatherOp, ArrangementAttr] = {}
+        self.layouts: dict[SSAValue, Layout | None] = {}  # of each tile's group, once it has its new type
         self.sums: set[Layout] = set()  # of the dots on tensor cores
         self._converted: dict[tuple[SSAValue, Placement, Block | None], SSAValue] = {}
         for op in kernel.op.walk():
@@ -146,7 +149,7 @@ class _Assignment:
     # Choosing
 
     def _offer(self, tile: SSAValue, layout: Layout) -> None:
-        """A group keeps the first layout that it is offered, and passes it to its reductions and broadcasts."""
+        """A group keeps the first layout that it is offered, and passes it to its reductions, broadcasts and slices."""
         group = self.groups[tile]
         if group.layout or (layout.opaque and any(map(self._needs_cells, group.ops))):
             return
@@ -158,12 +161,17 @@ class _Assignment:
             elif isinstance(op, BroadcastOp) and self.groups[op.result] is group:
                 self.wanted[op, 0] = layout.reduced(op.axis)
                 self._offer(op.source, layout.reduced(op.axis))
+            elif isinstance(op, SliceOp) and self.groups[op.source] is group and (part := _sliced(layout, op)):
+                self.made[op.result] = part
+                self._offer(op.result, part)
 
     def _needs_cells(self, op: Operation) -> bool:
         """Whether it could not work on opaque fragments."""
         if isinstance(op, GatherOp):
             return self.constraints.fill is not Fill.NONE or not self.kernel.window(op).wmma_load
-        return isinstance(op, MapOp | ReduceOp | BroadcastOp) or (isinstance(op, ScatterOp) and len(op.inputs) > 1)
+        return isinstance(op, MapOp | ReduceOp | BroadcastOp | SliceOp) or (
+            isinstance(op, ScatterOp) and len(op.inputs) > 1
+        )
 
     def _anchor_operand(self, dot: DotOp, place: int, layout: Layout) -> None:
         tile, is_scale = dot.operands[place], place > 2
@@ -204,12 +212,15 @@ class _Assignment:
             self.made[gather.result] = filling_layout(
                 kernel.window(gather), arrangement, kernel.threads, self.constraints
             )
+        for part in (op for op in kernel.find(SliceOp) if op.result not in self.made):
+            self.made[part.result] = self.wanted[part, 0] = arrangement_of(*_row_of(part.source), self.constraints)
         for tile, group in self.groups.items():
             assert group.layout is not None
             for use in tile.uses:
                 self.wanted.setdefault((use.operation, use.index), group.layout)
         for tile, group in self.groups.items():
-            Rewriter.replace_value_with_new_type(tile, tile_of(tile).placed(self.made.get(tile, group.layout)))
+            placed = Rewriter.replace_value_with_new_type(tile, tile_of(tile).placed(self.made.get(tile, group.layout)))
+            self.layouts[placed] = group.layout
         for op in list(kernel.op.walk()):
             for place, operand in enumerate(op.operands):
                 if is_tile(operand):
@@ -224,14 +235,18 @@ class _Assignment:
         """`tile` as `user` wants it. Through shared memory always works; renaming registers is the cheap case."""
         type_, owner = tile_of(tile), tile.owner
         staged = self.staged.get(owner) if isinstance(owner, GatherOp) else None
+        if type_.is_shared and (layout := self.layouts.get(tile)):  # a slice, which its users take from registers
+            tile = self._convert(tile, layout, _following(tile))
+            type_ = tile_of(tile)
         if type_ == type_.placed(wanted) and not staged:
             return tile
         if isinstance(wanted, ArrangementAttr):
             return self._convert(tile, wanted, _following(tile))
         if staged or wanted.sources_in(type_.layout) is None:
             tile = self._convert(tile, staged or arrangement_of(*_row_of(tile), self.constraints), _following(tile))
-        # Where the tile is made, so that a loop does not convert it again and again.
-        return self._convert(tile, wanted, _block_of(tile).find_ancestor_op_in_block(user))
+        # Where the tile is made, so that a loop does not convert it again and again, unless it would crowd the loop.
+        is_large = tile_of(tile).is_shared and not wanted.opaque and wanted.elements * type_.bits > _MOST_KEPT_BITS
+        return self._convert(tile, wanted, user if is_large else _block_of(tile).find_ancestor_op_in_block(user))
 
     def _convert(self, tile: SSAValue, placement: Placement, before: Operation | None) -> SSAValue:
         assert before is not None
@@ -239,6 +254,16 @@ class _Assignment:
         if key not in self._converted:
             self._converted[key] = Builder(before).value(ConvertOp(tile, tile_of(tile).placed(placement)))
         return self._converted[key]
+
+
+def _sliced(layout: Layout, op: SliceOp) -> Layout | None:
+    """Of the slice, if its cells can stay with their threads."""
+    rows, cols = op.result.type.shape
+    band = layout.sliced(ROWS, rows)
+    part = band and band.sliced(COLS, cols)
+    held = set(layout.offsets)
+    stays = part and all((row + op.start[ROWS], col + op.start[COLS]) in held for row, col in part.offsets)
+    return part if stays else None
 
 
 def _row_of(tile: SSAValue) -> tuple[int, int]:
