@@ -6,31 +6,34 @@ from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import func, gpu, memref
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
-from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.base import number
 from vyre_dialect.ir.chain import ChainOp
 from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.schedule import ESTIMATE, spelled
+from vyre_dialect.ir.statements import MapOp
 from vyre_dialect.passes.lower.outline import Outliner
 from vyre_dialect.passes.lower.outlining.fingerprint import Fingerprint, expanding
 from vyre_dialect.passes.lower.outlining.names import describe
 from vyre_dialect.passes.schedule.contraction.alignment import Alignment
 from vyre_dialect.passes.schedule.contraction.problem import Problem
-from vyre_dialect.passes.schedule.plan import ALIGNED, SM_COUNT, TF32, best_design
+from vyre_dialect.passes.schedule.plan import ALIGNED, TF32, best_design
 from vyre_dialect.passes.schedule.planner.designs import Design
 from vyre_dialect.passes.schedule.planner.route import Request
+from vyre_dialect.passes.schedule.statements.eligible import tileable_in
+from vyre_dialect.passes.schedule.statements.kernels import build_kernels
+from vyre_dialect.passes.schedule.tile_statements import machine_of
 from vyre_dialect.passes.schedule.tiling.products import multiply
 from vyre_dialect.passes.schedule.tiling.streams import finish_sums, repack
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.tiles.distribution.distribute import distribute
-from vyre_dialect.passes.tiles.kernel import constraints_at, target_of, tile_launches
+from vyre_dialect.passes.tiles.kernel import constraints_at, tile_launches
 from vyre_dialect.passes.tiles.layouts.assign import assign_layouts
 from vyre_dialect.passes.tiles.pipelining.pipeline import pipeline_tiles
 
@@ -53,9 +56,10 @@ class TileContractions(ModulePass):
 
 @dataclass(frozen=True)
 class Tile(ModulePass):
-    """Runs `vyre-tile-contractions`, `vyre-assign-layouts`, `vyre-pipeline-tiles` and `vyre-distribute`.
+    """Runs the passes of the tile level, from `vyre-tile-contractions` and `vyre-tile-statements` to `vyre-distribute`.
 
-    A function's contractions that differ only in their buffers are built once, as outlined kernels that each launches.
+    Between them come `vyre-assign-layouts` and `vyre-pipeline-tiles`. A function's contractions or statements that
+    differ only in their buffers are built once, as outlined kernels that each launches.
     """
 
     name = "vyre-tile"
@@ -67,8 +71,11 @@ class Tile(ModulePass):
         outliner = Outliner(op, indices)
         for top in list(op.ops):
             groups: dict[Hashable, list[Fingerprint]] = {}
-            for contract in (inner for inner in top.walk() if isinstance(inner, ContractOp | ChainOp)):
-                fingerprint = Fingerprint(contract, indices)
+            for each in (
+                *(inner for inner in top.walk() if isinstance(inner, ContractOp | ChainOp)),
+                *tileable_in(top),
+            ):
+                fingerprint = Fingerprint(each, indices)
                 groups.setdefault(fingerprint.key, []).append(fingerprint)
             for group in groups.values():
                 _tile_all(op, top, group, outliner)
@@ -83,7 +90,7 @@ def _to_threads(launch: gpu.LaunchOp) -> None:
 def _tile_all(module: ModuleOp, top: Operation, group: list[Fingerprint], outliner: Outliner) -> None:
     first, *twins = group
     with expanding(first) as expansion:
-        for launch in _tile(module, cast(ContractOp | ChainOp, first.op)):
+        for launch in _tile(module, cast(ContractOp | ChainOp | MapOp, first.op)):
             _to_threads(launch)
             # vyre-map-loops moves the host's loads into a kernel only while that is still in place.
             if twins and isinstance(top, func.FuncOp) and not any(each.uses_host_scalars for each in group):
@@ -94,7 +101,9 @@ def _tile_all(module: ModuleOp, top: Operation, group: list[Fingerprint], outlin
         Rewriter.erase_op(each.op)
 
 
-def _tile(module: ModuleOp, contract: ContractOp | ChainOp) -> list[gpu.LaunchOp]:
+def _tile(module: ModuleOp, contract: ContractOp | ChainOp | MapOp) -> list[gpu.LaunchOp]:
+    if isinstance(contract, MapOp):
+        return build_kernels(contract, machine_of(module))
     if isinstance(contract, ChainOp):
         from vyre_dialect.passes.schedule.chain.kernels import tile_chain
 
@@ -109,9 +118,8 @@ def _tile(module: ModuleOp, contract: ContractOp | ChainOp) -> list[gpu.LaunchOp
 def _request(module: ModuleOp, contract: ContractOp | ChainOp) -> Request:
     if contract.schedule is None:
         raise error_at(contract, f"this {contract.name} has no schedule; run vyre-plan before vyre-tile")
-    target, sm_count = target_of(module), module.attributes.get(SM_COUNT)
-    count = max(1, sm_count.value.data) if isa(sm_count, IntegerAttr) else target.sm_count
-    return Request(target, count, TF32 in contract.attributes, constraints_at(contract, "schedule"))
+    machine = machine_of(module)
+    return Request(machine.target, machine.sm_count, TF32 in contract.attributes, constraints_at(contract, "schedule"))
 
 
 def _as_scheduled(problem: Problem, request: Request) -> Design:

@@ -12,6 +12,7 @@ from vyre_dialect.passes.lower.outlining.names import describe
 from vyre_dialect.passes.normalize.rewriting import erase
 from vyre_dialect.passes.schedule.contraction.alignment import Alignment, is_innermost_stride
 from vyre_dialect.passes.schedule.purposes import purpose_of
+from vyre_dialect.passes.schedule.statements.arithmetic import spare_instructions
 from vyre_dialect.passes.schedule.statements.reading import Statement
 from vyre_dialect.passes.schedule.statements.reductions import in_words, without_nan_stops
 from vyre_dialect.passes.schedule.statements.shapes import SHORT_LENGTH, Machine, Shape, longest_of, shape_of
@@ -29,6 +30,8 @@ def build_kernels(op: MapOp, machine: Machine) -> list[gpu.LaunchOp]:
     copy = op.clone()
     Builder(op).move([copy])
     in_words(copy)
+    if machine.target.prints_ptx:  # WebGPU has no fma that is sure to round once
+        spare_instructions(copy)
     builder = _Kernels(machine)
     builder.split_if_long(copy)
     return builder.launches

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from xdsl.dialects import gpu
+from xdsl.dialects import arith, gpu
 from xdsl.dialects.builtin import AnyFloat, i1
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -24,6 +24,7 @@ from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly, maximum
 from vyre_dialect.passes.tiles.cells.body import has_effects, writes
 from vyre_dialect.passes.tiles.cells.window import coordinate
+from vyre_dialect.passes.tiles.distribution.fusing import allow_fma
 from vyre_dialect.passes.tiles.kernel import inputs_of
 
 
@@ -182,6 +183,9 @@ class _Program:
         with self.b.inside(block):
             lhs, rhs = block.args[: len(tiles)], block.args[len(tiles) :]
             self.b.emit(tile_ops.YieldOp(*combined(self.b, combiners, lhs, rhs)))
+        for op in block.ops:
+            if isinstance(op, arith.AddfOp):
+                allow_fma(op)
         return block
 
     def _map(self, op: StatementOp, box: _Box) -> None:

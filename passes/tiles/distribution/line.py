@@ -16,6 +16,7 @@ from vyre_dialect.passes.symbolic.builder import INDEX, Builder, Condition
 from vyre_dialect.passes.symbolic.indices import integer_bits
 from vyre_dialect.passes.symbolic.poly import Index, Poly, Symbol
 from vyre_dialect.passes.tiles.cells.body import Access, Body, has_effects, strided_view
+from vyre_dialect.passes.tiles.distribution.fusing import fused
 from vyre_dialect.passes.tiles.values import Item, Part, items, load, pack, scalar, store, zero
 
 Place = tuple[SSAValue, list[Index]]  # a memref and its subscripts
@@ -123,8 +124,8 @@ class Line:
             return
         columns = [self._scalars(operand) for operand in op.operands]
         self.known[op.results[0]] = [
-            self.b.pure(type(op), [column[cell] for column in columns], op.results[0].type, op.properties)
-            for cell in range(len(self.bindings))
+            fused(self.b, op, operands) or self.b.pure(type(op), operands, op.results[0].type, op.properties)
+            for operands in ([column[cell] for column in columns] for cell in range(len(self.bindings)))
         ]
 
     def _common_outcome(self, op: arith.CmpiOp) -> Condition | None:

@@ -22,6 +22,7 @@ from vyre_dialect.passes.tiles.values import Item, convert, items, load, scalar,
 
 Partials = list[list[Item]]  # for each operand, a value for each element of the result
 
+_CHAINS = 4
 _MOST_EXCHANGED = 8  # threads whose partials each one reads and combines by itself
 
 
@@ -60,7 +61,11 @@ def _own_terms(thread: Thread, op: ReduceOp, layout: Layout) -> list[Partials]:
 
 
 def _combined(thread: Thread, body: Body, terms: Sequence[Partials]) -> Partials:
-    """In pairs, which keeps chains of dependent instructions short."""
+    """In a few chains that run side by side, whose sums can take products as FMAs; and those in pairs."""
+    chains = list(terms[:_CHAINS])
+    for place, term in enumerate(terms[_CHAINS:]):
+        chains[place % _CHAINS] = thread.apply(body, [*chains[place % _CHAINS], *term])
+    terms = chains
     while len(terms) > 1:
         pairs = [thread.apply(body, [*x, *y]) for x, y in zip(terms[::2], terms[1::2], strict=False)]
         terms = [*pairs, *terms[2 * len(pairs) :]]

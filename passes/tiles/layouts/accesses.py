@@ -1,6 +1,5 @@
 """The layouts that memory wants, and the patches through which sums get there."""
 
-from collections.abc import Sequence
 from math import gcd
 
 from xdsl.dialects.builtin import MemRefType, UnitAttr
@@ -10,7 +9,7 @@ from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.ir.memory_ops import StageOp
 from vyre_dialect.ir.memory_space import is_shared
 from vyre_dialect.ir.schedule import Constraints, Path
-from vyre_dialect.ir.tile_memory_ops import GatherOp, ScatterOp
+from vyre_dialect.ir.tile_memory_ops import ScatterOp
 from vyre_dialect.ir.tile_types import TileType
 from vyre_dialect.ir.types import ArrangementAttr, tile_layout
 from vyre_dialect.isa.arrangements import Arrangement
@@ -58,22 +57,6 @@ def _before_conversions(source: CellSource) -> CellSource:
     while isinstance(op := value.owner, Operation) and len(op.operands) == 1 and op.dialect_name() in ("arith", "vyre"):
         value = op.operands[0]
     return CellSource(source.body, value)
-
-
-def streaming_layout(shape: tuple[int, int], windows: Sequence[Window], threads: int) -> Layout:
-    """For tiles that no dot has a say in: each thread takes what the widest accesses move, while all have work."""
-    widths = {ROWS: 0, COLS: 0 if windows else 4}
-    for window in windows:
-        axis = window.contiguous_axis
-        is_load = isinstance(window.op, GatherOp)
-        width = window.source.loaded_along(AXES[axis]) if is_load else window.sink.width_along(AXES[axis])
-        widths[axis] = max(widths[axis], window.aligned(axis, width))
-    share = 1 << max(1, shape[0] * shape[1] // threads).bit_length() - 1
-    cols = gcd(widths[COLS] or 1, shape[1], share)
-    rows = gcd(widths[ROWS] or 1, shape[0], share // cols)
-    # In a transposition, two lines side by side fill a sector, and the other lanes go down to fill those of the rows.
-    panel = shape[1] if not widths[ROWS] else gcd(shape[1], 2 * cols) if widths[COLS] else 1
-    return coalesced(shape, threads, (rows, cols), panel)
 
 
 def add_patch(scatter: ScatterOp, window: Window, constraints: Constraints, room: int) -> None:

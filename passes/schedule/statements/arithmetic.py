@@ -1,0 +1,93 @@
+"""Spares a statement instructions where promotion's promises, or exactness, allow it."""
+
+from dataclasses import dataclass
+from math import frexp
+
+from xdsl.dialects import arith, math
+from xdsl.dialects.builtin import f32, f64
+from xdsl.dialects.utils import FastMathFlag
+from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import (
+    GreedyRewritePatternApplier,
+    PatternRewriter,
+    PatternRewriteWalker,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
+
+from vyre_dialect.ir.statements import MapOp, ReduceOp, by_combiner
+from vyre_dialect.passes.lower.accuracy import constant_of, is_narrow
+from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.tiles.distribution.fusing import allow_fma
+from vyre_dialect.passes.tiles.kernel import inputs_of
+
+_LARGEST_EXPONENT = 100  # of a divisor whose reciprocal is surely a normal f32
+
+
+def spare_instructions(op: MapOp) -> None:
+    inexact = _following_sums(op)
+    patterns = [_DivideByPowerOfTwo(), _FuseIntoSums(), _FuseBeforeRounding(inexact), _RootInOneStep(inexact)]
+    applier = GreedyRewritePatternApplier(patterns, folding_enabled=False, dce_enabled=False)
+    PatternRewriteWalker(applier, apply_recursively=False).rewrite_region(op.body)
+
+
+def _following_sums(statement: MapOp) -> set[SSAValue]:
+    """The values whose last bits depend on the order of a sum."""
+    found: set[SSAValue] = set()
+    for op in statement.walk():
+        if isinstance(op, ReduceOp):
+            found.update(totals[0] for each, totals in by_combiner(op.combiners, op.totals) if each.name == "addf")
+        elif not found.isdisjoint(inputs_of(op)):
+            found.update(op.results)
+    return found
+
+
+class _DivideByPowerOfTwo(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: arith.DivfOp, rewriter: PatternRewriter, /) -> None:
+        fraction, exponent = frexp(number := constant_of(op.rhs) or 0)
+        if op.result.type in (f32, f64) and abs(fraction) == 0.5 and abs(exponent) < _LARGEST_EXPONENT:
+            b = Builder(op)
+            rewriter.replace(op, [], [b.value(arith.MulfOp(op.lhs, b.constant(1 / number, op.result.type)))])
+
+
+class _FuseIntoSums(RewritePattern):
+    """A sum may be kept in wider precision, so a term that is a product need not be rounded."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ReduceOp, rewriter: PatternRewriter, /) -> None:
+        for combiner, (term, *_) in by_combiner(op.combiners, op.terms):
+            if combiner.name == "addf" and isinstance(term.owner, arith.MulfOp) and term.has_one_use():
+                allow_fma(term.owner)
+
+
+@dataclass
+class _RootInOneStep(RewritePattern):
+    """The instruction errs by two units in the last place, as the order of the sum before it may."""
+
+    inexact: set[SSAValue]
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: math.RsqrtOp, rewriter: PatternRewriter, /) -> None:
+        if op.result in self.inexact and op.result.type == f32:
+            op.fastmath = arith.FastMathFlagsAttr([*op.fastmath.data, FastMathFlag.APPROX_FUNC])
+
+
+@dataclass
+class _FuseBeforeRounding(RewritePattern):
+    """A norm's scale and shift: the product is inexact anyway, and the sum is rounded to 16 bits."""
+
+    inexact: set[SSAValue]
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: arith.AddfOp, rewriter: PatternRewriter, /) -> None:
+        if op.result.type != f32 or not all(_rounds(use.operation) for use in op.result.uses):
+            return
+        for product, other in (op.operands, op.operands[::-1]):
+            if isinstance(product.owner, arith.MulfOp) and product.has_one_use() and product in self.inexact:
+                fused = Builder(op).pure(math.FmaOp, [*product.owner.operands, other], f32)
+                return rewriter.replace(op, [], [fused])
+
+
+def _rounds(op: Operation) -> bool:
+    return isinstance(op, arith.TruncFOp) and is_narrow(op.result)
