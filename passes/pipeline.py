@@ -15,7 +15,6 @@ from vyre_dialect.passes.promote.promote_fma import PromoteFma
 from vyre_dialect.passes.schedule.map_loops import MapLoops
 from vyre_dialect.passes.schedule.plan import Plan, PlanOptions
 from vyre_dialect.passes.schedule.tile import Tile
-from vyre_dialect.passes.schedule.tile_statements import TileStatements
 from vyre_dialect.universe import PASSES
 from vyre_dialect.upstream.verify import verify_module
 
@@ -49,7 +48,6 @@ class Pipeline(PlanOptions):
             Normalize(strict=True, assertions=self.assertions),
             PromoteFma(self.assume_fragments, self.promote, self.arch, self.tf32, self.round_probabilities),
             Plan(**{field.name: getattr(self, field.name) for field in fields(PlanOptions)}),
-            TileStatements(),
             Tile(),
             MapLoops(arch=self.arch),
             OutlineKernels(),
