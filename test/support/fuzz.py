@@ -1,4 +1,4 @@
-"""Compiles random nests, half of them near misses, and compares the simulator's results with direct evaluation.
+"""Compiles random products and chains of reductions, half of them near misses, and compares with direct evaluation.
 
 python test/support/fuzz.py --count 10000          # seeds 0 to 9999
 python test/support/fuzz.py --extreme              # values near each type's limits, infinities, NaN and -0
@@ -25,6 +25,7 @@ if __name__ == "__main__":
 import vyre_dialect
 from support.nest_language import DTYPES, Buffer, Evaluation, Printer, Undefined, root_shape
 from support.random_nests import Generator, spoil
+from support.random_rows import RowGenerator
 
 _ARCHS = ("sm_80", "sm_80", "sm_80", "sm_75", "sm_90a")
 _LONGEST_TEXT = 30_000
@@ -35,6 +36,7 @@ class Sample:
     text: str
     arch: str
     is_near_miss: bool
+    has_reductions: bool  # other than products
     arguments: list
     roots: list[np.ndarray]  # the arrays that the arguments are, or are windows on
     expected: list[np.ndarray]
@@ -42,13 +44,16 @@ class Sample:
 
 
 def make_sample(seed: int, extreme: bool = False) -> Sample:
-    """Odd seeds give near misses."""
-    rng = random.Random(seed)
-
-    share_of_specials = rng.choice([0, 0, 0.03]) if extreme else 0
+    """Odd seeds give near misses, and four seeds of every ten give reductions."""
+    rng, has_reductions = random.Random(seed), seed % 10 in (4, 5, 8, 9)
+    if has_reductions:
+        share_of_specials = rng.choice([0.05, 0.3] if extreme else [0, 0, 0.1])
+    else:
+        share_of_specials = rng.choice([0, 0, 0.03]) if extreme else 0
 
     def first_value(buffer: Buffer) -> float:
         bound = {"i8": 127, "i32": 2**31 - 1}.get(buffer.type, 2)
+        bound = 2 if has_reductions and rng.random() < 0.9 else bound  # for ties
         whole = rng.randint(-bound, bound)
         if buffer.type[0] == "i":
             return whole
@@ -61,7 +66,7 @@ def make_sample(seed: int, extreme: bool = False) -> Sample:
         return value
 
     while True:
-        program = Generator(rng, extreme).program
+        program = (RowGenerator(rng) if has_reductions else Generator(rng, extreme)).program
         for _ in range(seed % 2 * rng.choice([1, 1, 2, 3])):
             spoil(program, rng)
         try:
@@ -87,7 +92,8 @@ def make_sample(seed: int, extreme: bool = False) -> Sample:
         arguments.append(before[window] if buffer.layout == "strided" else before)
         roots.append(before)
         expected.append(after)
-    return Sample(text, rng.choice(_ARCHS), bool(seed % 2), arguments, roots, expected, not run.sums_negative_zeros)
+    arch, has_signed_zeros = rng.choice(_ARCHS), not run.loses_signs_of_zeros
+    return Sample(text, arch, bool(seed % 2), has_reductions, arguments, roots, expected, has_signed_zeros)
 
 
 def check(sample: Sample, **options: object) -> vyre_dialect.Program:
@@ -117,7 +123,8 @@ def main() -> int:
             print(f"// seed {seed}, {sample.arch}\n{sample.text}")
         try:
             promoted = "promoted" if check(sample).schedules else "not promoted"
-            outcomes[f"{'near misses' if sample.is_near_miss else 'products'} {promoted}"] += 1
+            product = f"{'near misses' if sample.is_near_miss else 'products'} {promoted}"
+            outcomes["with reductions" if sample.has_reductions else product] += 1
         except Exception:
             outcomes["FAILED"] += 1
             print(f"seed {seed} failed:\n{traceback.format_exc(limit=-3)}", flush=True)

@@ -34,13 +34,48 @@ _INDEX_OPS = {
     "minsi": min,
 }
 _COMPARISONS = {"slt": operator.lt, "sge": operator.ge, "eq": operator.eq, "ne": operator.ne}
+_RELATIONS = {"eq": operator.eq, "gt": operator.gt, "ge": operator.ge, "lt": operator.lt, "le": operator.le}
+
+
+def _extreme(pick, nan_wins: bool):
+    def apply(*values: float) -> float:
+        numbers = [x for x in values if not math.isnan(x)]
+        is_nan = len(numbers) < (len(values) if nan_wins else 1)
+        return math.nan if is_nan else pick(numbers, key=lambda x: (x, math.copysign(1, x)))
+
+    return apply
+
+
+def _unsigned(value: int) -> int:
+    return value % 2**32
+
+
+def _compares(op: str, lhs: float, rhs: float) -> bool:
+    kind, test = op.split()
+    if kind == "cmpi":
+        return _RELATIONS[test[-2:]](*(map(_unsigned, (lhs, rhs)) if test[0] == "u" else (lhs, rhs)))
+    if math.isnan(lhs) or math.isnan(rhs):
+        return test[0] == "u"
+    return test == "ord" or (test != "uno" and _RELATIONS[test[1:]](lhs, rhs))
+
+
 _ARITHMETIC = {
     **dict.fromkeys(("addf", "addi"), operator.add),
     **dict.fromkeys(("subf", "subi"), operator.sub),
     **dict.fromkeys(("mulf", "muli"), operator.mul),
     "maxsi": max,
-    "maximumf": lambda *xs: math.nan if any(map(math.isnan, xs)) else max(xs, key=lambda x: (x, math.copysign(1, x))),
-    **dict.fromkeys(("extf", "truncf", "extsi"), lambda x: x),
+    "minsi": min,
+    "maxui": lambda *xs: max(xs, key=_unsigned),
+    "minui": lambda *xs: min(xs, key=_unsigned),
+    "maximumf": _extreme(max, nan_wins=True),
+    "minimumf": _extreme(min, nan_wins=True),
+    "maxnumf": _extreme(max, nan_wins=False),
+    "minnumf": _extreme(min, nan_wins=False),
+    "andi": operator.and_,
+    "ori": operator.or_,
+    "xori": operator.xor,
+    "select": lambda holds, then, otherwise: then if holds else otherwise,
+    **dict.fromkeys(("extf", "truncf", "extsi", "index_cast"), lambda x: x),
     "sitofp": float,
     "extui": lambda x: x % 256,
     "fma": lambda a, b, c: a * b + c,
@@ -99,7 +134,7 @@ class Store:
 @dataclass
 class Compute:
     name: str
-    op: str  # "constant" takes a number for its operand
+    op: str  # "constant" takes a number and "position" an index; a comparison has its predicate, as in "cmpf ogt"
     operands: list
     type: str
 
@@ -116,7 +151,7 @@ class For:
 
 @dataclass
 class If:
-    condition: tuple  # predicate, lhs, rhs
+    condition: tuple | str  # predicate, lhs and rhs, or a value
     body: list = field(default_factory=list)
     carried: list[list[str]] = field(default_factory=list)  # each: otherwise, then, result
 
@@ -142,7 +177,7 @@ class Evaluation:
         self.program, self.first_value = program, first_value
         self.first, self.cells = defaultdict(dict), defaultdict(dict)
         self.values, self.thread, self.users, self.steps = dict(program.sizes), None, {}, 0
-        self.sums_negative_zeros = False  # which tensor cores cannot, since they start from +0
+        self.loses_signs_of_zeros = False  # a sum starts from +0, and of equal values any may come first
         self._run(program.body)
 
     def _index(self, index: Index) -> int:
@@ -177,8 +212,16 @@ class Evaluation:
         return cells[cell]
 
     def _compute(self, op: Compute) -> float:
+        if op.op == "position":
+            return self._index(op.operands[0])
         operands = op.operands if op.op == "constant" else [self.values[name] for name in op.operands]
+        if op.op.startswith(("cmpf", "maxnumf", "minnumf")):
+            self.loses_signs_of_zeros |= any(map(_is_negative_zero, operands))
+        if op.op.startswith("cmp"):
+            return _compares(op.op, *operands)
         value = operands[0] if op.op == "constant" else _ARITHMETIC[op.op](*operands)
+        if op.type == "index":
+            return value
         if op.type not in _EXACT:
             half = 1 << int(op.type[1:]) - 1
             return (value + half) % (2 * half) - half
@@ -190,7 +233,7 @@ class Evaluation:
         terms = [operands[0] * operands[1], operands[2]] if op.op == "fma" else operands
         is_sum, largest = op.op in _ADDITIONS, abs(value)
         if is_sum:
-            self.sums_negative_zeros |= _is_negative_zero(value) or (op.op == "subf" and _is_negative_zero(terms[0]))
+            self.loses_signs_of_zeros |= _is_negative_zero(value) or (op.op == "subf" and _is_negative_zero(terms[0]))
             largest = max((abs(x) for x in (value, *terms) if math.isfinite(x)), default=0)
         unit = min(map(_unit, terms)) if is_sum else _unit(value)
         if math.isfinite(largest) and largest and (largest > _EXACT[op.type] * unit or unit < limits[0]):
@@ -221,7 +264,10 @@ class Evaluation:
                         carried = [values[names[2]] for names in each.carried]
                     values.update(zip((names[3] for names in each.carried), carried, strict=True))
                 case If():
-                    holds = _COMPARISONS[each.condition[0]](*map(self._index, each.condition[1:]))
+                    test = each.condition
+                    holds = (
+                        values[test] if isinstance(test, str) else _COMPARISONS[test[0]](*map(self._index, test[1:]))
+                    )
                     self._run(each.body if holds else [])
                     values.update({result: values[then if holds else other] for other, then, result in each.carried})
                 case Launch():
@@ -280,10 +326,21 @@ class Printer:
             return self._define(f"arith.{index[0]} {self._index(index[1])}, {self._index(index[2])} : index")
         return f"%{index}" if isinstance(index, str) else self._define(f"arith.constant {index} : index")
 
+    def _condition(self, test: tuple | str) -> str:
+        if isinstance(test, str):
+            return f"%{test}"
+        return self._define(f"arith.cmpi {test[0]}, {self._index(test[1])}, {self._index(test[2])} : index")
+
     def _place(self, access: Load | Store) -> str:
         return f"%{access.buffer}[{', '.join(map(self._index, access.subscripts))}] : {self._type(access.buffer)}"
 
     def _compute(self, op: Compute) -> str:
+        if op.op == "position":
+            return f"arith.index_cast {self._index(op.operands[0])} : index to {op.type}"
+        if op.op.startswith("cmp"):
+            return f"arith.{op.op}, {_list(op.operands)} : {self.types[op.operands[0]]}"
+        if op.op == "constant" and not math.isfinite(op.operands[0]):
+            return f"arith.constant 0x{np.array(op.operands[0], DTYPES[op.type]).tobytes()[::-1].hex()} : {op.type}"
         if op.op == "constant":
             return f"arith.constant {op.operands[0]}{'.0' * (op.type in _EXACT)} : {op.type}"
         types = f"{self.types[op.operands[0]]} to {op.type}" if len(op.operands) == 1 else op.type
@@ -318,9 +375,9 @@ class Printer:
                     self._region(head + f" iter_args({carried})" * bool(carried), each, [n[2] for n in each.carried])
                     self.lines.append("}")
                 case If():
-                    lhs, rhs = map(self._index, each.condition[1:])
-                    condition = self._define(f"arith.cmpi {each.condition[0]}, {lhs}, {rhs} : index")
-                    types = self._region(f"scf.if {condition}", each, [names[1] for names in each.carried])
+                    types = self._region(
+                        f"scf.if {self._condition(each.condition)}", each, [names[1] for names in each.carried]
+                    )
                     otherwise = f" else {{ scf.yield {_list([names[0] for names in each.carried])} : {types} }}"
                     self.lines.append("}" + otherwise * bool(types))
                 case Launch():

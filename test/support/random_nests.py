@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, reduce
 
-from support.nest_language import Buffer, Compute, For, If, Index, Launch, Load, Program, Store
+from support.nest_language import DTYPES, Buffer, Compute, For, If, Index, Launch, Load, Program, Store
 
 # Left and right element, how each is widened, and the sum.
 _TYPES = [
@@ -439,6 +439,9 @@ def _change_bound(program, rng, body, place, counters) -> bool:
 def _change_operation(program, rng, body, place, counters) -> bool:
     if not isinstance(op := body[place], Compute) or len(op.operands) < 2:
         return False
+    if op.op == "select" or op.type == "i1":
+        op.operands[-2:] = op.operands[:-3:-1]
+        return True
     kinds = ["addi", "subi", "muli", "maxsi"] if op.type[0] == "i" else ["addf", "subf", "mulf", "maximumf"]
     op.op = op.op if op.op == "fma" else rng.choice(kinds)
     op.operands = rng.choice([op.operands[::-1], op.operands, [op.operands[0], *op.operands[:-1]]])
@@ -446,7 +449,7 @@ def _change_operation(program, rng, body, place, counters) -> bool:
 
 
 def _leak(program, rng, body, place, counters) -> bool:
-    if not isinstance(op := body[place], Compute):
+    if not isinstance(op := body[place], Compute) or op.type not in DTYPES:
         return False
     subscripts = rng.sample(counters, rng.randint(0, min(3, len(counters))))
     program.buffers[name := f"leak{len(program.buffers)}"] = Buffer(op.type, len(subscripts))
