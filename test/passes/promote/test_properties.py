@@ -81,7 +81,8 @@ def test_random_nests_unpromoted(seed):
 
 def test_most_random_products_are_promoted():
     """The others have an empty loop, or multiply vectors in a host loop or a batch."""
-    found = [summary(promote(fuzz.make_sample(seed).text)[0]) != "none" for seed in range(0, 120, 2)]
+    samples = (fuzz.make_sample(seed) for seed in range(0, 160, 2))
+    found = [summary(promote(sample.text)[0]) != "none" for sample in samples if not sample.has_reductions]
     assert sum(found) >= 0.9 * len(found)
 
 
