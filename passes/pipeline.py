@@ -28,6 +28,7 @@ class Pipeline(PlanOptions):
     outlined kernels.
     `round-probabilities=true` rounds a softmax's f32 weights where they meet 16-bit values.
     `assertions=false` drops each `cf.assert`; sizes are still checked.
+    `overlap=false` starts no kernel before the one before it has ended.
     """
 
     name = "vyre-pipeline"
@@ -39,10 +40,13 @@ class Pipeline(PlanOptions):
     kernel_passes: str | None = None
     round_probabilities: bool = False
     assertions: bool = True
+    overlap: bool = True
 
     def passes(self) -> list[ModulePass]:
         target = self.request().target
-        lowering = LowerToPtx(self.arch, self.device_name, self.line_info, approximate=self.promote)
+        lowering = LowerToPtx(
+            self.arch, self.device_name, self.line_info, approximate=self.promote, overlap=self.overlap
+        )
         return [
             *_other_passes(self.source_passes, "source-passes"),
             Normalize(strict=True, assertions=self.assertions),

@@ -18,13 +18,21 @@ from vyre_dialect.ir.assertions import REPORTS
 from vyre_dialect.ir.base import number
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.foreign import refuse_foreign_ops
-from vyre_dialect.isa.targets import DEFAULT_ARCH, MAX_BLOCK_THREADS, MAX_BLOCK_Z, Capabilities, capabilities
+from vyre_dialect.isa.targets import (
+    DEFAULT_ARCH,
+    DEPENDENT_LAUNCH,
+    MAX_BLOCK_THREADS,
+    MAX_BLOCK_Z,
+    Capabilities,
+    capabilities,
+)
 from vyre_dialect.passes.lower.emission import signature
 from vyre_dialect.passes.lower.emission.assembly import assemble
 from vyre_dialect.passes.lower.emission.lowering import Lowering, Rule
 from vyre_dialect.passes.lower.outline import outline_kernels
 from vyre_dialect.passes.lower.outlining import kernels
 from vyre_dialect.passes.lower.outlining.kernels import Kernel, unique_name
+from vyre_dialect.passes.lower.outlining.overlap import Overlaps
 from vyre_dialect.passes.lower.rules import (
     assertions,
     atomics,
@@ -72,6 +80,7 @@ class LowerToPtx(ModulePass):
     more shared memory than the target has; what earlier passes left alone; and a `vyre.fma` that is left over.
     With `line-info`, the PTX says which source line each instruction came from. With `approximate`, functions and
     division are only as accurate as the types that their results are rounded to, or their `fastmath` flags, ask.
+    With `overlap`, from sm_90, a function's kernels may each start while the one before ends, and first wait for it.
     """
 
     name = "vyre-lower-to-ptx"
@@ -80,6 +89,7 @@ class LowerToPtx(ModulePass):
     device_name: str | None = None
     line_info: bool = False
     approximate: bool = False
+    overlap: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = capabilities(self.arch, self.device_name)
@@ -90,8 +100,10 @@ class LowerToPtx(ModulePass):
         refuse_obstacles(op)
         refuse_foreign_ops(op)
         module = _Module(target, self.line_info, RULES | approximate.RULES if self.approximate else RULES)
-        for kernel in outline_kernels(op):
-            module.add(kernel)
+        found = outline_kernels(op)
+        overlaps = Overlaps(op if self.overlap and target.has(DEPENDENT_LAUNCH) else None)
+        for kernel in found:
+            module.add(kernel, overlaps)
         for top in list(op.ops):
             if isinstance(top, gpu.ModuleOp):
                 Rewriter.erase_op(top)
@@ -111,12 +123,16 @@ class _Module:
         self._host = Indices()
         self._shared_alignment = 0
 
-    def add(self, kernel: Kernel) -> None:
+    def add(self, kernel: Kernel, overlaps: Overlaps) -> None:
         op, name, thread_counts = kernel.op, self._entry_name(kernel.op), self._thread_counts(kernel)
         lowering = Lowering(op, self._target, self._rules)
         emit, buffers = lowering.emit, lowering.buffers
         emit.source = op
-        parameters = signature.Parameters(lowering, kernel, name)
+        parameters = signature.Parameters(lowering, kernel, name, overlaps.changing_arguments(kernel))
+        if overlaps.waits(kernel):
+            emit.effect("griddepcontrol.wait")
+        if overlaps.is_followed(kernel):
+            emit.effect("griddepcontrol.launch_dependents")
         lowering.lower_block(op.body.block)
         check_uniformity(op, lowering.indices, thread_counts)
         emit.effect("ret")

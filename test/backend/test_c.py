@@ -92,7 +92,7 @@ def record(driver):
         places = (ctypes.c_void_p * len(parameters)).from_address(pointers)
         values = (ctypes.string_at(place, each.size) for place, each in zip(places, parameters, strict=True))
         words = [number(int.from_bytes(data[n : n + 8], "little")) for data in values for n in range(0, len(data), 8)]
-        return entry, *sizes, stream, *words
+        return entry, driver.overlaps, *sizes, stream, *words
 
     def watch(name, describe):
         def function(*arguments):
@@ -149,6 +149,7 @@ def agrees_with_python(driver, program, *arguments):
         ("hopper_f16", {}, {"sm": 90}, "tensor_map"),
         ("loops_ragged", {"split_k": 2, "tile": (128, 128, 64), "stages": 3}, {}, "free"),
         ("forms_tensors_bias_relu", {}, {"has_pools": False}, "allocate"),
+        ("hopper_f16", {"split_k": 3, "tile": (64, 64, 64)}, {"sm": 90}, "free"),  # its second launch overlaps
     ],
     indirect=["driver"],
 )

@@ -94,6 +94,7 @@ class MockDriver:
         self.captures, self.graphs, self.is_capture_spoiled = {}, [], False
         self.events, self.handles = {}, count(100)
         self.jit_error = None
+        self.overlaps = False  # while such a launch is being made
         self.fault = None  # of a kernel; every later call fails
         self.cost = lambda module, grid, block: 5.0  # the milliseconds that a launch takes
         self.clock, self.is_timing = 0.0, False
@@ -404,13 +405,25 @@ class MockDriver:
         ctypes.memmove(place, encoded, len(encoded))
         return 0
 
+    def _cuLaunchKernelEx(self, config, function, pointers, extra):
+        (attribute,) = config.attrs
+        assert attribute.id == real.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        if self.sm < 90:
+            raise Refusal("NOT_SUPPORTED")
+        sizes = [getattr(config, f"{kind}Dim{axis}") for kind in ("grid", "block") for axis in "XYZ"]
+        self.overlaps = bool(attribute.value.programmaticStreamSerializationAllowed)
+        try:
+            self._cuLaunchKernel(function, *sizes, config.sharedMemBytes, int(config.hStream), pointers, extra)
+        finally:
+            self.overlaps = False
+
     def _cuLaunchKernel(self, function, x, y, z, width, height, depth, shared_bytes, stream, pointers, extra):
         self._need_context()
         if shared_bytes > self.shared_limits.get(int(function), _DEFAULT_SHARED_BYTES):
             raise Refusal("INVALID_VALUE")
         handle, entry = self.functions[int(function) - 1]
         code, grid, block = self.modules[handle - 1], (x, y, z), (width, height, depth)
-        kernel = code.kernels[entry]
+        kernel, options = code.kernels[entry], {"shared_bytes": shared_bytes, "overlaps": self.overlaps}
         packed = bytearray(kernel.parameter_bytes)
         places = (ctypes.c_void_p * len(kernel.parameters)).from_address(pointers)
         for parameter, place in zip(kernel.parameters, places, strict=True):
@@ -418,7 +431,7 @@ class MockDriver:
 
         def run():
             assert handle in self.loaded, "a kernel runs after its module was unloaded"
-            sim.run_packed(code, entry, self.memory, bytes(packed), grid=grid, block=block, shared_bytes=shared_bytes)
+            sim.run_packed(code, entry, self.memory, bytes(packed), grid=grid, block=block, **options)
 
         self.streams_launched_on.append(stream)
         self.clock += self.cost(code, grid, block)

@@ -9,6 +9,7 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import pytest
 from cuda.bindings import driver as real
@@ -25,6 +26,7 @@ _SIGNATURES = {
     "cuStreamSynchronize": "w", "cuStreamIsCapturing": "wI", "cuThreadExchangeStreamCaptureMode": "w",
     "cuModuleLoadDataEx": "Wwiww", "cuModuleUnload": "w", "cuModuleGetFunction": "Www", "cuFuncSetAttribute": "wii",
     "cuLaunchKernel": "wiiiiiiiwww", "cuMemAlloc_v2": "Ww", "cuMemFree_v2": "w", "cuMemPoolCreate": "Ww",
+    "cuLaunchKernelEx": "wwww",
     "cuMemPoolDestroy": "w", "cuMemPoolSetAttribute": "wiw", "cuMemAllocFromPoolAsync": "Wwww", "cuMemFreeAsync": "ww",
     "cuMemHostRegister_v2": "wwi", "cuMemHostUnregister": "w", "cuMemHostGetDevicePointer_v2": "Wwi",
     "cuMemcpyHtoDAsync_v2": "wwww", "cuMemcpyDtoHAsync_v2": "wwww", "cuMemcpyDtoDAsync_v2": "wwww",
@@ -120,6 +122,14 @@ class StandIn:
 
     def cuModuleGetFunction(self, module, name):
         return self.driver.cuModuleGetFunction(module, ctypes.string_at(name))
+
+    def cuLaunchKernelEx(self, place, function, pointers, extra):
+        """The bindings' own types read the bytes, which checks the layout of ours."""
+        given = real.CUlaunchConfig(_ptr=place)
+        attributes = real.CUlaunchAttribute(_ptr=c_uint64.from_address(place + 40).value)
+        fields = {name: getattr(given, name) for name in dir(given) if "Dim" in name or name == "sharedMemBytes"}
+        config = SimpleNamespace(**fields, hStream=given.hStream, attrs=[attributes][: given.numAttrs])
+        return self.driver.cuLaunchKernelEx(config, function, pointers, extra)
 
     def cuMemPoolCreate(self, place):
         properties = real.CUmemPoolProps(_ptr=place)

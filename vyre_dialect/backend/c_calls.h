@@ -51,6 +51,7 @@ typedef struct {
     vyrt_loaded *loaded;
     CUdeviceptr *live; /* the allocations that are neither freed nor returned */
     size_t live_count;
+    int has_launched;
 } vyrt_call;
 
 /* Failures. A call keeps its first. */
@@ -199,7 +200,7 @@ static inline vyrt_loaded *vyrt_load(vyrt_call *call, const vyrt_program *progra
 /* A call's start and end. */
 
 static inline vyrt_call vyrt_begin(CUstream stream, vyre_error *error) {
-    vyrt_call call = {VYRE_OK, error, stream, 0, NULL, NULL, 0};
+    vyrt_call call = {VYRE_OK, error, stream, 0, NULL, NULL, 0, 0};
     CUcontext context = NULL;
     if (error) error->driver_status = CUDA_SUCCESS, error->message[0] = 0;
     if (VYRT_DRIVER(&call, cuCtxGetCurrent, &context)) return call;

@@ -348,7 +348,8 @@ class FunctionPrinter:
             self._line(f"void *parameters[] = {_braced(places or ['NULL'])};")
             for check in checks:
                 self._try(check)
-            self._try(f"vyrt_launch(&call, {self._kernels[step['entry']]}, sizes, {step['shared_bytes']}, parameters)")
+            kernel, overlaps = self._kernels[step["entry"]], int(step.get("overlaps", False))
+            self._try(f"vyrt_launch(&call, {kernel}, sizes, {step['shared_bytes']}, parameters, {overlaps})")
             if "prints" in step:
                 self._try("vyrt_await_printing(&call)")
 

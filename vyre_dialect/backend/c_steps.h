@@ -113,16 +113,27 @@ static inline int vyrt_encode_map(vyrt_call *call, vyrt_encoded_map *encoded, co
                        swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
-/* `sizes` are the grid's three and the block's. */
+/* `sizes` are the grid's three and the block's. A kernel that `overlaps` may start while the call's last one runs. */
 static inline int vyrt_launch(vyrt_call *call, int kernel, const int64_t *sizes, unsigned shared_bytes,
-                              void **parameters) {
+                              void **parameters, int overlaps) {
+    CUlaunchAttribute attribute;
+    CUlaunchConfig config;
     double threads = (double)sizes[3] * (double)sizes[4] * (double)sizes[5];
     if (sizes[0] > INT32_MAX || sizes[1] > 65535 || sizes[2] > 65535 || threads < 1 || threads > 1024)
         return vyrt_fail(call, VYRE_BAD_ARGUMENT, "%s needs a grid or a block that no GPU allows; split the problem",
                          call->loaded->program->kernels[kernel].entry);
-    return VYRT_DRIVER(call, cuLaunchKernel, call->loaded->functions[kernel], (unsigned)sizes[0], (unsigned)sizes[1],
-                       (unsigned)sizes[2], (unsigned)sizes[3], (unsigned)sizes[4], (unsigned)sizes[5], shared_bytes,
-                       call->stream, parameters, NULL);
+    overlaps &= call->has_launched, call->has_launched = 1;
+    if (!overlaps)
+        return VYRT_DRIVER(call, cuLaunchKernel, call->loaded->functions[kernel], (unsigned)sizes[0],
+                           (unsigned)sizes[1], (unsigned)sizes[2], (unsigned)sizes[3], (unsigned)sizes[4],
+                           (unsigned)sizes[5], shared_bytes, call->stream, parameters, NULL);
+    memset(&attribute, 0, sizeof attribute);
+    attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attribute.value.programmaticStreamSerializationAllowed = 1;
+    config.gridDimX = (unsigned)sizes[0], config.gridDimY = (unsigned)sizes[1], config.gridDimZ = (unsigned)sizes[2];
+    config.blockDimX = (unsigned)sizes[3], config.blockDimY = (unsigned)sizes[4], config.blockDimZ = (unsigned)sizes[5];
+    config.sharedMemBytes = shared_bytes, config.hStream = call->stream, config.attrs = &attribute, config.numAttrs = 1;
+    return VYRT_DRIVER(call, cuLaunchKernelEx, &config, call->loaded->functions[kernel], parameters, NULL);
 }
 
 /* Moves a result that is an argument, a constant or an earlier result to memory of its own. */

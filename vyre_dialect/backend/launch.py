@@ -134,6 +134,7 @@ class LaunchKernel(TypedDict):
     shared_bytes: int
     parameters: list[Parameter]
     prints: NotRequired[bool]  # so the host waits for it before it prints anything itself
+    overlaps: NotRequired[bool]  # it may start while the call's last kernel, if there is one, still runs
 
 
 class Print(TypedDict):

@@ -344,6 +344,8 @@ class _Host:
         }
         if "vyre.prints" in op.attributes:
             step["prints"] = True
+        if "vyre.overlaps" in op.attributes:
+            step["overlaps"] = True
         return step
 
     def parameters(self, value: SSAValue, alignment: int, written: int) -> Iterator[launch.Parameter]:

@@ -186,7 +186,7 @@ class _TimingDevice(CudaDevice):
         try:
             call(cuda.cuEventRecord, start, self.stream)
             for prepared in self.launches * repeats:
-                call(cuda.cuLaunchKernel, *prepared.geometry, self.stream, prepared.parameters, 0)
+                prepared.start(cuda, self.stream)
             call(cuda.cuEventRecord, end, self.stream)
             call(cuda.cuEventSynchronize, end)
             return call(cuda.cuEventElapsedTime, start, end) / repeats

@@ -17,6 +17,7 @@ from vyre_dialect.sim.execution.ops import Kind
 from vyre_dialect.sim.execution.scheduler import Scheduler
 from vyre_dialect.sim.execution.threads import Batch, Geometry
 from vyre_dialect.sim.geometry import Extents, checked_geometry, clusters_of
+from vyre_dialect.sim.ordering.grids import require_waiting
 from vyre_dialect.sim.profile import Counts, LineProfile, Profile
 from vyre_dialect.sim.reading.assembler import Kernel, assemble
 from vyre_dialect.sim.reading.layout import lay_out
@@ -41,6 +42,7 @@ class Options(TypedDict, total=False):
     progress: Callable[[float], None] | None  # told now and then what fraction of the grid is done
     blocks: Sequence[Sequence[int]] | None  # run only these blocks, with the rest of their clusters
     cluster: Extents | None  # for a kernel without .reqnctapercluster
+    overlaps: bool  # the launch may start while an earlier kernel runs, so this one must wait for that
 
 
 def run_ptx(
@@ -78,6 +80,8 @@ def run_packed(
         raise LaunchError(f"{function.name} takes {function.parameter_bytes} parameter bytes, not {len(parameters)}")
     geometry = checked_geometry(function, grid, block, options.get("cluster"), shared_bytes)
     kernel = _kernels.get(function) or _kernels.setdefault(function, assemble(module, function))
+    if options.get("overlaps"):
+        require_waiting(kernel.ops)
     counts = defaultdict[Instruction, Counts](Counts) if options.get("profile") else None
     races = GlobalRaces(memory) if prod((*geometry.grid, *geometry.block)) > 1 else None
     with np.errstate(all="ignore"):

@@ -1,6 +1,6 @@
 """A kernel's parameters, its directives, and the notes that tell a reader how to launch it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from math import prod
 
 from xdsl.dialects import gpu
@@ -35,14 +35,15 @@ from vyre_dialect.passes.symbolic.poly import Atom, Derived, Operator, Poly, Sym
 class Parameters:
     """Declares the parameters that `ir.abi` gives each argument, and loads them."""
 
-    def __init__(self, lowering: Lowering, kernel: Kernel, entry: str) -> None:
+    def __init__(self, lowering: Lowering, kernel: Kernel, entry: str, changing: Set[SSAValue]) -> None:
+        """Another kernel may write the `changing` arguments while this one lives."""
         self.declarations: list[str] = []
         self.notes: list[str] = []
         self._lowering, self._kernel, self._entry = lowering, kernel.op, entry
         self._bytes = 0
         arguments = kernel.op.body.block.args
         buffers: list[SSAValue] = [value for value in arguments if isinstance(value.type, MemRefType | TensorMapType)]
-        read_only = kernels.read_only_arguments(kernel, buffers)
+        read_only = kernels.read_only_arguments(kernel, buffers) - changing
         for argument in arguments:
             first = len(self.declarations)
             meaning = self._receive(argument, argument in read_only)

@@ -96,6 +96,7 @@ class Host:
         self.values: dict[str, Any] = {}
         self.temporaries: set[Buffer] = set()
         self.constants: dict[str, Buffer] = {}
+        self._has_launched = False
 
     def run(self, function: steps.Function, arguments: Mapping[str, Value]) -> list[Value]:
         self.values.update(arguments)
@@ -221,7 +222,9 @@ class Host:
         if min(x, y, z) <= 0:
             return
         parameters = tuple(map(self._parameter, step["parameters"]))
-        launch = Launch(step["entry"], (x, y, z), (width, height, depth), step["shared_bytes"], parameters)
+        # What ran before the call may write arrays that its kernels take to be read-only.
+        overlaps, self._has_launched = self._has_launched and step.get("overlaps", False), True
+        launch = Launch(step["entry"], (x, y, z), (width, height, depth), step["shared_bytes"], parameters, overlaps)
         if "prints" in step:
             self.trace.is_repeatable = False
             self.device.launch_and_print(launch)

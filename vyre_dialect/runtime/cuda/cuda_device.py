@@ -12,11 +12,13 @@ import numpy as np
 from vyre_dialect.errors import LaunchError
 from vyre_dialect.isa.targets import MAX_BLOCK_THREADS, MAX_GRID
 from vyre_dialect.runtime.calls.scalars import Bytes
-from vyre_dialect.runtime.cuda.gpu import Gpu, call
+from vyre_dialect.runtime.cuda.gpu import Gpu, call, failure
 from vyre_dialect.runtime.cuda.module import Module, give_back_abandoned
 from vyre_dialect.runtime.cuda.streams import order_streams
 from vyre_dialect.runtime.cuda.tensor_maps import encode_tensor_map
 from vyre_dialect.runtime.devices.device import Buffer, Device, Launch
+
+_MOST_STREAMS = 16
 
 
 class Prepared(NamedTuple):
@@ -25,6 +27,28 @@ class Prepared(NamedTuple):
     geometry: tuple[Any, ...]  # the function, grid, block and shared bytes
     parameters: int  # the address of an array of pointers, one to each parameter
     storage: object
+    configs: dict[int, Any] | None  # by stream, if it may start while the kernel before it ends
+
+    def start(self, cuda: Any, stream: int) -> None:
+        if self.configs is None:
+            if status := cuda.cuLaunchKernel(*self.geometry, stream, self.parameters, 0)[0]:
+                raise failure(cuda.cuLaunchKernel, status)
+            return
+        if (config := self.configs.get(stream)) is None:
+            if len(self.configs) >= _MOST_STREAMS:
+                self.configs.clear()
+            config = self.configs[stream] = _overlapping(cuda, self.geometry[1:], stream)
+        call(cuda.cuLaunchKernelEx, config, self.geometry[0], self.parameters, 0)
+
+
+def _overlapping(cuda: Any, sizes: Sequence[int], stream: int) -> Any:
+    attribute, config = cuda.CUlaunchAttribute(), cuda.CUlaunchConfig()
+    attribute.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    attribute.value.programmaticStreamSerializationAllowed = 1
+    config.gridDimX, config.gridDimY, config.gridDimZ = sizes[:3]
+    config.blockDimX, config.blockDimY, config.blockDimZ, config.sharedMemBytes = sizes[3:]
+    config.hStream, config.attrs, config.numAttrs = stream, [attribute], 1
+    return config
 
 
 def prepare(module: Module, launch: Launch, moved: Mapping[Buffer, int] | None = None) -> Prepared:
@@ -38,7 +62,8 @@ def prepare(module: Module, launch: Launch, moved: Mapping[Buffer, int] | None =
     function = module.kernel(launch.entry, launch.shared_bytes)
     values = launch.values(partial(encode_tensor_map, module.gpu.cuda), moved)
     pointers = (ctypes.c_char_p * len(values))(*values)
-    return Prepared((function, *launch.grid, *launch.block, launch.shared_bytes), ctypes.addressof(pointers), pointers)
+    geometry = function, *launch.grid, *launch.block, launch.shared_bytes
+    return Prepared(geometry, ctypes.addressof(pointers), pointers, {} if launch.overlaps else None)
 
 
 class CudaDevice(Device):
@@ -91,8 +116,7 @@ class CudaDevice(Device):
         self.gpu.free(address, self.stream)
 
     def launch(self, launch: Launch) -> None:
-        prepared = prepare(self.module, launch)
-        call(self.gpu.cuda.cuLaunchKernel, *prepared.geometry, self.stream, prepared.parameters, 0)
+        prepare(self.module, launch).start(self.gpu.cuda, self.stream)
 
     def launch_and_print(self, launch: Launch) -> None:
         """The driver prints when it is waited for, into C's buffer and not Python's."""

@@ -11,7 +11,6 @@ from vyre_dialect.runtime.calls.call import Call, as_result, naming_argument
 from vyre_dialect.runtime.calls.frameworks import Framework
 from vyre_dialect.runtime.calls.host import Allocation, Release, View
 from vyre_dialect.runtime.cuda.cuda_device import Prepared, prepare
-from vyre_dialect.runtime.cuda.gpu import failure
 from vyre_dialect.runtime.cuda.module import Module, abandoned, give_back_abandoned
 from vyre_dialect.runtime.cuda.streams import choose_streams, order_streams
 from vyre_dialect.runtime.devices.device import Buffer, Launch, Scalar
@@ -106,16 +105,15 @@ class Replay:
         self.checked.add(addresses)
 
     def _run(self, addresses: list[int], stream: int) -> Any:
-        gpu, framework, launch = self.gpu, self.frameworks[0], self.gpu.cuda.cuLaunchKernel
+        gpu, framework = self.gpu, self.frameworks[0]
         storage: dict[Buffer, Any] = {}
         temporaries: dict[Buffer, int] = {}
         try:
             for step in self.steps:
                 if isinstance(step, _Launches):
                     prepared = step.prepared.get(step.placement(addresses)) or self._prepare(step, addresses)
-                    for geometry, parameters, _ in prepared:
-                        if status := launch(*geometry, stream, parameters, 0)[0]:
-                            raise failure(launch, status)
+                    for launch in prepared:
+                        launch.start(gpu.cuda, stream)
                 elif isinstance(step, Release):
                     gpu.free(temporaries.pop(step.buffer), stream)
                 elif step.is_returned:

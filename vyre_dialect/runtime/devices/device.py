@@ -59,6 +59,7 @@ class Launch:
     block: Dim3
     shared_bytes: int
     parameters: tuple[Pointer | Scalar | TensorMap, ...]
+    overlaps: bool = False  # it may start while the kernel before it runs
 
     def values(self, encode: Encoder, moved: Mapping[Buffer, int] | None = None) -> list[bytes]:
         """The bytes of each kernel parameter. `moved` gives buffers other addresses than those that they had."""

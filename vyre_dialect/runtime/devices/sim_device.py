@@ -47,7 +47,7 @@ class SimDevice(Device):
                 grid=launch.grid,
                 block=launch.block,
                 shared_bytes=launch.shared_bytes,
-                **self.options,
+                **(self.options | {"overlaps": launch.overlaps}),
             )
         except sim.KernelFault:
             if 0 < (number := int(self._failed[0])) <= len(self.assertions):

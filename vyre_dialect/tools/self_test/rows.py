@@ -91,7 +91,8 @@ _MLIR = {"tf32": "f32", "s8": "i8", "s4": "i4", "e4m3": "f8E4M3FN", "e3m2": "f6E
 _FMAS, _NO_WGMMA = "path=cooperative", "path=mma"
 _SMALL = {"path": "mma", "tile": (64, 64, 32), "split_k": 1}
 _UNSTAGED = {"path": "mma", "fill": "none", "transport": "manual", "split_k": 1}
-_WGMMA = {"path": "wgmma", "split_k": 1}
+_WGMMA = {"path": "wgmma", "split_k": 1, "cluster": 1}
+_TWO_KERNELS = {"split_k": 2, "tile": (32, 32, 16), "path": "cooperative"}
 _WARP_MMA = r"(?:mma\.sync|wmma\.mma)"
 _TMA_LOAD, _TMA_STORE = r"cp\.async\.bulk\.tensor\.2d\.shared", r"cp\.async\.bulk\.tensor\.2d\.global"
 
@@ -150,7 +151,7 @@ def _default(operand: str, path: str, output: str | None = None, layout: str = "
 
 def _with_workspace(name: str, avoid: str, trial: Trial) -> Row:
     """Two kernels, and a temporary between them."""
-    options, holds = {"split_k": 2, "tile": (32, 32, 16), "path": "cooperative"}, ('"op": "allocate"',)
+    options, holds = _TWO_KERNELS | {"overlap": trial is not exact_values}, ('"op": "allocate"',)
     return Row(name, ProductWorkload("f32", 32, 32, 64), r"fma\.rn\.f32", avoid, (), options, holds, trial)
 
 
@@ -185,6 +186,31 @@ ROWS = (
         also_holds=(r"barrier\.cluster",),
     ),
     _with_workspace("split k", "split-k=1", exact_values),
+    Row(
+        "dependent launch",
+        ProductWorkload("f32", 32, 32, 1024),
+        r"griddepcontrol\.wait",
+        "overlap=false",
+        (targets.DEPENDENT_LAUNCH,),
+        _TWO_KERNELS,
+        also_holds=(r"griddepcontrol\.launch_dependents", '"overlaps": true'),
+    ),
+    Row(
+        "split k in a cluster",
+        ProductWorkload(m=128, n=64, k=512),
+        r"ld\.shared::cluster",
+        "split-k=1",
+        (targets.WGMMA,),
+        {"path": "wgmma", "tile": (64, 32, 64), "split_k": 4},
+    ),
+    Row(
+        "a short m on wgmma",
+        ProductWorkload(m=8, n=256, k=256),
+        r"wgmma\.mma_async\S*m64n16",
+        "swap=false",
+        (targets.WGMMA,),
+        _WGMMA | {"swap": True, "tile": (64, 16, 64)},
+    ),
     Row(
         "a ragged product",
         ProductWorkload(m=40, n=24, k=72),
