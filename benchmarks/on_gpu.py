@@ -16,6 +16,7 @@ from vyre_dialect.tools.worker import Worker, WorkerLost
 SHAPES = (
     (4096, 4096, 4096),
     *((m, 14336, 4096) for m in (4096, 256, 16)),
+    *((m, 4096, 4096) for m in (1536, 384, 64, 16)),
     (3000, 5008, 4112),
     *((size, size, size) for size in (2048, 1024, 8192)),
 )

@@ -133,3 +133,11 @@ func.func @main() {
   vyre.set_registers 100
   return
 }
+
+// -----
+
+func.func @main(%buffer: memref<8xf32, 3>, %rank: index) {
+  // expected-error @+1 {{only a whole stage has such a view}}
+  %theirs = vyre.cluster_view %buffer block %rank : memref<8xf32, 3>
+  return
+}

@@ -85,6 +85,9 @@ func.func @hopper(%M: memref<?x64xf16>, %ring: !Ring, %bars: memref<4xi64, 3>, %
   // CHECK: vyre.cluster_barrier
   %rank = vyre.cluster_rank
   // CHECK: %rank = vyre.cluster_rank
+  %sums = vyre.stage : memref<64x24xf32, 3>
+  %theirs = vyre.cluster_view %sums block %rank : memref<64x24xf32, 3>
+  // CHECK: %theirs = vyre.cluster_view %sums block %rank
   vyre.mbarrier_arrive %bars[%i] expect %i block %rank : memref<4xi64, 3>
   // CHECK: vyre.mbarrier_arrive %bars[%i] expect %i block %rank
   vyre.tma_load %map[%i, %rank] to %ring[%i, %i, %i] barrier %bars[%rank] multicast %i : !Map, !Ring, memref<4xi64, 3>
