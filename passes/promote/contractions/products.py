@@ -50,7 +50,7 @@ def match_product(over: Expr, cells: Domain, precision: Precision) -> MatchedPro
     def is_summed(expr: Expr) -> bool:
         return not expr.symbols.isdisjoint(summed.symbols) if summed.axes else bool(expr.buffers)
 
-    factors = split_term(term, sum_type, is_summed, cells.symbols, precision)
+    factors = split_term(term, sum_type, summed, is_summed, cells.symbols, precision)
     lhs, rhs = factors.lhs.element.symbols, factors.rhs.element.symbols
     first = next((axis for axis in cells.axes if (axis.symbol in lhs) != (axis.symbol in rhs)), None)
     if first and first.symbol in rhs:

@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import AnyFloat, FloatAttr
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, f32
 from xdsl.ir import Attribute, Operation
 
 from vyre_dialect.ir.elements import type_of
@@ -19,12 +19,14 @@ from vyre_dialect.passes.promote.expressions import (
     constant,
     make,
     number,
+    replace,
     unbind,
     walk,
 )
 from vyre_dialect.passes.promote.lifting.axes import tidy
 from vyre_dialect.passes.promote.lifting.conditions import all_natural, guards_of, is_choice
 from vyre_dialect.passes.promote.lifting.reroll import body_of, concatenate, interleave, roll, shape_of
+from vyre_dialect.passes.promote.numerics.block_scales import scales_blocks
 from vyre_dialect.passes.symbolic.domains import Axis, Domain
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
 
@@ -141,7 +143,7 @@ def sum_over(domain: Domain, body: Expr) -> list[Term]:
         terms = [*(term for term in terms if term not in others), Term(rest)]
     for expr, is_negative in terms:
         if not expr.is_zero:
-            inner, expr = _flattened(expr)
+            inner, expr = _flattened(expr, domain)
             sums.append(Term(bind(*tidy(domain + inner + _unpadded(expr), expr)), is_negative))
     return sums
 
@@ -157,14 +159,18 @@ def _unpadded(product: Expr) -> Domain:
     return Domain((), tuple(common or ())) if product.kind in MULTIPLICATIONS else Domain()
 
 
-def _flattened(expr: Expr) -> tuple[Domain, Expr]:
-    """Opens a sum that stands alone, or times block scales, which an MMA applies itself."""
+def _flattened(expr: Expr, outer: Domain) -> tuple[Domain, Expr]:
+    """Opens a sum that stands alone, or times block scales, which an MMA or its flush applies."""
     factors, is_negative = factors_of(expr)
     sums = [factor for factor in factors if factor.is_sum]
     scales = [factor for factor in factors if factor.kind is arith.ExtFOp and factor.operands[0].type in SCALE_TYPES]
-    if is_negative or len(sums) != 1 or len(scales) != len(factors) - 1:
+    if is_negative or len(sums) != 1:
         return Domain(), expr
     domain, body = unbind(sums[0])
+    if len(scales) != len(factors) - 1:
+        wide = [factor for factor in factors if factor is not sums[0]]
+        is_scaled = expr.type == f32 and scales_blocks(wide, factors_of(body)[0], domain, outer)
+        return (domain, replace(expr, {sums[0]: body})) if is_scaled else (Domain(), expr)
     for scale in scales:
         body = multiply(body, scale)
     return domain, body

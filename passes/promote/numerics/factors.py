@@ -12,6 +12,7 @@ from xdsl.ir import Attribute
 from vyre_dialect.ir.abi import MAX_EXTENT
 from vyre_dialect.passes.promote.expressions import Apply, Expr, NotPromotable, apply, constant, make
 from vyre_dialect.passes.promote.lifting.sums import SCALE_TYPES, factors_of, multiply, zero
+from vyre_dialect.passes.promote.numerics.block_scales import are_block_scaled
 from vyre_dialect.passes.promote.numerics.narrowing import (
     NarrowOperand,
     Precision,
@@ -21,6 +22,7 @@ from vyre_dialect.passes.promote.numerics.narrowing import (
 )
 from vyre_dialect.passes.promote.numerics.range_inference import range_of
 from vyre_dialect.passes.promote.numerics.ranges import Range, bits_of
+from vyre_dialect.passes.symbolic.domains import Domain
 from vyre_dialect.passes.symbolic.poly import Symbol
 
 _IsSummed = Callable[[Expr], bool]
@@ -70,7 +72,12 @@ class _Split:
 
 
 def split_term(
-    term: Expr, sum_type: Attribute, is_summed: _IsSummed, cells: frozenset[Symbol], precision: Precision
+    term: Expr,
+    sum_type: Attribute,
+    summed: Domain,
+    is_summed: _IsSummed,
+    cells: frozenset[Symbol],
+    precision: Precision,
 ) -> Factors:
     """Raises `NotPromotable`. Integers regroup freely; floats only where nothing can overflow or vanish."""
     core, scales, is_negative = _peeled(term, is_summed)
@@ -103,13 +110,14 @@ def split_term(
     if written and not (moved and moved.scales):
         return written
     is_safe = True
+    is_flushed = precision.may_narrow and sum_type == f32 and len(inside) > 2 and are_block_scaled(sides, summed)
     if moved is None:
-        lhs, rhs, is_safe = _in_new_groups(sides, sum_type)
+        lhs, rhs, is_safe = _in_new_groups(sides, sum_type, is_flushed)
         moved = narrowed(replace(regrouped, lhs=lhs, rhs=rhs))
     terms = range_of(moved.lhs.element) * range_of(moved.rhs.element)
     totals = replace(terms, largest=terms.largest * MAX_EXTENT)
     is_proven = totals.is_normal_in(sum_type)
-    is_wanted = uses_tensor_cores(moved) and not uses_tensor_cores(written)
+    is_wanted = (is_flushed or uses_tensor_cores(moved)) and not uses_tensor_cores(written)
     ordered = _in_safe_order(moved.scales, totals if is_proven else _ONE, sum_type)
     if ordered is not None and is_safe and (is_wanted or is_proven or not ordered):
         return replace(moved, scales=ordered)
@@ -160,7 +168,7 @@ def _sides(factors: Sequence[Expr], cells: frozenset[Symbol]) -> tuple[list[Expr
     return sides[min(sides)], sides[max(sides)]
 
 
-def _in_new_groups(sides: Sequence[Sequence[Expr]], sum_type: Attribute) -> tuple[Expr, Expr, bool]:
+def _in_new_groups(sides: Sequence[Sequence[Expr]], sum_type: Attribute, is_flushed: bool) -> tuple[Expr, Expr, bool]:
     """The product of each side's factors, and whether it is safe. A value times a block scale may need f64's range."""
 
     def is_safe_in(type: Attribute) -> bool:
@@ -168,7 +176,7 @@ def _in_new_groups(sides: Sequence[Sequence[Expr]], sum_type: Attribute) -> tupl
         return all(reduce(mul, map(range_of, factors)).is_normal_in(type) for factors in products)
 
     is_block_scaled = any(unwidened(factor).element.type in SCALE_TYPES for side in sides for factor in side)
-    type_ = f64 if is_block_scaled and not is_safe_in(sum_type) else sum_type
+    type_ = f64 if (is_block_scaled or is_flushed) and not is_safe_in(sum_type) else sum_type
     lhs, rhs = (
         reduce(multiply, (_widened(factor, type_) for factor in side)) if len(side) > 1 else side[0] for side in sides
     )

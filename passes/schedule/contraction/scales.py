@@ -8,12 +8,11 @@ from xdsl.dialects.builtin import Float8E8M0FNUType, bf16, f16, f32, f64
 from xdsl.ir import SSAValue
 
 from vyre_dialect.ir.abi import MAX_EXTENT, storage_bits
+from vyre_dialect.passes.promote.numerics.block_scales import SHORTEST_BLOCK
 from vyre_dialect.passes.schedule.contraction.packed import GroupValue
 from vyre_dialect.passes.schedule.contraction.problem import Operand, Problem
 from vyre_dialect.passes.schedule.contraction.whole_numbers import Difference
 from vyre_dialect.passes.tiles.cells.body import FlatAxis
-
-SHORTEST_BLOCK = 32
 
 Scales = tuple[GroupValue, ...]
 

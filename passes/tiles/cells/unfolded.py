@@ -116,6 +116,7 @@ def unfolded(body: Body, access: Access, mask: SSAValue | None, axes: tuple[Flat
         for number, digits in zip(numbers, (places, columns), strict=True)
     }
     address, *tests = (poly.substitute(whole).recombined() for poly in polys)
+    tests = [test for test in tests if test != places[-1].size - 1 - Poly.of(places[-1].symbol)]  # of a `?` batch
     return next(_readings(body, access, axes, address, tests, places, columns), None)
 
 

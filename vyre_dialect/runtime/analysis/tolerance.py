@@ -27,7 +27,10 @@ def tolerance_of(function: Operation, sizes: Sequence[int | Sequence[int]], tf32
         if isinstance(op, ContractOp) and isinstance(op.sum.type, AnyFloat):
             k = prod(_length(extent, sizes) for extent in op.k)
             operands = {str(yielded(region).type) for region in (op.lhs, op.rhs)}
-            is_fp8 = operands <= {element.mlir for element in FP8}
+            held = (
+                {str(type_) for each in region.walk() for type_ in each.result_types} for region in (op.lhs, op.rhs)
+            )
+            is_fp8 = all(types & {element.mlir for element in FP8} for types in held)  # with block scales or without
             sums += DEVIATIONS * sqrt(k) * _roundoff(f64 if op.sum.type == f64 else f32)  # no kernel sums in less
             sums += DEVIATIONS * _TF32_ROUNDOFF if tf32 and "f32" in operands else 0
             if truncates and op.sum.type != f64:
