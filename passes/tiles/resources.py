@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from math import gcd, prod
 
-from xdsl.dialects.builtin import MemRefType, i1, i64
+from xdsl.dialects.builtin import MemRefType, i1, i32, i64
 from xdsl.ir import Attribute
 
 from vyre_dialect.ir.abi import memref_type, storage_bits
@@ -19,6 +19,7 @@ from vyre_dialect.passes.tiles.cells.tma import Mapped
 BAND = 16  # rows of a warpgroup's sums that one warp holds
 PANELS = 2  # a warp fills one while TMA drains the other
 PRODUCER_REGISTERS = 40
+ADDRESS_WORD = MemRefType(i32, [1], memory_space=SHARED)  # where a block learns where its tensor memory lies
 _WIDEST_BAND = 64  # columns of sums that a warp regroups at a time, beside a ring that stays in use
 
 
@@ -36,7 +37,7 @@ def arrangement_of(
     cols: int, bits: int, options: Constraints | Schedule, is_k_major: bool = True, is_scale: bool = False
 ) -> ArrangementAttr:
     """Of a tile in shared memory. Rows that are no whole chunks, and scales, lie in order."""
-    line = 0 if options.path is Path.WGMMA else options.line or 0  # TMA and wgmma know one size of chunk
+    line = 0 if options.path and options.path.is_specialized else options.line or 0  # TMA has one size of chunk
     chunk = max(CHUNK_BYTES, min(line * bits // 8, BANK_ROW_BYTES))
     # Lanes that each load one wide element read 32 bytes from each of four rows.
     reads_four_rows = options.path is Path.MMA and (bits == 64 or (bits == 32 and not is_k_major))

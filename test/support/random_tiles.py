@@ -67,12 +67,15 @@ class _Writer:
     def sum(self, shape, depth):
         return self.map(shape, "f32", "f32", [self.wide(shape, depth) for _ in "xy"], "%z = arith.addf %x, %y : f32")
 
+    def factor(self, shape, depth, is_right, is_transposed):
+        return self.half(shape, depth)
+
     def dot(self, shape, depth, sums=None):
         k, operands, types = self.rng.choice(self.sides[1:]), [], []
-        for plain in ((shape[0], k), (k, shape[1])):
+        for is_right, plain in enumerate(((shape[0], k), (k, shape[1]))):
             is_transposed = self.rng.random() < 0.4
             stored = plain[::-1] if is_transposed else plain
-            operands.append("transpose " * is_transposed + self.half(stored, depth))
+            operands.append("transpose " * is_transposed + self.factor(stored, depth, is_right, is_transposed))
             types.append(_tile(stored, "f16"))
         operands.append(sums or self.wide(shape, depth - 1))
         return self.emit(shape, "f32", f"vyre.tile.dot {', '.join(operands)} : {', '.join(types)}, RESULT")
@@ -103,12 +106,25 @@ def _tile(shape, element):
     return f"<{shape[0]}x{shape[1]}x{element}>"
 
 
-def check(seed):
+class _TensorMemoryWriter(_Writer):
+    """Its dots suit tcgen05: TMA can load each b, and each a that is transposed."""
+
+    def factor(self, shape, depth, is_right, is_transposed):
+        if not is_right and not is_transposed:
+            return self.half(shape, depth)
+        row, col = self.rng.choice(self.counters), self.rng.choice(self.counters)
+        return self.emit(shape, "f16", f"vyre.tile.load %X[{row}, {col}] : %X? -> RESULT")
+
+
+def check(seed, arch=None):
     """Whether the program fitted the target."""
     rng = random.Random(seed)
-    arch = rng.choice(["sm_70", "sm_75", "sm_80", "sm_80", "sm_90a", "sm_90a"])
+    arch = arch or rng.choice(["sm_70", "sm_75", "sm_80", "sm_80", "sm_90a", "sm_90a"])
     sides = [64 if arch == "sm_90a" else rng.choice([32, 64]), *rng.choices([16, 16, 32, 48], k=2)]
-    writer, shape = _Writer(rng, sides), tuple(sides[:2])
+    has_tensor_memory = arch == "sm_100a"
+    if has_tensor_memory:
+        sides[0] = rng.choice([64, 128, 128, 256])
+    writer, shape = (_TensorMemoryWriter if has_tensor_memory else _Writer)(rng, sides), tuple(sides[:2])
     result = writer.wide(shape, 3)
     constants = {"most": "2.0 : f32", "least": "-2.0 : f32", "zero": "0.0 : f32", "one": "1.0 : f16"}
     body = [*(f"%{name} = arith.constant {value}" for name, value in constants.items()), *writer.lines]
@@ -117,7 +133,11 @@ def check(seed):
     output = np.zeros(rng.choice([shape, (shape[0] - 3, shape[1] - 4)]), np.float32)
     buffers = {"X": f"{source[0]}x{source[1]}xf16", "Y": f"{output.shape[0]}x{output.shape[1]}xf32"}
     threads = 128 if arch == "sm_90a" else rng.choice([32, 64])
-    text = tile_program(buffers, "\n".join(body), threads, schedule=rng.choice(_SCHEDULES))
+    schedule = rng.choice(_SCHEDULES)
+    if has_tensor_memory:
+        buffers["X"], source = "136x72xf16", (136, 72)
+        threads, schedule = min(rng.choice([128, 256]), 2 * sides[0]), f"stages = {rng.choice([2, 3])}"
+    text = tile_program(buffers, "\n".join(body), threads, schedule=schedule)
     try:
         program = vyre_dialect.compile(text, arch, cache=False)
     except vyre_dialect.CompileError as error:
@@ -127,7 +147,7 @@ def check(seed):
     interpret_tiles(vyre_dialect.parse(text), x, wanted)
     program(x, output, device="sim")
     np.testing.assert_allclose(output, wanted, rtol=1e-6, err_msg=f"{arch}\n{text}")
-    return True
+    return not has_tensor_memory or "tcgen05.mma" in program.ptx
 
 
 if __name__ == "__main__":

@@ -27,7 +27,13 @@ OptionValue = bool | int | str | tuple[int, ...]
 class Path(StrEnum):
     MMA = "mma"
     WGMMA = "wgmma"
+    TCGEN05 = "tcgen05"
     COOPERATIVE = "cooperative"
+
+    @property
+    def is_specialized(self) -> bool:
+        """Whether a producer loads by TMA, and the MMAs read through descriptors."""
+        return self in (Path.WGMMA, Path.TCGEN05)
 
 
 class Transport(StrEnum):
@@ -149,7 +155,7 @@ class Schedule(_Options[Never]):
 
     @property
     def threads(self) -> int:
-        """That multiply; `wgmma` adds a warpgroup that loads."""
+        """That multiply; or with `tcgen05` finish the sums; that and `wgmma` add a warpgroup that loads."""
         return prod(self.warps) * WARP_SIZE
 
     @property

@@ -30,6 +30,7 @@ from vyre_dialect.ir.tile_types import LayoutAttr, TileType, is_tile, tile_of
 from vyre_dialect.isa.elements import Element
 from vyre_dialect.isa.forms import FORMS, Family, MmaForm
 from vyre_dialect.isa.layouts import COLS, ROWS
+from vyre_dialect.isa.tensor_memory import blocked_scales_shape
 
 
 class TileOp(KernelOp):
@@ -52,7 +53,9 @@ class TileOp(KernelOp):
     def require_alike(self, values: Sequence[SSAValue]) -> None:
         """That the tiles have their cells in the same places."""
         first, *others = map(tile_of, values)
-        self.require(not first.is_shared, "it works in registers; use vyre.tile.convert first")
+        self.require(
+            not first.is_shared and not first.is_in_tensor_memory, "it works in registers; use vyre.tile.convert first"
+        )
         for other in others:
             self.require(
                 other.shape == first.shape,
@@ -246,7 +249,7 @@ class BroadcastOp(UnaryOp):
 
 @irdl_op_definition
 class ConvertOp(UnaryOp):
-    """The same cells in another layout, or in shared memory, or out of it. `vyre-assign-layouts` inserts these.
+    """The same cells in another layout, or in or out of shared or tensor memory. `vyre-assign-layouts` inserts these.
 
     Between two layouts it only renames registers; what must move between threads goes through shared memory.
 
@@ -266,6 +269,8 @@ class ConvertOp(UnaryOp):
         before, after = tile_of(self.source), self.result.type
         self.require(before.shape == after.shape, f"it cannot turn {before} into {after}; keep the shape")
         self.require(before.is_placed and after.is_placed, "it takes tiles with layouts; leave it out")
+        if before.is_in_tensor_memory or after.is_in_tensor_memory:
+            return self.require(before != after and not after.is_shared, "take it out of tensor memory to a layout")
         self.require(
             before.is_shared != after.is_shared
             or (not after.is_shared and after.layout.sources_in(before.layout) is not None),
@@ -340,7 +345,7 @@ class ExtractOp(TileOp):
 
 @cache
 def _forms_by_instruction() -> dict[str, MmaForm]:
-    return {form.instruction: form for form in FORMS}
+    return {form.name: form for form in FORMS}
 
 
 @irdl_op_definition
@@ -350,9 +355,12 @@ class DotOp(TileOp):
     `lhs_type` and `rhs_type` say what tensor cores read the cells as, where their type does not: `tf32` for f32, which
     is cut off unless a map has rounded it; `ui8` or `ui4`; or a narrow float that an i8 holds. With `scales`, each run
     of k in a row of a, and in a column of b, is multiplied by a cell of those tiles, which are m or n by runs.
+    With `blocked_scales`, which gives a run's length, they lie as `tcgen05` reads them: in blocks of 8 by 64 cells,
+    one under another, for each 128 rows and then for each 4 runs, laid out as for `vyre.tmem_copy_scales`.
 
     `vyre-assign-layouts` sets `form`, the MMA that it picked; without one, FMAs multiply. A dot that is `in_flight`
     goes on beside other work, and its result passes through `vyre.tile.wait` before anything but a dot uses it.
+    With `pair`, the two blocks of a cluster each give half of b's columns, the even one the first.
 
     ```mlir
     %s = vyre.tile.dot %q, transpose %k, %zeros : !vyre.tile<64x80xf16>, !vyre.tile<32x80xf16>, !vyre.tile<64x32xf32>
@@ -372,6 +380,8 @@ class DotOp(TileOp):
     rhs_type = opt_prop_def(Attribute)
     instruction = opt_prop_def(StringAttr, prop_name="form")
     in_flight = opt_prop_def(UnitAttr)
+    pair = opt_prop_def(UnitAttr)
+    blocked_scales = opt_prop_def(IntegerAttr[I64])
     traits = traits_def(NoMemoryEffect())
     irdl_options = (ParsePropInAttrDict(),)
     assembly_format = (
@@ -406,16 +416,31 @@ class DotOp(TileOp):
     @property
     def form(self) -> MmaForm | None:
         form = _forms_by_instruction().get(self.instruction.data) if self.instruction else None
+        if form and form.family is Family.TCGEN05:
+            return form.resized(min(self.size[0], form.m) * self.blocks, self.size[1], self.blocks)
         return form.with_n(self.size[1]) if form and form.family is Family.WGMMA else form
 
     @property
     def is_by_warpgroup(self) -> bool:
         return (form := self.form) is not None and form.family is Family.WGMMA
 
+    @property
+    def is_by_issuer(self) -> bool:
+        """Whether one thread issues it, and its sums lie in tensor memory."""
+        return (form := self.form) is not None and form.family is Family.TCGEN05
+
+    @property
+    def takes_descriptors(self) -> bool:
+        return self.is_by_warpgroup or self.is_by_issuer
+
+    @property
+    def blocks(self) -> int:
+        return 2 if self.pair else 1
+
     def check(self) -> None:
         (m, n, k), (a_axis, b_axis), a, b = self.size, self.k_axes, tile_of(self.a), tile_of(self.b)
         self.require(
-            (a.shape[1 - a_axis], b.shape[1 - b_axis], b.shape[b_axis]) == (m, n, k),
+            (a.shape[1 - a_axis], b.shape[1 - b_axis] * self.blocks, b.shape[b_axis]) == (m, n, k),
             f"{a.shape[1 - a_axis]}x{k} times {b.shape[b_axis]}x{b.shape[1 - b_axis]} does not give {m}x{n}; "
             "use m by k, k by n and m by n, or mark an operand `transpose`",
         )
@@ -430,6 +455,12 @@ class DotOp(TileOp):
             )
         self.require(len(self.scales) in (0, 2), "give it scales for both a and b, or for neither")
         for scales, rows in zip(map(tile_of, self.scales), (m, n), strict=False):
+            if self.blocked_scales is not None:
+                run = self.blocked_scales.value.data
+                self.require(run > 0 and k % run == 0, f"runs of {run} do not make up k; give a divisor of {k}")
+                shape = blocked_scales_shape(rows, k // run)
+                self.require(scales.shape == shape, f"{scales} are no scales for this dot; give {shape[0]}x{shape[1]}")
+                continue
             self.require(
                 scales.shape[0] == rows
                 and k % scales.shape[1] == 0
@@ -437,6 +468,7 @@ class DotOp(TileOp):
                 f"{scales} are no scales for this dot; give {rows} rows, and a column for each equal run of k",
             )
         self.require(not self.instruction or self.form, "it names no MMA; leave `form` to vyre-assign-layouts")
+        self.require(not self.pair or self.is_by_issuer, "only tcgen05 multiplies in pairs; leave `pair` out")
         self.require(not self.in_flight or self.is_by_warpgroup, "only wgmma can be in flight; leave `in_flight` out")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, MemRefType
+from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, MemRefType, UnitAttr
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -15,6 +15,7 @@ from xdsl.irdl import (
     region_def,
     result_def,
     traits_def,
+    var_region_def,
 )
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, RecursiveMemoryEffect
 
@@ -92,7 +93,7 @@ class CopyOp(CellwiseOp):
 
     Each thread copies the cells that the layout gives it by `cp.async`, so `vyre.async_commit` and `vyre.async_wait`
     follow. With `barrier`, the one thread that runs it uses TMA, which reports to that slot's mbarrier. With
-    `multicast`, so many blocks of a cluster each load a part for all.
+    `multicast`, so many blocks of a cluster each load a part for all. With `pair`, it reports to the even block.
 
     ```mlir
     vyre.tile.copy [%i, %k] below [%M, %K] as !vyre.tile<128x64xf16, #lines>
@@ -106,6 +107,7 @@ class CopyOp(CellwiseOp):
     barriers = opt_operand_def(MemRefType)
     cells = prop_def(TileType)
     multicast = opt_prop_def(IntegerAttr[I64])
+    pair = opt_prop_def(UnitAttr)
     traits = traits_def(RecursiveMemoryEffect(), MemoryWriteEffect())
     irdl_options = (AttrSizedOperandSegments(as_property=True), ParsePropInAttrDict())
     assembly_format = (
@@ -147,11 +149,12 @@ class CopyOp(CellwiseOp):
 
 @irdl_op_definition
 class SpecializeOp(TileOp):
-    """Splits a block in two parts that run side by side and meet at mbarriers.
+    """Splits a block in parts that run side by side and meet at mbarriers.
 
     So many threads are the consumers: they hold the tiles, and a `gpu.barrier` among them waits for no others. One
     thread of the warpgroup after them is the producer. That warpgroup hands its registers over to the consumers.
     With `teams`, the consumers are so many equal groups, each of which holds whole tiles of its own.
+    One thread of each of its next warps may be among the `issuers`, which start `tcgen05` dots.
 
     ```mlir
     vyre.tile.specialize 256 consumers { ... } producer { ... }
@@ -163,12 +166,17 @@ class SpecializeOp(TileOp):
     teams = opt_prop_def(IntegerAttr[I64])
     consumers = region_def("single_block")
     producer = region_def("single_block")
+    issuers = var_region_def("single_block")
     traits = traits_def(RecursiveMemoryEffect())
-    assembly_format = "$threads (`teams` $teams^)? attr-dict-with-keyword `consumers` $consumers `producer` $producer"
+    assembly_format = (
+        "$threads (`teams` $teams^)? attr-dict-with-keyword `consumers` $consumers `producer` $producer "
+        "(`issuers` $issuers^)?"
+    )
 
     def __init__(self, threads: int, blocks: Sequence[Block], teams: int = 1) -> None:
+        first, second, *others = map(Region, blocks)
         properties = {"threads": number(threads), "teams": number(teams) if teams > 1 else None}
-        super().__init__(regions=[Region(block) for block in blocks], properties=properties)
+        super().__init__(regions=[first, second, others], properties=properties)
 
     @property
     def team_count(self) -> int:
@@ -180,3 +188,4 @@ class SpecializeOp(TileOp):
             min(threads, self.team_count) > 0 and threads % (self.team_count * WARPGROUP_SIZE) == 0,
             f"{threads} threads are not whole warpgroups; use a multiple of {WARPGROUP_SIZE}",
         )
+        self.require(len(self.issuers) <= 3, "the producer's warpgroup has three more warps; use at most 3 issuers")

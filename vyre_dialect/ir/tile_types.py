@@ -75,11 +75,23 @@ class LayoutAttr(Data[Layout]):
 
 
 @irdl_attr_definition
+class InTensorMemoryAttr(ParametrizedAttribute):
+    """The place of a `tcgen05` dot's sums, and of its a and its scales unless it reads them from shared memory.
+
+    ```mlir
+    !vyre.tile<128x256xf32, #vyre.in_tensor_memory>
+    ```
+    """
+
+    name = "vyre.in_tensor_memory"
+
+
+@irdl_attr_definition
 class TileType(ParametrizedAttribute, TypeAttribute):
     """A matrix of values that a whole block holds.
 
     Programs are written without the last parameter. `vyre-assign-layouts` adds it: a `#vyre.layout` for a tile in
-    registers, or a `#vyre.arrangement` for one in shared memory.
+    registers, a `#vyre.arrangement` for one in shared memory, or `#vyre.in_tensor_memory`.
 
     ```mlir
     !vyre.tile<128x64xf16>
@@ -92,7 +104,7 @@ class TileType(ParametrizedAttribute, TypeAttribute):
     rows: IntAttr
     cols: IntAttr
     element_type: Attribute
-    placement: LayoutAttr | ArrangementAttr | NoneAttr
+    placement: LayoutAttr | ArrangementAttr | InTensorMemoryAttr | NoneAttr
 
     @staticmethod
     def of(shape: Sequence[int], element: Attribute, placement: Layout | ArrangementAttr | None = None) -> "TileType":
@@ -117,6 +129,14 @@ class TileType(ParametrizedAttribute, TypeAttribute):
     @property
     def is_shared(self) -> bool:
         return isinstance(self.placement, ArrangementAttr)
+
+    @property
+    def is_in_tensor_memory(self) -> bool:
+        return isinstance(self.placement, InTensorMemoryAttr)
+
+    @property
+    def in_tensor_memory(self) -> "TileType":
+        return TileType(self.rows, self.cols, self.element_type, InTensorMemoryAttr())
 
     @property
     def layout(self) -> Layout:
@@ -160,6 +180,10 @@ class TileType(ParametrizedAttribute, TypeAttribute):
 
 def tile_of(value: SSAValue) -> TileType:
     return type_as(value, TileType)
+
+
+def is_in_tensor_memory(value: SSAValue) -> bool:
+    return isinstance(value.type, TileType) and value.type.is_in_tensor_memory
 
 
 def is_tile(value: SSAValue) -> bool:

@@ -21,6 +21,7 @@ from vyre_dialect.isa.layouts import (
     spread,
 )
 from vyre_dialect.isa.targets import BANK_BYTES, SHARED_BANKS, WARP_SIZE
+from vyre_dialect.isa.tensor_memory import LANES
 
 FMA_LANES = (4, 8)  # how a warp without tensor cores shares its sums, along m and n
 
@@ -42,13 +43,27 @@ def warp_unit(form: MmaForm | None) -> tuple[int, int]:
     """What a warp's share of the sums is a multiple of."""
     if form is None:
         return FMA_LANES
-    return (form.m // 4, 8) if form.family is Family.WGMMA else (form.m, form.n)
+    return (16, 8) if form.family in (Family.WGMMA, Family.TCGEN05) else (form.m, form.n)
+
+
+def tensor_memory_layout(shape: tuple[int, int], warps: int, run: int) -> Layout:
+    """Quads hold `run` neighbours a lane, as in `mma.sync`, and each warp holds rows that lie in its own 32 lanes."""
+    rows, cols = shape
+    halves = (Digit(2, row_step=16), Digit(rows // LANES, row_step=LANES)) if rows >= LANES else ()
+    kept = len(halves) if warps == 4 else int(warps * 16 < rows)
+    return Layout(
+        (Digit(4, col_step=run), Digit(8, row_step=1), Digit(4, row_step=min(rows, LANES) // 4), *halves[kept:]),
+        (Digit(run, col_step=1), Digit(2, row_step=8), Digit(cols // (4 * run), col_step=4 * run), *halves[:kept]),
+    ).simplified()
 
 
 def mma_layouts(
     form: MmaForm, size: tuple[int, int, int], warps: tuple[int, int], interleaved: tuple[bool, bool] = (False, False)
 ) -> DotLayouts:
     """For m, n and k of `size`. Bytes that `ldmatrix` transposes come out `interleaved` along m or n."""
+    if form.family is Family.TCGEN05:  # no thread holds b or the scales
+        a = tensor_memory_layout((size[0], size[2]), warps[0], 32 // form.operand_bits)
+        return DotLayouts(a, a, tensor_memory_layout(size[:2], warps[0], 2), (a, a) if form.scaling else ())
     (m, n, k), groups = size, warps[0] * WARP_SIZE // form.lanes
     rows, cols = m // groups, n // warps[1]
     down, right = Digit(rows // form.m, row_step=form.m), Digit(cols // form.n, col_step=form.n)

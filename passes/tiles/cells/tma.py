@@ -80,9 +80,11 @@ class Mapped:
         yield from ((size, _MAX_SIZE) for size in self.matrix.sizes)
         yield from ((stride, MAX_EXTENT * 8 // self.bits - 1) for stride in self._strides)
 
-    def encode(self, b: Builder, rows: int, row_bytes: int) -> SSAValue:
-        """The tensor map whose boxes are swizzled panels of this size; host code."""
+    def encode(
+        self, b: Builder, rows: int, row_bytes: int, arrangement: Arrangement = Arrangement.SWIZZLED
+    ) -> SSAValue:
+        """The tensor map whose boxes are panels of this size; host code."""
         view = strided_view(b, self.matrix.root, self.matrix.offset, self.matrix.sizes, [*self._strides, 1])
         shape = [*[1] * len(self.matrix.levels), rows, 8 * row_bytes // self.bits]
-        box = MemRefType(memref_type(view).element_type, shape, ArrangementAttr.of(Arrangement.SWIZZLED))
+        box = MemRefType(memref_type(view).element_type, shape, ArrangementAttr.of(arrangement))
         return b.value(TensorMapOp(view, box, self.matrix.im2col if isinstance(self.matrix, Unfolded) else None))

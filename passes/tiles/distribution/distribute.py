@@ -15,6 +15,7 @@ from xdsl.pattern_rewriter import PatternRewriteWalker
 
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.fragment_ops import FillOp
+from vyre_dialect.ir.tensor_memory_ops import ElectOp
 from vyre_dialect.ir.tile_memory_ops import AssumeOp, GatherOp, ScatterOp
 from vyre_dialect.ir.tile_ops import (
     BroadcastOp,
@@ -30,15 +31,16 @@ from vyre_dialect.ir.tile_ops import (
     yielded_by,
 )
 from vyre_dialect.ir.tile_stage_ops import CopyOp, SpecializeOp, ViewOp, WriteOp
-from vyre_dialect.ir.tile_types import is_tile, tile_of
+from vyre_dialect.ir.tile_tensor_ops import TmemViewOp, TmemWriteOp
+from vyre_dialect.ir.tile_types import is_in_tensor_memory, is_tile, tile_of
 from vyre_dialect.ir.tile_unpack import UnpackOp
 from vyre_dialect.ir.tma_ops import TmaWaitOp
 from vyre_dialect.ir.warpgroup_ops import SetRegistersOp
 from vyre_dialect.isa.layouts import COLS, ROWS
-from vyre_dialect.isa.targets import TF32_ROUNDING, WARPGROUP_SIZE
+from vyre_dialect.isa.targets import TF32_ROUNDING, WARP_SIZE, WARPGROUP_SIZE
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.tiles.cells.body import Body
-from vyre_dialect.passes.tiles.distribution import dots, loads, reductions, shared, stores, unpacking
+from vyre_dialect.passes.tiles.distribution import dots, loads, reductions, shared, stores, tensor_memory, unpacking
 from vyre_dialect.passes.tiles.distribution.rounding import RoundTf32InIntegers
 from vyre_dialect.passes.tiles.distribution.thread import Registers, Staged, Thread, opaque_type, vector_of
 from vyre_dialect.passes.tiles.kernel import TileKernel, inputs_of, tile_launches
@@ -131,6 +133,8 @@ class _Carried:
     def __init__(self, thread: Thread, op: Operation, received: Sequence[SSAValue]) -> None:
         if any(is_tile(value) and tile_of(value).is_shared for value in received):
             raise error_at(op, f"{op.name} cannot pass on a tile in shared memory; pass its slot instead")
+        if any(map(is_in_tensor_memory, received)):
+            raise error_at(op, f"{op.name} cannot pass on a tile in tensor memory; run vyre-pipeline-tiles first")
         self._thread, self._types = thread, [_carried_as(value) if is_tile(value) else None for value in received]
         self._counts: list[int] = []
 
@@ -194,6 +198,11 @@ def _specialize(thread: Thread, op: SpecializeOp) -> None:
         if moves_registers:
             b.emit(SetRegistersOp(PRODUCER_REGISTERS, increase=False))
         b.branch(b.equal(thread.id, consumers), partial(_distribute, thread, op.producer.block))
+        for warp, region in enumerate(op.issuers, start=consumers // WARP_SIZE + 1):
+            b.branch(b.equal(thread.warp, warp), partial(issue, region.block))
+
+    def issue(block: Block) -> None:
+        b.branch(b.value(ElectOp()), partial(_distribute, thread, block))
 
     b.branch(b.less(thread.id // WARPGROUP_SIZE, consumers // WARPGROUP_SIZE), consume, produce)
 
@@ -228,9 +237,12 @@ def _broadcast(thread: Thread, op: BroadcastOp) -> None:
 
 
 def _convert(thread: Thread, op: ConvertOp) -> None:
-    if op.result.type.is_shared:
-        raise error_at(op, "this tile has no stage in shared memory; run vyre-pipeline-tiles first")
-    if tile_of(op.source).is_shared:
+    if op.result.type.is_shared or op.result.type.is_in_tensor_memory:
+        memory = "stage in shared" if op.result.type.is_shared else "columns in tensor"
+        raise error_at(op, f"this tile has no {memory} memory; run vyre-pipeline-tiles first")
+    if is_in_tensor_memory(op.source):
+        tensor_memory.read(thread, op)
+    elif tile_of(op.source).is_shared:
         thread.registers[op.result] = shared.read(thread, thread.staged[op.source], op.result.type)
     else:
         _rename(thread, op, lambda row, col: (row, col))
@@ -254,6 +266,10 @@ def _view(thread: Thread, op: ViewOp) -> None:
 
 def _write(thread: Thread, op: WriteOp) -> None:
     shared.write(thread, thread.registers[op.tile], tile_of(op.tile), Staged(op.stage, thread.index(op.slot)))
+
+
+def _dot(thread: Thread, op: DotOp) -> None:
+    (tensor_memory.dot if op.is_by_issuer else dots.dot)(thread, op)
 
 
 def _assume(thread: Thread, op: AssumeOp) -> None:
@@ -280,7 +296,9 @@ _RULES: dict[type[Operation], Callable[[Thread, Any], None]] = {
     ViewOp: _view,
     WriteOp: _write,
     ReduceOp: reductions.reduce,
-    DotOp: dots.dot,
+    DotOp: _dot,
+    TmemViewOp: tensor_memory.view,
+    TmemWriteOp: tensor_memory.write,
     WaitOp: dots.wait,
     GatherOp: loads.gather,
     CopyOp: loads.copy,

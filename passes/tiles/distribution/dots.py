@@ -151,15 +151,15 @@ def _by_warpgroups(thread: Thread, op: DotOp, form: MmaForm, sums: list[SSAValue
     ]
     for k in range(0, op.size[2], form.k):
         accumulate = b.boolean(False) if is_fresh and k == 0 else None
-        rhs = _descriptor(thread, op, form, 1, 0, k)
+        rhs = descriptor(thread, op, form, 1, 0, k)
         for place, top in enumerate(tops):
-            lhs = fragments.pop(0) if fragments else _descriptor(thread, op, form, 0, top, k)
+            lhs = fragments.pop(0) if fragments else descriptor(thread, op, form, 0, top, k)
             sums[place] = b.value(WarpgroupMmaOp(lhs, rhs, sums[place], accumulate))
     b.emit(WarpgroupCommitOp())
     return sums if op.in_flight else list(b.emit(WarpgroupWaitOp(0, sums)))
 
 
-def _descriptor(thread: Thread, op: DotOp, form: MmaForm, side: int, across: Index, k: int) -> SSAValue:
+def descriptor(thread: Thread, op: DotOp, form: MmaForm, side: int, across: Index, k: int) -> SSAValue:
     staged, is_k_major = thread.staged[op.operands[side]], op.k_axes[side] == COLS
     subscripts = thread.b.subscripts(staged.at(across, k) if is_k_major else staged.at(k, across))
     type_ = DescriptorType.of(form, _ROLES[side], mn_major=not is_k_major)

@@ -142,9 +142,11 @@ def _copy_by_tma(thread: Thread, op: CopyOp, window: Window, target: Staged, bar
     if (mapped := window.tma_load) is None:
         raise error_at(op, "TMA loads only aligned, strided matrices that the host can describe; leave the barrier out")
     b, (rows, cols), panel_bytes = thread.b, window.shape, tile_layout(memref_type(op.stage)).panel_bytes
-    tensor_map = mapped.encode(thread.host, rows // op.sharers, panel_bytes)
+    tensor_map = mapped.encode(
+        thread.host, rows // op.sharers, panel_bytes, tile_layout(memref_type(op.stage)).arrangement
+    )
     row = thread.block % op.sharers * (rows // op.sharers)
     multicast = b.index(2**op.sharers - 1) if op.sharers > 1 else None
     for col in range(0, cols, 8 * panel_bytes // mapped.bits):
         coordinates, place = b.subscripts(window.coordinates(mapped, row, col)), b.subscripts(target.at(row, col))
-        b.emit(TmaLoadOp(tensor_map, coordinates, op.stage, place, barriers, place[:1], multicast))
+        b.emit(TmaLoadOp(tensor_map, coordinates, op.stage, place, barriers, place[:1], multicast, bool(op.pair)))

@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 from vyre_dialect.ir.abi import memref_type, storage_bits
 from vyre_dialect.ir.memory_ops import StageOp
 from vyre_dialect.ir.memory_space import is_shared
-from vyre_dialect.ir.schedule import Constraints, Path
+from vyre_dialect.ir.schedule import Constraints
 from vyre_dialect.ir.tile_memory_ops import ScatterOp
 from vyre_dialect.ir.tile_types import TileType
 from vyre_dialect.ir.types import ArrangementAttr, tile_layout
@@ -76,7 +76,7 @@ def add_patch(scatter: ScatterOp, window: Window, constraints: Constraints, room
 def _patch(tile: TileType, window: Window, constraints: Constraints, room: int) -> tuple[MemRefType, bool]:
     """Several tiles take a patch each, unless their cells are finished first."""
     warps, cols, count = tile.layout.lanes // WARP_SIZE, tile.shape[1], len(window.op.inputs)
-    if constraints.path is not Path.WGMMA:
+    if not (constraints.path and constraints.path.is_specialized):
         share = WarpShare.of(tile.layout).shape
         return patch_type(tile.element_type, warps * count, share, room, tile.layout.opaque is not None), False
     output, store = tma_store(window.sink, AXES, cols), window.sink.only_store

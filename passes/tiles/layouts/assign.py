@@ -13,7 +13,7 @@ from xdsl.pattern_rewriter import PatternRewriteWalker
 from xdsl.rewriter import Rewriter
 
 from vyre_dialect.ir.diagnostics import error_at
-from vyre_dialect.ir.schedule import SCHEDULE, Fill
+from vyre_dialect.ir.schedule import SCHEDULE, Fill, Path
 from vyre_dialect.ir.tile_memory_ops import CellwiseOp, GatherOp, ScatterOp
 from vyre_dialect.ir.tile_ops import BroadcastOp, ConvertOp, DotOp, MapOp, ReduceOp, SliceOp, yielded_by
 from vyre_dialect.ir.tile_types import is_tile, tile_of
@@ -27,6 +27,7 @@ from vyre_dialect.passes.tiles.layouts.canonical import canonicalize
 from vyre_dialect.passes.tiles.layouts.dots import SplitAlongK, WidenForFmas
 from vyre_dialect.passes.tiles.layouts.instructions import choose_instructions, dot_layouts
 from vyre_dialect.passes.tiles.layouts.streams import streaming_layout, transposing_layout
+from vyre_dialect.passes.tiles.pipelining.loads import is_loaded_ahead
 from vyre_dialect.passes.tiles.resources import arrangement_of, shared_bytes
 
 Placement = Layout | ArrangementAttr
@@ -41,7 +42,8 @@ class AssignLayouts(ModulePass):
     Each dot gets an MMA, or FMAs, and with it the layouts of its operands and its sums. Maps, reductions and loops pass
     them on; tiles that no dot reaches get the layout that coalesces their accesses. A gather that feeds a dot goes
     through shared memory. Where two layouts meet, a `vyre.tile.convert` is inserted. The launch's `vyre.schedule`
-    constrains these choices, and is completed with them.
+    constrains these choices, and is completed with them. The sums of `tcgen05` go to tensor memory, and stay there from
+    one dot to the next.
     """
 
     name = "vyre-assign-layouts"
@@ -63,6 +65,12 @@ def assign_layouts(launch: gpu.LaunchOp) -> None:
     if has_dots := bool(kernel.find(DotOp)):
         launch.attributes[SCHEDULE] = kernel.constraints.to_attribute()
         PatternRewriteWalker(WidenForFmas(), apply_recursively=False).rewrite_region(launch.body)
+    if kernel.constraints.path is Path.TCGEN05:
+        from vyre_dialect.passes.tiles.layouts.tensor_memory import pair_blocks, place_in_tensor_memory
+
+        pair_blocks(kernel)
+        _Assignment(kernel).apply()
+        return place_in_tensor_memory(kernel)
     _Assignment(kernel).apply()
     if has_dots:
         PatternRewriteWalker(SplitAlongK(), apply_recursively=False).rewrite_region(launch.body)
@@ -177,7 +185,7 @@ class _Assignment:
         tile, is_scale = dot.operands[place], place > 2
         is_k_major = is_scale or dot.k_axes[place] == COLS
         arrangement = arrangement_of(tile_of(tile).shape[1], tile_of(tile).bits, self.constraints, is_k_major, is_scale)
-        by_descriptor = dot.is_by_warpgroup
+        by_descriptor = is_loaded_ahead(self.kernel, tile.owner) if dot.is_by_issuer else dot.is_by_warpgroup
         if isinstance(tile.owner, GatherOp) and self._is_staged(tile.owner):
             self.staged.setdefault(tile.owner, arrangement)
             self.wanted[dot, place] = self.staged[tile.owner] if by_descriptor else layout
@@ -246,6 +254,7 @@ class _Assignment:
             tile = self._convert(tile, staged or arrangement_of(*_row_of(tile), self.constraints), _following(tile))
         # Where the tile is made, so that a loop does not convert it again and again, unless it would crowd the loop.
         is_large = tile_of(tile).is_shared and not wanted.opaque and wanted.elements * type_.bits > _MOST_KEPT_BITS
+        is_large &= not (isinstance(user, DotOp) and user.is_by_issuer)  # it moves on to tensor memory
         return self._convert(tile, wanted, user if is_large else _block_of(tile).find_ancestor_op_in_block(user))
 
     def _convert(self, tile: SSAValue, placement: Placement, before: Operation | None) -> SSAValue:

@@ -39,7 +39,7 @@ class SplitAlongK(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: DotOp, rewriter: PatternRewriter, /) -> None:
         count = op.size[2] // part_depth(op)
-        if count == 1 or op.is_by_warpgroup or not any(_is_read_for(op, operand) for operand, _ in _factors(op)):
+        if count == 1 or op.takes_descriptors or not any(_is_read_for(op, operand) for operand, _ in _factors(op)):
             return
         dots = _sharing_an_operand(op)
         b, sums = Builder(dots[-1]), {dot: dot.c for dot in dots}

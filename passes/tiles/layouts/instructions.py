@@ -18,11 +18,27 @@ from vyre_dialect.isa.arrangements import Arrangement
 from vyre_dialect.isa.forms import FORMS, Family, MmaForm
 from vyre_dialect.isa.gate import choose
 from vyre_dialect.isa.layouts import COLS
-from vyre_dialect.isa.targets import ASYNC_COPY, MAX_ACCESS_BYTES, WARP_SIZE, WARPGROUP_SIZE, WGMMA
+from vyre_dialect.isa.targets import (
+    ASYNC_COPY,
+    MAX_ACCESS_BYTES,
+    TCGEN05,
+    WARP_SIZE,
+    WARPGROUP_SIZE,
+    WGMMA,
+    Capabilities,
+)
+from vyre_dialect.isa.tensor_memory import COLUMNS, LANES, scale_columns
 from vyre_dialect.isa.tile_layouts import DotLayouts, fma_layouts, mma_layouts, warp_unit
 from vyre_dialect.passes.tiles.kernel import TileKernel
+from vyre_dialect.passes.tiles.pipelining.loads import is_loaded_ahead, runs_ahead
 
 _USUAL_STAGES = 2
+FEATURES = {Path.WGMMA: WGMMA, Path.TCGEN05: TCGEN05}  # what each specialized path needs
+
+
+def specialized_path(target: Capabilities) -> Path:
+    """The one to try first; the target may lack even that."""
+    return Path.TCGEN05 if target.has(TCGEN05) else Path.WGMMA
 
 
 def forms_of(*families: Family) -> list[MmaForm]:
@@ -33,16 +49,17 @@ def forms_of(*families: Family) -> list[MmaForm]:
 def choose_instructions(kernel: TileKernel) -> Constraints:
     """Sets each dot's form, and gives the kernel's constraints with what they left open filled in."""
     dots, given, target = kernel.find(DotOp), kernel.constraints, kernel.target
-    obstacle = _obstacle_to_wgmma(kernel, dots) if dots and given.path in (None, Path.WGMMA) else "is not wanted"
-    if obstacle and given.path is Path.WGMMA:
-        raise error_at(kernel.op, f'wgmma {obstacle}; use path = "mma", or leave the path out')
-    if obstacle and dots and given.path is None and target.has(WGMMA):
-        remark(kernel.op, f"no wgmma: it {obstacle}")
+    best = given.path if given.path and given.path.is_specialized else specialized_path(target)
+    obstacle = _obstacle(kernel, dots, best) if dots and given.path in (None, best) else "is not wanted"
+    if obstacle and given.path is best:
+        raise error_at(kernel.op, f'{best} {obstacle}; use path = "mma", or leave the path out')
+    if obstacle and dots and given.path is None and target.has(FEATURES[best]):
+        remark(kernel.op, f"no {best}: it {obstacle}")
     by_warps = [Family.WMMA] if given.transport is Transport.WMMA else [Family.MMA, Family.WMMA]
-    families = [] if given.path is Path.COOPERATIVE else by_warps if obstacle else [Family.WGMMA]
+    families = [] if given.path is Path.COOPERATIVE else by_warps if obstacle else [Family(best.value)]
     for dot in dots:
         form = _form(kernel, dot, families)
-        dot.instruction = form and StringAttr(form.instruction)
+        dot.instruction = form and StringAttr(form.name)
         if form is None and dot.scales:
             raise error_at(dot, f"{target} has no MMA with these scales; multiply by them in a vyre.tile.map")
         if form is None and families:
@@ -55,7 +72,7 @@ def choose_instructions(kernel: TileKernel) -> Constraints:
     fills = [Fill.TMA] if not obstacle else [*[Fill.ASYNC] * target.has(ASYNC_COPY), Fill.REGISTERS, Fill.NONE]
     return replace(
         given,
-        path=Path.WGMMA if not obstacle else Path.MMA if used else Path.COOPERATIVE,
+        path=best if not obstacle else Path.MMA if used else Path.COOPERATIVE,
         warps=_warp_grid(kernel, dots),
         stages=_USUAL_STAGES if given.stages is None else given.stages,
         arrangement=given.arrangement or usual,
@@ -68,7 +85,11 @@ def _form(kernel: TileKernel, dot: DotOp, families: Sequence[Family]) -> MmaForm
     (m, n, k), sums = dot.size, element_of(tile_of(dot.c).element_type)
 
     def suits(form: MmaForm) -> bool:
-        if (form.a, form.b, form.acc) != (*dot.elements, sums) or form.satfinite or m % form.m or k % form.k:
+        if (form.a, form.b, form.acc) != (*dot.elements, sums) or form.satfinite or k % form.k:
+            return False
+        if form.family is Family.TCGEN05:
+            return _suits_tcgen05(dot, form)
+        if m % form.m or dot.blocked_scales is not None:
             return False
         is_whole = form.with_n(n) and n % 16 == 0 if form.family is Family.WGMMA else n % form.n == 0
         scaling = form.scaling and (type_of(form.scaling.element), k // form.k * form.scaling.runs)
@@ -80,10 +101,19 @@ def _form(kernel: TileKernel, dot: DotOp, families: Sequence[Family]) -> MmaForm
     return choose("", ("", ""), list(filter(suits, forms_of(*families))), kernel.target).form
 
 
-def _obstacle_to_wgmma(kernel: TileKernel, dots: Sequence[DotOp]) -> str | None:
+def _suits_tcgen05(dot: DotOp, form: MmaForm) -> bool:
+    (m, n, _), run = dot.size, dot.blocked_scales.value.data if dot.blocked_scales is not None else None
+    scaling = form.scaling and (type_of(form.scaling.element), form.k // form.scaling.runs)
+    scales = {(tile_of(tile).element_type, run) for tile in dot.scales} or {None}
+    is_whole = m in (LANES // 2, LANES, 2 * LANES) and n % 16 == 0 and form.resized(min(m, LANES), n) is not None
+    return is_whole and scales == {scaling} and tile_of(dot.a).bits == tile_of(dot.b).bits == form.operand_bits
+
+
+def _obstacle(kernel: TileKernel, dots: Sequence[DotOp], path: Path) -> str | None:
+    """To a specialized path."""
     given, warps = kernel.constraints, kernel.threads // WARP_SIZE
-    if not kernel.target.has(WGMMA):
-        return f"requires {WGMMA.availability}, and the target is {kernel.target}"
+    if not kernel.target.has(FEATURES[path]):
+        return f"requires {FEATURES[path].availability}, and the target is {kernel.target}"
     for name, values in {
         "warps": [(warps,), (warps, 1)],
         "arrangement": [Arrangement.SWIZZLED],
@@ -97,6 +127,31 @@ def _obstacle_to_wgmma(kernel: TileKernel, dots: Sequence[DotOp]) -> str | None:
         return f"needs whole warpgroups of {WARPGROUP_SIZE} threads, and room for one more"
     if kernel.find(gpu.BarrierOp):
         return "loads ahead of the whole kernel, which a gpu.barrier forbids"
+    return (_obstacle_to_wgmma if path is Path.WGMMA else _obstacle_to_tcgen05)(kernel, dots)
+
+
+def _obstacle_to_tcgen05(kernel: TileKernel, dots: Sequence[DotOp]) -> str | None:
+    columns = 0
+    for dot in dots:
+        (m, n, k), form = dot.size, _form(kernel, dot, [Family.TCGEN05])
+        if form is None or m // 16 % (kernel.threads // WARP_SIZE):
+            return "has no form for a dot's types and sizes: m is 64, 128 or 256, with 16 rows or more for each warp"
+        if dot.k_axes != (COLS, COLS) and not form.takes_mn_major:
+            return f"reads {form.a} only with k along the columns of both operands"
+        if not runs_ahead(kernel, dot) or not all(is_loaded_ahead(kernel, each.owner) for each in (dot.b, *dot.scales)):
+            return "takes only a b and scales that TMA can load, in loops whose bounds follow from counters"
+        is_from_warps = not is_loaded_ahead(kernel, dot.a.owner)
+        if is_from_warps and dot.transpose_a:
+            return "transposes only an a that TMA can load"
+        columns += -(-m // LANES) * (n + is_from_warps * k * form.operand_bits // 32)
+        columns += sum(scale_columns(tile_of(each).shape) for each in dot.scales)
+    if kernel.constraints.path is None and columns > COLUMNS:
+        return f"may need {columns} columns of tensor memory, and a block has {COLUMNS}"
+    return None
+
+
+def _obstacle_to_wgmma(kernel: TileKernel, dots: Sequence[DotOp]) -> str | None:
+    given = kernel.constraints
     for dot in dots:
         form = _form(kernel, dot, [Family.WGMMA])
         if form is None or dot.size[0] % (form.m * kernel.threads // WARPGROUP_SIZE):
@@ -121,7 +176,7 @@ def _warp_grid(kernel: TileKernel, dots: Sequence[DotOp]) -> tuple[int, int]:
         raise error_at(kernel.op, f"{spelled('warps', given)} is not the block's {count}; change one of them")
 
     def divides(grid: tuple[int, int], dot: DotOp) -> bool:
-        if dot.is_by_warpgroup and grid[1] > 1:
+        if dot.takes_descriptors and grid[1] > 1:
             return False
         shares = zip(dot.size, grid, warp_unit(dot.form), strict=False)
         return all(side % (warps * unit) == 0 for side, warps, unit in shares)

@@ -3,16 +3,18 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects import scf
+from xdsl.dialects import memref, scf
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import is_side_effect_free
 
-from vyre_dialect.ir.tile_memory_ops import GatherOp
+from vyre_dialect.ir.tile_memory_ops import AssumeOp, GatherOp
 from vyre_dialect.ir.tile_ops import ConvertOp, SliceOp, TileOp
 from vyre_dialect.ir.tile_stage_ops import CopyOp
-from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.promote.buffers import values_in
+from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.indices import LAUNCH_ARGUMENTS
-from vyre_dialect.passes.tiles.kernel import inputs_of
+from vyre_dialect.passes.symbolic.poly import Poly, Symbol
+from vyre_dialect.passes.tiles.kernel import TileKernel, inputs_of
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,47 @@ def follows_counters(values: Iterable[SSAValue], inside: Collection[SSAValue]) -
         elif not (isinstance(owner, Block) and isinstance(owner.parent_op(), scf.ForOp) and value is owner.args[0]):
             return False
     return True
+
+
+def work_of(kernel: TileKernel) -> list[Operation]:
+    """The kernel's ops, without the scalars that all sides need and that can move to its start."""
+    work, later = list[Operation](), set[SSAValue]()
+    for op in list(kernel.block.ops)[:-1]:
+        is_early_load = isinstance(op, memref.LoadOp) and all(isinstance(each, TileOp) for each in work)
+        if not (is_arithmetic(op) or isinstance(op, AssumeOp) or is_early_load) or not later.isdisjoint(op.operands):
+            work.append(op)
+            later.update(op.results)
+    return work
+
+
+def runs_ahead(kernel: TileKernel, op: Operation, needed: Iterable[SSAValue] = ()) -> bool:
+    """Whether a thread that holds no tiles can come to `op` on its own, and know the `needed` values there."""
+    values, around = list(needed), op.parent_op()
+    while isinstance(around, scf.ForOp) and around.lb.type == INDEX:
+        values += around.operands[:3]
+        around = around.parent_op()
+    return around is kernel.op and follows_counters(values, values_in(work_of(kernel)))
+
+
+def is_loaded_ahead(kernel: TileKernel, op: Operation | Block) -> bool:
+    """Whether it is a gather that the producer would load, if it were staged."""
+    return isinstance(op, GatherOp) and bool(kernel.window(op).tma_load) and runs_ahead(kernel, op, inputs_of(op))
+
+
+def is_same_in_cluster(kernel: TileKernel, load: GatherOp) -> bool:
+    """Whether the blocks of a cluster load the same tiles here, the same number of times, and can share the rows."""
+    block_id = kernel.indices.of(kernel.block.args[0]).atom
+    if not isinstance(block_id, Symbol) or load.result.type.shape[0] % (8 * kernel.cluster):
+        return False
+    values, unknown, around = list(load.origin), values_in(kernel.block.ops), load.parent_op()
+    while isinstance(around, scf.ForOp):
+        values += around.operands[:3]
+        unknown.remove(around.body.block.args[0])
+        around = around.parent_op()
+    rank, cluster = Symbol(None, 0, kernel.cluster - 1), Symbol(None, 0, block_id.high // kernel.cluster)
+    parts = {block_id: Poly.of(cluster) * kernel.cluster + Poly.of(rank)}
+    symbols = {symbol for value in values for symbol in kernel.indices.of(value).substitute(parts).symbols}
+    return rank not in symbols and not any(symbol.source in unknown for symbol in symbols)
 
 
 class Replica:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from xdsl.dialects import scf
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.ir.sync_ops import (
     MbarrierArriveOp,
@@ -43,12 +43,15 @@ class Producer(Side):
                     self._prefetch(op, loop.index)
 
     def _fill(self, ring: TmaRing, cursor: Cursor) -> None:
-        b, slot = self.b, cursor.slot.index
+        slot = cursor.slot.index
         size = sum(tile_layout(tile_of(load.tile).stage(1)).size_bytes for load in ring.stages)
         cursor.wait(ring.empty)
-        b.emit(MbarrierArriveOp(ring.full, [slot], expected_bytes=b.index(size)))
+        self._expect(ring, slot, size)
         for load, stage in ring.stages.items():
             start_copy(self.body, load, stage, slot, ring.full, ring.sharers if load in ring.multicast else 1)
+
+    def _expect(self, ring: TmaRing, slot: SSAValue, size: int) -> None:
+        self.b.emit(MbarrierArriveOp(ring.full, [slot], expected_bytes=self.b.index(size)))
 
     def _prefetch(self, loop: scf.ForOp, index: Poly) -> None:
         """Brings what the scatter after a loop will read into L2, a panel in each of the last iterations."""

@@ -1,6 +1,6 @@
 """What a producer and its consumers share: the rings between them, and how each walks the program's loops."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,7 +52,7 @@ class Side:
 
     def __init__(self, kernel: TileKernel, body: Replica, rings: Sequence[TmaRing], phase: int) -> None:
         self.kernel, self.b, self.body, self.rings = kernel, body.b, body, rings
-        self.cursors = {ring: Cursor.first(self.b, ring.slots, phase) for ring in rings}
+        self.cursors: dict[Hashable, Cursor] = {ring: Cursor.first(self.b, ring.slots, phase) for ring in rings}
 
     def rings_within(self, op: Operation) -> list[TmaRing]:
         return [ring for ring in self.rings if op.is_ancestor(ring.block)]
@@ -60,13 +60,16 @@ class Side:
     def rings_of(self, block: Block) -> list[TmaRing]:
         return [ring for ring in self.rings if ring.block is block]
 
+    def cursors_within(self, op: Operation) -> Sequence[Hashable]:
+        return self.rings_within(op)
+
     def bounds(self, loop: scf.ForOp) -> list[Poly]:
         return [self.b.indices.of(bound) for bound in self.body.values(loop.operands[:3])]
 
     @contextmanager
     def loop(self, old: scf.ForOp, carried: Sequence[SSAValue] = (), bounds: Sequence[Poly] = ()) -> Generator[Loop]:
         """Builds `old` anew, perhaps with other `bounds`. The caller sees only what it asked to have `carried`."""
-        rings, (start, stop, step) = self.rings_within(old), bounds or self.bounds(old)
+        rings, (start, stop, step) = self.cursors_within(old), bounds or self.bounds(old)
         with self.b.loop(start, stop, [*self._cursor_values(rings), *carried], step) as whole:
             self.body.known[old.body.block.args[0]] = self.b.index(whole.index)
             yield (own := Loop(whole.index, self._resume(rings, whole.carried)))
@@ -114,10 +117,10 @@ class Side:
                 with self.loop(op):
                     self.pass_over(op.body.block)
 
-    def _cursor_values(self, rings: Sequence[TmaRing]) -> list[SSAValue]:
+    def _cursor_values(self, rings: Sequence[Hashable]) -> list[SSAValue]:
         return [value for ring in rings for value in self.cursors[ring].values]
 
-    def _resume(self, rings: Sequence[TmaRing], values: Sequence[SSAValue]) -> list[SSAValue]:
+    def _resume(self, rings: Sequence[Hashable], values: Sequence[SSAValue]) -> list[SSAValue]:
         """Takes the cursors from the first of `values`, and gives the others."""
         for place, ring in enumerate(rings):
             if self.cursors[ring].values != list(values[2 * place : 2 * place + 2]):

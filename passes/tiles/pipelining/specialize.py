@@ -1,9 +1,9 @@
 """Splits a block into a producer, which fills rings by TMA, and the warps that consume them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from xdsl.dialects import gpu, memref, scf
+from xdsl.dialects import gpu, scf
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
@@ -12,29 +12,30 @@ from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.base import number
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.memory_ops import StageOp
+from vyre_dialect.ir.schedule import Path
 from vyre_dialect.ir.sync_ops import (
     ClusterBarrierOp,
     MbarrierInitFenceOp,
     MbarrierInitOp,
 )
-from vyre_dialect.ir.tile_memory_ops import AssumeOp
-from vyre_dialect.ir.tile_ops import ConvertOp, ReduceOp, TileOp, YieldOp
+from vyre_dialect.ir.tile_ops import ConvertOp, ReduceOp, YieldOp
 from vyre_dialect.ir.tile_stage_ops import SpecializeOp
 from vyre_dialect.ir.tile_types import tile_of
 from vyre_dialect.isa.layouts import ROWS
-from vyre_dialect.isa.targets import WARP_SIZE, WARPGROUP_SIZE
+from vyre_dialect.isa.targets import KIB, WARP_SIZE, WARPGROUP_SIZE
 from vyre_dialect.passes.lower.outlining.kernels import MIN_BLOCKS
 from vyre_dialect.passes.promote.buffers import values_in
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
-from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 from vyre_dialect.passes.tiles.kernel import TileKernel, inputs_of
 from vyre_dialect.passes.tiles.pipelining.consumers import Consumers
 from vyre_dialect.passes.tiles.pipelining.loads import (
     Replica,
     StagedLoad,
     follows_counters,
-    is_arithmetic,
+    is_same_in_cluster,
+    readers,
     staged_loads,
+    work_of,
 )
 from vyre_dialect.passes.tiles.pipelining.producer import Producer
 from vyre_dialect.passes.tiles.pipelining.rotation import Rotation
@@ -46,16 +47,38 @@ Loads = dict[Block, list[StagedLoad]]  # by the block of the program that they s
 
 def specialize(kernel: TileKernel) -> None:
     """Does nothing to a kernel in which TMA can load no tile."""
-    work = _work(kernel)
+    work = work_of(kernel)
+    for op in list(kernel.block.ops)[:-1] if work else ():
+        if op not in work:
+            Builder(work[0]).move([op])
     originals = values_in(work)
     if not (loads := dict(_tma_loads(kernel, kernel.block, originals))):
         return
+    (_for_issuers if kernel.constraints.path is Path.TCGEN05 else _for_consumers)(kernel, work, loads, originals)
+    for op in reversed(work):
+        Rewriter.erase_op(op)
+    kernel.op.attributes[MIN_BLOCKS] = number(1)
+
+
+def _for_issuers(kernel: TileKernel, work: Sequence[Operation], loads: Loads, originals: set[SSAValue]) -> None:
+    """Each issuer reads rings of its own."""
+    from vyre_dialect.passes.tiles.pipelining.channels import Plan
+    from vyre_dialect.passes.tiles.pipelining.tensor_memory import build_sides
+
+    plan, b, thread = Plan(kernel), Builder(work[0], kernel.indices), kernel.add_threads(WARPGROUP_SIZE)
+    late = {load for each in loads.values() for load in each if all(map(plan.issuers.get, readers([load.tile])))}
+    rings, patches = _allocate(b, kernel, work, _grouped(loads, late), teams=1)
+    build_sides(b, kernel, plan, thread, work, rings, lambda: Replica(b, originals, dict(patches)))
+
+
+def _for_consumers(kernel: TileKernel, work: Sequence[Operation], loads: Loads, originals: set[SSAValue]) -> None:
     loops = {block.parent_op(): each for block, each in loads.items()}
     found = (Rotation.of(loop, each) for loop, each in loops.items() if isinstance(loop, scf.ForOp))
     rotations: dict[Operation, Rotation] = {each.loop: each for each in found if each}
     teams = _teams(kernel, work, loads)
     b, thread = Builder(work[0], kernel.indices), kernel.add_threads(WARPGROUP_SIZE + (teams - 1) * kernel.threads)
-    rings, patches = _allocate(b, kernel, work, _grouped(loads, rotations), teams)
+    late = {load for rotation in rotations.values() for load in rotation.loads}
+    rings, patches = _allocate(b, kernel, work, _grouped(loads, late), teams)
     is_clustered = any(ring.multicast for ring in rings)
     b.branch(b.equal(thread, 0), partial(_initialise, b, rings, kernel.threads // WARP_SIZE))
     b.emit(ClusterBarrierOp() if is_clustered else gpu.BarrierOp())
@@ -73,23 +96,6 @@ def specialize(kernel: TileKernel) -> None:
     b.emit(SpecializeOp(kernel.threads * teams, sides, teams))
     if is_clustered:
         b.emit(ClusterBarrierOp())  # the other block may still signal this one's barriers
-    for op in reversed(work):
-        Rewriter.erase_op(op)
-    kernel.op.attributes[MIN_BLOCKS] = number(1)
-
-
-def _work(kernel: TileKernel) -> list[Operation]:
-    """The kernel's ops, without the scalars that both sides need. Those move to its start."""
-    work, later = list[Operation](), set[SSAValue]()
-    for op in list(kernel.block.ops)[:-1]:
-        is_early_load = isinstance(op, memref.LoadOp) and all(isinstance(each, TileOp) for each in work)
-        if (is_arithmetic(op) or isinstance(op, AssumeOp) or is_early_load) and later.isdisjoint(op.operands):
-            if work:
-                Builder(work[0]).move([op])
-        else:
-            work.append(op)
-            later.update(op.results)
-    return work
 
 
 def _tma_loads(kernel: TileKernel, block: Block, inside: set[SSAValue]) -> Iterator[tuple[Block, list[StagedLoad]]]:
@@ -127,9 +133,8 @@ def _needs_barriers(kernel: TileKernel, loads: Loads) -> bool:
     return is_staged or any(op.axis == ROWS for op in kernel.find(ReduceOp))
 
 
-def _grouped(loads: Loads, rotations: Mapping[Operation, Rotation]) -> list[list[StagedLoad]]:
+def _grouped(loads: Loads, late: set[StagedLoad]) -> list[list[StagedLoad]]:
     """The loads of each ring. Late dots read a ring of their own, which is their loop's last."""
-    late = {load for rotation in rotations.values() for load in rotation.loads}
     groups = ([load for load in each if (load in late) == is_late] for each in loads.values() for is_late in (0, 1))
     return [group for group in groups if group]
 
@@ -148,7 +153,8 @@ def _allocate(
     rings: list[TmaRing] = []
     for own, slots in zip(stages, counts, strict=True):
         full, empty = (b.value(StageOp(barriers_type(slots))) for _ in range(2))
-        multicast = frozenset(load for load in own if kernel.cluster > 1 and _is_same_in_cluster(kernel, load))
+        is_shared = kernel.cluster > 1 and kernel.constraints.path is not Path.TCGEN05
+        multicast = frozenset(load for load in own if is_shared and is_same_in_cluster(kernel, load.gather))
         block = next(iter(own)).block
         rings.append(TmaRing(block, own, slots, full, empty, multicast, kernel.cluster if multicast else 1))
     return rings, patches
@@ -173,23 +179,8 @@ def _slots(kernel: TileKernel, groups: Sequence[list[StagedLoad]], others: Itera
     stages = [tile_of(load.tile).stage(count) for group, count in zip(groups, deep, strict=True) for load in group]
     size = shared_bytes([*stages, *others, *(barriers_type(count) for count in 2 * deep)])
     is_all = not _needs_barriers(kernel, {kernel.block: [load for group in groups for load in group]})
+    size += KIB * (kernel.constraints.path is Path.TCGEN05)  # for the mbarriers of tensor memory
     return deep if is_all and size <= kernel.target.shared_bytes else [slots(block, outer=1) for block in blocks]
-
-
-def _is_same_in_cluster(kernel: TileKernel, load: StagedLoad) -> bool:
-    """Whether the blocks of a cluster load the same tiles here, the same number of times, and can share the rows."""
-    block_id = kernel.indices.of(kernel.block.args[0]).atom
-    if not isinstance(block_id, Symbol) or tile_of(load.tile).shape[0] % (8 * kernel.cluster):
-        return False
-    values, unknown, around = list(load.gather.origin), values_in(kernel.block.ops), load.gather.parent_op()
-    while isinstance(around, scf.ForOp):
-        values += around.operands[:3]
-        unknown.remove(around.body.block.args[0])
-        around = around.parent_op()
-    rank, cluster = Symbol(None, 0, kernel.cluster - 1), Symbol(None, 0, block_id.high // kernel.cluster)
-    parts = {block_id: Poly.of(cluster) * kernel.cluster + Poly.of(rank)}
-    symbols = {symbol for value in values for symbol in kernel.indices.of(value).substitute(parts).symbols}
-    return rank not in symbols and not any(symbol.source in unknown for symbol in symbols)
 
 
 def _initialise(b: Builder, rings: Iterable[TmaRing], warps: int) -> None:

@@ -35,10 +35,13 @@ from vyre_dialect.ir.elements import element_of
 from vyre_dialect.ir.fragment_ops import RoundTf32Op
 from vyre_dialect.ir.memory_ops import StageOp
 from vyre_dialect.ir.sync_ops import ClusterBarrierOp, ClusterViewOp, MbarrierArriveOp, MbarrierInitOp, MbarrierWaitOp
+from vyre_dialect.ir.tensor_memory_ops import TmemAddressOp, TmemCommitOp
 from vyre_dialect.ir.tile_stage_ops import CopyOp, SpecializeOp, ViewOp, WriteOp
+from vyre_dialect.ir.tile_tensor_ops import TmemViewOp, TmemWriteOp
 from vyre_dialect.ir.tile_types import tile_of
 from vyre_dialect.ir.tile_unpack import UnpackOp
 from vyre_dialect.isa.elements import BYTE_CONTAINER_SHIFT
+from vyre_dialect.isa.tensor_memory import scale_byte
 from vyre_dialect.passes.lower.outlining.kernels import CLUSTER, integers_of
 from vyre_dialect.runtime.calls.arithmetic import evaluate
 from vyre_dialect.runtime.calls.scalars import ScalarType, scalar_type
@@ -57,6 +60,7 @@ _IDLE = frozenset(
             "vyre.async_wait",
         ),
         *("vyre.mbarrier_init_fence", "vyre.proxy_fence", "vyre.warp_barrier", "vyre.tile.assume", "vyre.tma_prefetch"),
+        *("vyre.tmem_alloc", "vyre.tmem_dealloc", "vyre.tmem_fence", "vyre.tmem_wait"),
     ]
 )
 _TF32_UNIT = 1 << 13
@@ -121,6 +125,21 @@ def _unpacked(op: UnpackOp, source: Array) -> Array:
     return ((source[row, col] >> bit + op.first_bits.get_values()[0]) + half) % (2 * half) - half
 
 
+def _unblocked(blocks: Array, rows: int, runs: int) -> Array:
+    row, run = np.indices((rows, runs))
+    return blocks.take(scale_byte(row, run, rows))
+
+
+def _sides_arriving_at(barriers: SSAValue) -> int:
+    arrivals = [use.operation for use in barriers.uses if isinstance(use.operation, MbarrierArriveOp | TmemCommitOp)]
+    sides = (
+        (side for op in _ancestors(arrivals[0]) if isinstance(op, SpecializeOp) for side in op.regions)
+        if arrivals
+        else ()
+    )
+    return max(1, sum(any(map(side.is_ancestor, arrivals)) for side in sides))
+
+
 class _Interpreter:
     def __init__(self) -> None:
         self.known: dict[SSAValue, Any] = {}
@@ -157,7 +176,8 @@ class _Interpreter:
             region = op.true_region if operands[0] else op.false_region
             return (yield from self._run(region.block, ())) if region.blocks else ()
         if isinstance(op, MbarrierWaitOp):
-            while self.known[op.barriers][self.known[op.barrier_indices[0]]] % 2 == self.known[op.parity]:
+            arrivals, slot = self.known[op.barriers], self.known[op.barrier_indices[0]]
+            while arrivals[slot] // _sides_arriving_at(op.barriers) % 2 == self.known[op.parity]:
                 yield False
             return ()
         carried: Sequence[Any] = operands[3:]
@@ -166,8 +186,8 @@ class _Interpreter:
         return carried
 
     def _side_by_side(self, op: SpecializeOp) -> Running:
-        """A barrier counts its phases, and each arrival ends one: the block's thread 0 speaks for all."""
-        sides = [self._run(region.block, ()) for region in (op.producer, op.consumers)]
+        """A barrier counts its arrivals, and one from each side ends a phase: the block's thread 0 speaks for all."""
+        sides = [self._run(region.block, ()) for region in (op.producer, *op.issuers, op.consumers)]
         while sides:
             before, stops = self.arrivals, [next(side, None) for side in sides]
             if any(stops):
@@ -207,9 +227,11 @@ class _Interpreter:
                 return [self.known[launch.body.block.args["xyz".index(op.dimension.data)]]]
             case StageOp():
                 return [_blank(op.result.type.get_shape(), op.result.type.element_type)]
-            case MbarrierInitOp() | MbarrierArriveOp():
+            case TmemAddressOp():
+                return [{}]  # tiles by their first column
+            case MbarrierInitOp() | MbarrierArriveOp() | TmemCommitOp():
                 phases, slot = self.known[op.barriers], self.known[op.barrier_indices[0]]
-                phases[slot] = phases[slot] + 1 if isinstance(op, MbarrierArriveOp) else 0
+                phases[slot] = 0 if isinstance(op, MbarrierInitOp) else phases[slot] + 1
                 self.arrivals += 1
             case RoundTf32Op():
                 return [_tf32(np.array(operands), _TF32_UNIT // 2).item()]
@@ -286,6 +308,11 @@ class _Interpreter:
                 return [operands[0][operands[1]]]  # no copy, so it changes with its slot
             case WriteOp():
                 operands[1][operands[2]] = operands[0]
+            case TmemViewOp():
+                tile, blank = op.result.type, _blank(op.result.type.shape, op.result.type.element_type)
+                return [np.zeros(tile.shape, blank.dtype) if any(operands[2:]) else operands[0].get(operands[1], blank)]
+            case TmemWriteOp():
+                operands[1][operands[2]] = operands[0].copy()
             case _:
                 raise error_at(op, f"the tile interpreter cannot run {op.name}")
         return ()
@@ -295,6 +322,11 @@ class _Interpreter:
         return [np.reshape(values, tiles[0].shape) for values in zip(*cells, strict=True)]
 
     def _dot(self, op: tile_ops.DotOp, a: Array, b: Array, c: Array, *scales: Array) -> Array:
+        if op.pair:
+            raise error_at(op, "the tile interpreter runs one block at a time, so no pair; use cluster=1")
+        if op.blocked_scales is not None:
+            runs = op.size[2] // op.blocked_scales.value.data
+            scales = tuple(_unblocked(each, rows, runs) for each, rows in zip(scales, op.size, strict=False))
         factors: list[Array] = []
         for side, (tile, type_) in enumerate(zip((a, b), (op.lhs_type, op.rhs_type), strict=True)):
             by_k = np.moveaxis(_read_as(tile, tile_of(op.operands[side]).element_type, type_), op.k_axes[side], 1)

@@ -1,0 +1,179 @@
+"""Plans tensor memory: which thread issues each dot, and the columns through which tiles pass to and from it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Operation, SSAValue
+
+from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.ir.tile_ops import ConvertOp, DotOp, yielded_by
+from vyre_dialect.ir.tile_types import is_in_tensor_memory, tile_of
+from vyre_dialect.isa.tensor_memory import COLUMNS, scale_columns
+from vyre_dialect.passes.tiles.kernel import TileKernel, is_repeated
+from vyre_dialect.passes.tiles.layouts.tensor_memory import columns_of, writes_zeros
+
+
+class Content(Enum):
+    FRESH_SUMS = auto()  # that start as zero, and are read once, when they are whole
+    KEPT_SUMS = auto()  # that the warps write, or look at between dots
+    OPERAND = auto()  # an a that the warps write
+    SCALES = auto()  # that the issuer copies for itself
+
+
+@dataclass(eq=False)
+class Channel:
+    """A ring of slots in tensor memory. Tenants that are alike, and never alive together, share one."""
+
+    content: Content
+    width: int  # of a slot, in columns
+    issuers: frozenset[int]
+    tenants: list["Tenant"] = field(default_factory=list["Tenant"])
+    slots: int = 1
+    start: int = 0
+
+
+@dataclass(eq=False)
+class Tenant:
+    """Tiles that take each other's place: an operand, or the sums of a chain of dots."""
+
+    write: ConvertOp  # the first
+    tiles: list[SSAValue]
+
+    @property
+    def ops(self) -> list[Operation]:
+        """That write or use them."""
+        makers = (tile.owner for tile in self.tiles if isinstance(tile.owner, ConvertOp))
+        return [*makers, *(use.operation for tile in self.tiles for use in tile.uses)]
+
+    @property
+    def dots(self) -> list[DotOp]:
+        return [op for op in self.ops if isinstance(op, DotOp)]
+
+    @property
+    def content(self) -> Content:
+        if any(self.write.result is dot.a for dot in self.dots):
+            return Content.OPERAND
+        if any(self.write.result in dot.scales for dot in self.dots):
+            return Content.SCALES
+        last = self.write.result
+        while following := after_work(last):
+            last = following
+        is_read_whole = last is not self.write.result and isinstance(last.get_user_of_unique_use(), ConvertOp)
+        return Content.FRESH_SUMS if writes_zeros(self.write) and is_read_whole else Content.KEPT_SUMS
+
+
+def after_work(sums: SSAValue) -> SSAValue | None:
+    """What they become, if their user needs only the issuer: a dot, or a loop in which nothing but dots takes them."""
+    use = next(iter(sums.uses), None)
+    if use and isinstance(dot := use.operation, DotOp) and dot.c is sums:
+        return dot.result
+    if use is None or not isinstance(loop := use.operation, scf.ForOp):
+        return None
+    block, place = loop.body.block, use.index - 3
+    last = block.args[1 + place]
+    while isinstance(dot := last.get_user_of_unique_use(), DotOp):
+        last = dot.result
+    return loop.results[place] if last is yielded_by(block)[place] else None
+
+
+def _successors(tile: SSAValue) -> Iterator[SSAValue]:
+    """The tiles that must lie in the same columns."""
+    for use in tile.uses:
+        if isinstance(op := use.operation, DotOp) and op.c is tile:
+            yield op.result
+        elif isinstance(op, scf.ForOp):
+            place, block = use.index - 3, op.body.block
+            yield from (block.args[1 + place], op.results[place])
+            yield from _chain_back(yielded_by(block)[place])
+
+
+def _chain_back(tile: SSAValue) -> Iterator[SSAValue]:
+    yield tile
+    if isinstance(op := tile.owner, DotOp | scf.ForOp):
+        yield from _chain_back(op.c if isinstance(op, DotOp) else op.iter_args[op.results.index(tile)])
+
+
+class Plan:
+    """Dots that wait for the warps in each iteration get an issuer of their own, so that the others run ahead."""
+
+    def __init__(self, kernel: TileKernel) -> None:
+        self.tenants: dict[SSAValue, Tenant] = {}
+        for op in kernel.find(ConvertOp):
+            if is_in_tensor_memory(op.result) and op.result not in self.tenants:
+                self._add_tenant(op)
+        tenants = list(dict.fromkeys(self.tenants.values()))
+        waits = {dot: any(map(self._waits_for_warps, self.tenants[dot.c].dots)) for dot in kernel.find(DotOp)}
+        self.issuer_count = len(set(waits.values()))
+        self.issuers = {dot: int(is_waiting) % self.issuer_count for dot, is_waiting in waits.items()}
+        self._order = {op: place for place, op in enumerate(kernel.op.walk())}
+        self.channels: list[Channel] = []
+        self._channels = {tenant: self._lodge(tenant) for tenant in tenants}
+        self.columns = self._lay_out(kernel)
+
+    def channel(self, tile: SSAValue) -> Channel:
+        return self._channels[self.tenants[tile]]
+
+    def _add_tenant(self, write: ConvertOp) -> None:
+        tenant, pending = Tenant(write, []), list[SSAValue]([write.result])
+        while pending:
+            if (tile := pending.pop()) not in self.tenants:
+                self.tenants[tile] = tenant
+                tenant.tiles.append(tile)
+                pending += _successors(tile)
+
+    def _waits_for_warps(self, dot: DotOp) -> bool:
+        is_given_anew = dot.a in self.tenants and self.tenants[dot.a].write.parent is dot.parent
+        return is_given_anew or self.tenants[dot.c].content is Content.KEPT_SUMS
+
+    def _lifetime(self, tenant: Tenant) -> range:
+        block = tenant.write.parent
+        assert block is not None
+        last = last_of(block, tenant.ops)
+        return range(self._order[tenant.write], max(self._order[op] for op in last.walk()) + 1)
+
+    def _lodge(self, tenant: Tenant) -> Channel:
+        tile, content = tile_of(tenant.write.result), tenant.content
+        width = scale_columns(tile.shape) if content is Content.SCALES else columns_of(tile)
+        wanted = content, width, frozenset(self.issuers[dot] for dot in tenant.dots)
+        for channel in self.channels:
+            is_over = self._lifetime(channel.tenants[-1]).stop <= self._lifetime(tenant).start
+            if is_over and (channel.content, channel.width, channel.issuers) == wanted:
+                channel.tenants.append(tenant)
+                return channel
+        self.channels.append(Channel(*wanted, [tenant]))
+        return self.channels[-1]
+
+    def _lay_out(self, kernel: TileKernel) -> int:
+        """A second slot lets one side fill while the other reads. Gives the columns taken."""
+
+        def total() -> int:
+            return sum(channel.slots * channel.width for channel in self.channels)
+
+        if total() > COLUMNS:
+            raise error_at(
+                kernel.op,
+                f"these dots need {total()} columns of tensor memory, and a block has {COLUMNS}; "
+                'use narrower tiles, or path = "mma"',
+            )
+        for content in (Content.FRESH_SUMS, Content.OPERAND):
+            doubled = [
+                channel
+                for channel in self.channels
+                if channel.content is content and any(is_repeated(tenant.write) for tenant in channel.tenants)
+            ]
+            if total() + sum(channel.width for channel in doubled) <= COLUMNS:
+                for channel in doubled:
+                    channel.slots = 2
+        end = 0
+        for channel in sorted(self.channels, key=lambda channel: -channel.width):
+            channel.start = end
+            end += channel.slots * channel.width
+        return end
+
+
+def last_of(block: Block, ops: list[Operation]) -> Operation:
+    """The last op of `block` that is one of `ops`, or holds one."""
+    ancestors = {block.find_ancestor_op_in_block(op) for op in ops}
+    return next(op for op in reversed(block.ops) if op in ancestors)
