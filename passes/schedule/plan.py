@@ -198,8 +198,7 @@ def _description(problem: Problem, design: Design, variants: Sequence[Variant]) 
     if decision.form is None:
         instruction = f"scalar FMAs ({decision.reason})"
     else:
-        form = decision.form.with_n(design.schedule.tile[1]) if design.schedule.path is Path.WGMMA else None
-        instruction = (form or decision.form).label
+        instruction = decision.form.for_tile(design.schedule.tile, design.schedule.cluster).label
     smaller = " or ".join(variant.design.schedule.shown("tile", "split_k", "swap") for variant in variants)
     notes = [*design.notes, f"small sizes get {smaller}"] if variants else design.notes
     return "; ".join([f"{size} product promoted to {instruction} with {design.schedule}", *notes])

@@ -29,7 +29,8 @@ from vyre_dialect.passes.schedule.statements.eligible import tileable_in
 from vyre_dialect.passes.schedule.statements.kernels import build_kernels
 from vyre_dialect.passes.schedule.tile_statements import machine_of
 from vyre_dialect.passes.schedule.tiling.products import multiply
-from vyre_dialect.passes.schedule.tiling.streams import finish_sums, repack
+from vyre_dialect.passes.schedule.tiling.scales import PackedScales
+from vyre_dialect.passes.schedule.tiling.streams import finish_sums, pack_scales, repack
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.tiles.distribution.distribute import distribute
@@ -142,15 +143,18 @@ def _build(b: Builder, problem: Problem, request: Request) -> list[gpu.LaunchOp]
         problem = Alignment.wanted_by(problem).applied(problem)
     design = _as_scheduled(problem, request)
     product, schedule = design.product, design.schedule
-    workspaces = [user.workspace for user in (*design.route.repacked, design.parts) if user]
+    scales = PackedScales.of(product, schedule)
+    workspaces = [user.workspace for user in (*design.route.repacked, *scales, design.parts) if user]
     for workspace in workspaces:
         workspace.allocate(b)
     launches: list[gpu.LaunchOp] = []
     for repacked in design.route.repacked:
         side = "lhs" if repacked.source.operand.body.block is problem.op.lhs.block else "rhs"
         launches.append(_described(repack(b, repacked), f"copy_{side}", problem))
+    if scales:
+        launches.append(_described(pack_scales(b, *scales), "copy_scales", problem))
     variant = "" if problem.is_static else f"_tile{schedule.tile[0]}x{schedule.tile[1]}"
-    launch = multiply(b, product, schedule, request.sm_count, problem.a.body.assumed, design.sums_in_cluster)
+    launch = multiply(b, product, schedule, request.sm_count, problem.a.body.assumed, design.sums_in_cluster, scales)
     if problem.is_static and request.target.prints_ptx:
         launch.attributes[ESTIMATE] = number(round(1e3 * design.kernel_microseconds))
     launches.append(_described(launch, "matmul", problem, variant))

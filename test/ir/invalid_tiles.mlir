@@ -594,7 +594,7 @@ func.func private @main(!vyre.tile<16x16xf32, #vyre.layout<threads [2 cols 8, 16
 
 // -----
 
-// expected-error @+1 {{bad option path=banana; give one of mma, wgmma, cooperative}}
+// expected-error @+1 {{bad option path=banana; give one of mma, wgmma, tcgen05, cooperative}}
 func.func private @main() attributes {vyre.schedule = #vyre.schedule<path = "banana">}
 
 // -----

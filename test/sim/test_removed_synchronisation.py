@@ -6,11 +6,15 @@ import numpy as np
 import pytest
 
 import vyre_dialect
+from support.chains import Attention
 from vyre_dialect import sim
 
-SYNCHRONISATION = re.compile(r"\b(bar\.|barrier\.|mbarrier\.(arrive|try_wait)|wait_group|wait_all|commit_group|fence)")
-# docs/simulator.md says why this one cannot be missed.
-SURVIVORS = {"fence.mbarrier_init.release.cluster;"}
+SYNCHRONISATION = re.compile(
+    r"\b(bar\.|barrier\.|mbarrier\.(arrive|try_wait)|"
+    r"wait_group|wait_all|commit_group|fence|tcgen05\.(wait|commit|dealloc))"
+)
+# docs/simulator.md says why these cannot be missed.
+SURVIVORS = re.compile(r"fence\.mbarrier_init|tcgen05\.fence")
 
 
 def matmul(m, n, k, element):
@@ -49,18 +53,40 @@ def test_each_removal_is_reported(arch, element, options, removed, monkeypatch):
     c = np.zeros((m, n), np.float32)
     program(a, b, c, device="sim")
     np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
+    assert survivors_of(program, [a, b, c], removed, monkeypatch) == []
 
+
+@pytest.mark.parametrize("cluster", [1, 2])
+def test_each_removal_from_a_tcgen05_product_is_reported(cluster, monkeypatch):
+    """A block takes three tiles, so that it comes back to its first accumulator."""
+    options = {"tile": (128, 32, 32), "warps": (4, 1), "stages": 2, "cluster": cluster, "sm_count": cluster}
+    m, n, k = 128 * cluster, 96, 96
+    program = vyre_dialect.compile(matmul(m, n, k, "f16"), arch="sm_100a", split_k=1, **options)
+    a, b = (np.random.default_rng(0).integers(-9, 9, shape).astype(np.float16) for shape in ((m, k), (k, n)))
+    assert f"tcgen05.mma.cta_group::{cluster}" in program.ptx
+    assert survivors_of(program, [a, b, np.zeros((m, n), np.float32)], SYNCHRONISATION, monkeypatch) == []
+
+
+def test_each_removal_from_tcgen05_attention_is_reported(monkeypatch):
+    case = Attention(heads=2, queries=128, keys=96, depth=16, width=16)
+    program = case.check("sm_100a", tile=(128, 32, 16), warps=(4, 1), stages=2, sm_count=1)
+    assert "tcgen05.st" in program.ptx
+    assert survivors_of(program, list(case.arguments().values()), SYNCHRONISATION, monkeypatch) == []
+
+
+def survivors_of(program, arguments, removed, monkeypatch):
     lines, survivors = program.ptx.splitlines(), []
     places = [place for place, line in enumerate(lines) if removed.search(line.split("//")[0])]
+    places = [place for place in places if not SURVIVORS.search(lines[place])]
     assert len(places) >= 2
     for place in places:
         mutant = "\n".join([*lines[:place], without(lines[place]), *lines[place + 1 :]])
         monkeypatch.setattr(vyre_dialect.Program, "ptx", mutant)
         try:
-            program(a, b, c, device="sim")
+            program(*arguments, device="sim")
         except sim.KernelFault as fault:
             if isinstance(fault, sim.PtxError):
                 raise
         else:
             survivors.append((place + 1, lines[place].strip()))
-    assert [survivor for survivor in survivors if survivor[1] not in SURVIVORS] == []
+    return survivors

@@ -26,7 +26,7 @@ from support.devices import devices_for
 from vyre_dialect.runtime.calls.scalars import scalar_type
 
 FOLDER = Path(__file__).parents[1] / "data" / "cases"
-_TENSOR_OP = re.compile(r"\b(mma\.sync|wmma\.mma|wgmma\.mma_async|block_scale)")
+_TENSOR_OP = re.compile(r"\b(mma\.sync|wmma\.mma|wgmma\.mma_async|tcgen05\.mma|block_scale)")
 
 
 def tensor_ops(ptx: str) -> set[str]:
@@ -111,6 +111,7 @@ class Case:
         met = {
             "mma": bool(used),
             "wgmma": "wgmma.mma_async" in used,
+            "tcgen05": "tcgen05.mma" in used,
             "block_scale": "block_scale" in used,
             "scalar": not used,
             "either": True,

@@ -66,6 +66,49 @@ func.func @main(%A: {types["A"]}, %B: {types["B"]}, %C: {types["C"]}) {{
 """)
 
 
+def block_scaled(m, n, k, a, b, scale, run, b_order="nk"):
+    weights = "B" if b_order == "nk" else "B.T"
+    b_shape, b_cell = (f"{n}x{k}", "%j, %k") if b_order == "nk" else (f"{k}x{n}", "%k, %j")
+    runs = -(-k // run)
+    types = {
+        "A": f"{m}x{k}x{a}",
+        "sa": f"{m}x{runs}x{scale}",
+        "B": f"{b_shape}x{b}",
+        "sb": f"{n}x{runs}x{scale}",
+        "C": f"{m}x{n}xf32",
+    }
+    scales = "[0.5, 1, 2, 4]" if scale == "f8E8M0FNU" else "[0.5, -1, 1.5, -3]"
+    return Case.of(f"""
+// args: {" ".join(f"{name}:{type_.rpartition('x')[2]}:{type_.rpartition('x')[0]}" for name, type_ in types.items())}
+// numpy: C += (A * sa.repeat({run}, 1)[:, :{k}]) @ ({weights} * sb.repeat({run}, 1)[:, :{k}]).T
+// expect: block_scale
+// arch: sm_120a
+// setup: r = np.random.default_rng(1); sa[:] = r.choice({scales}, sa.shape); sb[:] = r.choice({scales}, sb.shape)
+func.func @main({", ".join(f"%{name}: memref<{type_}>" for name, type_ in types.items())}) {{
+  affine.for %i = 0 to {m} {{
+    affine.for %j = 0 to {n} {{
+      affine.for %k = 0 to {k} {{
+        %a = affine.load %A[%i, %k] : memref<{types["A"]}>
+        %s = affine.load %sa[%i, %k floordiv {run}] : memref<{types["sa"]}>
+        %b = affine.load %B[{b_cell}] : memref<{types["B"]}>
+        %t = affine.load %sb[%j, %k floordiv {run}] : memref<{types["sb"]}>
+        %aw = arith.extf %a : {a} to f32
+        %sw = arith.extf %s : {scale} to f32
+        %bw = arith.extf %b : {b} to f32
+        %tw = arith.extf %t : {scale} to f32
+        %x = arith.mulf %aw, %sw : f32
+        %y = arith.mulf %tw, %bw : f32
+        %c = affine.load %C[%i, %j] : memref<{types["C"]}>
+        %d = math.fma %x, %y, %c : f32
+        affine.store %d, %C[%i, %j] : memref<{types["C"]}>
+      }}
+    }}
+  }}
+  return
+}}
+""")
+
+
 def _signless(element):
     return element.replace("u", "i")
 

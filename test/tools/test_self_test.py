@@ -84,7 +84,7 @@ def test_the_simulator_covers_every_target_and_admits_what_it_cannot_show(self_t
         f"skipped  {'graph capture':<36}-        the simulator has no graphs",
         "0 passed, 0 failed, 1 skipped, on the simulator",
     ]
-    assert "no row's name holds 'tcgen'" in self_test("--only", "tcgen", status=1).err
+    assert "no row's name holds 'texture'" in self_test("--only", "texture", status=1).err
 
 
 def test_a_card_loses_only_the_rows_that_hang_crash_or_fault(self_test, mock_hopper, monkeypatch):

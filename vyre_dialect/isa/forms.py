@@ -162,6 +162,12 @@ class MmaForm:
         step = 8 * self.blocks * (2 if not self.a.is_float and (n > 32 or self.blocks > 1) else 1)
         return replace(self, n=n) if 0 < n <= self.n and n % step == 0 else None
 
+    def for_tile(self, tile: tuple[int, ...], cluster: int = 1) -> "MmaForm":
+        """As it is issued for sums of this shape in each block."""
+        if self.family is Family.TCGEN05:
+            return self.resized(min(tile[0], self.m) * cluster, tile[1], cluster) or self
+        return (self.family is Family.WGMMA and self.with_n(tile[1])) or self
+
     def resized(self, m: int, n: int, blocks: int = 1) -> "MmaForm | None":
         """This `tcgen05` form in another shape, for one block or a pair, if there is one."""
         has_m = m in (64 * blocks, 128 * blocks) and not (self.scaling and m == 64)

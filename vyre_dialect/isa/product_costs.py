@@ -8,6 +8,7 @@ from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.performance import SM_PORT_BYTES, Demand, Pipeline, tensor_cycles
 from vyre_dialect.isa.rates import Card
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, WARP_SIZE
+from vyre_dialect.isa.tensor_memory import LANES
 from vyre_dialect.isa.tile_layouts import FMA_LANES
 
 _WARP_ACCESS_BYTES = WARP_SIZE * MAX_ACCESS_BYTES
@@ -90,6 +91,8 @@ class TiledProduct(NamedTuple):
             instructions = flops / 2 / WARP_SIZE + read / _WARP_ACCESS_BYTES
             slowness = card.f32_tflops / card.f64_tflops if self.bits == 64 else 1
             return Demand(0, flops * slowness, instructions, read + staged, fetched)
+        if self.multiplier is Multiplier.TENSOR_MEMORY:  # fewer rows than lanes take as long
+            flops *= max(1, LANES // tile[0])
         multiplying = tensor_cycles(card, flops, self.bits, by_warps=self.multiplier is Multiplier.WARPS)
         if self.multiplier is Multiplier.WARPS:
             instructions = flops / 2 * self.bits / _WARP_MMA_BITS + read / _WARP_ACCESS_BYTES

@@ -19,7 +19,8 @@ from vyre_dialect.isa.arrangements import Arrangement
 from vyre_dialect.isa.elements import F32, TF32
 from vyre_dialect.isa.forms import Family, MmaForm
 from vyre_dialect.isa.gate import choose
-from vyre_dialect.isa.targets import ASYNC_COPY, KIB, MAX_ACCESS_BYTES, TMA_MAX_BOX, WARPGROUP_SIZE, WGMMA
+from vyre_dialect.isa.targets import ASYNC_COPY, KIB, MAX_ACCESS_BYTES, TMA_MAX_BOX, WARPGROUP_SIZE
+from vyre_dialect.isa.tensor_memory import COLUMNS, LANES
 from vyre_dialect.isa.tile_layouts import FMA_LANES, warp_unit
 from vyre_dialect.passes.schedule.chain.columns import differs_by_row, last_column_bound
 from vyre_dialect.passes.schedule.chain.ending import Ending
@@ -30,7 +31,7 @@ from vyre_dialect.passes.schedule.planner.route import Request
 from vyre_dialect.passes.symbolic.poly import Poly
 from vyre_dialect.passes.tiles.cells.ends import CellSink
 from vyre_dialect.passes.tiles.cells.tma import Mapped
-from vyre_dialect.passes.tiles.layouts.instructions import forms_of
+from vyre_dialect.passes.tiles.layouts.instructions import FEATURES, forms_of, specialized_path
 from vyre_dialect.passes.tiles.resources import (
     arrangement_of,
     band_patch_type,
@@ -84,9 +85,16 @@ class Design:
     @property
     def registers(self) -> int:
         """That a thread needs for tiles."""
-        (rows, cols, _), is_wgmma = self.schedule.tile, self.schedule.path is Path.WGMMA
+        (rows, cols, _), is_wgmma = self.schedule.tile, self.schedule.path.is_specialized
         weights = cols * self.parts // 2 if is_wgmma else cols * (self.parts - 1) // 2
         return rows * (cols + weights + self.width) // self.schedule.threads
+
+    @property
+    def tensor_memory_columns(self) -> int:
+        """The fewest that will do for `tcgen05`: for the scores, the weights, the sums, and an lhs that is computed."""
+        rows, cols, depth = self.schedule.tile
+        lhs = 0 if self.forms[0] and _is_mapped(self.feeds[0], self.forms[0]) else depth // 2
+        return -(-rows // LANES) * (cols + cols * self.parts // 2 + self.width + lhs)
 
     @property
     def shared_bytes(self) -> int:
@@ -108,17 +116,21 @@ class Design:
         warps, passed = prod(schedule.warps), Ending(self.chain).passed_on
         exchanges = 4 * rows * (2 + len(self.chain.terms)) * schedule.warps[1] * FMA_LANES[1]
         size = shared_bytes(stages) + _SPARE_BYTES + (0 if self.holds_whole_rows else exchanges)
-        if schedule.path is not Path.WGMMA:  # the patch takes the place of the stages
+        if not schedule.path.is_specialized:  # the patch takes the place of the stages
             return max(size, warps * len(passed) * 16 * (self.width // schedule.warps[1] + 4) * 4 * any(self.forms))
         output = tma_store(CellSink(self.chain.result), (M, N), self.width)
         return size + shared_bytes([band_patch_type(f32, warps * (1 if output else len(passed)), self.width, output)])
 
     def tensor_map_limits(self) -> list[tuple[Poly, int]]:
         """Numbers that must be positive for the kernel's tensor maps to exist, each with the most that it may be."""
-        if self.schedule.path is not Path.WGMMA or (form := self.forms[0]) is None:
+        if not self.schedule.path.is_specialized or (form := self.forms[0]) is None:
             return []
         maps = [*(feed.mapped(form) for feed in self.feeds), tma_store(CellSink(self.chain.result), (M, N), self.width)]
         return [limit for each in maps if isinstance(each, Mapped) for limit in each.limits()]
+
+
+def _is_mapped(feed: Feed, form: MmaForm) -> bool:
+    return isinstance(mapped := feed.mapped(form), Mapped) and not mapped.matrix.runs
 
 
 def _padded(size: int, form: MmaForm | None, warps: int = 1) -> int:
@@ -154,12 +166,15 @@ class _Planner:
 
     def designs(self) -> Iterator[Design]:
         """The better ones first."""
-        given, obstacle = self.request.constraints, self._obstacle_to_wgmma()
-        notes = [f"no wgmma: {obstacle}"] * bool(
-            obstacle and given.path is not Path.MMA and self.request.target.has(WGMMA)
+        given, obstacle = self.request.constraints, self._obstacle()
+        path = specialized_path(self.request.target)
+        notes = [f"no {path}: {obstacle}"] * bool(
+            obstacle and given.path is not Path.MMA and self.request.target.has(FEATURES[path])
         )
         by_warps = [Family.WMMA] if given.transport is Transport.WMMA else [Family.MMA, Family.WMMA]
-        choices = [*[[Family.WGMMA]] * (not obstacle), by_warps, []][-1 if given.path is Path.COOPERATIVE else 0 :]
+        choices = [*[[Family(path.value)]] * (not obstacle), by_warps, []][
+            -1 if given.path is Path.COOPERATIVE else 0 :
+        ]
         for families in choices:
             forms = self._forms(families)
             if any(forms) or not families:
@@ -167,12 +182,14 @@ class _Planner:
 
     def fits(self, design: Design) -> bool:
         schedule, target = design.schedule, self.request.target
-        (rows, cols, _), warps, is_wgmma = schedule.tile, schedule.warps, schedule.path is Path.WGMMA
+        (rows, cols, _), warps, is_wgmma = schedule.tile, schedule.warps, schedule.path.is_specialized
         for form in design.forms:
             unit = warp_unit(form)
             if rows % (unit[0] * warps[0]) or cols % (unit[1] * warps[1]) or cols % (16 if form else 8):
                 return False
         if is_wgmma and (warps[0] % 4 or warps[1] > 1 or max(rows, cols) > TMA_MAX_BOX or schedule.stages < 2):
+            return False
+        if schedule.path is Path.TCGEN05 and (rows not in (64, 128, 256) or design.tensor_memory_columns > COLUMNS):
             return False
         if schedule.transport is Transport.WMMA and not schedule.stages:
             return False
@@ -195,7 +212,7 @@ class _Planner:
     def _form(self, families: list[Family], a: Attribute, b: Attribute) -> MmaForm | None:
         element = element_of(a) if a == b != f32 else TF32 if self.request.tf32 else None
         forms = [form for form in forms_of(*families) if (form.a, form.b, form.acc) == (element, element, F32)]
-        return choose("", ("", ""), [form for form in forms if form.has_fragments], self.request.target).form
+        return choose("", ("", ""), [form for form in forms if not form.scaling], self.request.target).form
 
     def _feeds(self, forms: tuple[MmaForm | None, MmaForm | None]) -> tuple[Feed, Feed, Feed]:
         def feed(operand: Operand, form: MmaForm | None) -> Feed:
@@ -207,9 +224,10 @@ class _Planner:
         values = chain.values if end is None else ending_at(chain.values, end)
         return feed(chain.lhs, forms[0]), feed(chain.rhs, forms[0]), feed(values, forms[1])
 
-    def _obstacle_to_wgmma(self) -> str | None:
-        given, forms = self.request.constraints, self._forms([Family.WGMMA])
-        allowed = {"path": Path.WGMMA, "fill": Fill.TMA, "transport": Transport.DESCRIPTOR, "arrangement": "swizzled"}
+    def _obstacle(self) -> str | None:
+        given, path = self.request.constraints, specialized_path(self.request.target)
+        forms = self._forms([Family(path.value)])
+        allowed = {"path": path, "fill": Fill.TMA, "transport": Transport.DESCRIPTOR, "arrangement": "swizzled"}
         if other := next((name for name, value in allowed.items() if getattr(given, name) not in (None, value)), None):
             return f"it cannot work with {spelled(other, getattr(given, other))}"
         if not forms[0] or not forms[1] or TF32 in (forms[0].a, forms[1].a):
@@ -218,6 +236,8 @@ class _Planner:
             return "there are few rows"
         if last_column_bound(self.chain) is None:
             return "TMA would read values past a range that only the device knows"
+        if path is Path.TCGEN05 and not (lhs := self._feeds(forms)[0]).is_k_major and not _is_mapped(lhs, forms[0]):
+            return "it transposes only an lhs that TMA can load"
         for name, feed in zip(("rhs", "values"), self._feeds(forms)[1:], strict=True):
             mapped = feed.mapped(forms[0])
             if isinstance(mapped, str) or mapped.matrix.runs:
@@ -230,9 +250,9 @@ class _Planner:
 
     def _shapes(self, forms: tuple[MmaForm | None, MmaForm | None]) -> Iterator[_Shape]:
         given, families = self.request.constraints, {form and form.family for form in forms}
-        if Family.WGMMA in families:
+        if families & {Family.WGMMA, Family.TCGEN05}:
             heights = [(128, (8, 1)), (64, (4, 1))]
-            widths, stages = (128, 64, 32), (2,)
+            widths, stages = (128, 64, 32), (3, 2) if Family.TCGEN05 in families else (2,)
         elif families == {Family.MMA}:
             # With 32 rows, a warp uses what it reads of the keys and values twice.
             heights = [(128, (4, 1)), (64, (4, 1)), (32, (2, 2)), (16, (1, 4)), (16, (1, 1))]
@@ -284,8 +304,8 @@ class _Planner:
     def _design(self, forms: tuple[MmaForm | None, MmaForm | None], shape: _Shape) -> Design:
         (rows, cols, warps, stages), given, target = shape, self.request.constraints, self.request.target
         families, feeds = {form.family for form in forms if form}, self._feeds(forms)
-        if Family.WGMMA in families:
-            path, transport, fill = Path.WGMMA, Transport.DESCRIPTOR, Fill.TMA
+        if families & {Family.WGMMA, Family.TCGEN05}:
+            path, transport, fill = specialized_path(target), Transport.DESCRIPTOR, Fill.TMA
         else:
             path = Path.MMA if families else Path.COOPERATIVE
             is_manual = not families or given.transport is Transport.MANUAL

@@ -52,11 +52,8 @@ def plan_chain(op: ChainOp, request: Request, require_mma: bool) -> tuple[str, S
 
 
 def _issued(design: Design) -> list[MmaForm | None]:
-    if design.schedule.path is not Path.WGMMA:
-        return list(design.forms)
-    return [
-        form and form.with_n(n) for form, n in zip(design.forms, (design.schedule.tile[1], design.width), strict=True)
-    ]
+    rows, cols, _ = design.schedule.tile
+    return [form and form.for_tile((rows, n)) for form, n in zip(design.forms, (cols, design.width), strict=True)]
 
 
 def _scheduled(b: Builder, chain: Chain, request: Request, height: int) -> tuple[ChainOp, Design]:

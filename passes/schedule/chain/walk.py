@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 from vyre_dialect.ir.chain import yielded_by
 from vyre_dialect.ir.elements import type_of
 from vyre_dialect.ir.fragment_ops import RoundTf32Op
-from vyre_dialect.ir.schedule import SCHEDULE, Path
+from vyre_dialect.ir.schedule import SCHEDULE
 from vyre_dialect.ir.tile_memory_ops import Edge
 from vyre_dialect.ir.tile_ops import DotOp, ExtractOp, SliceOp, SplatOp
 from vyre_dialect.ir.tile_types import TileType, tile_of
@@ -40,7 +40,7 @@ def walk_columns(b: Builder, design: Design, parts: Parts | None, sm_count: int)
     chain, schedule = design.chain, design.schedule
     tiles = chain.height.ceildiv(schedule.tile[0])
     shares = tiles * chain.batch * schedule.split_k
-    stays = schedule.path is Path.WGMMA and chain.range is None and shares.high > sm_count
+    stays = schedule.path.is_specialized and chain.range is None and shares.high > sm_count
     blocks = minimum(shares, sm_count) if stays else shares
 
     def build(number: Poly) -> None:

@@ -11,8 +11,8 @@ from xdsl.ir import Attribute
 from vyre_dialect.ir.abi import storage_bits
 from vyre_dialect.ir.elements import element_of, type_of, value_type
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
-from vyre_dialect.isa.elements import EXACT_WIDENINGS, F32, F64, S32, TF32, Element
-from vyre_dialect.isa.forms import MmaForm
+from vyre_dialect.isa.elements import E2M1, E2M3, E3M2, E4M3, EXACT_WIDENINGS, F32, F64, S32, TF32, UE4M3, Element
+from vyre_dialect.isa.forms import Family, MmaForm
 from vyre_dialect.isa.gate import Decision, choose
 from vyre_dialect.isa.targets import Capabilities
 from vyre_dialect.passes.schedule.contraction.packed import Packed
@@ -36,6 +36,7 @@ class Feed:
     keeps_order: bool = False  # even of nibbles whose k is not contiguous
     packed: Packed | None = None  # its words are staged, and unpacked in registers
     scales: Scales = ()  # of its blocks of k, by which sums are multiplied where they are flushed
+    signs: Operand | None = None  # block scales that pass their signs on to it, since tcgen05 reads none
 
     @cached_property
     def source(self) -> "Feed":
@@ -73,7 +74,7 @@ class Feed:
         operand = self.operand
         splits_a_byte = self.bits < 8 and operand.body.extent(self.axes[1]).divisor % 2 == 1
         is_same = operand.type == self.type and operand.is_k_major == self.is_k_major and not self.imitates_tf32
-        return operand.load is not None and is_same and not splits_a_byte
+        return operand.load is not None and self.signs is None and is_same and not splits_a_byte
 
     @property
     def needs_rounding(self) -> bool:
@@ -220,7 +221,7 @@ def _block_scaled(problem: Problem, target: Capabilities, forms: list[MmaForm]) 
         fitting = [
             form
             for form in forms
-            if (scaling := form.scaling) and (type_of(form.a), type_of(form.b)) == (a.type, b.type)
+            if (scaling := form.scaling) and _takes(form, form.a, a) and _takes(form, form.b, b)
             if a_scale.type == b_scale.type == type_of(scaling.element)
             if all(
                 scale.body.is_constant(scale.value, FlatAxis.K, form.k // scaling.runs) for scale in (a_scale, b_scale)
@@ -234,5 +235,14 @@ def _block_scaled(problem: Problem, target: Capabilities, forms: list[MmaForm]) 
         assert form.scaling is not None
         run, element = form.k // form.scaling.runs, form.scaling.element
         scales = (Feed(replace(scale, k_unit=run), scale.type, element) for scale in (a_scale, b_scale))
-        return Product(problem, decision, (*_feeds(a, b, form), *scales), f32)
+        values = _feeds(a, b, form)
+        if form.family is Family.TCGEN05 and element == UE4M3:
+            values = replace(values[0], signs=a_scale), replace(values[1], signs=b_scale)
+        return Product(problem, decision, (*values, *scales), f32)
     return None
+
+
+def _takes(form: MmaForm, element: Element, operand: Operand) -> bool:
+    """`tcgen05` has no form here for fp6, or for fp4 beside another type; e4m3 holds all their values."""
+    is_widened = form.family is Family.TCGEN05 and element == E4M3 and element_of(operand.type) in (E3M2, E2M3, E2M1)
+    return is_widened or type_of(element) == operand.type

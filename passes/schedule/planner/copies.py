@@ -18,7 +18,7 @@ def repacking(
     """The product reading copies of a and b, where `gaining` says so, and those copies. It takes all or none."""
     copies = {side: Repacked.of(product.feeds[side]) for side, gains in enumerate(gaining) if gains and is_wanted}
     reading = (
-        replace(feed, operand=copies[side].operand) if side in copies else feed
+        replace(feed, operand=copies[side].operand, signs=None) if side in copies else feed
         for side, feed in enumerate(product.feeds)
     )
     return replace(product, feeds=tuple(reading)), tuple(copies.values())

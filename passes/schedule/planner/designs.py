@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from vyre_dialect.ir.schedule import Fill, Path, Schedule, Transport, spelled
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, Arrangement
-from vyre_dialect.isa.targets import ASYNC_COPY_BYTES, MAX_ACCESS_BYTES, MAX_THREAD_REGISTERS, WARPGROUP_SIZE, WGMMA
+from vyre_dialect.isa.targets import ASYNC_COPY_BYTES, MAX_ACCESS_BYTES, MAX_THREAD_REGISTERS, WARPGROUP_SIZE
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.planner.copies import has_known_uses
@@ -15,6 +15,7 @@ from vyre_dialect.passes.schedule.planner.route import Request, Route, ScheduleE
 from vyre_dialect.passes.schedule.planner.shapes import Flaws, Model, Shape
 from vyre_dialect.passes.schedule.tiling.workspace import PartialSums
 from vyre_dialect.passes.tiles.cells.body import FlatAxis
+from vyre_dialect.passes.tiles.layouts.instructions import FEATURES
 from vyre_dialect.passes.tiles.resources import consumer_registers
 
 _WARPGROUP_ROWS = 64
@@ -83,7 +84,8 @@ def designs(problem: Problem, request: Request) -> Iterator[Design]:
 def _designs(problem: Problem, request: Request) -> Iterator[Design]:
     errors: list[ScheduleError] = []
     choices: defaultdict[Flaws, list[_Choice]] = defaultdict(list)
-    for route in _routes(problem, request, errors):
+    routes = list(_routes(problem, request, errors))
+    for route in [route for route in routes if route.path is not Path.COOPERATIVE] or routes:
         model = model_for(route, request)
         if not (shapes := model.shapes()):
             errors.append(_uneven(model))
@@ -114,7 +116,9 @@ def _routes(problem: Problem, request: Request, errors: list[ScheduleError]) -> 
         except ScheduleError as error:
             errors.append(error)
             continue
-        may_copy = route.repacked and all(has_known_uses(route.product, copy) for copy in route.repacked)
+        # Block scales have no other way to the tensor cores of tcgen05.
+        is_needed = route.path is Path.TCGEN05 and route.product.feeds[-1].is_scale
+        may_copy = route.repacked and (is_needed or all(has_known_uses(route.product, copy) for copy in route.repacked))
         if may_copy or given.repack or not repack:
             yield route
         if route.unpacks:  # weights are quantised to save memory, so they are not copied unasked
@@ -128,12 +132,12 @@ def _route(problem: Problem, request: Request) -> Route:
     """
     given = request.constraints
     m, n = problem.extent(FlatAxis.M).constant or request.short_side, problem.extent(FlatAxis.N).constant
-    is_open = given.swap is None and not (given.tile or given.warps) and request.target.has(WGMMA)
+    is_open = given.swap is None and not (given.tile or given.warps) and any(map(request.target.has, FEATURES.values()))
     is_short = m and n and m < _WARPGROUP_ROWS <= n
     may_unpack = not given.repack and (problem.b.load is None or problem.b.cell_bytes < problem.a.cell_bytes)
     if given.swap or (is_open and (is_short or may_unpack)):
         route = choose_route(problem.swapped(), request)
-        if given.swap or route.unpacks or (is_short and route.path is Path.WGMMA):
+        if given.swap or route.unpacks or (is_short and route.path.is_specialized):
             return replace(route, is_swapped=True)
     return choose_route(problem, request)
 
@@ -141,6 +145,12 @@ def _route(problem: Problem, request: Request) -> Route:
 def _uneven(model: Model) -> ScheduleError:
     given = (spelled(name, value) for name in ("tile", "warps") if (value := getattr(model.constraints, name)))
     m, n, _ = model.unit
+    if model.path is Path.TCGEN05:
+        return ScheduleError(
+            f"tcgen05 cannot take {' with '.join(given) or 'this product'}; each warp takes {m} rows or more, "
+            "pairs and block scales take 128 or 256, a block's rows of either operand are a multiple of 32 bytes, "
+            "and sums and scales share 512 columns"
+        )
     return ScheduleError(
         f"{' with '.join(given)} cannot be shared evenly; each warp takes a multiple of {m} by {n} cells"
     )
@@ -162,7 +172,9 @@ def _design(route: Route, model: Model, shape: Shape) -> Design:
         product = replace(product, problem=partial.swapped() if route.is_swapped else partial)
     schedule = _schedule(route, model, shape)
     _check_threads(schedule, model, shape)
-    fewest = schedule.stages if model.constraints.stages else min(schedule.stages, 2 if route.path is Path.WGMMA else 1)
+    fewest = (
+        schedule.stages if model.constraints.stages else min(schedule.stages, 2 if route.path.is_specialized else 1)
+    )
     needed = 0
     for stages in range(schedule.stages, fewest - 1, -1):
         schedule = replace(schedule, stages=stages)
@@ -176,8 +188,8 @@ def _design(route: Route, model: Model, shape: Shape) -> Design:
 
 
 def _schedule(route: Route, model: Model, shape: Shape) -> Schedule:
-    constraints, bits, is_wgmma = model.constraints, route.product.feeds[0].bits, route.path is Path.WGMMA
-    line = (not is_wgmma and constraints.line) or 8 * MAX_ACCESS_BYTES // bits
+    constraints, bits, is_specialized = model.constraints, route.product.feeds[0].bits, route.path.is_specialized
+    line = (not is_specialized and constraints.line) or 8 * MAX_ACCESS_BYTES // bits
     if line * bits > 8 * BANK_ROW_BYTES:
         raise ScheduleError(
             f"line={line} is wider than {BANK_ROW_BYTES} bytes; use at most {8 * BANK_ROW_BYTES // bits}"
@@ -207,21 +219,21 @@ def _schedule(route: Route, model: Model, shape: Shape) -> Schedule:
 
 
 def _check_threads(schedule: Schedule, model: Model, shape: Shape) -> None:
-    is_wgmma = schedule.path is Path.WGMMA
-    threads, most = schedule.threads + WARPGROUP_SIZE * is_wgmma, model.target.max_block_threads
+    is_specialized = schedule.path.is_specialized
+    threads, most = schedule.threads + WARPGROUP_SIZE * is_specialized, model.target.max_block_threads
     if threads > most:
         raise ScheduleError(
             f"{spelled('warps', schedule.warps)} makes {threads} threads, and a block has at most {most}; use fewer"
         )
     # A warp's sums may spill, slowly. Those of a wgmma cannot, and need room beside them.
-    room = consumer_registers(schedule.threads) - 32 if is_wgmma else MAX_THREAD_REGISTERS + 1
+    room = consumer_registers(schedule.threads) - 32 if is_specialized else MAX_THREAD_REGISTERS + 1
     if (registers := model.sum_registers(shape)) > room:
         raise ScheduleError(
             f"{spelled('tile', schedule.tile)} on {spelled('warps', schedule.warps)} takes {registers} registers "
             f"a thread for its sums, and there is room for {room}; use more warps or a smaller tile"
         )
     if (
-        is_wgmma
+        schedule.path is Path.WGMMA
         and schedule.cluster > 1
         and stages_of(model.product, model.product.feeds[1], schedule)[0].get_shape()[1] % (8 * schedule.cluster)
     ):

@@ -10,6 +10,7 @@ from vyre_dialect.ir.schedule import Fill, Path, Schedule
 from vyre_dialect.ir.tile_types import TileType
 from vyre_dialect.isa.forms import Family
 from vyre_dialect.isa.targets import WARP_SIZE
+from vyre_dialect.isa.tensor_memory import blocked_scales_shape
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.planner.shapes import Model, Shape
 from vyre_dialect.passes.schedule.tiling.cluster_sums import parts_type
@@ -18,6 +19,7 @@ from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
 from vyre_dialect.passes.tiles.cells.tma import Mapped
 from vyre_dialect.passes.tiles.cells.window import prefetched
 from vyre_dialect.passes.tiles.resources import (
+    ADDRESS_WORD,
     arrangement_of,
     band_patch_type,
     barriers_type,
@@ -42,14 +44,17 @@ def resources(model: Model, product: Product, schedule: Schedule) -> Footprint:
     ]
     warps, cols, size = schedule.threads // WARP_SIZE, schedule.tile[1], shared_bytes(ring)
     result = product.problem.result
+    barriers = [barriers_type(schedule.stages)] * 2
+    if schedule.path is Path.TCGEN05:
+        barriers += [*[barriers_type(2)] * 2 * (1 + len(product.problem.twins)), ADDRESS_WORD]
     if model.sums_in_cluster(Shape.of(schedule)):
         parts = parts_type(product.sum_type, result.count, schedule)
-        beside = shared_bytes([*ring, parts, *[barriers_type(schedule.stages)] * 2])
-        size = beside if schedule.path is Path.WGMMA else max(size, shared_bytes([parts]))
-    elif schedule.path is Path.WGMMA:
+        beside = shared_bytes([*ring, parts, *barriers])
+        size = beside if schedule.path.is_specialized else max(size, shared_bytes([parts]))
+    elif schedule.path.is_specialized:
         output = tma_store(result, _RESULT_AXES, cols)
         patch = band_patch_type(product.sum_type, warps * (1 if output else result.count), cols, output)
-        size = shared_bytes([*ring, patch, *[barriers_type(schedule.stages)] * 2])
+        size = shared_bytes([*ring, patch, *barriers])
     elif schedule.path is Path.MMA:  # the patch takes the ring's place
         is_opaque = product.form.family is Family.WMMA
         patch = patch_type(product.sum_type, warps * result.count, schedule.warp_tile, size, is_opaque)
@@ -64,15 +69,25 @@ def stages_of(product: Product, feed: Feed, schedule: Schedule) -> list[MemRefTy
     rows, cols = feed.staged_sides(dict(zip(TILE_AXES, (m, n, depth), strict=True))).values()
     feed = feed.source
     cols //= feed.operand.k_unit
+    if schedule.path is Path.TCGEN05 and feed.is_scale:
+        rows, cols = blocked_scales_shape(rows, cols)
+    elif schedule.path is Path.TCGEN05:  # each block of a pair holds half of b
+        rows, cols = (
+            side // (schedule.cluster if axis is FlatAxis.N else 1)
+            for side, axis in zip((rows, cols), feed.axes, strict=True)
+        )
     arrangement = arrangement_of(cols, feed.bits, schedule, feed.is_k_major, feed.is_scale)
     return [TileType.of((rows, cols), feed.type, arrangement).stage(schedule.stages)] * (k // depth)
 
 
 def tensor_map_limits(product: Product, schedule: Schedule) -> list[tuple[Poly, int]]:
     """Numbers that must be positive for the kernel's tensor maps to exist, each with the most that it may be."""
-    if schedule.path is not Path.WGMMA:
+    if not schedule.path.is_specialized:
         return []
     result = product.problem.result
     loads = [Mapped.of(result.body, op, _RESULT_AXES) for op in result.phases[0] if isinstance(op, memref.LoadOp)]
-    maps = [*(feed.mapped(product.form) for feed in product.feeds), tma_store(result, _RESULT_AXES, schedule.tile[1])]
+    maps = [
+        *(feed.mapped(product.form) for feed in product.operands),
+        tma_store(result, _RESULT_AXES, schedule.tile[1]),
+    ]
     return [limit for each in (*maps, *prefetched(loads)) if isinstance(each, Mapped) for limit in each.limits()]

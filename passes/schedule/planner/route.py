@@ -6,7 +6,8 @@ from vyre_dialect.ir.schedule import Constraints, Fill, Path, Transport
 from vyre_dialect.isa.arrangements import CHUNK_BYTES, Arrangement
 from vyre_dialect.isa.forms import Family
 from vyre_dialect.isa.gate import COOPERATIVE, gate
-from vyre_dialect.isa.targets import ASYNC_COPY, MAX_ACCESS_BYTES, TMA_MAX_BOX, WGMMA, Capabilities
+from vyre_dialect.isa.targets import ASYNC_COPY, MAX_ACCESS_BYTES, TMA_MAX_BOX, Capabilities
+from vyre_dialect.isa.tensor_memory import CELL_BYTES
 from vyre_dialect.passes.schedule.contraction.packed import Packed
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.contraction.product import (
@@ -20,7 +21,7 @@ from vyre_dialect.passes.schedule.tiling.workspace import Repacked
 from vyre_dialect.passes.tiles.cells.body import FlatAxis
 from vyre_dialect.passes.tiles.cells.tma import SHORTEST_RUN
 from vyre_dialect.passes.tiles.cells.window import opaque_matrix
-from vyre_dialect.passes.tiles.layouts.instructions import forms_of
+from vyre_dialect.passes.tiles.layouts.instructions import FEATURES, forms_of, specialized_path
 
 
 class ScheduleError(Exception):
@@ -62,47 +63,49 @@ def choose_route(problem: Problem, request: Request) -> Route:
         route = _cooperative(product, request, notes)
     else:
         route = _by_warpgroups(problem, request, notes) or _by_warps(problem, request, notes)
-    if route.path is not Path.WGMMA and (constraints.cluster or 1) > 1:
-        notes.append("only the wgmma path uses clusters")
+    if not route.path.is_specialized and (constraints.cluster or 1) > 1:
+        notes.append("only the wgmma and tcgen05 paths use clusters")
     return replace(route, notes=tuple(notes))
 
 
 def _by_warpgroups(problem: Problem, request: Request, notes: list[str]) -> Route | None:
-    constraints = request.constraints
-    is_asked = (
-        constraints.path is Path.WGMMA or constraints.transport is Transport.DESCRIPTOR or constraints.fill is Fill.TMA
-    )
-    if constraints.path is Path.MMA or not (is_asked or request.target.has(WGMMA)):
+    """By `wgmma` or `tcgen05`."""
+    constraints, path = request.constraints, specialized_path(request.target)
+    is_asked = bool(constraints.path) or constraints.transport is Transport.DESCRIPTOR or constraints.fill is Fill.TMA
+    if constraints.path is Path.MMA or not (is_asked or request.target.has(FEATURES[path])):
         return None
-    if not request.target.has(WGMMA):
-        notes.append(f"no wgmma: it requires {WGMMA.availability}, target is {request.target}")
+    if not request.target.has(feature := FEATURES[constraints.path or path]):
+        notes.append(f"no {feature.label}: it requires {feature.availability}, target is {request.target}")
+    if not request.target.has(FEATURES[path]):
         return None
-    if conflict := _conflict_with_wgmma(constraints):
+    if conflict := _conflict(constraints, path):
         if is_asked:
-            raise ScheduleError(f"wgmma cannot work with {conflict}; drop that option, or use path=mma")
-        notes.append(f"no wgmma: it cannot work with {conflict}")
+            raise ScheduleError(f"{path} cannot work with {conflict}; drop that option, or use path=mma")
+        notes.append(f"no {path}: it cannot work with {conflict}")
         return None
-    product = tensor_product(problem, request.target, forms_of(Family.WGMMA), request.tf32)
+    product = tensor_product(problem, request.target, forms_of(Family(path.value)), request.tf32)
     if product.decision.form is None:
-        notes.append("no wgmma: it has no form for these types")
+        notes.append(f"no {path}: it has no form for these types")
         return None
-    if constraints.tile and constraints.tile[2] % product.form.k:
-        notes.append(f"no wgmma: its stages are a multiple of {product.form.k} deep")
+    scaling = product.form.scaling
+    depth = product.form.k * (CELL_BYTES // scaling.runs if scaling else 1)  # whose scales fill their cells
+    if constraints.tile and constraints.tile[2] % depth:
+        notes.append(f"no {path}: its stages are a multiple of {depth} deep")
         return None
-    if not constraints.repack:
+    if not constraints.repack and not scaling:
         product = replace(product, feeds=tuple(_unpacking(feed, product, constraints) for feed in product.feeds))
-    gaining = [_obstacle_to_tma(feed, product, constraints) is not None for feed in product.feeds]
+    gaining = [_obstacle_to_tma(feed, product, constraints) is not None for feed in product.operands]
     product, repacked = repacking(product, gaining, constraints.repack)
-    for feed in product.feeds:
+    for feed in product.operands:
         name = "the m by k operand" if feed.operand.axis is FlatAxis.M else "the k by n operand"
         if obstacle := _obstacle_to_tma(feed, product, constraints):
-            notes.append(f"no wgmma: {name} {obstacle} (repack=true would copy it into shape first)")
+            notes.append(f"no {path}: {name} {obstacle} (repack=true would copy it into shape first)")
             return None
-    return Route(Path.WGMMA, product, Transport.DESCRIPTOR, Fill.TMA, repacked)
+    return Route(path, product, Transport.DESCRIPTOR, Fill.TMA, repacked)
 
 
 def _unpacking(feed: Feed, product: Product, constraints: Constraints) -> Feed:
-    """`wgmma` takes its left operand from registers too, so quantised values can be staged as they are packed."""
+    """The left operand may come from registers too, so quantised values can be staged as they are packed."""
     if feed.is_verbatim or feed.operand.axis is not FlatAxis.M or feed.bits > 16:
         return feed
     packing = replace(feed, packed=Packed.of(feed.operand, product.form.k))
@@ -120,7 +123,7 @@ def _obstacle_to_tma(feed: Feed, product: Product, constraints: Constraints) -> 
     )
 
 
-def _conflict_with_wgmma(constraints: Constraints) -> str | None:
+def _conflict(constraints: Constraints, path: Path) -> str | None:
     warps, tile = constraints.warps, constraints.tile
     conflicts = {
         f"transport={constraints.transport}": constraints.transport not in (None, Transport.DESCRIPTOR),
@@ -131,6 +134,8 @@ def _conflict_with_wgmma(constraints: Constraints) -> str | None:
         "this tile: m is a multiple of 64, n of 16, and neither exceeds 256": (
             tile and (tile[0] % 64 or tile[1] % 16 or max(tile) > TMA_MAX_BOX)
         ),
+        "a tile of 192 rows, or 12 warps": path is Path.TCGEN05
+        and ((tile and tile[0] == 192) or (warps and warps[0] == 12)),
     }
     return next((conflict for conflict, holds in conflicts.items() if holds), None)
 

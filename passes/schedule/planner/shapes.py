@@ -30,6 +30,7 @@ from vyre_dialect.passes.schedule.contraction.packed import GroupValue
 from vyre_dialect.passes.schedule.contraction.problem import Operand
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.planner import costs
+from vyre_dialect.passes.schedule.planner.tensor_memory import suits_tensor_memory
 from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
 from vyre_dialect.passes.tiles.cells.tma import SHORTEST_RUN, Mapped
 from vyre_dialect.passes.tiles.resources import BAND, PANELS, consumer_registers
@@ -47,7 +48,12 @@ _FP8_FLUSH = 128  # of k
 _MOST_FILL_REGISTERS = 32
 _SPARE_REGISTERS = 24
 _PANEL_INSTRUCTIONS = 12  # by which a warp hands a panel of results to TMA
-_MULTIPLIERS = {Path.COOPERATIVE: Multiplier.THREADS, Path.MMA: Multiplier.WARPS, Path.WGMMA: Multiplier.WARPGROUPS}
+_MULTIPLIERS = {
+    Path.COOPERATIVE: Multiplier.THREADS,
+    Path.MMA: Multiplier.WARPS,
+    Path.WGMMA: Multiplier.WARPGROUPS,
+    Path.TCGEN05: Multiplier.TENSOR_MEMORY,
+}
 
 
 class Shape(NamedTuple):
@@ -91,6 +97,7 @@ class Model:
             for warps in self._warp_grids(tile)
             for split in self._splits(tile)
             for cluster in self._clusters(tile, split)
+            if self.path is not Path.TCGEN05 or suits_tensor_memory(self.product, tile, warps, cluster)
         ]
 
     def flaws(self, shape: Shape) -> Flaws:
@@ -189,12 +196,12 @@ class Model:
         if (tile := self.constraints.tile) is not None:
             yield tile[0], tile[1], tile[2]
             return
-        row_bytes = {Path.WGMMA: (128,), Path.MMA: (128, 64, 32), Path.COOPERATIVE: (64, 32)}[self.path]
+        row_bytes = {Path.MMA: (128, 64, 32), Path.COOPERATIVE: (64, 32)}.get(self.path, (128,))
         if any(size < self._bytes for _, size in self._sources):
             row_bytes += (2 * row_bytes[0],)  # a narrow source needs a deeper stage for rows as long
-        if self.product.is_parted and self.path is Path.WGMMA:
+        if self.product.is_parted and self.path.is_specialized:
             row_bytes = (512, 256, 128)
-        elif self.path is Path.WGMMA and not self._stays_within_runs(
+        elif self.path.is_specialized and not self._stays_within_runs(
             (SHORTEST_RUN, SHORTEST_RUN, int(128 / self._bytes))
         ):
             row_bytes = (64, 32)  # as for a convolution with few channels
@@ -204,8 +211,12 @@ class Model:
             if (depth := int(size / self._bytes)) % self.unit[2] == 0 and depth <= TMA_MAX_BOX
         ]
         rows, cols = (max(16, self.sizes[axis]) for axis in (FlatAxis.M, FlatAxis.N))
-        heights, widths = _WARPGROUP_SIDES if self.path is Path.WGMMA else (_SIDES, _SIDES)
-        tallest, widest = (rows + 63, cols + 15) if self.path is Path.WGMMA else (4 * rows, 4 * cols - 1)
+        heights, widths = _WARPGROUP_SIDES if self.path.is_specialized else (_SIDES, _SIDES)
+        tallest, widest = (
+            (rows + (127 if self.path is Path.TCGEN05 else 63), cols + 15)
+            if self.path.is_specialized
+            else (4 * rows, 4 * cols - 1)
+        )
         # Wide before tall, which wins the ties: the result's rows are contiguous.
         for n, m, k in combinations(widths, heights, depths):
             if self.constraints.warps or (m <= tallest and n <= widest):
@@ -216,12 +227,12 @@ class Model:
 
     @cached_property
     def _tensor_maps(self) -> list[tuple[Feed, Mapped]]:
-        found = ((feed, feed.mapped(self.product.form)) for feed in self.product.feeds if self.fill is Fill.TMA)
+        found = ((feed, feed.mapped(self.product.form)) for feed in self.product.operands if self.fill is Fill.TMA)
         return [(feed, mapped) for feed, mapped in found if isinstance(mapped, Mapped)]
 
     def _warp_grids(self, tile: tuple[int, ...]) -> list[tuple[int, int]]:
         def divides(grid: tuple[int, int]) -> bool:
-            is_by_warpgroup = self.path is not Path.WGMMA or (grid[0] in (4, 8, 12, 16) and grid[1] == 1)
+            is_by_warpgroup = not self.path.is_specialized or (grid[0] in (4, 8, 12, 16) and grid[1] == 1)
             return is_by_warpgroup and all(tile[side] % (grid[side] * self.unit[side]) == 0 for side in (0, 1))
 
         given = self.constraints.warps
@@ -230,7 +241,7 @@ class Model:
         elif given is not None:
             grids = [grid for grid in _WARP_GRIDS if prod(grid) == given[0]]
         else:
-            usual = _USUAL_WARPGROUP_GRIDS if self.path is Path.WGMMA else _USUAL_WARP_GRIDS
+            usual = _USUAL_WARPGROUP_GRIDS if self.path.is_specialized else _USUAL_WARP_GRIDS
             grids = _WARP_GRIDS if self.constraints.tile else usual
         return list(filter(divides, grids))
 
@@ -245,8 +256,8 @@ class Model:
         return [split for split in _SPLITS if split <= max(1, most)]
 
     def _clusters(self, tile: tuple[int, ...], split: int) -> list[int]:
-        if self.path is not Path.WGMMA or self.constraints.cluster:
-            return [(self.path is Path.WGMMA and self.constraints.cluster) or 1]
+        if not self.path.is_specialized or self.constraints.cluster:
+            return [(self.path.is_specialized and self.constraints.cluster) or 1]
         return [1, 2] if split == 1 and self.sm_count > 1 and self.sizes[FlatAxis.M] > tile[0] else [1]
 
     def _tile_count(self, tile: tuple[int, ...]) -> int:
@@ -256,7 +267,8 @@ class Model:
 
     def _stage_bytes(self, shape: Shape) -> float:
         m, n, k = self._sides(shape)
-        return (m * (self._sources[0][1] if self.product.feeds[0].packed else self._bytes) + n * self._bytes) * k
+        lhs = m * (self._sources[0][1] if self.product.feeds[0].packed else self._bytes)
+        return (lhs + n / (shape.cluster if self.path is Path.TCGEN05 else 1) * self._bytes) * k
 
     def _fill_registers(self, shape: Shape) -> float:
         m, n, k = self._sides(shape)
@@ -270,7 +282,7 @@ class Model:
                 side / lanes for side, lanes in zip(across, FMA_LANES, strict=True)
             ) + self.sum_registers(shape)
         else:
-            copies = {Path.WGMMA: 0}.get(self.path, 4 if self.product.form.family is Family.WMMA else 2)
+            copies = 0 if self.path.is_specialized else 4 if self.product.form.family is Family.WMMA else 2
             operands = copies * sum(across) * self.unit[2] * self._bytes / (4 * WARP_SIZE)
         if self.product.feeds[-1].is_scale:
             operands *= 1.5  # block scales
@@ -317,13 +329,13 @@ class Model:
         threads = prod(shape.warps) * WARP_SIZE
         return (
             consumer_registers(threads)
-            if self.path is Path.WGMMA
+            if self.path.is_specialized
             else min(MAX_THREAD_REGISTERS, SM_REGISTERS // threads)
         )
 
     def _excess(self, shape: Shape) -> float:
         """By how many registers a thread would spill, or its fill would outgrow what ptxas can keep in flight."""
-        epilogue = 24 * (self.path is Path.WGMMA)  # which works beside all of a warpgroup's sums
+        epilogue = 24 * (self.path.is_specialized)  # which works beside all of a warpgroup's sums
         spilled = self.registers(shape) + epilogue - self.register_room(shape)
         return max(0, spilled, self._fill_registers(shape) - _MOST_FILL_REGISTERS)
 
@@ -371,10 +383,12 @@ class Model:
         return self._kernel(shape).pipeline(self.card).microseconds(self.card)
 
     def _kernel(self, shape: Shape) -> TiledProduct:
-        sizes, is_wgmma, sums_in_cluster = self.sizes, self.path is Path.WGMMA, self.sums_in_cluster(shape)
+        sizes, has_producer, sums_in_cluster = self.sizes, self.path.is_specialized, self.sums_in_cluster(shape)
         stages, shared_bytes = self._ring(shape, sums_in_cluster)
-        is_persistent, threads = is_wgmma and not sums_in_cluster, prod(shape.warps) * WARP_SIZE
-        limits = {} if is_wgmma else block_limits(self.target, threads, ceil(self.registers(shape)), ceil(shared_bytes))
+        is_persistent, threads = has_producer and not sums_in_cluster, prod(shape.warps) * WARP_SIZE
+        limits = (
+            {} if has_producer else block_limits(self.target, threads, ceil(self.registers(shape)), ceil(shared_bytes))
+        )
         moved, instructions = self._result_costs if shape.split_k == 1 or sums_in_cluster else (self._cell_sum_bytes, 0)
         scaling = self._scaling_instructions(shape)
         return TiledProduct(
@@ -396,21 +410,23 @@ class Model:
             split_k=shape.split_k,
             sums_in_cluster=sums_in_cluster,
             multicast=shape.cluster,
-            has_producer=is_wgmma,
+            is_paired=self.path is Path.TCGEN05 and shape.cluster > 1,
+            overlaps_finish=self.path is Path.TCGEN05 and is_persistent,
+            has_producer=has_producer,
             is_persistent=is_persistent,
         )
 
     def _ring(self, shape: Shape, sums_in_cluster: bool) -> tuple[int, float]:
         """About how many stages fit, and their bytes."""
         room, stage_bytes = self.target.shared_bytes, self._stage_bytes(shape)
-        if self.path is Path.WGMMA:
+        if self.path.is_specialized:
             room -= self._sum_bytes(shape) if sums_in_cluster else prod(shape.warps) * PANELS * BAND * BANK_ROW_BYTES
         stages = self.constraints.stages or min(self.most_stages(shape), int(room // stage_bytes))
         return stages, stages * stage_bytes
 
     def _storing_instructions(self, shape: Shape, cell_bytes: float) -> float:
         """For each cell. Swapped results are stored one by one, and narrow panels share their upkeep among few."""
-        if self.is_swapped or self.path is not Path.WGMMA:
+        if self.is_swapped or not self.path.is_specialized:
             return 4 if self.is_swapped else 1
         panel = gcd(shape.tile[1], int(BANK_ROW_BYTES // max(1, cell_bytes)))
         return 0.5 + _PANEL_INSTRUCTIONS * WARP_SIZE / (BAND * panel)

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from vyre_dialect.ir.base import number
 from vyre_dialect.ir.elements import type_of
-from vyre_dialect.ir.schedule import SCHEDULE, Path, Schedule
+from vyre_dialect.ir.schedule import SCHEDULE, Schedule
 from vyre_dialect.ir.tile_memory_ops import AssumeOp, Edge
 from vyre_dialect.ir.tile_ops import DotOp, SplatOp
 from vyre_dialect.passes.lower.outlining.kernels import CLUSTER
@@ -19,6 +19,7 @@ from vyre_dialect.passes.schedule.tiling.cluster_sums import finish_in_cluster
 from vyre_dialect.passes.schedule.tiling.grid import Grid, Share
 from vyre_dialect.passes.schedule.tiling.parts import PartedSum
 from vyre_dialect.passes.schedule.tiling.regions import Box, added, gather, rounded_to_tf32, scatter
+from vyre_dialect.passes.schedule.tiling.scales import PackedScales
 from vyre_dialect.passes.symbolic.builder import Builder, Kernel
 from vyre_dialect.passes.symbolic.poly import ZERO, Index, Poly, Symbol, minimum
 from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
@@ -42,22 +43,23 @@ def multiply(
     sm_count: int,
     assumed: Mapping[Symbol, Poly],
     sums_in_cluster: bool = False,
+    scales: Sequence[PackedScales] = (),
 ) -> gpu.LaunchOp:
-    """On the `wgmma` path, as many blocks as fit stay for one tile after another, unless they share one's k."""
+    """With a producer, as many blocks as fit stay for one tile after another, unless they share one's k."""
     grid, cluster = Grid(product.problem, schedule), schedule.cluster
-    is_persistent = schedule.path is Path.WGMMA and not sums_in_cluster
+    is_persistent = schedule.path.is_specialized and not sums_in_cluster
     walkers = minimum(grid.tiles, max(1, sm_count // cluster)) if is_persistent else None
     blocks = grid.tiles if walkers is None else walkers * cluster
     with tile_kernel(b, blocks, schedule.threads, assumed) as kernel:
         block = kernel.block[0]
         if sums_in_cluster:
             cluster = schedule.split_k
-            _Tiling(b, product, schedule, grid.part(block)).build(sums_in_cluster)
+            _Tiling(b, product, schedule, scales, grid.part(block)).build(sums_in_cluster)
         elif walkers is None:
-            _Tiling(b, product, schedule, grid.share(block)).build()
+            _Tiling(b, product, schedule, scales, grid.share(block)).build()
         else:
             with b.loop(block // cluster, grid.tiles, step=walkers) as tiles:
-                _Tiling(b, product, schedule, grid.share(tiles.index, block % cluster)).build()
+                _Tiling(b, product, schedule, scales, grid.share(tiles.index, block % cluster)).build()
     kernel.op.attributes[SCHEDULE] = schedule.to_attribute()
     if cluster > 1:
         kernel.op.attributes[CLUSTER] = DenseArrayBase.from_list(i64, [cluster, 1, 1])
@@ -65,7 +67,10 @@ def multiply(
 
 
 class _Tiling:
-    def __init__(self, b: Builder, product: Product, schedule: Schedule, share: Share) -> None:
+    def __init__(
+        self, b: Builder, product: Product, schedule: Schedule, scales: Sequence[PackedScales], share: Share
+    ) -> None:
+        self.scales = scales
         self.b, self.product, self.schedule, self.share = b, product, schedule, share
         self.sides = dict(zip(TILE_AXES, schedule.tile, strict=True))
 
@@ -101,7 +106,11 @@ class _Tiling:
     def _sum(self, first: Index, steps: Index) -> Sequence[SSAValue]:
         b, feeds, count = self.b, self.product.feeds, len(self.product.operands)
         with b.loop(0, steps, self._zeros()) as loop:
-            loaded = [gather(b, feed, self._box(feed, loop.index + first)) for feed in feeds]
+            boxes = [self._box(feed, loop.index + first) for feed in feeds]
+            loaded = [
+                gather(b, feed, box) for feed, box in zip(feeds[: len(feeds) - len(self.scales)], boxes, strict=False)
+            ]
+            loaded += [each.load(b, boxes[0].origin) for each in self.scales]
             tiles = [
                 rounded_to_tf32(b, tile) if feed.needs_rounding else tile
                 for feed, tile in zip(feeds, loaded, strict=True)
@@ -119,6 +128,7 @@ class _Tiling:
             type_of(feed.element) if feed.element and type_of(feed.element) != feed.type else None
             for feed in (lhs, rhs)
         )
+        dot.blocked_scales = number(self.scales[0].feed.operand.k_unit) if self.scales else None
         return self.b.value(dot)
 
     def _box(self, feed: Feed, step: Poly) -> Box:

@@ -83,8 +83,11 @@ def gather(b: Builder, feed: Feed, box: Box, rounds: bool = False) -> SSAValue:
     """The operand as it is staged. Cells past an edge are zero, after any work on it."""
     operand, (rows, cols) = feed.operand, box.sides.values()
     with _region(b, operand.body, box, operand.k_unit) as region:
-        repeat(b, operand.ops, region.values)
+        needed = {*operand.ops, *(feed.signs.ops if feed.signs else ())}
+        repeat(b, [op for op in operand.body.block.ops if op in needed], region.values)
         value = staged(b, feed, region.values.get(operand.value, operand.value))
+        if feed.signs:
+            value = _with_sign(b, value, region.values.get(feed.signs.value, feed.signs.value))
         b.emit(YieldOp(b.pure(RoundTf32Op, [value], f32) if rounds or feed.imitates_tf32 else value))
     return b.value(GatherOp(region.origin, region.bounds, box.edge_list, (rows, cols // operand.k_unit), region.block))
 
@@ -101,6 +104,14 @@ def gather_with(
         b.emit(YieldOp(compute(region.values, region.block.args[-len(tiles) :])))
     shape = tile_of(tiles[0]).shape
     return b.value(GatherOp(region.origin, region.bounds, box.edge_list, shape, region.block, inputs=tiles))
+
+
+def _with_sign(b: Builder, value: SSAValue, scale: SSAValue) -> SSAValue:
+    """The fp4 value, negated if its e4m3 scale is negative."""
+    i4 = IntegerType(4)
+    high = b.binary(arith.ShRUIOp, b.pure(arith.BitcastOp, [scale], i8), b.constant(4, i8))
+    sign = b.binary(arith.AndIOp, b.pure(arith.TruncIOp, [high], i4), b.constant(-8, i4))
+    return b.pure(arith.BitcastOp, [b.binary(arith.XOrIOp, b.pure(arith.BitcastOp, [value], i4), sign)], value.type)
 
 
 def staged(b: Builder, feed: Feed, value: SSAValue) -> SSAValue:

@@ -1,4 +1,4 @@
-"""The kernels around a product that only stream cells: copying an operand into shape, and adding up a split k."""
+"""The kernels around a product that only stream cells: copying operands into shape, and adding up a split k."""
 
 from collections.abc import Generator, Mapping
 from contextlib import contextmanager
@@ -12,9 +12,10 @@ from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, WARP_SIZE
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.tiling.products import tile_kernel
 from vyre_dialect.passes.schedule.tiling.regions import Box, added, gather, scatter
+from vyre_dialect.passes.schedule.tiling.scales import PackedScales
 from vyre_dialect.passes.schedule.tiling.workspace import PartialSums, Repacked
 from vyre_dialect.passes.symbolic.builder import Builder
-from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol
+from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol, maximum
 from vyre_dialect.passes.tiles.cells.body import FlatAxis
 from vyre_dialect.passes.tiles.values import zero
 
@@ -39,6 +40,15 @@ def repack(b: Builder, copy: Repacked) -> gpu.LaunchOp:
             b, workspace.storing(extents), box, gather(b, feed, Box(origin, sides, edges), rounds=feed.needs_rounding)
         )
     return launch
+
+
+def pack_scales(b: Builder, lhs: PackedScales, rhs: PackedScales) -> gpu.LaunchOp:
+    """One kernel for both operands."""
+    count = lhs.packing_blocks
+    with tile_kernel(b, count + rhs.packing_blocks, _THREADS, lhs.feed.operand.body.assumed) as kernel:
+        block = kernel.block[0]
+        b.branch(b.less(block, count), lambda: lhs.pack(b, block), lambda: rhs.pack(b, maximum(block - count, 0)))
+    return kernel.op
 
 
 def finish_sums(b: Builder, problem: Problem, parts: PartialSums | None) -> gpu.LaunchOp:

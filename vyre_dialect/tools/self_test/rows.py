@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -93,6 +93,11 @@ _SMALL = {"path": "mma", "tile": (64, 64, 32), "split_k": 1}
 _UNSTAGED = {"path": "mma", "fill": "none", "transport": "manual", "split_k": 1}
 _WGMMA = {"path": "wgmma", "split_k": 1, "cluster": 1}
 _TWO_KERNELS = {"split_k": 2, "tile": (32, 32, 16), "path": "cooperative"}
+_BLOCK_SCALES = (
+    ("MXFP8", "e4m3", ("f8E8M0FNU", 32)),
+    ("MXFP4", "e2m1", ("f8E8M0FNU", 32)),
+    ("NVFP4", "e2m1", ("f8E4M3FN", 16)),
+)
 _WARP_MMA = r"(?:mma\.sync|wmma\.mma)"
 _TMA_LOAD, _TMA_STORE = r"cp\.async\.bulk\.tensor\.2d\.shared", r"cp\.async\.bulk\.tensor\.2d\.global"
 
@@ -141,11 +146,40 @@ def _wgmma(name: str, operand: str = "f16", depth: int = 128, layout: str = "nt"
     return Row(name, product, instruction, _NO_WGMMA, (f"wgmma-{operand}",), options, holds, trial)
 
 
+def _tcgen05(name: str, operand: str, product: ProductWorkload, **options: Any) -> Row:
+    """With two stages, so that the ring wraps."""
+    element, typed = _typed(operand)
+    options = typed | {"path": "tcgen05", "split_k": 1, "cluster": 1, "stages": 2, "swap": False} | options
+    instruction = rf"tcgen05\.mma\.cta_group::{options['cluster']}" + (r"\S*block_scale" if product.scale else "")
+    avoid = "cluster=1" if options["cluster"] > 1 else _NO_WGMMA
+    return Row(
+        f"tcgen05 {name}", replace(product, element=element), instruction, avoid, (f"tcgen05-{operand}",), options
+    )
+
+
+def _tcgen05_rows() -> Iterator[Row]:
+    plain = ProductWorkload(m=128, k=384)
+    yield _tcgen05("f16", "f16", plain, tile=(128, 64, 64))
+    yield _tcgen05("f16, 64 rows", "f16", plain, tile=(64, 64, 64))
+    for depth in (32, 16):
+        yield _tcgen05(f"f16, {2 * depth}-byte swizzle", "f16", plain, tile=(128, 64, depth))
+    for operand in ("f16", "e4m3"):
+        yield _tcgen05(f"{operand}, transposed operands", operand, replace(plain, layout="tn"), tile=(128, 64, 64))
+    for operand in ("bf16", "tf32", "e4m3", "s8"):
+        yield _tcgen05(operand, operand, plain, repack=operand == "tf32")
+    for name, operand, scale in _BLOCK_SCALES:
+        yield _tcgen05(name, operand, replace(plain, scale=scale), repack=name == "NVFP4")
+    paired = ProductWorkload(m=256, n=96, k=384)
+    yield _tcgen05("f16, pairs", "f16", paired, tile=(128, 32, 64), cluster=2, sm_count=2)
+    yield _tcgen05("MXFP8, pairs", "e4m3", replace(paired, scale=_BLOCK_SCALES[0][2]), tile=(128, 96, 128), cluster=2)
+    yield _tcgen05("f16, ragged", "f16", ProductWorkload(m=200, n=72, k=136))
+
+
 def _default(operand: str, path: str, output: str | None = None, layout: str = "nt") -> Row:
     element, options = _typed(operand)
-    product, is_wgmma = TunedProduct(element, layout=layout, output=output), path == "wgmma"
-    instruction, avoid = (r"wgmma\.mma_async", _NO_WGMMA) if is_wgmma else (_WARP_MMA, _FMAS)
-    need = f"wgmma-{operand}" if is_wgmma else operand
+    product = TunedProduct(element, layout=layout, output=output)
+    instruction, avoid = (_WARP_MMA, _FMAS) if path == "mma" else (rf"{path}\.mma", _NO_WGMMA)
+    need = operand if path == "mma" else f"{path}-{operand}"
     return Row(f"default {path} kernel, {operand}", product, instruction, avoid, (need,), options | {"path": path})
 
 
@@ -164,9 +198,7 @@ ROWS = (
         "shared memory", ProductWorkload("f32", 32, 32, 64), r"st\.shared", options={"fill": "registers", "split_k": 1}
     ),
     *(_mma(operand) for operand in ("f16", "bf16", "tf32", "f64", "s8", "s4", "e4m3", "e3m2", "e2m1")),
-    _scaled("MXFP8", "e4m3", "f8E8M0FNU", 32),
-    _scaled("MXFP4", "e2m1", "f8E8M0FNU", 32),
-    _scaled("NVFP4", "e2m1", "f8E4M3FN", 16),
+    *(_scaled(name, operand, *scale) for name, operand, scale in _BLOCK_SCALES),
     _staged("wmma", r"wmma\.mma", _FMAS, "wmma-f16", transport="wmma", fill="registers"),
     _staged("ldmatrix", r"ldmatrix", "transport=manual", targets.LDMATRIX, fill="registers"),
     _staged("ldmatrix.trans", r"ldmatrix\S*\.trans", "transport=manual", targets.LDMATRIX, "tn", fill="registers"),
@@ -185,6 +217,7 @@ ROWS = (
         _WGMMA | {"cluster": 2, "tile": (64, 64, 64), "stages": 2},
         also_holds=(r"barrier\.cluster",),
     ),
+    *_tcgen05_rows(),
     _with_workspace("split k", "split-k=1", exact_values),
     Row(
         "dependent launch",
@@ -236,6 +269,7 @@ ROWS = (
     _default("bf16", "wgmma", "bf16", "nn"),
     _default("e4m3", "wgmma", "bf16"),
     *(_default(operand, "wgmma") for operand in ("tf32", "s8")),
+    _default("bf16", "tcgen05", "bf16"),
     _with_workspace("streams", "calls on the default stream", stream_order),
     _with_workspace("graph capture", "calls outside a capture", graph_capture),
     replace(_with_workspace("a C host", "calls from Python", called_from_c), needs=(lacks_a_c_compiler,)),
