@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from vyre_dialect.passes.promote.tile_loops import infer_tile_loops
     from vyre_dialect.runtime.autotune import autotune
     from vyre_dialect.runtime.program import Program, compile
+    from vyre_dialect.runtime.sparsity import pack_sparse
     from vyre_dialect.upstream.context import make_context as context
     from vyre_dialect.upstream.text.parser import parse_module as parse
 
@@ -30,6 +31,7 @@ __all__ = [
     "context",
     "gate",
     "infer_tile_loops",
+    "pack_sparse",
     "parse",
     "remark",
     "sim",
@@ -48,6 +50,7 @@ _HOMES = {
     "context": "upstream.context",
     "gate": "isa.gate",
     "infer_tile_loops": "passes.promote.tile_loops",
+    "pack_sparse": "runtime.sparsity",
     "parse": "upstream.text.parser",
     "remark": "ir.diagnostics",
 }

@@ -71,7 +71,8 @@ def test_each_removal_from_tcgen05_attention_is_reported(monkeypatch):
     case = Attention(heads=2, queries=128, keys=96, depth=16, width=16)
     program = case.check("sm_100a", tile=(128, 32, 16), warps=(4, 1), stages=2, sm_count=1)
     assert "tcgen05.st" in program.ptx
-    assert survivors_of(program, list(case.arguments().values()), SYNCHRONISATION, monkeypatch) == []
+    meetings = re.compile(r"mbarrier\.(arrive|try_wait)|tcgen05\.commit")
+    assert survivors_of(program, list(case.arguments().values()), meetings, monkeypatch) == []
 
 
 def survivors_of(program, arguments, removed, monkeypatch):

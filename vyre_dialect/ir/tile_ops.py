@@ -25,11 +25,13 @@ from xdsl.traits import IsTerminator, NoMemoryEffect, Pure
 
 from vyre_dialect.ir.base import KernelOp, number
 from vyre_dialect.ir.contract import widens
+from vyre_dialect.ir.dot_syntax import ScalesOrMetadata
 from vyre_dialect.ir.elements import element_of, value_type
 from vyre_dialect.ir.tile_types import LayoutAttr, TileType, is_tile, tile_of
 from vyre_dialect.isa.elements import Element
 from vyre_dialect.isa.forms import FORMS, Family, MmaForm
 from vyre_dialect.isa.layouts import COLS, ROWS
+from vyre_dialect.isa.sparsity import VALUES_PER_BYTE
 from vyre_dialect.isa.tensor_memory import blocked_scales_shape
 
 
@@ -358,6 +360,9 @@ class DotOp(TileOp):
     With `blocked_scales`, which gives a run's length, they lie as `tcgen05` reads them: in blocks of 8 by 64 cells,
     one under another, for each 128 rows and then for each 4 runs, laid out as for `vyre.tmem_copy_scales`.
 
+    With `metadata`, a has only the two values that a 2:4 sparse matrix keeps of each four along k. That tile is m by
+    k / 8 of i8, as `vyre_dialect.pack_sparse` makes it. A nibble of 0, as in padding, stands for the first two.
+
     `vyre-assign-layouts` sets `form`, the MMA that it picked; without one, FMAs multiply. A dot that is `in_flight`
     goes on beside other work, and its result passes through `vyre.tile.wait` before anything but a dot uses it.
     With `pair`, the two blocks of a cluster each give half of b's columns, the even one the first.
@@ -381,12 +386,14 @@ class DotOp(TileOp):
     instruction = opt_prop_def(StringAttr, prop_name="form")
     in_flight = opt_prop_def(UnitAttr)
     pair = opt_prop_def(UnitAttr)
+    sparse = opt_prop_def(UnitAttr)
+    custom_directives = (ScalesOrMetadata,)
     blocked_scales = opt_prop_def(IntegerAttr[I64])
     traits = traits_def(NoMemoryEffect())
     irdl_options = (ParsePropInAttrDict(),)
     assembly_format = (
         "(`transpose` $transpose_a^)? $a `,` (`transpose` $transpose_b^)? $b `,` $c "
-        "(`scales` `(` $scales^ `:` type($scales) `)`)? (`in_flight` $in_flight^)? "
+        "custom<ScalesOrMetadata>($scales, type($scales), $sparse) (`in_flight` $in_flight^)? "
         "attr-dict `:` type($a) `,` type($b) `,` type($c)"
     )
 
@@ -405,7 +412,7 @@ class DotOp(TileOp):
     @property
     def size(self) -> tuple[int, int, int]:
         """m, n and k."""
-        return *tile_of(self.c).shape, tile_of(self.a).shape[self.k_axes[0]]
+        return *tile_of(self.c).shape, tile_of(self.a).shape[self.k_axes[0]] * (2 if self.sparse else 1)
 
     @property
     def elements(self) -> tuple[Element | None, Element | None]:
@@ -453,8 +460,16 @@ class DotOp(TileOp):
                 widens(kind, sums),
                 f"{kind} cannot be summed in {sums}; convert it with vyre.tile.map",
             )
-        self.require(len(self.scales) in (0, 2), "give it scales for both a and b, or for neither")
-        for scales, rows in zip(map(tile_of, self.scales), (m, n), strict=False):
+        if self.sparse:
+            given = [
+                (tile.shape[0], tile.shape[1] * VALUES_PER_BYTE, tile.element_type)
+                for tile in map(tile_of, self.scales)
+            ]
+            self.require(
+                given == [(m, k, IntegerType(8))], f"give it one tile of metadata, {m}x{k // VALUES_PER_BYTE}xi8"
+            )
+        self.require(self.sparse or len(self.scales) in (0, 2), "give it scales for both a and b, or for neither")
+        for scales, rows in zip(map(tile_of, () if self.sparse else self.scales), (m, n), strict=False):
             if self.blocked_scales is not None:
                 run = self.blocked_scales.value.data
                 self.require(run > 0 and k % run == 0, f"runs of {run} do not make up k; give a divisor of {k}")

@@ -8,8 +8,10 @@ from dataclasses import replace
 from vyre_dialect.isa.elements import BF16, F16, S8, U8
 from vyre_dialect.isa.forms import Family, MmaForm
 from vyre_dialect.isa.layouts import Digit, Layout
+from vyre_dialect.isa.targets import PtxVersion
 
 GROUP, KEPT = 4, 2
+VALUES_PER_BYTE = 2 * GROUP  # of metadata
 _DENSE_K_BITS = 256
 
 
@@ -24,6 +26,14 @@ def doubled(dense: MmaForm) -> MmaForm:
     return replace(dense, k=dense.k * GROUP // KEPT)
 
 
+def sparse_form(dense: MmaForm) -> tuple[str, PtxVersion]:
+    """The instruction, and the version that it needs."""
+    instruction = doubled(dense).instruction
+    if dense.family is Family.WGMMA:
+        return instruction.replace(".sync", ".sp.sync"), (8, 2)
+    return instruction.replace(".sync", ".sp::ordered_metadata.sync"), (8, 5)
+
+
 def selectors(dense: MmaForm) -> range:
     """The constants that choose which lanes give the metadata."""
     return range(2 if dense.a.bits == 16 else 1)
@@ -35,3 +45,14 @@ def metadata_layout(dense: MmaForm) -> Layout:
     if dense.a.bits == 16:
         return Layout((Digit(2, col_step=4), Digit(2), *rows), (Digit(4, col_step=1), Digit(2, row_step=8)))
     return Layout((Digit(2, row_step=8), Digit(2, col_step=8), *rows), (Digit(8, col_step=1),))
+
+
+def metadata_bytes_layout(dense: MmaForm) -> Layout:
+    """The same, of bytes."""
+    nibbles = metadata_layout(dense)
+    pair, rest = nibbles.element_digits[0].split(2)
+    threads, elements = (
+        tuple(replace(digit, col_step=digit.col_step // pair.size) for digit in digits)
+        for digits in (nibbles.thread_digits, (rest, *nibbles.element_digits[1:]))
+    )
+    return Layout(threads, elements)

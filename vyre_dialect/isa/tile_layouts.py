@@ -20,6 +20,7 @@ from vyre_dialect.isa.layouts import (
     split_digits,
     spread,
 )
+from vyre_dialect.isa.sparsity import VALUES_PER_BYTE, doubled, metadata_bytes_layout
 from vyre_dialect.isa.targets import BANK_BYTES, SHARED_BANKS, WARP_SIZE
 from vyre_dialect.isa.tensor_memory import LANES
 
@@ -92,6 +93,21 @@ def mma_layouts(
     if interleaved[1]:
         b, sums = b.interleaved(COLS), sums.interleaved(COLS)
     return DotLayouts(a, b, sums, tuple(s.interleaved(ROWS) if interleaved[i] else s for i, s in enumerate(scales)))
+
+
+def sparse_layouts(
+    dense: MmaForm, size: tuple[int, int, int], warps: tuple[int, int], interleaved: tuple[bool, bool]
+) -> DotLayouts:
+    """a has the kept values, and its metadata takes the place of scales."""
+    (m, n, k), rows = size, size[0] // warps[0]
+    depth = doubled(dense).k
+    metadata = metadata_bytes_layout(dense).repeated(
+        (Digit(warps[1]), Digit(warps[0], row_step=rows)),
+        (Digit(rows // dense.m, row_step=dense.m), Digit(k // depth, col_step=depth // VALUES_PER_BYTE)),
+    )
+    a = mma_layouts(dense, (m, n, k // 2), warps, interleaved).a
+    scales = (metadata.interleaved(ROWS) if interleaved[0] else metadata,)
+    return replace(mma_layouts(dense, size, warps, interleaved), a=a, scales=scales)
 
 
 def fma_layouts(size: tuple[int, int, int], warps: tuple[int, int], runs: tuple[int, int]) -> DotLayouts:

@@ -12,9 +12,8 @@ from xdsl.utils.hints import isa
 from vyre_dialect.ir.abi import MAX_VECTOR_ELEMENTS
 from vyre_dialect.ir.base import KernelOp
 from vyre_dialect.ir.diagnostics import error_at
-from vyre_dialect.ir.tensor_memory_ops import TmemMmaOp
 from vyre_dialect.ir.types import MatrixType
-from vyre_dialect.ir.warpgroup_ops import WarpgroupMmaOp
+from vyre_dialect.ir.warpgroup_ops import DescriptorOp
 from vyre_dialect.isa.targets import WARP_SIZE, Capabilities
 from vyre_dialect.passes.lower.accuracy import Accuracy
 from vyre_dialect.passes.lower.emission.buffers import Buffers
@@ -44,7 +43,7 @@ class Lowering:
         self._supported: set[Attribute] = set()
         row = self.indices.block_sizes[0].constant
         self._marks_warps = bool(row and row % WARP_SIZE == 0) and any(
-            isinstance(op, WarpgroupMmaOp | TmemMmaOp) for op in kernel.walk()
+            isinstance(op, DescriptorOp) for op in kernel.walk()
         )
 
     @cached_property

@@ -9,11 +9,13 @@ from vyre_dialect.ir.base import type_as
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.fragment_ops import FillOp, FragmentAccess, LoadOp, PackOp, StoreOp, UnpackOp
 from vyre_dialect.ir.mma_ops import FmaOp, MmaScaledOp, MultiplyOp
+from vyre_dialect.ir.sparse_ops import MmaSparseOp, SparseOp
 from vyre_dialect.ir.types import WMMA_COL, FragmentType, tile_layout
 from vyre_dialect.isa.elements import BYTE_CONTAINER_SHIFT, TF32
 from vyre_dialect.isa.forms import Family, MmaForm
 from vyre_dialect.isa.gate import lacks
 from vyre_dialect.isa.layouts import Role
+from vyre_dialect.isa.sparsity import sparse_form
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, TF32_ROUNDING
 from vyre_dialect.passes.lower.emission.buffers import is_arranged
 from vyre_dialect.passes.lower.emission.code import Emitter, Operand, Parts, braces
@@ -28,6 +30,14 @@ def use_form(emit: Emitter, op: Operation, form: MmaForm) -> MmaForm:
         raise error_at(op, lacks(form, emit.target))
     emit.needs(form.min_ptx)
     return form
+
+
+def use_sparse_form(lowering: Lowering, op: SparseOp) -> tuple[str, list[Operand | str]]:
+    """The opcode, then the metadata and the selector. A constant is made early, to precede a wgmma's fence."""
+    (opcode, version), word = sparse_form(op.form), lowering.scalar(op.metadata)
+    lowering.emit.needs(version)
+    metadata = lowering.emit.at_entry("mov.b32", 32, word) if isinstance(word, int) else word
+    return opcode, [metadata, str(op.selector.value.data)]
 
 
 def _round_tf32(emit: Emitter, op: Operation, value: Operand) -> Operand:
@@ -129,8 +139,9 @@ def _multiply(lowering: Lowering, op: MultiplyOp) -> Sequence[Parts]:
     emit = lowering.emit
     form = use_form(emit, op, op.form)
     a, b, c = (lowering.registers(value) for value in (op.a, op.b, op.c))
+    b += lowering.registers(op.second_half) if isinstance(op, MmaSparseOp) else []
     results = [emit.fresh(register.bits) for register in c]
-    inputs: list[Operand] = [*a, *b, *c]
+    inputs: list[Operand | str] = [*a, *b, *c]
     syntax, opcode = ", ".join(braces(len(group)) for group in (results, a, b, c)), form.instruction
     if form.family is Family.WMMA:
         a_order, b_order = ("col" if type_as(v, FragmentType).variant.data == WMMA_COL else "row" for v in (op.a, op.b))
@@ -139,6 +150,9 @@ def _multiply(lowering: Lowering, op: MultiplyOp) -> Sequence[Parts]:
         for scales, selector in ((op.a_scales, op.a_selector), (op.b_scales, op.b_selector)):
             inputs += lowering.registers(scales)
             syntax += f", {{}}, {{{{0, {selector.value.data}}}}}"
+    if isinstance(op, MmaSparseOp):
+        opcode, metadata = use_sparse_form(lowering, op)
+        inputs, syntax = [*inputs, *metadata], f"{syntax}, {{}}, {{}}"
     emit.compute(opcode, results, inputs, syntax)
     for result, addend in zip(results, c, strict=True):
         emit.prefer(result, addend)
@@ -168,6 +182,7 @@ RULES: dict[str, Rule] = {
     "vyre.store": _store,
     "vyre.mma": _multiply,
     "vyre.mma_scaled": _multiply,
+    "vyre.mma_sparse": _multiply,
     "vyre.fma": _leftover_fma,
     "vyre.round_tf32": _round,
     "vyre.permute_bytes": _permute_bytes,

@@ -6,6 +6,7 @@ from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.ir.sparse_ops import WarpgroupMmaSparseOp
 from vyre_dialect.ir.types import DescriptorType, tile_layout
 from vyre_dialect.ir.warpgroup_ops import (
     DescriptorOp,
@@ -18,7 +19,7 @@ from vyre_dialect.isa.targets import TCGEN05
 from vyre_dialect.passes.lower.emission.code import PREDICATE, Operand, Parts, Register, braces
 from vyre_dialect.passes.lower.emission.lowering import Lowering, Rule
 from vyre_dialect.passes.lower.emission.packing import joined
-from vyre_dialect.passes.lower.rules.fragments import use_form
+from vyre_dialect.passes.lower.rules.fragments import use_form, use_sparse_form
 from vyre_dialect.passes.symbolic.poly import Poly
 
 FENCE = "wgmma.fence.sync.aligned"
@@ -62,7 +63,7 @@ def _own_registers(lowering: Lowering, value: SSAValue, weight: int) -> list[Reg
     return registers
 
 
-def _multiply(lowering: Lowering, op: WarpgroupMmaOp) -> Sequence[Parts]:
+def _multiply(lowering: Lowering, op: WarpgroupMmaOp | WarpgroupMmaSparseOp) -> Sequence[Parts]:
     emit = lowering.emit
     form = use_form(emit, op, op.form)
     a, b = lowering.registers(op.a), lowering.registers(op.b)
@@ -72,12 +73,25 @@ def _multiply(lowering: Lowering, op: WarpgroupMmaOp) -> Sequence[Parts]:
         options += [
             str(int(type_.is_mn_major)) for type_ in (op.a.type, op.b.type) if isinstance(type_, DescriptorType)
         ]
+    opcode = form.instruction
+    if isinstance(op, WarpgroupMmaSparseOp):
+        _check_both_halves(lowering, op)
+        opcode, metadata = use_sparse_form(lowering, op)
+        options = [*metadata, *options]
+        emit.read_in_flight += [each for each in metadata if isinstance(each, Register)]
     sums = _own_registers(lowering, op.c, _IN_FLIGHT)
     a_syntax = "{}" if isinstance(op.a.type, DescriptorType) else braces(len(a))
     syntax = ", ".join([braces(len(sums)), a_syntax, *["{}"] * (1 + len(options))])
-    emit.effect(form.instruction, *a, *b, *options, syntax=syntax, outputs=sums, updates=True)
+    emit.effect(opcode, *a, *b, *options, syntax=syntax, outputs=sums, updates=True)
     emit.read_in_flight += [] if isinstance(op.a.type, DescriptorType) else a
     return [tuple(sums)]
+
+
+def _check_both_halves(lowering: Lowering, op: WarpgroupMmaSparseOp) -> None:
+    if isinstance(b := op.b.owner, DescriptorOp) and not b.result.type.is_mn_major:
+        width, column = 2 * _K_BYTES, lowering.indices.of(b.indices[-1]) * b.result.type.element.bits // 8
+        if tile_layout(memref_type(b.stage)).panel_bytes < width or (column % width).low:
+            raise error_at(op, f"it reads {width} bytes of each row of b; start those at a multiple of {width}")
 
 
 def _fence(lowering: Lowering, op: WarpgroupFenceOp) -> Sequence[Parts]:
@@ -107,6 +121,7 @@ def _set_registers(lowering: Lowering, op: SetRegistersOp) -> None:
 RULES: dict[str, Rule] = {
     "vyre.descriptor": _descriptor,
     "vyre.warpgroup_mma": _multiply,
+    "vyre.warpgroup_mma_sparse": _multiply,
     "vyre.warpgroup_fence": _fence,
     "vyre.warpgroup_commit": _commit,
     "vyre.warpgroup_wait": _wait,

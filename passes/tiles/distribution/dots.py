@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, SSAValue
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.fragment_ops import PackOp, PermuteBytesOp
 from vyre_dialect.ir.mma_ops import MmaOp, MmaScaledOp
+from vyre_dialect.ir.sparse_ops import METADATA, MmaSparseOp
 from vyre_dialect.ir.tile_ops import DotOp, WaitOp
 from vyre_dialect.ir.tile_types import tile_of
 from vyre_dialect.ir.types import DescriptorType, FragmentType
@@ -23,6 +24,7 @@ from vyre_dialect.ir.warpgroup_ops import (
 from vyre_dialect.isa.elements import UE4M3
 from vyre_dialect.isa.forms import Family, MmaForm
 from vyre_dialect.isa.layouts import COLS, ROWS, Role
+from vyre_dialect.isa.sparsity import doubled
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, WARPGROUP_SIZE
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import Index, Poly
@@ -41,6 +43,8 @@ def piece_type(op: DotOp, place: int) -> Attribute:
     if form is None:
         width = gcd(tile.layout.elements // tile.layout.reduced(COLS).elements, 8 * MAX_ACCESS_BYTES // tile.bits)
         return vector_of(tile.element_type, width)
+    if op.sparse and place >= len(_ROLES):
+        return METADATA
     if form.scaling and place >= len(_ROLES):
         return VectorType(tile.element_type, [form.scaling.runs])
     return FragmentType.of(form, _ROLES[place], (*op.is_transposed, False)[place])
@@ -54,6 +58,8 @@ def dot(thread: Thread, op: DotOp) -> None:
         sums = _by_threads(thread, op, sums)
     elif form.family is Family.WGMMA:
         sums = _by_warpgroups(thread, op, form, sums)
+    elif op.sparse:
+        sums = _by_sparse_warps(thread, op, form, sums)
     else:
         sums = _by_warps(thread, op, form, sums)
     thread.registers[op.result] = Registers(thread.b, sums)
@@ -110,6 +116,25 @@ def _by_warps(thread: Thread, op: DotOp, form: MmaForm, sums: list[SSAValue]) ->
                 mma = MmaScaledOp(*factors, scales[0][row], scales[1][col]) if scales else MmaOp(*factors)
                 sums[row * len(rhs) + col] = b.value(mma)
     return sums
+
+
+def _by_sparse_warps(thread: Thread, op: DotOp, form: MmaForm, sums: list[SSAValue]) -> list[SSAValue]:
+    b, count = thread.b, op.size[2] // doubled(form).k
+    lhs, rhs, metadata = (thread.registers[op.operands[place]].grouped(piece_type(op, place)) for place in (0, 1, 3))
+    rows, cols, sums = len(lhs) // count, len(rhs) // (2 * count), list(sums)
+    for place, (a, nibbles) in enumerate(zip(lhs, metadata, strict=True)):
+        (part, row), word = divmod(place, rows), _without_zero_nibbles(b, _word(b, nibbles))
+        for col in range(cols):
+            halves = rhs[2 * part * cols + col], rhs[(2 * part + 1) * cols + col]
+            sums[row * cols + col] = b.value(MmaSparseOp(a, halves, sums[row * cols + col], word))
+    return sums
+
+
+def _without_zero_nibbles(b: Builder, word: SSAValue) -> SSAValue:
+    """The instruction leaves 0 undefined. It becomes 4, the only valid nibble that lacks its top bit."""
+    fours = b.integer(_NIBBLE_SIGNS >> 1, i32)
+    tops = b.binary(arith.AndIOp, b.binary(arith.ShRUIOp, word, b.integer(1, i32)), fours)
+    return b.binary(arith.OrIOp, word, b.binary(arith.XOrIOp, tops, fours))
 
 
 def _with_signs(

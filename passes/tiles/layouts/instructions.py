@@ -18,6 +18,7 @@ from vyre_dialect.isa.arrangements import Arrangement
 from vyre_dialect.isa.forms import FORMS, Family, MmaForm
 from vyre_dialect.isa.gate import choose
 from vyre_dialect.isa.layouts import COLS
+from vyre_dialect.isa.sparsity import doubled, has_sparse_form
 from vyre_dialect.isa.targets import (
     ASYNC_COPY,
     MAX_ACCESS_BYTES,
@@ -28,7 +29,7 @@ from vyre_dialect.isa.targets import (
     Capabilities,
 )
 from vyre_dialect.isa.tensor_memory import COLUMNS, LANES, scale_columns
-from vyre_dialect.isa.tile_layouts import DotLayouts, fma_layouts, mma_layouts, warp_unit
+from vyre_dialect.isa.tile_layouts import DotLayouts, fma_layouts, mma_layouts, sparse_layouts, warp_unit
 from vyre_dialect.passes.tiles.kernel import TileKernel
 from vyre_dialect.passes.tiles.pipelining.loads import is_loaded_ahead, runs_ahead
 
@@ -60,6 +61,12 @@ def choose_instructions(kernel: TileKernel) -> Constraints:
     for dot in dots:
         form = _form(kernel, dot, families)
         dot.instruction = form and StringAttr(form.name)
+        if form is None and dot.sparse:
+            raise error_at(
+                dot,
+                f"{target} has no sparse MMA for this dot; use sm_80 or later with mma.sync, f16, bf16 or i8, "
+                "a multiple of 16 by 8 sums, and a multiple of 32 bytes in each row of a",
+            )
         if form is None and dot.scales:
             raise error_at(dot, f"{target} has no MMA with these scales; multiply by them in a vyre.tile.map")
         if form is None and families:
@@ -87,6 +94,9 @@ def _form(kernel: TileKernel, dot: DotOp, families: Sequence[Family]) -> MmaForm
     def suits(form: MmaForm) -> bool:
         if (form.a, form.b, form.acc) != (*dot.elements, sums) or form.satfinite or k % form.k:
             return False
+        if dot.sparse:
+            is_whole = m % form.m == n % form.n == k % doubled(form).k == 0
+            return form.family is Family.MMA and has_sparse_form(form) and is_whole
         if form.family is Family.TCGEN05:
             return _suits_tcgen05(dot, form)
         if m % form.m or dot.blocked_scales is not None:
@@ -125,6 +135,8 @@ def _obstacle(kernel: TileKernel, dots: Sequence[DotOp], path: Path) -> str | No
             return f"cannot work with {spelled(name, value)}"
     if kernel.threads % WARPGROUP_SIZE or kernel.threads + WARPGROUP_SIZE > kernel.target.max_block_threads:
         return f"needs whole warpgroups of {WARPGROUP_SIZE} threads, and room for one more"
+    if any(dot.sparse for dot in dots):
+        return "takes no sparse dot"
     if kernel.find(gpu.BarrierOp):
         return "loads ahead of the whole kernel, which a gpu.barrier forbids"
     return (_obstacle_to_wgmma if path is Path.WGMMA else _obstacle_to_tcgen05)(kernel, dots)
@@ -207,7 +219,7 @@ def dot_layouts(dot: DotOp, constraints: Constraints) -> DotLayouts:
     else:
         has_bytes = constraints.transport is Transport.LDMATRIX and form.operand_bits == 8
         pairs = [has_bytes and is_across[side] and dot.size[side] // warps[side] % 16 == 0 for side in (0, 1)]
-        layouts = mma_layouts(form, dot.size, warps, (pairs[0], pairs[1]))
+        layouts = (sparse_layouts if dot.sparse else mma_layouts)(form, dot.size, warps, (pairs[0], pairs[1]))
     a, b = (
         each.transposed() if flip else each
         for each, flip in zip((layouts.a, layouts.b), dot.is_transposed, strict=True)
@@ -217,7 +229,9 @@ def dot_layouts(dot: DotOp, constraints: Constraints) -> DotLayouts:
 
 def part_depth(dot: DotOp) -> int:
     """How much of k one round of loads and instructions covers."""
-    return dot.form.k if dot.form else gcd(dot.size[2], _vector(dot.a))
+    if (form := dot.form) is None:
+        return gcd(dot.size[2], _vector(dot.a))
+    return doubled(form).k if dot.sparse else form.k
 
 
 def _vector(tile: SSAValue) -> int:

@@ -130,6 +130,14 @@ def _unblocked(blocks: Array, rows: int, runs: int) -> Array:
     return blocks.take(scale_byte(row, run, rows))
 
 
+def _expanded(kept: Array, metadata: Array) -> Array:
+    nibbles = (metadata[:, :, None] >> np.array([0, 4]) & 15).reshape(len(kept), -1, 1)
+    positions = np.where(nibbles, nibbles, 4) >> np.array([0, 2]) & 3
+    groups = np.zeros((*nibbles.shape[:2], 4), kept.dtype)
+    np.put_along_axis(groups, positions, kept.reshape(positions.shape), axis=2)
+    return groups.reshape(len(kept), -1)
+
+
 def _sides_arriving_at(barriers: SSAValue) -> int:
     arrivals = [use.operation for use in barriers.uses if isinstance(use.operation, MbarrierArriveOp | TmemCommitOp)]
     sides = (
@@ -330,7 +338,10 @@ class _Interpreter:
         factors: list[Array] = []
         for side, (tile, type_) in enumerate(zip((a, b), (op.lhs_type, op.rhs_type), strict=True)):
             by_k = np.moveaxis(_read_as(tile, tile_of(op.operands[side]).element_type, type_), op.k_axes[side], 1)
-            factors.append(by_k * scales[side].repeat(op.size[2] // scales[side].shape[1], 1) if scales else by_k)
+            if op.sparse:
+                factors.append(by_k if side else _expanded(by_k, scales[0]))
+            else:
+                factors.append(by_k * scales[side].repeat(op.size[2] // scales[side].shape[1], 1) if scales else by_k)
         return (c + factors[0] @ factors[1].T).astype(_scalar(tile_of(op.c).element_type).dtype).astype(c.dtype)
 
     def _window(self, op: tile_memory_ops.WindowOp) -> Sequence[Array]:

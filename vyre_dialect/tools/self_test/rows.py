@@ -14,6 +14,7 @@ from vyre_dialect.isa.rounding import sum_rule
 from vyre_dialect.isa.targets import Capabilities, Feature
 from vyre_dialect.runtime.program import Program, compile
 from vyre_dialect.tools.self_test.c_host import lacks_a_c_compiler
+from vyre_dialect.tools.self_test.sparse import SparseProduct, SparseWarpgroupProduct
 from vyre_dialect.tools.self_test.trials import (
     Trial,
     called_from_c,
@@ -216,6 +217,24 @@ ROWS = (
         (targets.WGMMA,),
         _WGMMA | {"cluster": 2, "tile": (64, 64, 64), "stages": 2},
         also_holds=(r"barrier\.cluster",),
+    ),
+    *(
+        Row(
+            f"mma.sp {operand}",
+            SparseProduct(_typed(operand)[0]),
+            rf"mma\.sp\S*\.{operand}",
+            needs=(f"{operand}-m16n8k{k}",),
+        )
+        for operand, k in (("f16", 16), ("bf16", 16), ("s8", 32))
+    ),
+    *(
+        Row(
+            f"wgmma.sp {operand}",
+            SparseWarpgroupProduct(operand, selector),
+            r"wgmma\.mma_async\.sp",
+            needs=(targets.WGMMA,),
+        )
+        for selector, operand in enumerate(("f16", "bf16"))
     ),
     *_tcgen05_rows(),
     _with_workspace("split k", "split-k=1", exact_values),
