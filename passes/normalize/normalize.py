@@ -62,6 +62,7 @@ _STEPS = {
     "gpu.subgroup_mma": ("gpu.subgroup_mma",),
     "arrays.lowering": ("linalg.", "tm_tensor.", "bufferization.", "nvgpu.", "gpu.subgroup_mma", _ARRAYS),
     "memory.views": (*VIEW_OPS, "memref.copy", "memref.rank", "memref.prefetch", "gpu.memcpy"),
+    "memory.tables": ("memref.global", "bufferization.to_buffer", _ARRAYS),
     "memory.splats": ("memref.global", "bufferization.to_buffer"),
     "scalars": ("arith.index_castui", "arith.scaling_extf", "math.is", "ub.poison", "llvm.mlir.undef", *BRANCHES),
 }  # fmt: skip

@@ -267,7 +267,7 @@ def solve(
     subscripts: Sequence[Poly], domain: Domain, wanted: Sequence[Poly], where: Domain
 ) -> dict[Symbol, Poly] | None:
     """Values for the axes of `domain` that make `subscripts` equal `wanted`. They may lie outside the domain."""
-    solution: dict[Symbol, Poly] = {}
+    solution, is_exact = dict[Symbol, Poly](), True
     for poly, goal in zip(subscripts, wanted, strict=True):
         strides = strides_of(poly, domain.axes)
         if strides is None:
@@ -278,12 +278,14 @@ def solve(
             whole, remainder = rest.divide(size)
             if size.constant and not where.holds(remainder, size):
                 whole, remainder = rest // size, rest % size
+            is_exact &= axis.symbol not in solution
             solution[axis.symbol], rest = whole if size == stride else -whole, remainder
+        is_exact &= rest == 0
     if len(solution) < len(domain.axes):
         return None
     pairs = zip(subscripts, wanted, strict=True)
     gaps = (poly.substitute(solution) - goal for poly, goal in pairs)
-    return solution if all(without_remainders(gap) == 0 or gap.recombined() == 0 for gap in gaps) else None
+    return solution if is_exact or all(without_remainders(gap) == 0 for gap in gaps) else None
 
 
 def never_equal(lhs: Poly, lhs_domain: Domain, rhs: Poly, rhs_domain: Domain) -> bool:

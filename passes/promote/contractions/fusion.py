@@ -138,6 +138,8 @@ def merged(first: Statement, second: Statement, private: Collection[Buffer]) -> 
         # Sums are taken before anything is asserted.
         if ours.asserts and not set(both.reductions) <= set(ours.reductions):
             continue
+        if both.asserts and both.writes and not any(_is_product(over, both) for over in both.reductions):
+            continue
         if not _is_provable(both) and _is_provable(first) and _is_provable(second):
             continue
         if len(stores) <= _MOST_STORES and (

@@ -5,6 +5,7 @@ from xdsl.dialects import arith
 from vyre_dialect.passes.promote.expressions import INDEX, Expr, apply, number, substitute, transform, walk
 from vyre_dialect.passes.promote.statements import Cells
 from vyre_dialect.passes.symbolic.domains import Axis, Domain
+from vyre_dialect.passes.symbolic.poly import ZERO
 
 
 def gathered_value(write: Cells, value: Expr, read: Cells) -> Expr | None:
@@ -13,6 +14,7 @@ def gathered_value(write: Cells, value: Expr, read: Cells) -> Expr | None:
     if buffer.is_flat:
         return None
     sizes = buffer.whole.sizes if buffer.source else buffer.shape
+    operands = [number(ZERO) if size == 1 else each for each, size in zip(operands, sizes, strict=True)]
     # Each picked subscript stands as an axis over its whole dimension.
     axes = [None if each.poly is not None else Axis.of(size) for each, size in zip(operands, sizes, strict=True)]
     picked = {axis.symbol: operand for axis, operand in zip(axes, operands, strict=True) if axis}

@@ -6,6 +6,7 @@ from itertools import permutations
 from math import prod
 
 from vyre_dialect.passes.promote.expressions import (
+    Choice,
     Expr,
     Over,
     Stores,
@@ -16,6 +17,7 @@ from vyre_dialect.passes.promote.expressions import (
     subscripts_in,
     substitute,
     transform,
+    walk,
 )
 from vyre_dialect.passes.promote.lifting.conditions import guards_of, is_choice
 from vyre_dialect.passes.symbolic.domains import (
@@ -32,6 +34,7 @@ from vyre_dialect.passes.symbolic.poly import ZERO, Atom, Derived, Operator, Pol
 
 Piece = tuple[Domain, Expr]
 
+_LARGEST_CHOICE = 256  # nodes, that are looked into again
 _MOST_STEPS = 64  # stopping early leaves a domain that is right, only less plain
 
 
@@ -216,6 +219,10 @@ def decided(domain: Domain, body: Expr) -> Expr:
         for holds, side in ((True, 1), (False, 2)) if is_choice(expr) else ():
             if (guards := guards_of(expr.operands[0], holds)) is not None and all(map(domain.proves, guards)):
                 return expr.operands[side]
+        if isinstance(expr.head, Choice) and expr.size <= _LARGEST_CHOICE:
+            condition, then, otherwise = expr.operands
+            if (guards := guards_of(condition)) and any(isinstance(each.head, Choice) for each in walk([then])):
+                expr = expr.with_operands([condition, decided(domain + Domain((), guards), then), otherwise])
         if is_choice(expr) and is_choice(otherwise := expr.operands[2]):  # the last piece of a concatenation
             failed, needed = guards_of(expr.operands[0], holds=False), guards_of(otherwise.operands[0])
             if failed and needed is not None and all(map((domain + Domain((), failed)).proves, needed)):

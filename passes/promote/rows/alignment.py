@@ -63,14 +63,26 @@ def on_rows_of(leader: Group, follower: Group) -> Iterator[Group]:
     pairs = [(a, b) for buffer in shared for a in leader.accesses(buffer) for b in follower.accesses(buffer)]
     seen = set[tuple[Poly, ...]]()
     for ours, theirs in pairs[:_MOST_PAIRS]:
-        followed = tuple(axis for axis in ours.domain.axes if axis.symbol in ours.load.symbols | leader.rows.symbols)
-        point = Cells(Domain(followed), ours.load).point_for(theirs) if leader.rows.axes else {}
+        point = _row_for(ours, theirs, leader.rows)
         if point is None or (row := tuple(point[axis.symbol] for axis in leader.rows.axes)) in seen:
             continue
         seen.add(row)
         is_of_rows = all(poly.symbols & theirs.domain.symbols <= follower.rows.symbols for poly in row)
         if is_of_rows and (moved := _moved(*_without_divisions(follower, row), leader)):
             yield moved
+
+
+def _row_for(ours: Cells, theirs: Cells, rows: Domain) -> Mapping[Symbol, Poly] | None:
+    """The row in which `ours` would name the cell of `theirs`: a guess, that `meet_within_rows` has to confirm."""
+    inner = ours.domain.symbols - rows.symbols
+    pairs = zip(ours.load.operands, theirs.load.operands, strict=True)
+    known = [
+        (a.poly, b.poly) for a, b in pairs if a.poly and b.poly and a.symbols & rows.symbols and not a.symbols & inner
+    ]
+    if (point := solve([a for a, _ in known], rows, [b for _, b in known], theirs.domain)) is not None:
+        return point
+    followed = tuple(axis for axis in ours.domain.axes if axis.symbol in ours.load.symbols | rows.symbols)
+    return Cells(Domain(followed), ours.load).point_for(theirs)
 
 
 def _without_divisions(group: Group, row: Sequence[Poly]) -> tuple[Group, Sequence[Poly]]:

@@ -9,6 +9,7 @@ from vyre_dialect.passes.promote.contractions.steps import Step
 from vyre_dialect.passes.promote.expressions import Expr, Load, Over, bound_domain, walk
 from vyre_dialect.passes.promote.rows.alignment import Group, meet_within_rows, on_rows_of
 from vyre_dialect.passes.promote.rows.forwarding import forwarded
+from vyre_dialect.passes.promote.rows.totals import with_row_totals
 from vyre_dialect.passes.promote.statements import Statement
 from vyre_dialect.passes.symbolic.domains import Domain
 from vyre_dialect.passes.symbolic.poly import Poly
@@ -22,7 +23,7 @@ _FEW_ROWS, _LONG_ROW = 64, 1 << 17
 def in_groups(steps: Sequence[Step], local: Collection[Buffer]) -> list[Step | Group]:
     """The products as they are, and groups for the rest. Nothing but `steps` uses the buffers in `local`."""
     result: list[Step | Group] = []
-    for step in steps:
+    for step in with_row_totals(steps):
         result.append(step if step.stays_alone else Group.of(step.statement))
         place = len(result) - 1
         while place is not None:
@@ -70,6 +71,9 @@ def _may_follow(first: Step | Group, later: Step | Group) -> bool:
 def _joined(first: Group, second: Group) -> Group | None:
     if len(first.members) + len(second.members) > _MOST_MEMBERS or not (_is_box(first) and _is_box(second)):
         return None
+    members = [*first.members, *second.members]
+    if any(member.asserts for member in members) and any(member.writes for member in members):
+        return None  # a map with an assertion gets no tile kernel
     for ours, theirs in _on_common_rows(first, second):
         guards = _common_guards(ours, theirs)
         if guards is not None and _fills_the_device(ours, theirs) and meet_within_rows(ours, theirs):
@@ -90,7 +94,7 @@ def _on_common_rows(first: Group, second: Group) -> Iterator[tuple[Group, Group]
     if second.reduces or not first.reduces:
         yield from ((moved, second) for moved in on_rows_of(second, first))
     if not (first.reduces or second.reduces or first.written.isdisjoint(second.written)):
-        for outer in map(first.coarsened, reversed(range(len(first.rows.axes)))):
+        for outer in map(first.coarsened, reversed(range(1, len(first.rows.axes)))):
             yield from ((outer, moved) for moved in on_rows_of(outer, second))
 
 
