@@ -477,7 +477,8 @@ def _reorder(program, rng, body, place, counters) -> bool:
 def _hoist(program, rng, body, place, counters) -> bool:
     if not isinstance(loop := body[place], For):
         return False
-    loads = [each for each in loop.body if isinstance(each, Load) and not _mentions(each, {loop.counter})]
+    inner = {loop.counter}.union(*map(_defined, loop.body))
+    loads = [each for each in loop.body if isinstance(each, Load) and not _mentions(each.subscripts, inner)]
     if loads:
         body.insert(place, loop.body.pop(loop.body.index(rng.choice(loads))))
     return bool(loads)
