@@ -4,6 +4,7 @@ import pytest
 
 import vyre_dialect
 from benchmarks.programs import Matmul
+from support.chains import Attention
 from vyre_dialect.runtime.compilation import estimate
 
 
@@ -59,6 +60,14 @@ def test_counting_a_kernel_agrees_with_planning_it(arch, monkeypatch):
     planned = estimated(text, arch, cache=False)
     monkeypatch.setattr(estimate, "ESTIMATE", "no such attribute")
     assert planned != estimated(text, arch, cache=False) == pytest.approx(planned, rel=0.2)
+
+
+def test_a_causal_mask_halves_attention():
+    full, causal = (
+        estimated(Attention(32, 8192, 8192, 64, 64, **mask).text(), "sm_80")
+        for mask in ({}, {"range": "causal", "flags": ["masks"]})
+    )
+    assert full > 4 * 32 * 8192**2 * 64 / 312e6 and 0.45 < causal / full < 0.65
 
 
 def test_it_survives_the_cache(tmp_path, monkeypatch):

@@ -3,10 +3,14 @@
 import pytest
 
 import vyre_dialect
+from support.chains import Attention
 from support.contractions import planned, steps
 from support.products import product
 from support.toolchain import main_loop
 from vyre_dialect import CompileError
+from vyre_dialect.passes.schedule.candidates import candidates
+from vyre_dialect.runtime.compilation.compiler import promoted
+from vyre_dialect.runtime.compilation.source import Source
 
 
 def linear(m, n, k, **others):
@@ -107,3 +111,12 @@ def test_one_product_of_several_takes_options_of_its_own(schedules):
 def test_bad_options_for_a_product_are_refused(schedules, message):
     with pytest.raises(CompileError, match=message):
         vyre_dialect.compile(THRICE, schedules=schedules)
+
+
+def test_candidates_number_products_as_the_schedules_do():
+    text = Attention().text().replace("@main", "@first") + THRICE
+    found = candidates(promoted(Source.of(text), {}), "sm_80")
+    assert sorted(number for each in found for number in each.numbers) == [0, 1, 2, 3]
+    (chain,) = (each for each in found if each.numbers == [0])
+    tuned = vyre_dialect.compile(text, schedules={0: chain.schedules[1]}).schedules
+    assert tuned[0]["stages"] == chain.schedules[0]["stages"] + 1

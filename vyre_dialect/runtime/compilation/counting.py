@@ -27,7 +27,7 @@ from vyre_dialect.passes.tiles.resources import shared_bytes
 from vyre_dialect.runtime.compilation.integers import Integer, Integers, Unknown
 
 _SAMPLED_BLOCKS = 8
-_GOLDEN_RATIO = 0.618034  # steps of this share of the grid fall in with no period of it
+_GOLDEN_RATIO = 0.618034  # steps of this share of the grid spread evenly over it
 _SHORT_BRANCH = 32  # instructions; it is predicated, so all warps issue it
 _UNROLLED_LOADS = 4  # iterations of a plain loop whose loads ptxas keeps in flight
 _REGISTERS, _MMA_REGISTERS = 32, 168  # that a thread is taken to have
@@ -78,12 +78,10 @@ class Counted:
     ) -> Pipeline | None:
         """None if a loop's length is known only at launch. `sizes` has the bytes of each array among the arguments."""
         blocks, warps, total, rounds = prod(grid), -(-prod(block) // WARP_SIZE), _Tally(), 0.0
-        count = min(blocks, _SAMPLED_BLOCKS) if self._whole.inner else 1
-        numbers = (
-            range(blocks) if count == blocks else [int((n + 1) * _GOLDEN_RATIO % 1 * blocks) for n in range(count)]
-        )
+        numbers = _sample(blocks) if self._whole.inner else [0]
+        count = len(numbers)
         sampled = range(warps if self._has_roles else 1)
-        for number in numbers:
+        for sample, number in enumerate(numbers):
             longest = 1.0
             for warp in sampled:
                 ids = dict(
@@ -92,7 +90,7 @@ class Counted:
                         *_ids("thread_id", "block_dim", warp * WARP_SIZE, block),
                     ]
                 )
-                if (runs := _runs(self._whole, Integers(arguments, ids), 1)) is None:
+                if (runs := _runs(self._whole, Integers(arguments, ids, (sample + 0.5) / count), 1)) is None:
                     return None
                 for tally, times in runs:
                     total.add(tally, times * warps / len(sampled) / count)
@@ -159,6 +157,14 @@ class Counted:
                     tally.loads |= bool(op.results) or isinstance(op, AsyncCopyOp | TmaLoadOp)
 
 
+def _sample(blocks: int) -> Sequence[int]:
+    """Each has its mirror image, so that work which grows along an axis, as under a causal mask, averages out."""
+    if blocks <= _SAMPLED_BLOCKS:
+        return range(blocks)
+    half = [int((step + 1) * _GOLDEN_RATIO % 1 * blocks) for step in range(_SAMPLED_BLOCKS // 2)]
+    return [*half, *(blocks - 1 - number for number in reversed(half))]
+
+
 def _runs(tally: _Tally, integers: Integers, times: float) -> list[tuple[_Tally, float]] | None:
     """How often each region runs. Where data decides, a loop counts once and a branch half."""
     runs = [(tally, times)]
@@ -201,4 +207,4 @@ def _lane_bits(type: Attribute) -> int:
         return 32 * type.register_count
     if isa(type, VectorType):
         return type.element_count() * storage_bits(type.element_type)
-    return storage_bits(type) if isinstance(type, AnyFloat | IntegerType) else 0
+    return storage_bits(type) if isa(type, AnyFloat | IntegerType) else 0

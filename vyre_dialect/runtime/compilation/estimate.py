@@ -66,7 +66,7 @@ class _Estimator:
         sizes = [size for each in (*grid_of(op), *block_of(op)) if isinstance(size := integers.of(each), int)]
         if len(sizes) < 6 or min(sizes) <= 0:
             return None if len(sizes) < 6 else 0
-        given = dict(zip(kernel.body.block.args, op.kernelOperands, strict=True))
+        given = dict[SSAValue, SSAValue](zip(kernel.body.block.args, op.kernelOperands, strict=True))
         arrays = {
             inner: _bytes(outer) for inner, outer in given.items() if isinstance(outer.type, MemRefType | TensorMapType)
         }

@@ -24,8 +24,9 @@ Ids = Mapping[tuple[str, str], int]  # by an op's name and its dimension, as in 
 
 
 class Integers:
-    def __init__(self, known: Mapping[SSAValue, Integer], ids: Ids) -> None:
-        self._known, self._ids = dict(known), ids
+    def __init__(self, known: Mapping[SSAValue, Integer], ids: Ids, progress: float = 0.5) -> None:
+        """`progress` picks the iteration that stands for all those of a loop."""
+        self._known, self._ids, self._progress = dict(known), ids, progress
 
     def of(self, wanted: SSAValue) -> Integer:
         pending, known = [wanted], self._known
@@ -40,19 +41,19 @@ class Integers:
         return known[wanted]
 
     def enter(self, loop: scf.ForOp) -> Integer:
-        """How many iterations it has. From here on, its counter is that of the middle one."""
+        """How many iterations it has. From here on, its counter is known."""
         start, stop, step = bounds = [self.of(bound) for bound in loop.operands[:3]]
         if isinstance(start, Unknown) or isinstance(stop, Unknown) or isinstance(step, Unknown) or step <= 0:
             return Unknown.SIZE if Unknown.SIZE in bounds else Unknown.DATA
         count = max(0, -((start - stop) // step))
-        self._known[loop.body.block.args[0]] = start + count // 2 * step
+        self._known[loop.body.block.args[0]] = start + int(count * self._progress) * step
         return count
 
     def _result(self, op: Operation) -> Integer:
         if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr):
             return op.value.value.data
         if isinstance(dimension := op.properties.get("dimension"), gpu.DimensionAttr):
-            return self._ids.get((op.name, dimension.data.value), Unknown.DATA)
+            return self._ids.get((op.name, str(dimension.data)), Unknown.DATA)
         if isinstance(op, memref.DimOp) and isinstance(axis := self.of(op.index), int):
             shape = memref_type(op.source).get_shape()
             return shape[axis] if 0 <= axis < len(shape) and shape[axis] >= 0 else Unknown.SIZE
