@@ -10,10 +10,10 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.ir.memory_space import is_shared
-from vyre_dialect.passes.promote.numerics.ranges import Range
+from vyre_dialect.passes.promote.numerics.ranges import Range, bits_of
 from vyre_dialect.passes.symbolic.domains import Axis, Domain, one_to_one
 from vyre_dialect.passes.symbolic.indices import Indices, View
-from vyre_dialect.passes.symbolic.poly import Poly
+from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 
 Access = memref.LoadOp | memref.StoreOp | memref.AtomicRMWOp
 ALLOCATIONS = (memref.AllocOp, memref.AllocaOp)
@@ -78,6 +78,12 @@ class Buffer:
         """Read afresh: the size of an allocation in a loop follows counters, which each lifting names anew."""
         assert self.source is not None
         return self.source[1].view(self.source[0])
+
+    @cached_property
+    def entry(self) -> Symbol:
+        """Stands for any of its integers, where they bound a loop. No loop that ends has a bound beyond 2^62."""
+        half = 1 << min(bits_of(self.element) - 1, 62)
+        return Symbol(self, -half, half - 1)
 
     @cached_property
     def has_rows(self) -> bool:

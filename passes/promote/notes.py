@@ -26,6 +26,10 @@ def mapped(nest: Operation, reason: str, is_telling: bool = True) -> Note:
     return Note(nest, f"not promoted: {reason}; it runs as a vyre.map", is_telling)
 
 
+def unfused(nest: Operation, reason: str) -> Note:
+    return Note(nest, f"not fused with the product that gives its scores: {reason}")
+
+
 def report(notes: Iterable[Note]) -> None:
     """One source op may have become several nests, such as a copy and a sum. The first telling note stands for all."""
     best: dict[object, Note] = {}

@@ -28,7 +28,7 @@ from vyre_dialect.passes.promote.numerics.contents import Contents
 from vyre_dialect.passes.promote.numerics.narrowing import Precision
 from vyre_dialect.passes.promote.numerics.softmax import are_weights
 from vyre_dialect.passes.promote.numerics.temporaries import NarrowTemporary, sink_scale
-from vyre_dialect.passes.promote.runs import Function, Outcome, Run, Stage, between
+from vyre_dialect.passes.promote.runs import Function, Outcome, Run, Stage, UnevenRun, between
 from vyre_dialect.passes.schedule.independence import parallel_loops
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
@@ -115,7 +115,8 @@ class _Walker:
     ) -> None:
         self._function, self._host_iterations, self._may_map = function, host_iterations, may_map
         self._handovers, self._takes_loops = handovers, Stage.LIFT in function.stages
-        self._run = Run(function, host_iterations, may_map)
+        self._may_be_uneven = True
+        self._run = self._new_run()
         self.outcome = Outcome()
 
     def walk(self, block: Block) -> None:
@@ -169,8 +170,20 @@ class _Walker:
                 self._leave(op, str(refusal))
 
     def _end_run(self) -> None:
-        self.outcome += self._run.finish()
-        self._run = Run(self._function, self._host_iterations, self._may_map)
+        try:
+            self.outcome += self._run.finish()
+        except UnevenRun as run:  # its uneven nests go another way, between runs of the others
+            self.outcome += Outcome(notes=run.notes)
+            self._may_be_uneven = False
+            self._run = self._new_run()
+            for ops in run.parts:
+                self._add(ops)
+            self.outcome += self._run.finish()
+            self._may_be_uneven = True
+        self._run = self._new_run()
+
+    def _new_run(self) -> Run:
+        return Run(self._function, self._host_iterations, self._may_map, self._may_be_uneven)
 
     def _leave(self, op: Operation, reason: str) -> None:
         """Keeps `op`, though products inside a loop or a condition may still be promoted."""

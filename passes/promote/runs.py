@@ -13,6 +13,8 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from vyre_dialect.isa.targets import WARP_SIZE
 from vyre_dialect.passes.promote.buffers import Buffer, Buffers
+from vyre_dialect.passes.promote.chains.chain import Chain
+from vyre_dialect.passes.promote.chains.find import Chains
 from vyre_dialect.passes.promote.contractions.emit import Emitter, holds
 from vyre_dialect.passes.promote.contractions.fusion import fuse
 from vyre_dialect.passes.promote.contractions.repeats import without_repeats
@@ -28,7 +30,7 @@ from vyre_dialect.passes.promote.contractions.twins import with_twins
 from vyre_dialect.passes.promote.expressions import NotPromotable, bound_domain
 from vyre_dialect.passes.promote.lifting.invariants import without_repeated_reductions
 from vyre_dialect.passes.promote.lifting.lift import LOOPS, access_counts, lift, local_buffers
-from vyre_dialect.passes.promote.notes import FALLBACK, FUSED, Note, mapped, refused
+from vyre_dialect.passes.promote.notes import FALLBACK, FUSED, Note, mapped, refused, unfused
 from vyre_dialect.passes.promote.numerics.narrowing import Precision
 from vyre_dialect.passes.promote.numerics.wide_sums import with_wide_sums
 from vyre_dialect.passes.promote.numerics.zero_points import without_zero_points
@@ -74,14 +76,27 @@ class Function:
     stages: Stage
 
 
+class UnevenRun(Exception):
+    """No chain took the uneven loops among these `parts`, for the `refusals` that are known."""
+
+    def __init__(self, parts: Sequence[Sequence[Operation]], refusals: Mapping[Operation, str]) -> None:
+        self.parts, self.notes = parts, [unfused(*each) for each in refusals.items()]
+
+
 class Run:
     """`host_iterations` says about how often the loops around it repeat it; None if there are none.
 
-    Without `may_map`, only a run that holds a product is replaced.
+    Without `may_map`, only a run that holds a product is replaced. One that `may_be_uneven` takes loops whose bounds
+    follow other loops or memory, which only a chain can run. If any such loop is left, `finish` raises
+    `UnevenRun` and changes nothing.
     """
 
-    def __init__(self, function: Function, host_iterations: int | None, may_map: bool = False) -> None:
+    def __init__(
+        self, function: Function, host_iterations: int | None, may_map: bool = False, may_be_uneven: bool = False
+    ) -> None:
         self._function, self._host_iterations, self._may_map = function, host_iterations, may_map
+        self._may_be_uneven = may_be_uneven and Stage.CONTRACT in function.stages
+        self._unfused: dict[Operation, str] = {}
         self._parts: list[Sequence[Operation]] = []
         self._ops: list[Operation] = []
         self._nests: dict[Operation, list[Statement]] = {}
@@ -91,8 +106,8 @@ class Run:
     def add(self, ops: Sequence[Operation]) -> None:
         """Takes in one op with regions, or a stretch of straight-line code. After `NotPromotable` it is as before."""
         origin = next((op for op in ops if op.regions), ops[-1])
-        statements = lift(ops, origin, self._function.indices, self._function.buffers)
-        self._conditions += conditions_for(statements)
+        statements = lift(ops, origin, self._function.indices, self._function.buffers, self._may_be_uneven)
+        self._conditions += conditions_for(statements, self._may_be_uneven)
         self._ops += ops
         self._parts.append(ops)
         self._nests[origin] = statements
@@ -141,21 +156,35 @@ class Run:
             return [Step(skipped_when_empty(statement)) for statement in statements]
         new = {buffer for statement in statements for buffer in statement.written if buffer.is_new}
         fused = fuse(statements, {*local, *new}, set() if self._host_iterations is None else local)
+        precision = self._function.precision
+        chains = Chains(fused, local, self._host_iterations is not None, precision)
+        if Stage.CONTRACT in self._function.stages:
+            chains.find()
         try:
-            self._conditions += conditions_for(fused)
-        except NotPromotable:
-            fused = statements
-        precision, ready = self._function.precision, (with_wide_sums(skipped_when_empty(each)) for each in fused)
-        ready = map(without_zero_points, ready) if precision.may_narrow else ready
-        steps = without_repeats([step for each in ready for step in plan_steps(each, self._host_iterations, precision)])
+            self._conditions += conditions_for(chains.as_stores())
+            fused, self._unfused = chains.statements, chains.refusals
+        except NotPromotable as refusal:
+            try:
+                conditions_for(fused := statements)
+            except NotPromotable:
+                raise UnevenRun(self._parts, chains.refusals) from refusal
+        steps = without_repeats([step for each in fused for step in self._steps_for(each, chains.found.get(each))])
         if Stage.CONTRACT not in self._function.stages:
             return steps
         return with_twins(steps, local if self._host_iterations is None else (), precision)
+
+    def _steps_for(self, statement: Statement, chain: Chain | None) -> list[Step]:
+        if chain:
+            return [Step(statement, chain=chain)]
+        precision, ready = self._function.precision, with_wide_sums(skipped_when_empty(statement))
+        ready = without_zero_points(ready) if precision.may_narrow else ready
+        return plan_steps(ready, self._host_iterations, precision)
 
     def _notes(self, steps: Sequence[Step], is_replaced: bool) -> Iterator[Note]:
         promoted = {step.statement.origin for step in steps if step.stays_alone or step.reason == SHARED}
         left = {step.statement.origin for step in steps}
         reasons = {step.statement.origin: step.reason for step in steps if step.reason != NO_SUM}
+        yield from (unfused(*each) for each in self._unfused.items())
         for origin, statements in self._nests.items():
             reason = reasons.get(origin, NO_SUM)
             if origin in promoted or not origin.regions or Stage.CONTRACT not in self._function.stages:

@@ -50,6 +50,7 @@ class Operator(Enum):
     MIN = "min"
     MAX = "max"
     XOR = "^"
+    LOOKUP = "@"  # entry `lhs` of the table that the symbol `rhs` stands for; only promotion makes and reads these
 
 
 class Derived(Atom):
@@ -376,5 +377,7 @@ def apply(operator: Operator, lhs: Poly, rhs: Poly) -> Poly:
             return lhs % rhs
         case Operator.XOR:
             return lhs ^ rhs
+        case Operator.LOOKUP:
+            return _derive(operator, lhs, rhs, *rhs.bounds)
         case Operator.MIN | Operator.MAX:
             return _extreme(operator, lhs, rhs)

@@ -35,7 +35,7 @@ def rotated_attention(x, weight, out):
 LAYERS = [
     (mlp_with_residual_norm, torch.float16, 2, [0, 1]),
     (widened_and_clamped, torch.bfloat16, 2, [0, 1]),
-    (rotated_attention, torch.bfloat16, 4, [0, 3]),
+    (rotated_attention, torch.bfloat16, 3, [0, 1, 2]),
 ]
 
 

@@ -11,10 +11,13 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from vyre_dialect.ir import statements
 from vyre_dialect.ir.abi import memref_type
+from vyre_dialect.ir.base import flag
+from vyre_dialect.ir.chain import ChainOp, ChainYieldOp
 from vyre_dialect.ir.combiners import COMBINERS, Combiner
 from vyre_dialect.ir.contract import ContractOp, YieldOp
 from vyre_dialect.ir.statements import MapOp, ReduceOp, by_combiner
 from vyre_dialect.passes.promote.buffers import Buffer
+from vyre_dialect.passes.promote.chains.chain import Chain, ChainRegion
 from vyre_dialect.passes.promote.contractions.steps import Step
 from vyre_dialect.passes.promote.expressions import (
     INDEX,
@@ -72,6 +75,8 @@ class Emitter:
     def _kernel(self, kernel: Step | Group) -> None:
         if isinstance(kernel, Group):
             self._over(kernel.rows.axes, lambda: self._members(kernel))
+        elif kernel.chain:
+            self._chain(kernel.chain)
         else:
             self._contract(kernel)
 
@@ -95,6 +100,22 @@ class Emitter:
         rhs = self._region([*product.batch, *product.n, *product.k], lambda _: list(map(self._value, elements)))
         result = self._region([*product.batch, *product.m, *product.n], finish, *(each.sum_type for each in products))
         builder.emit(ContractOp(batch, m, n, k, lhs, rhs, result, a.is_unsigned, b.is_unsigned))
+
+    def _chain(self, chain: Chain) -> None:
+        builder, blocks = self._builder, dict[str, Block]()
+        self._domain = chain.domain + Domain((chain.n, *chain.k))
+
+        def build(region: ChainRegion, block: Block) -> Sequence[SSAValue]:
+            self._known.update(zip(region.floats, block.args[len(region.axes) :], strict=True))
+            self._store(region.stores)
+            return list(map(self._value, region.yielded))
+
+        for name, region in chain.regions.items():
+            types = (each.type for each in region.floats)
+            blocks[name] = self._region(region.axes, partial(build, region), *types, end=ChainYieldOp)
+        groups = (chain.batch, chain.m, [chain.n], chain.k, chain.d)
+        batch, m, (n,), k, d = (builder.subscripts([axis.extent for axis in group]) for group in groups)
+        builder.emit(ChainOp(batch, m, n, k, d, blocks, **dict.fromkeys(sorted(chain.flags), flag(True))))
 
     def _members(self, group: Group) -> None:
         for member in group.members:

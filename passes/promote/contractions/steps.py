@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
+from vyre_dialect.passes.promote.chains.chain import Chain
+from vyre_dialect.passes.promote.chains.lookups import has_lookups
 from vyre_dialect.passes.promote.contractions.products import MatchedProduct, match_product
 from vyre_dialect.passes.promote.expressions import (
     Apply,
@@ -39,18 +41,22 @@ class Step:
     product: MatchedProduct | None = None
     reason: str = NO_SUM
     twin: MatchedProduct | None = None  # a second sum, with the axes and the lhs of `product`
+    chain: Chain | None = None  # that reads and writes what `statement` does
 
     @property
     def stays_alone(self) -> bool:
         """Whether it has a kernel of its own, and is not grouped with its neighbours."""
-        return self.product is not None
+        return self.product is not None or self.chain is not None
 
 
-def conditions_for(statements: Sequence[Statement]) -> list[Poly]:
+def conditions_for(statements: Sequence[Statement], may_be_uneven: bool = False) -> list[Poly]:
     """What must not be negative for each of a nest's `statements` to write a cell only once. Raises `NotPromotable`."""
     conditions: list[Poly] = []
     for statement in statements:
-        _require_boxes(statement.domain, statement.reductions)
+        if not may_be_uneven:
+            _require_boxes(statement.domain, statement.reductions)
+            if has_lookups(statement.closed.symbols):
+                raise uneven_bounds()
         for write in statement.writes:
             if (needs := write.conditions_to_differ) is None:
                 raise NotPromotable(

@@ -11,6 +11,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre_dialect.ir.assertions import has_assertion
 from vyre_dialect.ir.statements import MapOp, ReduceOp, StatementOp, YieldOp, by_combiner
 from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers, adds_atomically, values_in, writes
+from vyre_dialect.passes.promote.chains.lookups import within_scratch
+from vyre_dialect.passes.promote.chains.running import may_rescale, with_final_maximum
 from vyre_dialect.passes.promote.contractions.fusion import fuse
 from vyre_dialect.passes.promote.contractions.steps import skipped_when_empty
 from vyre_dialect.passes.promote.expressions import (
@@ -79,10 +81,12 @@ def local_buffers(counts: Counter[Buffer]) -> set[Buffer]:
     return {buffer for buffer, count in counts.items() if buffer.is_temporary and count == len(buffer.accesses)}
 
 
-def lift(ops: Sequence[Operation], origin: Operation, indices: Indices, buffers: Buffers) -> list[Statement]:
-    """Statements that store what `ops` do. Raises `NotPromotable`."""
+def lift(
+    ops: Sequence[Operation], origin: Operation, indices: Indices, buffers: Buffers, reads_tables: bool = False
+) -> list[Statement]:
+    """Statements that store what `ops` do; with `reads_tables`, memory may bound loops. Raises `NotPromotable`."""
     try:
-        return _Lifter(Values(ops[-1], indices, buffers), buffers, origin).run(ops)
+        return _Lifter(Values(ops[-1], indices, buffers, reads_tables), buffers, origin).run(ops)
     finally:
         indices.forget(values_in(ops))
 
@@ -370,6 +374,7 @@ class _Lifter:
         start, stop, step = (without_remainders(values.bound(bound)) for bound in (op.lb, op.ub, op.step))
         if step.high <= 0 or not all(poly.fits(64) or poly.depth == 0 for poly in (start, stop)):
             raise NotPromotable("a loop's step is not positive, or its bounds may wrap; count upwards over a size")
+        stop = within_scratch(stop, op, values.indices)
         axis, starts = Axis.of((stop - start).ceildiv(step)), [values[value] for value in op.iter_args]
         if axis.extent.high <= 0:
             totals = starts
@@ -395,7 +400,9 @@ class _Lifter:
         assert block.last_op is not None
         unknowns, variables, first_scratch = set[Symbol](), dict[SSAValue, Expr](), len(self.scratch)
         # Only statements keep their order, so beside stores a reduction must be one too.
-        is_in_memory = any(result.first_use for result in op.results) and any(map(writes, block.walk()))
+        is_in_memory = any(result.first_use for result in op.results) and (
+            any(map(writes, block.walk())) or may_rescale(op)
+        )
         for argument, first, following in zip(block.args[1:], starts, block.last_op.operands, strict=True):
             if first.poly is not None and (stride := self._stride(argument, following)) is not None:
                 values[argument] = number(first.poly + stride * axis.index, argument.type)
@@ -431,6 +438,9 @@ class _Lifter:
         return totals
 
     def _around(self, axis: Axis, statements: Sequence[Statement], first_scratch: int) -> list[Statement]:
+        if (whole := with_final_maximum(axis, statements, self.scratch[first_scratch:])) is not None:
+            del self.scratch[first_scratch:]
+            return whole
         self.scratch[first_scratch:], statements = expanded(self.scratch[first_scratch:], statements, axis)
         return around(axis, statements)
 

@@ -6,6 +6,7 @@ from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.ir.foreign import is_foreign, rides_along
 from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers
+from vyre_dialect.passes.promote.chains.lookups import looked_up
 from vyre_dialect.passes.promote.expressions import (
     Apply,
     Expr,
@@ -49,7 +50,8 @@ def _is_integer(value: SSAValue) -> bool:
 class Values:
     """The expression of each value. Those that were not defined here come from before `anchor`."""
 
-    def __init__(self, anchor: Operation, indices: Indices, buffers: Buffers) -> None:
+    def __init__(self, anchor: Operation, indices: Indices, buffers: Buffers, reads_tables: bool = False) -> None:
+        self._reads_tables = reads_tables  # for loop bounds
         self.indices = indices
         self._buffers = buffers
         self._builder = Builder(anchor, indices)
@@ -71,7 +73,7 @@ class Values:
             self.indices.define(value, expr.poly)
 
     def bound(self, value: SSAValue) -> Poly:
-        if (poly := self[value].poly) is None:
+        if (poly := self[value].poly or (looked_up(self[value]) if self._reads_tables else None)) is None:
             raise NotPromotable(
                 "a loop's bounds depend on data, or on arithmetic that may wrap; use index sizes and counters"
             )

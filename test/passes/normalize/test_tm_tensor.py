@@ -154,7 +154,7 @@ def test_attention(mask):
     (got,) = run("attention", [q, k, v, *masks], outs)
     np.testing.assert_allclose(got, weights / np.maximum(weights.sum(2, keepdims=True), 1e-30) @ v, atol=2e-3)
     schedules = vyre_dialect.compile(source("attention", [q, k, v, *masks], outs), "sm_80").schedules
-    assert [schedule["path"] for schedule in schedules] == ["mma", "mma"]
+    assert [schedule["path"] for schedule in schedules] == ["mma"]
 
 
 X, ROW, PLACES = numbers(4, 5), numbers(4), numbers(4, 1, dtype=np.int64)

@@ -1,0 +1,96 @@
+"""A matched chain: the expressions for the regions of a `vyre.chain`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from dataclasses import replace as with_fields
+
+from xdsl.ir import Operation
+
+from vyre_dialect.passes.promote.expressions import INDEX, Expr, Stores, bind, make, replace
+from vyre_dialect.passes.promote.statements import Statement
+from vyre_dialect.passes.symbolic.domains import Axis, Domain
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """What stands for the floats that the regions take."""
+
+    dot: Expr
+    exponential: Expr
+    total: Expr  # of the second product
+    maximum: Expr
+    sums: Sequence[Expr]  # of the terms
+
+
+@dataclass(frozen=True)
+class ChainRegion:
+    axes: Sequence[Axis]
+    floats: Sequence[Expr] = ()  # that it takes after them
+    yielded: Sequence[Expr] = ()
+    stores: Mapping[Expr, Expr] = field(default_factory=dict[Expr, Expr])
+
+
+@dataclass(frozen=True)
+class Chain:
+    domain: Domain  # of the results
+    batch: Sequence[Axis]
+    m: Sequence[Axis]
+    n: Axis
+    k: Sequence[Axis]
+    d: Sequence[Axis]
+    arguments: Arguments
+    range: Sequence[Expr]
+    lhs: Expr
+    rhs: Expr
+    score: Sequence[Expr]
+    weights: Sequence[Expr]  # the weight, then the terms
+    values: Expr
+    results: Mapping[Expr, Expr]
+    rows: Mapping[Expr, Expr]
+    flags: frozenset[str]
+
+    @property
+    def row_domain(self) -> Domain:
+        return Domain((*self.batch, *self.m), self.domain.guards)
+
+    @property
+    def inner(self) -> list[Expr]:
+        """What is computed before a row is whole."""
+        return [*self.range, self.lhs, self.rhs, *self.score, *self.weights, self.values]
+
+    @property
+    def regions(self) -> dict[str, ChainRegion]:
+        """Those that it needs, by name."""
+        takes, row, column = self.arguments, [*self.batch, *self.m], [*self.batch, self.n]
+        of_row = [*[takes.maximum] * len(self.score), *takes.sums]
+        regions = {
+            "range": ChainRegion(row, (), self.range),
+            "lhs": ChainRegion([*row, *self.k], (), [self.lhs]),
+            "rhs": ChainRegion([*column, *self.k], (), [self.rhs]),
+            "score": ChainRegion([*row, self.n], [takes.dot], self.score),
+            "weight": ChainRegion([*row, self.n], [takes.dot, *[takes.exponential] * len(self.score)], self.weights),
+            "values": ChainRegion([*column, *self.d], (), [self.values]),
+            "result": ChainRegion([*row, *self.d], [takes.total, *of_row], stores=self.results),
+            "rows": ChainRegion(row, of_row, stores=self.rows),
+        }
+        return {name: region for name, region in regions.items() if region.yielded or region.stores}
+
+    def changed(self, change: Callable[[Expr], Expr]) -> "Chain":
+        """With `change` applied to everything but the operands of its products."""
+        return with_fields(
+            self,
+            range=list(map(change, self.range)),
+            score=list(map(change, self.score)),
+            weights=list(map(change, self.weights)),
+            results={cell: change(value) for cell, value in self.results.items()},
+            rows={cell: change(value) for cell, value in self.rows.items()},
+        )
+
+    def with_operands(self, change: Callable[[Expr], Expr]) -> "Chain":
+        return with_fields(self, lhs=change(self.lhs), rhs=change(self.rhs), values=change(self.values))
+
+    def summary(self, origin: Operation) -> Statement:
+        """A statement that reads and writes what the chain does, by which it keeps its place among others."""
+        reads = bind(Domain((self.n, *self.k)), make(Stores(), INDEX, self.inner))
+        results = {cell: replace(value, {self.arguments.total: reads}) for cell, value in self.results.items()}
+        return Statement(self.domain, {**results, **self.rows}, origin)

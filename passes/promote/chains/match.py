@@ -1,0 +1,194 @@
+"""Matches a statement, with its temporaries looked through, as a chain."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import f32
+
+from vyre_dialect.ir.chain import WIDEST
+from vyre_dialect.passes.promote.chains.chain import Arguments, Chain
+from vyre_dialect.passes.promote.chains.columns import Columns
+from vyre_dialect.passes.promote.chains.floats import converted, is_plain_conversion, literal, scaling_of, times
+from vyre_dialect.passes.promote.chains.folding import folded
+from vyre_dialect.passes.promote.chains.lookups import with_loads
+from vyre_dialect.passes.promote.chains.masks import Mask, Span, chosen_mask, masks_in
+from vyre_dialect.passes.promote.chains.operands import of_one_type, second_operands, with_safe_loads
+from vyre_dialect.passes.promote.chains.scores import is_near, unrounded, without_position_masks
+from vyre_dialect.passes.promote.chains.sources import Expansion
+from vyre_dialect.passes.promote.chains.weights import Row, placeholder
+from vyre_dialect.passes.promote.contractions.products import match_product
+from vyre_dialect.passes.promote.expressions import (
+    Choice,
+    Expr,
+    NotPromotable,
+    reductions_in,
+    replace,
+    unbind,
+    walk,
+)
+from vyre_dialect.passes.promote.lifting.sums import factors_of, multiply, without_conversion
+from vyre_dialect.passes.promote.numerics.narrowing import Precision
+from vyre_dialect.passes.promote.statements import Statement
+from vyre_dialect.passes.symbolic.domains import Axis, Domain
+from vyre_dialect.passes.symbolic.poly import ONE, Symbol
+
+
+class _Term(NamedTuple):
+    """Of the second product. With `skips`, neither factor is computed in a column that fails a test."""
+
+    weight: Expr
+    values: Expr
+    skips: Mask | None
+
+
+def _term_of(body: Expr, columns: frozenset[Symbol], expansion: Expansion) -> _Term:
+    if (skips := chosen_mask(body)) and skips.fill == 0:
+        return _term_of(skips.visible, columns, expansion)._replace(skips=skips)
+    term = without_conversion(body)
+    if term.kind is arith.DivfOp and columns.isdisjoint(term.operands[1].symbols):
+        inner = _term_of(term.operands[0], columns, expansion)
+        if inner.skips is None:
+            return inner._replace(weight=term.with_operands([converted(inner.weight, term.type), term.operands[1]]))
+    sides = term.operands if term.kind is arith.MulfOp else ()
+    for factors in (sides, factors_of(term)[0] if not factors_of(term)[1] else ()):
+        others = [each for each in factors if not expansion.holds_product(each) and columns & each.symbols]
+        followed = frozenset[Symbol]().union(*(each.symbols for each in factors if expansion.holds_product(each)))
+        if len(values := [each for each in others if not each.symbols <= followed]) == 1:
+            place = list(factors).index(values[0])
+            return _Term(reduce(multiply, [*factors[:place], *factors[place + 1 :]]), values[0], None)
+    raise NotPromotable("its terms are not a weight times a value")
+
+
+def _cells(axes: Sequence[Axis]) -> int | None:
+    return math.prod((axis.extent for axis in axes), start=ONE).constant
+
+
+class Match:
+    """Raises `NotPromotable`, as do its methods."""
+
+    def __init__(self, statement: Statement, expansion: Expansion, precision: Precision) -> None:
+        self._domain, self._precision = statement.domain, precision
+        body = folded(statement.body)
+        holders = list(filter(expansion.holds_product, reductions_in([body])))
+        second = max(holders, key=lambda over: len(over.symbols & statement.domain.symbols), default=None)
+        if second is None or not second.is_sum or second.height < 2 or second.type != f32:
+            raise NotPromotable("only sums in f32, or narrower, run in one kernel")
+        summed, term = unbind(second)
+        values = _term_of(term, summed.symbols, expansion).values
+        self._columns = columns = Columns.of(second, statement.domain, summed, term, values)
+        self._term = _term_of(columns.body_of(second), frozenset([columns.axis.symbol]), expansion)
+        inside = list(filter(expansion.holds_product, reductions_in([self._term.weight])))
+        firsts = [over for over in inside if columns.axis.symbol in over.symbols]
+        if len(firsts) != 1 or not expansion.is_product(first := firsts[0]) or first.type != f32:
+            raise NotPromotable("a weight is made from several sums of the first product, or from one in f64")
+        cells = Domain(tuple(axis for axis in columns.box.axes if axis.symbol in first.symbols))
+        self._first = match_product(first, cells, precision)
+        self._is_lazy = any(isinstance(expr.head, Choice) and expr.height for expr in walk([body]))
+        self.is_reduced = len(holders) + len(inside) > 2
+        self._row = row = Row(columns, first, self._first.value_of, expansion.holds_product, self.is_reduced)
+        self._total, self._weight = placeholder(), row.read(self._term.weight)
+        stores = Statement.of(statement.domain, replace(body, {second: (total := placeholder())}), statement.origin)
+        results = {cell: row.read(value) for cell, value in stores.stores.items()}
+        weight = converted(self._weight, f32)
+        if skips := self._term.skips:
+            weight = skips._replace(visible=weight).applied(literal(0))
+        self._share = row.split(row.read(weight))
+        finished = {total: row.total(self._share, self._total)}
+        self._results = {cell: replace(value, finished) for cell, value in results.items()}
+
+    @property
+    def rows(self) -> Domain:
+        """The axes that the weights follow."""
+        row = self._row
+        exprs = [self._share.column, *row.terms, *([row.score] if row.score else ())]
+        exprs += [self._first.factors.lhs.element, self._first.factors.rhs.element]
+        followed = {symbol for each in (*exprs, *self._columns.guards) for symbol in each.symbols}
+        return Domain(tuple(axis for axis in self._domain.axes if axis.symbol in followed), self._domain.guards)
+
+    def of_row(self, value: Expr) -> Expr:
+        """`value`, which follows `rows`, in terms of the reductions that the chain makes anyway."""
+        return self._row.read(folded(value))
+
+    def chain(self, rows: Mapping[Expr, Expr]) -> Chain:
+        row, columns, precision = self._row, self._columns, self._precision
+        if not row.is_proportional(self._share) or not all(row.is_proportional(each) for each in row.shares):
+            raise NotPromotable("a weight follows the row's maximum other than through exp(score - maximum)")
+        weight, values, is_split = second_operands(row, self._share, self._weight, self._term.values, precision)
+        lhs, rhs = of_one_type(self._first.factors.lhs.element, self._first.factors.rhs.element)
+        lhs, rhs = (rhs, lhs) if columns.axis.symbol in lhs.symbols else (lhs, rhs)
+        if columns.axis.symbol in lhs.symbols:
+            raise NotPromotable("both operands of the first product follow the columns")
+        if precision.tf32 and f32 in (lhs.type, values.type):
+            raise NotPromotable("with tf32=true, its f32 products reach the tensor cores only in kernels of their own")
+        span, flags = Span(columns.axis.symbol), {"split": is_split, "ignores_nan": bool(row.ignores_nan)}
+        score, maximum = None, row.maximum
+        if row.score is not None:
+            score = without_position_masks(row.score, row.dot, span, lambda each: not columns.room_in(each))
+            score, maximum, flags["base_two"] = self._at_its_rate(score)
+        elif not row.terms:
+            weight = _without_zero_masks(weight, span, row.dot)
+        skips = self._term.skips
+        if skips and (left := [test for test in skips.tests if test not in span.tests]):
+            if not all(test.condition.symbols <= values.symbols | rhs.symbols for test in left):
+                raise NotPromotable(
+                    "it skips terms by a mask that differs from row to row; select a zero weight instead"
+                )
+            values = skips._replace(tests=left, visible=values, is_lazy=True).applied(literal(0, values.type))
+        bounds = columns.range_for(span) or ()
+        flags["masks"] = bool(bounds) and not columns.guards and not skips
+        shared, axes = rhs.symbols | values.symbols, self.rows.axes
+        chain = Chain(
+            self._domain,
+            batch=[axis for axis in axes if axis.symbol in shared],
+            m=[axis for axis in axes if axis.symbol not in shared],
+            n=columns.axis,
+            k=self._first.k,
+            d=[axis for axis in self._domain.axes if axis not in axes],
+            arguments=Arguments(row.dot, row.exponential, self._total, row.maximum, list(row.terms.values())),
+            range=bounds,
+            lhs=lhs,
+            rhs=rhs,
+            score=[] if score is None else [score],
+            weights=[weight, *row.terms],
+            values=values,
+            results=self._results,
+            rows=rows,
+            flags=frozenset(name for name, is_set in flags.items() if is_set),
+        )
+        _check_widths(chain)
+        chain = chain.changed(lambda root: replace(root, {row.maximum: maximum}))
+        chain = with_safe_loads(chain, columns, self._is_lazy) if columns.guards or self._is_lazy else chain
+        return chain.changed(with_loads).with_operands(with_loads)
+
+    def _at_its_rate(self, score: Expr) -> tuple[Expr, Expr, bool]:
+        """The score under the exponential, the source's maximum in terms of that one's, and if the base is two."""
+        row, rate = self._row, self._row.rate or 1
+        if is_near(rate, 1) or is_near(rate, math.log(2)):
+            return score, row.maximum, not is_near(rate, 1)
+        if rate > 1 and (score.buffers or any(mask.fill > -math.inf for mask in masks_in(score))):
+            raise NotPromotable("a scale above 1 follows the maximum, and could make a mask overflow; scale the scores")
+        return unrounded(times(score, rate), row.dot), times(row.maximum, 1 / rate), False
+
+
+def _without_zero_masks(weight: Expr, span: Span, dot: Expr) -> Expr:
+    """`weight` for the columns of `span`, which takes in the choices by position that make it zero."""
+    if is_plain_conversion(weight) or (scaling_of(weight) and not weight.operands[0].symbols.isdisjoint(dot.symbols)):
+        return weight.with_operands([_without_zero_masks(weight.operands[0], span, dot), *weight.operands[1:]])
+    if (mask := chosen_mask(weight)) is None or mask.fill != 0:
+        return weight
+    left = [test for test in mask.tests if not span.narrow(test, dot.symbols)]
+    visible = _without_zero_masks(mask.visible, span, dot)
+    return mask._replace(tests=left, visible=visible).applied(literal(0, weight.type))
+
+
+def _check_widths(chain: Chain) -> None:
+    if not chain.d:
+        raise NotPromotable("no two results share their weights")
+    for what, axes in (("the first product's depth", chain.k), ("the second product's width", chain.d)):
+        if (cells := _cells(axes)) is None or not 0 < cells <= WIDEST:
+            raise NotPromotable(
+                f"{what} is {'?' if cells is None else cells}, and a block holds a constant up to {WIDEST}"
+            )

@@ -1,0 +1,169 @@
+"""The operands of a chain's products: their types, the cells that they may read, and which are computed ahead."""
+
+from collections.abc import Sequence
+from dataclasses import replace as with_fields
+from math import prod
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import AnyFloat, f16, f32
+from xdsl.ir import Operation
+
+from vyre_dialect.passes.promote.chains.chain import Chain
+from vyre_dialect.passes.promote.chains.columns import Columns, guarded
+from vyre_dialect.passes.promote.chains.floats import HALVES, compared, converted, literal
+from vyre_dialect.passes.promote.chains.weights import Row, Share
+from vyre_dialect.passes.promote.expressions import (
+    Choice,
+    Expr,
+    Load,
+    NotPromotable,
+    Over,
+    apply,
+    number,
+    polys_in,
+    reductions_in,
+    replace,
+    substitute,
+    transform,
+    walk,
+)
+from vyre_dialect.passes.promote.lifting.conditions import all_natural
+from vyre_dialect.passes.promote.numerics.narrowing import Precision, narrow, narrow_pair, unwidened
+from vyre_dialect.passes.promote.numerics.range_inference import range_of
+from vyre_dialect.passes.promote.numerics.ranges import bits_of, range_of_type
+from vyre_dialect.passes.promote.statements import Cells, Statement, computed_ahead
+from vyre_dialect.passes.symbolic.domains import Axis, Domain
+from vyre_dialect.passes.symbolic.poly import Derived, Poly, Symbol
+
+_ROWS_FOR_A_COPY = 256  # that share a computed key or value; each tile of rows would compute it again
+
+
+def of_one_type(lhs: Expr, rhs: Expr) -> tuple[Expr, Expr]:
+    """Two floats in a type that a chain takes. Each 16-bit type holds every fp8."""
+    if not all(isinstance(each.type, AnyFloat) and bits_of(each.type) <= 32 for each in (lhs, rhs)):
+        raise NotPromotable("only products of floats of up to 32 bits run in one kernel")
+    types = {each.type for each in (lhs, rhs) if not range_of_type(each.type).is_exact_in(f16) or each.type == f16}
+    type_ = next(iter(types), f16) if len(types) < 2 and types <= set(HALVES) else f32
+    return converted(lhs, type_), converted(rhs, type_)
+
+
+def second_operands(
+    row: Row, share: Share, written: Expr, values: Expr, precision: Precision
+) -> tuple[Expr, Expr, bool]:
+    """The weight and the value, and whether the weight enters as two parts. `written` is the source's weight."""
+    column, rounding = share.column, (narrow if precision.may_narrow else unwidened)(written).element.type
+    weight = converted(converted(column, rounding), f32) if rounding in HALVES else column
+    sizes, room = range_of(replace(column, {row.exponential: literal(1)})), range_of_type(f16)
+    is_modest = sizes.largest <= room.largest and sizes.smallest >= room.smallest
+
+    def pair(may_round: bool) -> tuple[Expr, Expr]:
+        rules = with_fields(precision, may_round=lambda expr: may_round and expr is weight)
+        lhs, rhs = narrow_pair(weight, converted(values, f32), rules)
+        return of_one_type(lhs.element, rhs.element)
+
+    if rounding in HALVES:
+        is_moved = share.is_rounded_late or (row.score is not None and row.ignores_nan is None)
+        if rounding == f16 and is_moved and not row.is_anchored:
+            raise NotPromotable(
+                "its weights fit f16 only once they are divided by their sum; divide the finished product instead"
+            )
+        return *pair(may_round=False), False
+    lhs, rhs = pair(may_round=row.score is not None)
+    if lhs.type == f16 and not (is_modest and row.is_anchored):
+        lhs, rhs = pair(may_round=False)
+    is_split = lhs.type in HALVES and not precision.may_round and not range_of(weight).is_exact_in(lhs.type)
+    return weight if is_split else lhs, rhs, is_split
+
+
+def with_safe_loads(chain: Chain, columns: Columns, is_lazy: bool) -> Chain:
+    """A chain may compute any column for any row, and so would read cells that the source's loops or ifs skipped."""
+    where, column = columns.box + Domain(tuple(chain.k)), number(chain.n.index)
+
+    def is_inside(load: Expr, has_end: bool) -> bool:
+        subscripts, buffer = Cells(where, load).rows_and_columns, load.buffer
+        sizes = buffer.shape if buffer.source is None else buffer.whole.sizes
+        return subscripts is not None and all(
+            where.holds(subscript, size)
+            or not (is_lazy or chain.n.symbol in subscript.symbols)
+            or (has_end and subscript.stride(chain.n.symbol) == 1 and where.proves(subscript))
+            for subscript, size in zip(subscripts, sizes, strict=True)
+        )
+
+    def is_safe(root: Expr, has_end: bool = False) -> bool:
+        loads = (expr for expr in walk([root]) if isinstance(expr.head, Load))
+        return all(is_inside(load, has_end) for load in loads if is_lazy or chain.n.symbol in load.symbols)
+
+    def within_range(value: Expr) -> Expr:
+        first, end = chain.range
+        return guarded(apply(arith.AndIOp, compared("sge", column, first), compared("slt", column, end)), value)
+
+    def is_arithmetic(expr: Expr) -> bool:
+        return not isinstance(expr.head, Load | Over) and not (
+            isinstance(expr.head, Choice) and _reads_only(expr, chain)
+        )
+
+    def guard(expr: Expr) -> Expr:
+        is_risky = chain.n.symbol in expr.symbols and not is_arithmetic(expr) and not is_safe(expr)
+        return within_range(expr) if is_risky else expr
+
+    if chain.range:
+        chain = chain.changed(lambda root: transform(root, guard, is_arithmetic))
+    has_start, has_end = (False, False) if is_lazy else columns.ends_read(chain.batch)
+    if (has_start and has_end) or all(is_safe(each, has_end) for each in (chain.lhs, chain.rhs, chain.values)):
+        return chain
+    rows = {axis.symbol for axis in chain.m}
+    if columns.guards and not is_lazy and not columns.domain.follows(frozenset(rows)):
+        is_read = all_natural(columns.guards)
+        return with_fields(chain, rhs=guarded(is_read, chain.rhs), values=guarded(is_read, chain.values))
+    if not chain.range or any(rows & bound.symbols for bound in chain.range) or (is_lazy and not is_safe(chain.lhs)):
+        raise NotPromotable("its operands may not exist in the columns that a row skips; give them whole rows")
+    return with_fields(chain, rhs=within_range(chain.rhs), values=within_range(chain.values))
+
+
+def _reads_only(expr: Expr, chain: Chain) -> bool:
+    return expr.symbols.isdisjoint(chain.arguments.dot.symbols | chain.arguments.exponential.symbols)
+
+
+def with_work_ahead(chain: Chain, origin: Operation) -> tuple[list[Statement], Chain]:
+    """Statements for other reductions, and for keys and values that many rows would each compute."""
+    ahead: list[Statement] = []
+    where = chain.row_domain + Domain((chain.n, *chain.k, *chain.d))
+
+    def stored(value: Expr) -> Expr:
+        domain, value, names = _distinct(where, value)
+        ahead.append(computed_ahead(value, domain, origin))
+        return substitute(next(iter(ahead[-1].stores)), names)
+
+    def copied(operand: Expr) -> Expr:
+        is_shared = chain.n.symbol in operand.symbols and prod(axis.extent.high for axis in chain.m) >= _ROWS_FOR_A_COPY
+        is_computed = not isinstance(unwidened(operand).element.head, Load)
+        return stored(operand) if operand.height or (is_shared and is_computed) else operand
+
+    others = reductions_in([*chain.score, *chain.weights, *chain.results.values(), *chain.rows.values()])
+    cells = {over: stored(over) for over in others}
+    return ahead, chain.changed(lambda root: replace(root, cells)).with_operands(copied)
+
+
+def _distinct(domain: Domain, value: Expr) -> tuple[Domain, Expr, dict[Symbol, Poly]]:
+    """`value` on axes that count groups of heads where it is the same in a group, and the new axes in the old."""
+    axes, names = list[Axis](), dict[Symbol, Poly]()
+    for axis in domain.axes:
+        for size in _divisors(polys_in(value), axis.symbol):
+            group, member = Axis.of(axis.extent.ceildiv(size)), Axis.of(Poly.of(size))
+            coarse = substitute(value, {axis.symbol: group.index * size + member.index})
+            if member.symbol not in coarse.symbols:
+                value, names[group.symbol], axis = coarse, axis.index // size, group
+                break
+        axes.append(axis)
+    return Domain(tuple(axes), domain.guards), value, names
+
+
+def _divisors(polys: Sequence[Poly], symbol: Symbol) -> list[int]:
+    """The constants that something with `symbol` in it is divided by, largest first."""
+    found, pending = set[int](), list(polys)
+    while pending:
+        for atom in pending.pop().atoms():
+            if isinstance(atom, Derived) and symbol in atom.symbols:
+                found.add(atom.rhs.constant or 1)
+                pending.append(atom.lhs)
+    return sorted((size for size in found if size > 1), reverse=True)

@@ -1,0 +1,116 @@
+"""A row's scores: how an exponent relates to them, and which of their masks a range of columns can stand for."""
+
+import math
+from collections.abc import Callable
+
+from xdsl.dialects import arith
+from xdsl.dialects import math as math_ops
+from xdsl.dialects.builtin import f32
+
+from vyre_dialect.passes.promote.chains.floats import (
+    converted,
+    float_of,
+    is_plain_conversion,
+    literal,
+    scaling_of,
+    times,
+)
+from vyre_dialect.passes.promote.chains.masks import Span, mask_of
+from vyre_dialect.passes.promote.expressions import Expr, apply, make, transform, walk
+from vyre_dialect.passes.promote.lifting.conditions import is_choice
+from vyre_dialect.passes.symbolic.poly import Symbol
+
+Terms = dict[Expr, float]  # what a value adds up, each with its factor
+
+_FAR_BELOW = -(2.0**100)  # any score of finite operands that does not come near overflowing
+_LARGEST_SUM = 256  # nodes
+
+
+def unrounded(root: Expr, dot: Expr) -> Expr:
+    """`root` with the constant factors on `dot` as one, applied before any rounding."""
+
+    def scale_of(expr: Expr) -> float | None:
+        if expr is dot:
+            return 1
+        if is_plain_conversion(expr) or (expr.kind is arith.AddfOp and expr.operands[1].is_zero):
+            return scale_of(expr.operands[0])
+        scaling = scaling_of(expr)
+        return scaling and (inner := scale_of(scaling[0])) and inner * scaling[1]
+
+    def change(expr: Expr) -> Expr:
+        if (scale := scale_of(expr)) and math.isfinite(rounded := float_of(literal(scale)) or math.inf):
+            return converted(times(dot, rounded), expr.type)
+        if expr.kind is arith.ExtFOp and is_choice(choice := expr.operands[0]):
+            condition, *sides = choice.operands
+            return make(choice.head, expr.type, (condition, *(change(converted(side, expr.type)) for side in sides)))
+        return expr
+
+    return transform(root, change, lambda expr: dot.symbols <= expr.symbols)
+
+
+def linear_terms(root: Expr, opens: Callable[[Expr], bool]) -> Terms:
+    """Only the sums that `opens` picks are taken apart, so the others keep their rounding."""
+    terms: Terms = {}
+    pending, count = [(root, 1.0)], 0
+    while pending:
+        (expr, factor), count = pending.pop(), count + 1
+        is_open = count < _LARGEST_SUM and opens(expr)
+        if is_plain_conversion(expr):
+            pending.append((expr.operands[0], factor))
+        elif scaling := scaling_of(expr):
+            pending.append((scaling[0], factor * scaling[1]))
+        elif is_open and expr.kind in (arith.AddfOp, arith.SubfOp):
+            lhs, rhs = expr.operands
+            pending += [(rhs, factor if expr.kind is arith.AddfOp else -factor), (lhs, factor)]
+        elif is_open and expr.kind is math_ops.FmaOp:
+            pending += [(expr.operands[2], factor), (apply(arith.MulfOp, *expr.operands[:2]), factor)]
+        elif not expr.is_zero:
+            terms[expr] = terms.get(expr, 0) + factor
+    return terms
+
+
+def is_near(lhs: float, rhs: float) -> bool:
+    """Whether the two are one constant, rounded in different ways."""
+    return math.isclose(lhs, rhs, rel_tol=2.0**-22)
+
+
+def relation(value: Terms, score: Terms, varying: frozenset[Symbol]) -> tuple[float, Terms] | None:
+    """The positive `rate` and the `offset`, which is the same along a row, in `value = rate * (score + offset)`."""
+    along = [expr for expr in score if not varying.isdisjoint(expr.symbols) and score[expr]]
+    if not along or (rate := value.get(along[0], 0) / score[along[0]]) <= 0:
+        return None
+    offset: Terms = {}
+    for expr in {**score, **value}:
+        ours, theirs = value.get(expr, 0) / rate, score.get(expr, 0)
+        if is_near(ours, theirs):
+            continue
+        if not varying.isdisjoint(expr.symbols):
+            return None
+        offset[expr] = math.copysign(1, ours - theirs) if is_near(abs(ours - theirs), 1) else ours - theirs
+    return rate, offset
+
+
+def without_position_masks(score: Expr, dot: Expr, span: Span, sees_a_column: Callable[[Span], bool]) -> Expr:
+    """`score` for the columns of `span`, which takes in each mask whose columns get a weight of exactly zero.
+
+    A finite fill gives that only beside a far greater score. A row that has none weighs its hidden columns too.
+    """
+    if (mask := mask_of(score)) is None:
+        return score
+    if mask.fill != -math.inf:
+        trial = span.copy()
+        is_by_position = all(trial.narrow(test, dot.symbols) for test in mask.tests) and not trial.firsts + trial.ends
+        if not (mask.fill < _FAR_BELOW and _is_plain(mask.visible) and is_by_position and sees_a_column(trial)):
+            return score
+    count, left = len(span.tests), [test for test in mask.tests if not span.narrow(test, dot.symbols)]
+    visible = without_position_masks(converted(mask.visible, f32), dot, span, sees_a_column)
+    if len(span.tests) == count:
+        return score
+    return unrounded(mask._replace(tests=left, visible=visible).applied(literal(-math.inf)), dot)
+
+
+def _is_plain(score: Expr) -> bool:
+    """Whether nothing can push it down as far as a mask does."""
+    return not score.buffers and not any(
+        is_choice(each) or abs(float_of(each) or 0) > 2.0**20 for each in walk([score])
+    )
