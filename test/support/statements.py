@@ -127,6 +127,9 @@ class Writer:
         self.lines += [f"vyre.map.yield {', '.join(term.name for term in terms)} : {types}", "}"]
         return totals if len(totals) > 1 else totals[0]
 
+    def require(self, condition, message):
+        self.lines.append(f'cf.assert {condition.name}, "{message}"')
+
     def choose(self, condition, then, otherwise):
         head = len(self.lines)
         self.lines.append("")

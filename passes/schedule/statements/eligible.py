@@ -3,7 +3,7 @@
 from xdsl.dialects import func, memref, scf
 from xdsl.ir import Operation
 
-from vyre_dialect.ir.assertions import has_assertion
+from vyre_dialect.ir.assertions import is_assertion
 from vyre_dialect.ir.statements import MapOp, StatementOp
 from vyre_dialect.isa.targets import WARP_SIZE
 from vyre_dialect.passes.normalize.rewriting import ancestors, erase
@@ -13,6 +13,7 @@ from vyre_dialect.passes.schedule.statement_loops import statements_in, to_loops
 from vyre_dialect.passes.schedule.statements.reading import Statement, bits_of, symbols_of, work_of
 from vyre_dialect.passes.schedule.statements.shapes import longest_of
 from vyre_dialect.passes.symbolic.builder import Builder
+from vyre_dialect.passes.symbolic.hoisting import follows_a_load
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.tiles.cells.body import writes
 
@@ -52,7 +53,10 @@ def _is_serial(loop: scf.ForOp) -> bool:
 def _fits_tiles(op: MapOp) -> bool:
     statement = Statement.read(op)
     inner = list(op.body.walk())
-    if has_assertion(op) or any(isinstance(each, StatementOp) and each not in statement.axes for each in inner):
+    # The host may be able to make such a check, and its failure then spares the device.
+    if any(is_assertion(each) and not follows_a_load(list(each.operands)) for each in inner):
+        return False
+    if any(isinstance(each, StatementOp) and each not in statement.axes for each in inner):
         return False
     if any(isinstance(each, memref.AllocOp | memref.AllocaOp) for each in inner):
         return False

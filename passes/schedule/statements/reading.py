@@ -9,6 +9,7 @@ from xdsl.dialects import memref
 from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.ir.abi import MAX_EXTENT, memref_type, storage_bits
+from vyre_dialect.ir.assertions import has_assertion
 from vyre_dialect.ir.statements import MapOp, ReduceOp, StatementOp
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
 from vyre_dialect.passes.promote.buffers import values_in
@@ -28,6 +29,11 @@ def symbols_of(axes: Iterable[Dimension]) -> Causes:
 
 def bits_of(access: Access) -> int:
     return storage_bits(memref_type(access.memref).element_type)
+
+
+def is_check(op: Operation) -> bool:
+    """Whether it is there for its assertions."""
+    return has_assertion(op) and not isinstance(op, StatementOp) and not any(each.first_use for each in op.results)
 
 
 def work_of(op: StatementOp) -> list[Operation]:
@@ -90,43 +96,52 @@ class Statement:
     # What values follow
 
     @cached_property
-    def _causes(self) -> dict[SSAValue, Causes]:
+    def _flow(self) -> tuple[dict[SSAValue, Causes], dict[StatementOp, set[Operation]]]:
+        """The causes of each value, and `in_order` of each innermost statement."""
         causes = {
             index: symbols_of([axis])
             for op, axes in self.axes.items()
             for index, axis in zip(op.indices, axes, strict=True)
         }
+        in_order: dict[StatementOp, set[Operation]] = {}
 
-        def note(op: Operation, waits_for: Iterable[object]) -> None:
-            found = frozenset(waits_for).union(*(causes.get(value, ()) for value in inputs_of(op)))
-            causes.update(dict.fromkeys(op.results, found))
+        def followed(op: Operation) -> Causes:
+            return frozenset[object]().union(*(causes.get(value, ()) for value in inputs_of(op)))
 
-        staying = set[Operation]() if self.sweeps else self.with_stores(self.op)
-        for op in work_of(self.op):
-            if not isinstance(op, StatementOp):
-                note(op, [self.op] * (op in staying))
-                continue
-            staying = self._stays_in(op)
+        def read_innermost(op: StatementOp) -> None:
+            written, is_guarded = self.written(op), False
+            late = in_order[op] = set[Operation]()
+            may_be_empty = op is not self.op and self.length(op).low == 0
             for inner in work_of(op):
-                note(inner, [op] * (inner in staying))
-            causes.update(dict.fromkeys(op.results, frozenset([self.op])))
-        return causes
+                found = followed(inner)
+                if is_check(inner) and (op is self.op or may_be_empty or not found <= self.per_row):
+                    is_guarded = True
+                is_late = writes(inner) or self.read_by(inner) & written or (is_guarded and has_effects(inner))
+                if is_late or any(value.owner in late for value in inputs_of(inner)):
+                    late.add(inner)
+                waits = inner in late or (may_be_empty and has_effects(inner))
+                causes.update(dict.fromkeys(inner.results, found | {op} if waits else found))
 
-    def _stays_in(self, op: StatementOp) -> set[Operation]:
-        """Its ops that cannot run ahead of it, once for all points."""
-        may_be_empty = op is not self.op and self.length(op).low == 0
-        return set(filter(has_effects, work_of(op))) if may_be_empty else self.with_stores(op)
+        for op in work_of(self.op) if self.sweeps else [self.op]:
+            if isinstance(op, StatementOp):
+                read_innermost(op)
+            causes.update(dict.fromkeys(op.results, frozenset([self.op]) if op in self.axes else followed(op)))
+        return causes, in_order
 
-    def causes(self, value: SSAValue) -> Causes:
-        return self._causes.get(value, frozenset())
+    @cached_property
+    def per_row(self) -> Causes:
+        """Of the values that are the same all along a row."""
+        return symbols_of(self.axes[self.op]) | {self.op}
 
-    def with_stores(self, op: StatementOp) -> set[Operation]:
-        """Its ops that write, those that read a buffer which it writes, and all that follow from those."""
-        written, found = self.written(op), set[Operation]()
-        for inner in work_of(op):
-            if writes(inner) or self.read_by(inner) & written or any(v.owner in found for v in inputs_of(inner)):
-                found.add(inner)
-        return found
+    def causes(self, value: object) -> Causes:
+        return self._flow[0].get(value, frozenset()) if isinstance(value, SSAValue) else frozenset()
+
+    def in_order(self, op: StatementOp) -> set[Operation]:
+        """The ops that one thread must run in turn for a point.
+
+        Those write, check the point, read a buffer that is written, come after a check, or follow from any of these.
+        """
+        return self._flow[1][op]
 
     @cached_property
     def batch(self) -> Axes:
@@ -150,8 +165,7 @@ class Statement:
 
     def followed_by(self, poly: Poly) -> Causes:
         """The symbols in `poly`, and what those of loaded values follow."""
-        sources = (symbol.source for symbol in poly.symbols)
-        return poly.symbols.union(*(self._causes[source] for source in sources if source in self._causes))
+        return poly.symbols.union(*(self.causes(symbol.source) for symbol in poly.symbols))
 
     def streams(self, op: StatementOp) -> list[Access]:
         """The accesses in `op` that move the most data, since they follow the most axes. Stores come first."""

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import IntegerType, i32, i64
 from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern, op_type_rewrite_pattern
 
+from vyre_dialect.ir.assertions import has_assertion
 from vyre_dialect.ir.combiners import COMBINERS, Combiner
 from vyre_dialect.ir.statements import MapOp, ReduceOp, YieldOp, by_combiner
 from vyre_dialect.passes.normalize.rewriting import copy_body
@@ -49,7 +50,8 @@ class _KeepWords(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ReduceOp, rewriter: PatternRewriter, /) -> None:
         groups = by_combiner(op.combiners, range(len(op.totals)))
-        used = [(combiner, places) for combiner, places in groups if any(op.totals[n].first_use for n in places)]
+        is_used = [total.first_use or has_assertion(op) for total in op.totals]
+        used = [(combiner, places) for combiner, places in groups if any(is_used[n] for n in places)]
         types = {n: self._word(op.terms[n], n != places[0]) for _, places in used for n in places}
         if tuple(types.values()) == op.result_types:
             return

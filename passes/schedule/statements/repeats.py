@@ -33,7 +33,7 @@ def first_spellings(statement: Statement, held: Collection[StatementOp]) -> dict
             stores.update(statement.written(sweep))
             continue
         extents = tuple(axis.extent for axis in statement.axes[sweep])
-        late = statement.with_stores(sweep)
+        late = statement.in_order(sweep)
         for op in work_of(sweep):
             if changed := statement.written(op):
                 stores.update(changed)

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import AnyFloat, IntegerType, f32, i32
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
+from vyre_dialect.ir.assertions import has_assertion
 from vyre_dialect.ir.combiners import Combiner
 from vyre_dialect.ir.statements import MapOp, ReduceOp, StatementOp, YieldOp, by_combiner
 from vyre_dialect.isa.layouts import COLS
@@ -61,6 +62,8 @@ class Split:
 def _is_separable(statement: Statement) -> bool:
     """Whether a row's scalar work can be repeated before each sweep, and its stores wait until after the last."""
     scalars = [op for op in work_of(statement.op) if not isinstance(op, StatementOp)]
+    if any(map(has_assertion, scalars)):
+        return False
     swept_writes = {root for op in statement.sweeps for root in statement.written(op)}
     late = {root for op in scalars for root in statement.written(op)}
     for op in statement.sweeps:

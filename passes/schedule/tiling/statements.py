@@ -1,6 +1,6 @@
 """A statement on tiles. Each load becomes a gather, and stays in registers for as long as later sweeps need it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -16,7 +16,7 @@ from vyre_dialect.ir.tile_memory_ops import Edge, GatherOp, ScatterOp
 from vyre_dialect.ir.tile_types import TileType, tile_of
 from vyre_dialect.isa.layouts import COLS, ROWS
 from vyre_dialect.passes.schedule.statement_loops import combined, identities
-from vyre_dialect.passes.schedule.statements.reading import Axes, Statement, symbols_of, work_of
+from vyre_dialect.passes.schedule.statements.reading import Axes, Statement, is_check, symbols_of, work_of
 from vyre_dialect.passes.schedule.statements.repeats import first_spellings
 from vyre_dialect.passes.schedule.statements.shapes import Shape, Sweeping
 from vyre_dialect.passes.schedule.tiling.products import tile_kernel
@@ -72,8 +72,10 @@ class _Program:
             sides.insert(0, _Side(shape.tiled[axis], place * size, size, end, _edge(end, size)))
         self.rows, self.batch = _Box((sides[ROWS], sides[COLS])), (shape.batch, block)
         self.uniform = symbols_of(shape.batch)
-        self.per_row = symbols_of(statement.axes[statement.op]) | {statement.op}
-        self.order = {op: place for place, op in enumerate(statement.op.walk())}
+        self.per_row = statement.per_row
+        self.order = {
+            each: place for place, each in enumerate(x for op in statement.op.walk() for x in (op, *op.results))
+        }
         self.scalars: dict[SSAValue, SSAValue] = {}  # what the whole block shares
         self.firsts: dict[SSAValue, SSAValue] = {}
         self.boxes: dict[tuple[Poly, ...], _Box] = {}  # of the sweeps in registers, by their extents
@@ -92,6 +94,8 @@ class _Program:
                     self._sweep(op, sweeping, op in held)
                 elif writes(op):
                     self._scatter(self.rows, [op])
+                elif is_check(op):
+                    self._check_rows(op)
                 else:
                     self._fetch(op.results)
 
@@ -122,6 +126,8 @@ class _Program:
 
     def _sweep(self, op: StatementOp, sweeping: Sweeping, is_held: bool) -> None:
         b, statement, span = self.b, self.statement, sweeping.span
+        for check in (each for each in work_of(op) if is_check(each) and each not in statement.in_order(op)):
+            self._check_rows(check)
         self._fetch(value for value in self._inputs(op) if statement.causes(value) <= self.per_row)
         end = ONE
         for extent in op.extents:
@@ -156,7 +162,7 @@ class _Program:
         with b.loop(0, end.ceildiv(step), start) as loop:
             boxes = [box(loop.index * step + part * span, span, edge) for part in range(sweeping.unrolled)]
             for each in boxes:  # all loads are under way before the first is needed
-                self._slice(each, op.terms)
+                self._slice(each, op.terms, self.statement.in_order(op))
             for each in boxes:
                 tiles = [*loop.carried, *self._terms(op, each)]
                 loop.carried = list(b.emit(tile_ops.MapOp(tiles, self._combining(op.combiners, loop.carried))))
@@ -165,7 +171,7 @@ class _Program:
     def _terms(self, op: ReduceOp, box: _Box) -> list[SSAValue]:
         """Past the end of the row they are the identity."""
         pairs = zip(op.terms, identities(self.b, op.combiners, op.totals), strict=True)
-        return [self._gather(box, term, identity) for term, identity in pairs]
+        return [self._gather(box, term, self.statement.in_order(op), identity) for term, identity in pairs]
 
     def _reduced(self, op: ReduceOp, terms: Sequence[SSAValue], along: int) -> Sequence[SSAValue]:
         if tile_of(terms[0]).shape == self.rows.shape:
@@ -189,8 +195,13 @@ class _Program:
         return block
 
     def _map(self, op: StatementOp, box: _Box) -> None:
-        late = self.statement.with_stores(op)
-        self._scatter(box, [each for each in late if writes(each)], late)
+        late = self.statement.in_order(op)
+        self._scatter(box, [each for each in late if writes(each) or is_check(each)], late)
+
+    def _check_rows(self, op: Operation) -> None:
+        """One thread of each row checks, and the others wait for it before they load."""
+        self._scatter(self.rows, [op])
+        self.b.emit(gpu.BarrierOp())
 
     # Values
 
@@ -222,11 +233,15 @@ class _Program:
         box: _Box,
         wanted: Sequence[SSAValue],
         own: Iterable[object] = (),
+        effects: Sequence[Operation] = (),
         for_sweep: bool = False,
     ) -> tuple[list[Operation], dict[SSAValue, SSAValue]]:
-        """The ops that give `wanted` from tiles, and those tiles, which it builds. The ops in `own` are among them."""
+        """The ops that give `wanted` and have `effects`, and the tiles that they start from, which it builds.
+
+        A load is such a tile, unless it is in `own`. So is a row's arithmetic on floats, for a sweep.
+        """
         statement, own = self.statement, set(own)
-        ops, inputs, pending = set[Operation](), dict[SSAValue, None](), list(reversed(wanted))
+        ops, inputs, pending = set(effects), set[SSAValue](), [*wanted, *(v for op in effects for v in inputs_of(op))]
         while pending:
             value = self._first(pending.pop())
             op = value.owner
@@ -235,12 +250,12 @@ class _Program:
             causes = statement.causes(value)
             is_row_work = isinstance(value.type, AnyFloat) and self.uniform < causes | self.uniform <= self.per_row
             if op not in own and (has_effects(op) or (is_row_work and (for_sweep or box.rows))):
-                inputs[value] = None
+                inputs.add(value)
             else:
                 ops.add(op)
-                pending += reversed(inputs_of(op))
+                pending += inputs_of(op)
         tiles: dict[SSAValue, SSAValue] = {}
-        for value in sorted(inputs, key=lambda value: self.order[value.owner]):  # type: ignore[index]
+        for value in sorted(inputs, key=self.order.__getitem__):
             if statement.causes(value) <= self.uniform:
                 self._scalar(value)
             else:
@@ -250,7 +265,7 @@ class _Program:
     def _tile(self, box: _Box, value: SSAValue) -> SSAValue:
         if value not in box.tiles:
             if box.rows is None or not self.statement.causes(value) <= self.per_row:
-                box.tiles[value] = self._gather(box, value)
+                box.tiles[value] = self._gather(box, value, [value.owner])
             elif box.shape == box.rows.shape:
                 box.tiles[value] = self._tile(box.rows, value)
             else:
@@ -260,16 +275,16 @@ class _Program:
 
     # Regions
 
-    def _gather(self, box: _Box, value: SSAValue, padding: SSAValue | None = None) -> SSAValue:
-        """Without `padding` its region is the value's own op, be that a load."""
+    def _gather(self, box: _Box, value: SSAValue, own: Collection[object], padding: SSAValue | None = None) -> SSAValue:
         b, value = self.b, self._first(value)
-        ops, tiles = self._slice(box, [value], own=[] if padding else [value.owner])
+        checks = [op for op in own if isinstance(op, Operation) and is_check(op)]
+        ops, tiles = self._slice(box, [value], own, checks)
         swept = [box.rows is not None and side not in box.rows.sides for side in box.sides]
         edges = [
             side.edge if side.edge is Edge.NONE or (padding and is_swept) else Edge.UNUSED
             for side, is_swept in zip(box.sides, swept, strict=True)
         ]
-        if value in tiles and Edge.MASKED not in edges:
+        if value in tiles and not ops and Edge.MASKED not in edges:
             return tiles[value]
         block = self._region(box, ops, tiles, [value])
         padding = padding if Edge.MASKED in edges else None
@@ -277,8 +292,8 @@ class _Program:
 
     def _scatter(self, box: _Box, stores: Sequence[Operation], own: Iterable[Operation] = ()) -> None:
         b = self.b
-        ops, tiles = self._slice(box, [value for op in stores for value in inputs_of(op)], own)
-        block = self._region(box, sorted({*ops, *stores}, key=self.order.__getitem__), tiles, [])
+        ops, tiles = self._slice(box, [], own, stores)
+        block = self._region(box, ops, tiles, [])
         inputs = list(tiles.values())
         if not inputs:  # a scatter takes its size from a tile
             inputs = [b.value(tile_ops.SplatOp(b.constant(0, i1), box.shape))]

@@ -5,6 +5,7 @@ import pytest
 
 from support.devices import require_an_adapter
 from support.statements import check
+from vyre_dialect import VyreError
 
 RANDOM = np.random.default_rng(0)
 
@@ -143,6 +144,35 @@ def test_a_cell_at_the_place_that_a_reduction_found(arch):
 
     x, v = whole(9, 50, dtype=np.int32), whole(9, 50) + 5
     check(pick, [x, v, whole(9)], [v[np.arange(9), x.argmin(1)]], arch)
+
+
+@pytest.mark.parametrize("place", ["row", "sweep", "cell", "elementwise"])
+def test_an_assertion_fails_before_the_load_that_it_guards(place):
+    def lookup(w, T, E, Y):
+        def cell(i, j):
+            token = T[i, j if place == "cell" else 0]
+            if place != "row":
+                w.require(token < 20, "no such token")
+            return E[token, j]
+
+        if place == "elementwise":
+            with w.map(*Y.shape) as (i, j):
+                Y[i, j] = cell(i, j)
+            return
+        with w.map(9) as i:
+            if place == "row":
+                w.require(T[i, 0] < 20, "no such token")
+            top = w.reduce("maximumf", [64], lambda j: cell(i, j))
+            with w.map(64) as j:
+                Y[i, j] = cell(i, j) - top
+
+    tokens, table = np.repeat(np.arange(9, dtype=np.int32)[:, None], 64, 1), whole(20, 64)
+    wanted = table[:9] - (place != "elementwise") * table[:9].max(1, keepdims=True)
+    program = check(lookup, [tokens, table, whole(9, 64)], [wanted])
+    assert "st.global.v4" in program.ptx
+    tokens[7] = 1 << 20
+    with pytest.raises(VyreError, match="no such token"):
+        program(tokens, table, whole(9, 64), device="sim")
 
 
 # Combiners
