@@ -154,7 +154,9 @@ def written(program, *arrays, dynamic=()):
 
 def check(program, arrays, wanted, arch="sm_80", dynamic=(), tolerance=0, **options):
     """The last arrays must become those in `wanted`, on every device. Gives the compiled program."""
-    compiled = vyre_dialect.compile(written(program, *arrays, dynamic=dynamic), arch, cache=False, **options)
+    compiled = vyre_dialect.compile(
+        written(program, *arrays, dynamic=dynamic), arch, cache=False, promote=False, **options
+    )
     for device in devices_for(compiled):
         copies = [np.copy(each) for each in arrays]
         compiled(*copies, device=device)

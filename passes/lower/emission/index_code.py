@@ -150,6 +150,9 @@ class IndexCode:
         if atom.operator in _MNEMONICS:
             return pure(f"{_MNEMONICS[atom.operator]}{bits}", bits, lhs, rhs)
         is_quotient = atom.operator is Operator.FLOORDIV
+        if atom.lhs.low >= 0 and atom.lhs.fits(bits) and isinstance(rhs, int) and rhs > 2:
+            quotient = self._quotient(lhs, rhs, bits)
+            return quotient if is_quotient else pure(f"mad.lo.s{bits}", bits, quotient, -rhs, lhs)
         if atom.lhs.low >= 0:
             return pure(f"{'div' if is_quotient else 'rem'}.u{bits}", bits, lhs, rhs)
         # The instructions round toward zero.
@@ -158,3 +161,12 @@ class IndexCode:
         if is_quotient:
             return self._add(pure(f"div.s{bits}", bits, lhs, rhs), borrow, bits)
         return self._add(remainder, pure(f"and.b{bits}", bits, borrow, rhs), bits)
+
+    def _quotient(self, value: Operand, divisor: int, bits: int) -> Operand:
+        """By a constant that is no power of two, which ptxas would treat as any other.
+
+        The reciprocal is rounded up by less than one part in 2^(bits - 1), which cannot show in a value below that.
+        """
+        shift = divisor.bit_length() - 1
+        high = self._emit.pure(f"mul.hi.u{bits}", bits, value, (1 << bits + shift) // divisor + 1)
+        return self._emit.pure(f"shr.u{bits}", bits, high, shift)

@@ -17,6 +17,8 @@ _MOST_SQUARINGS = 24  # in f64, before the error would show in an f32
 # These exist for f16 too.
 _HALF_MNEMONICS = {"arith.addf": "add.rn", "arith.subf": "sub.rn", "arith.mulf": "mul.rn", "math.fma": "fma.rn"}
 
+_ON_THE_SIGN = {"arith.negf": ("xor.b16", 0x8000), "math.absf": ("and.b16", 0x7FFF)}  # of 16 bits
+
 _MNEMONICS = {
     **_HALF_MNEMONICS,
     "arith.divf": "div.rn",
@@ -106,6 +108,9 @@ def apply(emit: Emitter, name: str, type: Attribute, *operands: Operand) -> Oper
         and (folded := whole_difference(emit, operands[0], operands[1], type))
     ):
         return folded
+    if type in (f16, bf16) and name in _ON_THE_SIGN:
+        mnemonic, mask = _ON_THE_SIGN[name]
+        return emit.pure(mnemonic, 16, emit.register(operands[0], 16), mask)
     if type == f16 and name in _HALF_MNEMONICS:
         return emit.pure(f"{_HALF_MNEMONICS[name]}.f16", 16, *(emit.register(value, 16) for value in operands))
     if type == bf16 and name in _HALF_MNEMONICS and emit.uses(BF16_FMA):

@@ -15,6 +15,7 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
+from vyre_dialect.ir.base import constant_of as integer_of
 from vyre_dialect.ir.statements import MapOp, ReduceOp, by_combiner
 from vyre_dialect.passes.lower.accuracy import constant_of, is_narrow
 from vyre_dialect.passes.symbolic.builder import Builder
@@ -26,9 +27,16 @@ _LARGEST_EXPONENT = 100  # of a divisor whose reciprocal is surely a normal f32
 
 def spare_instructions(op: MapOp) -> None:
     inexact = _following_sums(op)
-    patterns = [_DivideByPowerOfTwo(), _FuseIntoSums(), _FuseBeforeRounding(inexact), _RootInOneStep(inexact)]
+    patterns = [
+        _DivideByPowerOfTwo(),
+        _Square(),
+        _WidenFirst(),
+        _FuseIntoSums(),
+        _FuseBeforeRounding(inexact),
+        _RootInOneStep(inexact),
+    ]
     applier = GreedyRewritePatternApplier(patterns, folding_enabled=False, dce_enabled=False)
-    PatternRewriteWalker(applier, apply_recursively=False).rewrite_region(op.body)
+    PatternRewriteWalker(applier, apply_recursively=False, walk_regions_first=True).rewrite_region(op.body)
 
 
 def _following_sums(statement: MapOp) -> set[SSAValue]:
@@ -49,6 +57,24 @@ class _DivideByPowerOfTwo(RewritePattern):
         if op.result.type in (f32, f64) and abs(fraction) == 0.5 and abs(exponent) < _LARGEST_EXPONENT:
             b = Builder(op)
             rewriter.replace(op, [], [b.value(arith.MulfOp(op.lhs, b.constant(1 / number, op.result.type)))])
+
+
+class _Square(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: math.FPowIOp | math.PowFOp, rewriter: PatternRewriter, /) -> None:
+        base, exponent = op.operands
+        if 2 in (constant_of(exponent), integer_of(exponent)):
+            rewriter.replace(op, [], [Builder(op).value(arith.MulfOp(base, base))])
+
+
+class _WidenFirst(RewritePattern):
+    """An instruction on f32 takes its operand's magnitude for nothing."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: arith.ExtFOp, rewriter: PatternRewriter, /) -> None:
+        if isinstance(magnitude := op.input.owner, math.AbsFOp):
+            b, type_ = Builder(op), op.result.type
+            rewriter.replace(op, [], [b.pure(math.AbsFOp, [b.pure(arith.ExtFOp, magnitude.operands, type_)], type_)])
 
 
 class _FuseIntoSums(RewritePattern):

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
+from xdsl.dialects.builtin import f64
+
 from vyre_dialect.ir.statements import StatementOp
 from vyre_dialect.isa.layouts import COLS, ROWS
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, SECTOR_BYTES, WARP_SIZE, Capabilities
@@ -15,8 +17,7 @@ _THREADS = 128  # of a block, unless a row needs more
 _LOOPING_THREADS = 256
 _HOLDING_THREADS = 512  # the most that share a row in registers, which leaves each 128 of those
 _BUSY_THREADS = 1024  # on each SM. A statement with fewer lines than that gives each thread just one
-_CELLS = 32  # that a thread takes at once, if there are plenty
-_HELD_CELLS = 64  # and at most, to keep a row in registers
+_CELLS = 32  # that a thread takes at once, if there are plenty; twice as many to keep a row in registers
 _LINES_IN_FLIGHT = 4  # enough for a thread to keep memory busy
 _OPS_IN_A_THREAD = 3000  # bounds compile time, since each op is repeated for each cell
 _CACHE_LINE_BYTES = 128
@@ -99,9 +100,10 @@ class _Chooser:
         self.longest = max(statement.sweeps, key=lambda op: statement.length(op).high, default=statement.op)
         self.length = statement.length(self.longest).high if statement.sweeps else 1
         self.streams = statement.streams(self.longest if self.longest.body.block.args else statement.op)
-        self.most_cells = _power_below(_OPS_IN_A_THREAD // statement.size)
+        has_doubles = any(value.type == f64 for value in statement.inside)  # each takes two registers
+        self.most_cells = min(_power_below(_OPS_IN_A_THREAD // statement.size), _CELLS >> has_doubles)
         total = statement.length(statement.op).high * self.length
-        self.cells = min(_power_below(total // machine.busy_threads), _CELLS, self.most_cells)
+        self.cells = min(_power_below(total // machine.busy_threads), self.most_cells)
 
     def _bytes(self, line: int) -> int:
         return max(1, line * max(map(bits_of, self.streams), default=32) // 8)
@@ -198,7 +200,7 @@ class _Chooser:
         rows, is_read_again = statement.count(outer).high, len(statement.sweeps) > 1
         each = max(1, min(max(self.cells, 4) // line, 2 * _LINES_IN_FLIGHT))
         most_lanes = min(_HOLDING_THREADS, self.most_threads)
-        held = max(each, min(min(_HELD_CELLS, 2 * self.most_cells) // line, _CELLS) if is_read_again else 1)
+        held = max(each, min(2 * self.most_cells // line, _CELLS) if is_read_again else 1)
         lanes = min(_ceildiv(lines, each), most_lanes)
         if is_short:
             lanes = WARP_SIZE
@@ -207,12 +209,16 @@ class _Chooser:
             is_long = is_read_again and statement.length(self.longest).constant is not None
             lanes = min(self.most_threads, _BUSY_THREADS if is_alone or is_long else _LOOPING_THREADS)
         elif lanes > WARP_SIZE:
+            most = max(each, self.most_cells // line, _ceildiv(lines, most_lanes))
+            near = (warps * WARP_SIZE for warps in (lanes // WARP_SIZE, _ceildiv(lanes, WARP_SIZE)))
+            fitting = (count for count in near if _ceildiv(lines, count) <= most)
+            lanes = min(fitting, key=lambda count: _ceildiv(lines, count) * count)
             lanes = _ceildiv(lines, _ceildiv(lines, lanes) * WARP_SIZE) * WARP_SIZE
         else:
             fewest = min(2 * SECTOR_BYTES // self._bytes(line), 8, lines)
             lanes = _power_above(max(lanes, fewest))
         threads = lanes if lanes > WARP_SIZE else max(WARP_SIZE, min(_THREADS, lanes * _power_above(rows)))
-        unrolled = 1 if is_short and line > 1 else self._unrolled(line)
+        unrolled = (1 if line > 1 else _LINES_IN_FLIGHT) if is_short else self._unrolled(line, lanes * line)
         sweeping = Sweeping(COLS, inner, lanes * line, held if lines <= held * lanes else 1, unrolled)
         return Shape(threads, statement.batch, (outer, ()), (threads // lanes, 1), line, sweeping)
 
@@ -229,17 +235,20 @@ class _Chooser:
         if is_read_again and machine.target.prints_ptx and 0 < known_lines < wide * machine.sm_count:
             wide, most_threads = max(min(wide, 4), wide // 2), _HOLDING_THREADS
         each = max(2, min(self.cells // line, 2 * _LINES_IN_FLIGHT))
-        held = max(each, min(min(_HELD_CELLS, 2 * self.most_cells) // line, _CELLS) if is_read_again else 1)
+        held = max(each, min(2 * self.most_cells // line, _CELLS) if is_read_again else 1)
         down = min(_power_above(_ceildiv(self.length, each)), most_threads // wide)
         if not is_read_again or self.length <= _SHORT_ROW // line:
             down = min(down, _power_above(machine.busy_threads // max(1, known_lines)))
         wide = min(_power_above(lines), max(wide, _THREADS // down))
         down = max(down, WARP_SIZE // wide)
-        sweeping = Sweeping(ROWS, inner, down, held if self.length <= held * down else 1, self._unrolled(line))
+        sweeping = Sweeping(ROWS, inner, down, held if self.length <= held * down else 1, self._unrolled(line, down))
         return Shape(wide * down, batch, ((), outer), (1, wide * line), line, sweeping)
 
-    def _unrolled(self, line: int) -> int:
-        return max(1, min(_LINES_IN_FLIGHT, self.most_cells // line))
+    def _unrolled(self, line: int, span: int) -> int:
+        """Enough to keep memory busy, in iterations that are all about as full."""
+        wanted = _LINES_IN_FLIGHT * (1 if self._bytes(line) == MAX_ACCESS_BYTES else 2)
+        spans = _ceildiv(self.length, span)
+        return _ceildiv(spans, _ceildiv(spans, max(1, min(wanted, self.most_cells // line)))) if spans else 1
 
 
 def longest_of(statement: Statement) -> Poly:

@@ -9,13 +9,13 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.assertions import has_assertion
-from vyre_dialect.ir.combiners import Combiner
+from vyre_dialect.ir.combiners import COMBINERS, Combiner
 from vyre_dialect.ir.statements import MapOp, ReduceOp, StatementOp, YieldOp, by_combiner
 from vyre_dialect.isa.layouts import COLS
 from vyre_dialect.passes.normalize.rewriting import copy_body
 from vyre_dialect.passes.schedule.statement_loops import cut_at, nan_positions
 from vyre_dialect.passes.schedule.statements.reading import Statement, work_of
-from vyre_dialect.passes.schedule.statements.reductions import LOWEST, going_on
+from vyre_dialect.passes.schedule.statements.reductions import LOWEST
 from vyre_dialect.passes.schedule.statements.shapes import Machine, Shape, longest_of
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly, maximum, minimum
@@ -209,7 +209,7 @@ class _Splitter:
 
         if finders := self._nan_finders(op):
             ends += reduce(range(count, len(types)), finders)
-        return reduce(range(count), going_on(op.combiners))
+        return reduce(range(count), [COMBINERS[each.name.replace("_until_nan", "")] for each in op.combiners])
 
 
 def _stored_as(type: Attribute) -> Attribute:

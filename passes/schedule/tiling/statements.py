@@ -15,6 +15,7 @@ from vyre_dialect.ir.statements import ReduceOp, StatementOp
 from vyre_dialect.ir.tile_memory_ops import Edge, GatherOp, ScatterOp
 from vyre_dialect.ir.tile_types import TileType, tile_of
 from vyre_dialect.isa.layouts import COLS, ROWS
+from vyre_dialect.passes.lower.outlining.kernels import MIN_BLOCKS
 from vyre_dialect.passes.schedule.statement_loops import combined, identities
 from vyre_dialect.passes.schedule.statements.reading import Axes, Statement, is_check, symbols_of, work_of
 from vyre_dialect.passes.schedule.statements.repeats import first_spellings
@@ -26,6 +27,8 @@ from vyre_dialect.passes.tiles.cells.body import has_effects, writes
 from vyre_dialect.passes.tiles.cells.window import coordinate
 from vyre_dialect.passes.tiles.distribution.fusing import allow_fma
 from vyre_dialect.passes.tiles.kernel import inputs_of
+
+_LARGE_BLOCK = 512  # with more threads, ptxas would spill to fit two blocks on an SM
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class _Box:
 def tile_statement(b: Builder, statement: Statement, shape: Shape) -> gpu.LaunchOp:
     with tile_kernel(b, shape.blocks(statement), shape.threads, statement.assumed) as kernel:
         _Program(b, statement, shape, kernel.block[0]).build()
+    if shape.threads > _LARGE_BLOCK:
+        kernel.op.attributes[MIN_BLOCKS] = number(1)
     return kernel.op
 
 

@@ -164,6 +164,8 @@ class Line:
         element = memref_type(access.memref).element_type
         longest = 1 if element == i1 else 8 * MAX_ACCESS_BYTES // storage_bits(element)
         left = list(cells)
+        if len(left) > 1 and left[1] == left[0] - 1:  # a flip
+            left.reverse()
         while left:
             length = longest
             while length > 1 and (left[0].divisor % length or left[:length] != [left[0] + i for i in range(length)]):

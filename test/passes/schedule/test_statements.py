@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support.devices import require_an_adapter
+from support.random_statements import check_random_statement
 from support.statements import check
 from vyre_dialect import VyreError
 
@@ -340,3 +341,17 @@ def test_gathered_rows_keep_their_lines(arch):
     tokens, table = RANDOM.integers(0, 20, 13).astype(np.int32), whole(20, 48)
     program = check(embedding, [tokens, table, np.full((), 2, np.float32), whole(13, 48)], [2 * table[tokens]], arch)
     assert not program.ptx or "ld.global.nc.v4" in program.ptx
+
+
+def test_a_flip_keeps_its_lines():
+    def flipped(w, X, Y):
+        with w.map(*Y.shape) as (i, j):
+            Y[i, j] = X[i, X.shape[1] - 1 - j]
+
+    program = check(flipped, [x := whole(9, 64), x * 0], [x[:, ::-1]])
+    assert program.ptx.count("ld.global") == program.ptx.count("ld.global.nc.v4")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_statements(seed):
+    check_random_statement(seed, most_cells=20_000)
