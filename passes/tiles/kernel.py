@@ -1,15 +1,19 @@
 """What the tile passes know about the kernel that they work on."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from math import prod
 from typing import TypeVar
 
 from xdsl.dialects import gpu, scf
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import MemRefType, StringAttr
 from xdsl.ir import Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from vyre_dialect.errors import CompileError
 from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.ir.effects import root_of
+from vyre_dialect.ir.memory_effects import WRITE, effects_of
 from vyre_dialect.ir.schedule import SCHEDULE, Constraints, constraints_of
 from vyre_dialect.ir.tile_memory_ops import AssumeOp, CellwiseOp
 from vyre_dialect.ir.tile_ops import TileOp
@@ -93,6 +97,13 @@ class TileKernel:
         """How many blocks may share their loads: a cluster's, if they lie along x."""
         along_x, *others = integers_of(self.op, CLUSTER) or (1,)
         return along_x if prod(others) == 1 else 1
+
+    @cached_property
+    def written(self) -> set[SSAValue]:
+        """The buffers that it may write, or that are its own and so may hold anything."""
+        buffers = ((op, each) for op in self.op.body.walk() for each in op.operands if isa(each.type, MemRefType))
+        roots = ((op, each, root_of(each)) for op, each in buffers)
+        return {root for op, each, root in roots if WRITE in effects_of(op, on=each) or self.op.is_ancestor(root.owner)}
 
     def add_threads(self, count: int) -> Poly:
         """Makes the block so much larger, by threads that hold no tiles. Gives a thread's id in it."""

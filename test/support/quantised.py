@@ -96,15 +96,15 @@ class Quantised:
         arrays = [x.astype(FLOATS[self.element]), pack(q), z.astype(np.int8 if least else np.uint8)]
         arrays += [s.astype(FLOATS[work]), TABLE.astype(FLOATS[work]), np.zeros((m, n), np.float32)]
         rows, sign = "?" if self.any_m else m, "s" if least else "u"
-        widened = f"arith.ext{sign}i %q : {integer} to i32" if integer != "i32" else "arith.addi %q, %none : i32"
+        widened = f"arith.ext{sign}i %q : {integer} to i32" if integer != "i32" else None
+        wide, unpack = ("%wide", f"{unpack}\n%wide = {widened}") if widened and integer[0] == "i" else ("%q", unpack)
         converted = f"arith.{'extf' if integer[0] == 'f' else sign + 'itofp'} %q : {integer} to {work}"
         centred = {
             "float": f"%f = {converted}\n%g = arith.{sign}itofp %z : i8 to {work}\n%d = arith.subf %f, %g : {work}",
-            "integer": f"%f = {widened}\n%g = arith.ext{sign}i %z : i8 to i32\n%e = arith.subi %f, %g : i32\n"
+            "integer": f"%g = arith.ext{sign}i %z : i8 to i32\n%e = arith.subi {wide}, %g : i32\n"
             f"%d = arith.sitofp %e : i32 to {work}",
             "constant": f"%f = {converted}\n%g = arith.constant 8.0 : {work}\n%d = arith.subf %f, %g : {work}",
-            "table": f"%f = {widened}\n%e = arith.index_cast %f : i32 to index\n"
-            f"%d = memref.load %T[%e] : memref<16x{work}>",
+            "table": f"%e = arith.index_cast {wide} : i32 to index\n%d = memref.load %T[%e] : memref<16x{work}>",
             "none": f"%d = {converted}",
         }[self.zero]
         x_type, y_type = f"memref<{rows}x{k}x{self.element}>", f"memref<{rows}x{n}xf32>"
@@ -112,7 +112,6 @@ class Quantised:
         text = f"""func.func @main(%X: {x_type}, %W: WEIGHTS, %Z: {z_type}, %S: {s_type},
     %T: memref<16x{work}>, %Y: {y_type}) {{
   %zero = arith.constant 0.0 : f32
-  %none = arith.constant 0 : i32
   %first = arith.constant 0 : index
   %m = memref.dim %X, %first : {x_type}
   affine.for %i = 0 to %m {{

@@ -11,6 +11,7 @@ from xdsl.irdl import (
     ParsePropInAttrDict,
     irdl_op_definition,
     opt_prop_def,
+    opt_region_def,
     region_def,
     traits_def,
     var_operand_def,
@@ -33,6 +34,10 @@ class ContractOp(IRDLOperation):
     An f64 element may meet an f32 sum: it gives a value times its block scale the range that f32 lacks.
     If `rhs` yields several elements of one type, each makes a sum with the same `lhs`, and `result` takes them all.
     Cells may run in any order, and nothing that `result` writes may be read for another cell.
+
+    With `range`, the first batch axis counts groups, and each has only some of the rows of the one m axis. That region
+    takes a group's number and the end of the group before it, or 0. It may load and assert, and yields the group's
+    first row and its end. Groups may run in any order, unless they are `ordered` and their rows overlap.
 
     ```mlir
     vyre.contract batch() m(%M) n(%N) k(%K) lhs {
@@ -59,6 +64,8 @@ class ContractOp(IRDLOperation):
     lhs = region_def("single_block")
     rhs = region_def("single_block")
     result = region_def("single_block")
+    range = opt_region_def("single_block")
+    ordered = opt_prop_def(UnitAttr)
     lhs_unsigned = opt_prop_def(UnitAttr)
     rhs_unsigned = opt_prop_def(UnitAttr)
     schedule = opt_prop_def(ScheduleAttr | DictionaryAttr)
@@ -66,7 +73,8 @@ class ContractOp(IRDLOperation):
     irdl_options = (AttrSizedOperandSegments(as_property=True), ParsePropInAttrDict())
     assembly_format = (
         "`batch` `` `(` $batch `)` `m` `` `(` $m `)` `n` `` `(` $n `)` `k` `` `(` $k `)` attr-dict-with-keyword "
-        "`lhs` (`unsigned` $lhs_unsigned^)? $lhs `rhs` (`unsigned` $rhs_unsigned^)? $rhs `result` $result"
+        "`lhs` (`unsigned` $lhs_unsigned^)? $lhs `rhs` (`unsigned` $rhs_unsigned^)? $rhs `result` $result "
+        "(`range` $range^)?"
     )
 
     def __init__(
@@ -80,10 +88,11 @@ class ContractOp(IRDLOperation):
         result: Block,
         lhs_unsigned: bool = False,
         rhs_unsigned: bool = False,
+        range: Block | None = None,
     ) -> None:
         super().__init__(
             operands=[batch, m, n, k],
-            regions=[Region(lhs), Region(rhs), Region(result)],
+            regions=[Region(lhs), Region(rhs), Region(result), Region(range) if range else None],
             properties={"lhs_unsigned": flag(lhs_unsigned), "rhs_unsigned": flag(rhs_unsigned)},
         )
 
@@ -116,6 +125,12 @@ class ContractOp(IRDLOperation):
                 raise VerifyException(
                     f"vyre.contract: end {name} with a vyre.yield of {'nothing' if sums else 'one element'}"
                 )
+        if self.range:
+            block, pair = self.range.block, (IndexType(), IndexType())
+            if not self.batch or len(self.m) != 1:
+                raise VerifyException("vyre.contract: with a range, give it a batch axis for the groups and one m axis")
+            if block.arg_types != pair or not isinstance(block.last_op, YieldOp) or block.last_op.operand_types != pair:
+                raise VerifyException("vyre.contract: give range two index arguments, and a vyre.yield of two indices")
         if len(set(elements)) > 1 or len({total.type for total in self.sums}) > 1:
             raise VerifyException("vyre.contract: give the elements of rhs one type, and their sums one type")
         for region in (self.lhs, self.rhs):

@@ -31,6 +31,7 @@ _PAIRED = {
     "and.b16": "and.b32",
     "xor.b16": "xor.b32",
 }
+_AND_THEN_XOR = 0x6A  # the truth table of (a & b) ^ c
 _PAIRED_DEPTH = 12  # how far back from a packed register its halves are paired
 
 
@@ -133,6 +134,8 @@ def _together(emit: Emitter, first: Instruction, second: Instruction, depth: int
     if first.opcode == "and.b16" and len(sources) == 2 and isinstance(words[1], int) and not words[1] & 0xFF00FF00:
         low, high = (unpack_source(source, 8) for source in sources)
         words[0] = low[0] if (low[1], high) == (0, (low[0], 16)) else _gather(emit, [low, low, high, high])
+    if first.opcode == "xor.b16" and (masked := made_by(words[0], "and.b32")):
+        return emit.pure("lop3.b32", 32, *operands_of(masked), words[1], _AND_THEN_XOR)
     return emit.pure(_PAIRED[first.opcode], 32, *(emit.register(word, 32) for word in words))
 
 

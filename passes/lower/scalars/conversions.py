@@ -70,9 +70,9 @@ def from_integer(emit: Emitter, value: Operand, source: Attribute, result: Attri
     return _from_f32(emit, _rounded_to_odd(emit, value, spelled), result)
 
 
-def _field(emit: Emitter, value: Operand, width: int) -> tuple[Operand, int]:
-    """A register with the low bits of `value`, taken straight from the word that they were cut out of, and how many
-    of the `width` may be set."""
+def _field(emit: Emitter, value: Operand, width: int, room: int) -> tuple[Operand, int, int]:
+    """A register with the low bits of `value`, taken straight from the word that they were cut out of; how many of the
+    `width` may be set; and where they start, which is above 0 if they lie within the `room` low bits of a byte."""
     shift = 0
     while (step := made_by(value, "and.b32") or made_by(value, "shr.u32")) and isinstance(n := step.inputs[1], int):
         if step.opcode == "shr.u32" and 0 <= n <= 32 - shift - width:
@@ -83,19 +83,20 @@ def _field(emit: Emitter, value: Operand, width: int) -> tuple[Operand, int]:
             break
         value = operands_of(step)[0]
     # Shifting by whole bytes last lets neighbours share the first shift, and the second becomes a byte's number.
-    for amount in (shift % 8, shift - shift % 8):
+    start = shift % 8 if shift % 8 + width <= room else 0
+    for amount in (shift % 8 - start, shift - shift % 8):
         value = emit.pure("shr.u32", 32, value, amount) if amount else value
-    return value, width
+    return value, width, start
 
 
 def _from_byte(emit: Emitter, value: Operand, bits: int, result: Attribute, is_signed: bool) -> Operand:
     """The instruction for this is slow. Setting the low bits of a float whose last place is 1 adds them to it."""
-    value, width = _field(emit, value, bits)
+    value, width, start = _field(emit, value, bits, room=8 * (result == f16))
     mask, bias = (1 << width) - 1, 1 << bits - 1 if is_signed and width == bits else 0
     fits_bf16 = result == bf16 and width <= _BF16.mantissa_bits and emit.uses(BF16_FMA)
     type_, places = (f16, 10) if result == f16 else (bf16, _BF16.mantissa_bits) if fits_bf16 else (f32, _MANTISSA_BITS)
-    size, anchor = type_.bitwidth, 2**places + bias
-    low = emit.pure(f"and.b{size}", size, integers.narrowed(emit, value, type_), mask)
+    size, anchor = type_.bitwidth, 2 ** (places - start) + bias
+    low = emit.pure(f"and.b{size}", size, integers.narrowed(emit, value, type_), mask << start)
     raised = emit.pure(f"xor.b{size}", size, low, bits_of(anchor, type_))
     whole = _plus(emit, raised, -anchor, type_)
     emit.raised[whole] = Raised(raised, anchor, -bias, mask - bias, 2 << places)
@@ -117,7 +118,7 @@ def whole_difference(emit: Emitter, lhs: Operand, rhs: Operand, type: AnyFloat) 
         least = most = int(number)
     else:
         return None
-    if not 0 < left.anchor + least <= left.anchor + most <= left.exact_up_to:
+    if max(abs(left.anchor + least), abs(left.anchor + most)) > left.exact_up_to:
         return None
     constant, minus_one = (emit.register(bits_of(each, type), type.bitwidth) for each in (left.anchor + least, -1))
     subtracted = _plus(emit, right.value, left.anchor - right.anchor, type) if right else constant

@@ -18,6 +18,7 @@ from vyre_dialect.passes.tiles.cells.body import TILE_AXES, Access, Body, Dimens
 from vyre_dialect.passes.tiles.cells.ends import CellSink, CellSource
 
 _EXACT_IN_F16 = {Float4E2M1FNType(), Float8E4M3FNType()}  # a value times its block scale
+_GROUP_SPREAD = 12  # rows
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,7 @@ class Problem:
     b: Operand
     result: Result
     twins: tuple[Operand, ...] = ()  # further values of the region of a or b, each for a sum of its own
+    grouped: FlatAxis | None = None  # the axis, m or n, of which each group has a range
 
     @staticmethod
     def read(op: ContractOp, indices: Indices) -> "Problem":
@@ -140,6 +142,7 @@ class Problem:
         result = Result(_body(op.result.block, (FlatAxis.M, FlatAxis.N), extents, indices), len(op.sums))
         assert op.rhs.block.last_op is not None
         problem = Problem(op, a, b, result, tuple(replace(b, value=each) for each in op.rhs.block.last_op.operands[1:]))
+        problem = replace(problem, grouped=FlatAxis.M if op.range else None)
         return problem._sorted()._oriented() if problem.multiplies else problem
 
     @property
@@ -154,6 +157,20 @@ class Problem:
 
     def extent(self, axis: FlatAxis) -> Poly:
         return (self.b if axis is FlatAxis.N else self.a).body.extent(axis)
+
+    @property
+    def batch_in_group(self) -> Poly:
+        indices = self.a.body.indices
+        sizes = (minimum(maximum(indices.of(size), 0), MAX_EXTENT) for size in self.op.batch[1:])
+        return prod(sizes, start=ONE).substitute(self.a.body.assumed)
+
+    def usual_extent(self, axis: FlatAxis) -> int | None:
+        """Of a static axis. Groups that share their rows out get a little more than the mean."""
+        size, operand = self.extent(axis).constant, self.b if axis is FlatAxis.N else self.a
+        groups = self.a.body.indices.of(self.op.batch[0]).constant if axis is self.grouped else None
+        if not size or not groups or groups < 2 or operand.batch_runs[0][2] != 1:
+            return size
+        return min(size, size // groups + _GROUP_SPREAD)
 
     @property
     def is_empty(self) -> bool:
@@ -181,7 +198,7 @@ class Problem:
     def _with(self, bodies: Sequence[Body]) -> "Problem":
         twins = tuple(replace(twin, body=bodies[twin.axis is FlatAxis.N]) for twin in self.twins)
         a, b = replace(self.a, body=bodies[0]), replace(self.b, body=bodies[1])
-        return Problem(self.op, a, b, replace(self.result, body=bodies[2]), twins)
+        return Problem(self.op, a, b, replace(self.result, body=bodies[2]), twins, self.grouped)
 
     def _sorted(self) -> "Problem":
         """Each group's axes by falling stride, so that neighbouring cells are neighbours in memory."""
@@ -221,7 +238,7 @@ class Problem:
             ]
         )
         a, b, *twins = (replace(each, axis=other[each.axis]) for each in (swapped.b, swapped.a, *swapped.twins))
-        return Problem(self.op, a, b, swapped.result, tuple(twins))
+        return Problem(self.op, a, b, swapped.result, tuple(twins), self.grouped and other[self.grouped])
 
 
 def _body(

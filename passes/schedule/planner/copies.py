@@ -16,6 +16,11 @@ def repacking(
     product: Product, gaining: Sequence[bool], is_wanted: bool | None
 ) -> tuple[Product, tuple[Repacked, ...]]:
     """The product reading copies of a and b, where `gaining` says so, and those copies. It takes all or none."""
+    # Only the rows that a group has may be read.
+    gaining = [
+        gains and feed.operand.axis is not product.problem.grouped
+        for gains, feed in zip(gaining, product.feeds, strict=False)
+    ]
     copies = {side: Repacked.of(product.feeds[side]) for side, gains in enumerate(gaining) if gains and is_wanted}
     reading = (
         replace(feed, operand=copies[side].operand, signs=None) if side in copies else feed

@@ -131,7 +131,7 @@ def _route(problem: Problem, request: Request) -> Route:
     Only the operand along m can be unpacked in registers.
     """
     given = request.constraints
-    m, n = problem.extent(FlatAxis.M).constant or request.short_side, problem.extent(FlatAxis.N).constant
+    m, n = problem.usual_extent(FlatAxis.M) or request.short_side, problem.usual_extent(FlatAxis.N)
     is_open = given.swap is None and not (given.tile or given.warps) and any(map(request.target.has, FEATURES.values()))
     is_short = m and n and m < _WARPGROUP_ROWS <= n
     may_unpack = not given.repack and (problem.b.load is None or problem.b.cell_bytes < problem.a.cell_bytes)

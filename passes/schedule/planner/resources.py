@@ -52,7 +52,7 @@ def resources(model: Model, product: Product, schedule: Schedule) -> Footprint:
         beside = shared_bytes([*ring, parts, *barriers])
         size = beside if schedule.path.is_specialized else max(size, shared_bytes([parts]))
     elif schedule.path.is_specialized:
-        output = tma_store(result, _RESULT_AXES, cols)
+        output = None if product.problem.grouped else tma_store(result, _RESULT_AXES, cols)
         patch = band_patch_type(product.sum_type, warps * (1 if output else result.count), cols, output)
         size = shared_bytes([*ring, patch, *barriers])
     elif schedule.path is Path.MMA:  # the patch takes the ring's place

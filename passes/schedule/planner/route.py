@@ -65,6 +65,8 @@ def choose_route(problem: Problem, request: Request) -> Route:
         route = _by_warpgroups(problem, request, notes) or _by_warps(problem, request, notes)
     if not route.path.is_specialized and (constraints.cluster or 1) > 1:
         notes.append("only the wgmma and tcgen05 paths use clusters")
+    if problem.grouped and max(constraints.cluster or 1, constraints.split_k or 1) > 1:
+        notes.append("a grouped product has no clusters and no split k")
     return replace(route, notes=tuple(notes))
 
 
@@ -77,6 +79,9 @@ def _by_warpgroups(problem: Problem, request: Request, notes: list[str]) -> Rout
     if not request.target.has(feature := FEATURES[constraints.path or path]):
         notes.append(f"no {feature.label}: it requires {feature.availability}, target is {request.target}")
     if not request.target.has(FEATURES[path]):
+        return None
+    if problem.grouped and path is not Path.WGMMA:
+        notes.append(f"no {path}: it takes no groups of rows")
         return None
     if conflict := _conflict(constraints, path):
         if is_asked:
@@ -116,6 +121,10 @@ def _obstacle_to_tma(feed: Feed, product: Product, constraints: Constraints) -> 
     mapped = feed.mapped(product.form)
     if isinstance(mapped, str):
         return mapped
+    if (axis := feed.operand.axis) is product.problem.grouped and not mapped.takes_any_row(axis):
+        return "cannot start at any row, as a group may"
+    if feed.packed and feed.packed.words.axis is product.problem.grouped:
+        return "is packed along the rows of its groups"
     depths = (product.form.k, TMA_MAX_BOX)[: 1 + bool(feed.packed)]
     tiles = [constraints.tile] if constraints.tile else [(SHORTEST_RUN, SHORTEST_RUN, depth) for depth in depths]
     return (

@@ -13,7 +13,7 @@ from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.elements import FP8
 from vyre_dialect.isa.forms import Family
 from vyre_dialect.isa.product_costs import Multiplier, Stream, TiledProduct
-from vyre_dialect.isa.rates import Card, block_limits, card_of
+from vyre_dialect.isa.rates import SCHEDULERS, Card, block_limits, card_of
 from vyre_dialect.isa.targets import (
     CLUSTERS,
     MAX_ACCESS_BYTES,
@@ -115,7 +115,8 @@ class Model:
         guess = {axis: 1 if axis is FlatAxis.BATCH else UNKNOWN_SIZE for axis in extents}
         if self.short_side:
             guess[FlatAxis.N if extents[FlatAxis.M].constant else FlatAxis.M] = self.short_side
-        return {axis: extent.constant or min(guess[axis], extent.high) for axis, extent in extents.items()}
+        usual = self.product.problem.usual_extent
+        return {axis: usual(axis) or min(guess[axis], extent.high) for axis, extent in extents.items()}
 
     @cached_property
     def unit(self) -> tuple[int, int, int]:
@@ -246,6 +247,8 @@ class Model:
         return list(filter(divides, grids))
 
     def _splits(self, tile: tuple[int, ...]) -> list[int]:
+        if self.product.problem.grouped:
+            return [1]
         if self.constraints.split_k:
             return [self.constraints.split_k]
         problem = self.product.problem
@@ -256,6 +259,8 @@ class Model:
         return [split for split in _SPLITS if split <= max(1, most)]
 
     def _clusters(self, tile: tuple[int, ...], split: int) -> list[int]:
+        if self.product.problem.grouped:
+            return [1]
         if not self.path.is_specialized or self.constraints.cluster:
             return [(self.path.is_specialized and self.constraints.cluster) or 1]
         return [1, 2] if split == 1 and self.sm_count > 1 and self.sizes[FlatAxis.M] > tile[0] else [1]
@@ -311,7 +316,9 @@ class Model:
     def _is_shared(self, group: GroupValue, shape: Shape) -> bool:
         key = group, shape.tile[group.operand.axis is FlatAxis.N]
         if key not in self._shared_groups:
-            self._shared_groups[key] = group.is_shared_by(key[1])
+            self._shared_groups[key] = group.operand.axis is not self.product.problem.grouped and group.is_shared_by(
+                key[1]
+            )
         return self._shared_groups[key]
 
     @cached_property
@@ -391,6 +398,8 @@ class Model:
         )
         moved, instructions = self._result_costs if shape.split_k == 1 or sums_in_cluster else (self._cell_sum_bytes, 0)
         scaling = self._scaling_instructions(shape)
+        # A warp waits for its own results every other cycle, unless the others on its scheduler fill those.
+        stalls = 1 + SCHEDULERS / prod(shape.warps) if self.product.is_parted else 1
         return TiledProduct(
             sizes=(sizes[FlatAxis.BATCH], sizes[FlatAxis.M], sizes[FlatAxis.N], sizes[FlatAxis.K]),
             tile=shape.tile,
@@ -398,7 +407,13 @@ class Model:
             multiplier=_MULTIPLIERS[self.path],
             bits=self.product.feeds[0].bits,
             streams=tuple(
-                Stream(operand.axis is FlatAxis.N, size, total, row, fill[1] + scaling * (operand.axis is FlatAxis.M))
+                Stream(
+                    operand.axis is FlatAxis.N,
+                    size,
+                    total,
+                    row,
+                    (fill[1] + scaling * (operand.axis is FlatAxis.M)) * stalls,
+                )
                 for (operand, size), total, row, fill in zip(
                     self._sources, self._bytes_read, self._row_bytes(shape), self._fill_costs, strict=True
                 )

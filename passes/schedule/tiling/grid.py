@@ -1,6 +1,6 @@
 """Cuts a problem into tiles, and numbers them so that those running together share operands in L2."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from vyre_dialect.ir.schedule import Schedule
 from vyre_dialect.isa.targets import MAX_GRID
@@ -16,6 +16,7 @@ class Share:
     origin: Cell
     steps: Poly
     ragged: list[FlatAxis]  # the axes whose last tile is not whole
+    ends: Cell = field(default_factory=dict[FlatAxis, Poly])  # of a group, before the problem's own
 
 
 @dataclass(frozen=True)
@@ -26,36 +27,35 @@ class Grid:
     schedule: Schedule
 
     @property
-    def _spans(self) -> dict[FlatAxis, int]:
+    def spans(self) -> dict[FlatAxis, int]:
         m, n, k = self.schedule.tile
         return {FlatAxis.M: m * self.schedule.cluster, FlatAxis.N: n, FlatAxis.K: k}
 
-    def _count(self, axis: FlatAxis) -> Poly:
-        count = self.problem.extent(axis).ceildiv(self._spans[axis])
+    def count(self, axis: FlatAxis) -> Poly:
+        count = self.problem.extent(axis).ceildiv(self.spans[axis])
         # A launch cannot hold more anyway, and saying so keeps the arithmetic in 32 bits.
         return count if axis is FlatAxis.K else minimum(count, MAX_GRID[0])
 
     @property
+    def batch(self) -> Poly:
+        return self.problem.extent(FlatAxis.BATCH)
+
+    @property
     def tiles(self) -> Poly:
-        return (
-            self._count(FlatAxis.M)
-            * self._count(FlatAxis.N)
-            * self.problem.extent(FlatAxis.BATCH)
-            * self.schedule.split_k
-        )
+        return self.count(FlatAxis.M) * self.count(FlatAxis.N) * self.batch * self.schedule.split_k
 
     def share(self, number: Poly, rank: Index = 0) -> Share:
-        rows, cols, splits = self._count(FlatAxis.M), self._count(FlatAxis.N), self.schedule.split_k
+        rows, cols, splits = self.count(FlatAxis.M), self.count(FlatAxis.N), self.schedule.split_k
         layer, place = ZERO, number
-        if self.problem.extent(FlatAxis.BATCH) * splits != 1:
+        if self.batch * splits != 1:
             layer, place = number // (rows * cols), number % (rows * cols)
         return self._share(place, layer, rank)
 
     def _share(self, place: Poly, layer: Poly, rank: Index = 0) -> Share:
         """Layers go through the parts of k, then through the batch."""
-        row, col = self._walk(place, self._count(FlatAxis.M), self._count(FlatAxis.N))
+        row, col = self._walk(place, self.count(FlatAxis.M), self.count(FlatAxis.N))
         splits = self.schedule.split_k
-        split, steps = layer % splits, self._count(FlatAxis.K)
+        split, steps = layer % splits, self.count(FlatAxis.K)
         share = steps.ceildiv(splits)
         m, n, k = self.schedule.tile
         origin = {
@@ -65,15 +65,15 @@ class Grid:
             FlatAxis.N: col * n,
             FlatAxis.K: split * share * k,
         }
-        ragged = [axis for axis, span in self._spans.items() if self.problem.extent(axis).divisor % span]
+        ragged = [axis for axis, span in self.spans.items() if self.problem.extent(axis).divisor % span]
         own = share if share * splits == steps else maximum(0, minimum(share, steps - split * share))
         return Share(origin, own, ragged)
 
     def part(self, number: Poly) -> Share:
         """Where the parts of a tile's k are neighbours, as in a cluster."""
         tile, split = number // self.schedule.split_k, number % self.schedule.split_k
-        cells = self._count(FlatAxis.M) * self._count(FlatAxis.N)
-        if self.problem.extent(FlatAxis.BATCH) == 1:
+        cells = self.count(FlatAxis.M) * self.count(FlatAxis.N)
+        if self.batch == 1:
             return self._share(tile, split)
         return self._share(tile % cells, tile // cells * self.schedule.split_k + split)
 

@@ -24,7 +24,7 @@ from vyre_dialect.passes.schedule.contraction.whole_numbers import Difference
 from vyre_dialect.passes.schedule.tiling.regions import Box, gather, gather_with, repeat, staged
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly, minimum
-from vyre_dialect.passes.tiles.cells.body import FlatAxis
+from vyre_dialect.passes.tiles.cells.body import Cell, FlatAxis
 from vyre_dialect.passes.tiles.values import convert, scalar, zero
 
 Dot = Callable[[DotOp, Feed, Feed], SSAValue]
@@ -33,10 +33,10 @@ _Key = tuple[GroupValue, int]  # with where its run starts in a step
 
 
 class PartedSum:
-    """`box` is the block's tile at its first step, with all three axes."""
+    """`box` is the block's tile at its first step, with all three axes. `ends` are its group's, if it has one."""
 
-    def __init__(self, b: Builder, product: Product, box: Box, flush: int, dot: Dot) -> None:
-        self.b, self.product, self.box, self.dot = b, product, box, dot
+    def __init__(self, b: Builder, product: Product, box: Box, ends: Cell, flush: int, dot: Dot) -> None:
+        self.b, self.product, self.box, self.ends, self.dot = b, product, box, ends, dot
         self.step_depth = box.sides[FlatAxis.K]
         self.depth, self.interval = product.part_depth(self.step_depth, flush), flush and gcd(flush, self.step_depth)
         groups = [
@@ -65,7 +65,7 @@ class PartedSum:
 
     def _box(self, step: Poly, k: int, sides: dict[FlatAxis, int]) -> Box:
         start = self.box.origin[FlatAxis.K] + step * self.step_depth + k
-        return Box({**self.box.origin, FlatAxis.K: start}, sides, self.box.edges)
+        return replace(self.box.at(FlatAxis.K, start), sides=sides)
 
     def _step(self, step: Poly, totals: Sequence[SSAValue], groups: dict[_Key, SSAValue]) -> Sequence[SSAValue]:
         feeds, sums = self.product.feeds, totals
@@ -101,12 +101,13 @@ class PartedSum:
         tiles: list[SSAValue] = []
         for group, k in self.keys:
             operand, axis = group.operand, group.operand.axis
-            side = 1 if group.is_shared_by(self.box.sides[axis]) else self.box.sides[axis]
+            side = 1 if axis not in self.ends and group.is_shared_by(self.box.sides[axis]) else self.box.sides[axis]
             box = self._box(step, k, {axis: side, FlatAxis.K: 1} if axis is FlatAxis.M else {FlatAxis.K: 1, axis: side})
             # Past the end of k, repeating the last group is cheaper than a test.
             if (length := operand.body.extent(FlatAxis.K)).low > 0:
                 box = box.at(FlatAxis.K, minimum(box.origin[FlatAxis.K], length - 1))
-            box = replace(box, edges={**box.edges, FlatAxis.K: Edge.NONE if length.low > 0 else Edge.MASKED})
+            edges = {**box.edges, FlatAxis.K: Edge.NONE if length.low > 0 else Edge.MASKED}
+            box = replace(box, edges=edges, ends=self.ends)
             tiles.append(gather(self.b, Feed(operand, operand.type), box))
         return tiles
 
@@ -147,4 +148,4 @@ class PartedSum:
             return staged(b, feed, values[feed.operand.value])
 
         box = self._box(step, k, {FlatAxis.M: shape[ROWS], FlatAxis.K: shape[COLS]})
-        return gather_with(b, feed.operand.body, box, tiles, compute)
+        return gather_with(b, feed.operand.body, replace(box, ends=self.ends), tiles, compute)

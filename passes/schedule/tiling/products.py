@@ -10,13 +10,14 @@ from xdsl.ir import SSAValue
 
 from vyre_dialect.ir.base import number
 from vyre_dialect.ir.elements import type_of
-from vyre_dialect.ir.schedule import SCHEDULE, Schedule
+from vyre_dialect.ir.schedule import SCHEDULE, Fill, Schedule
 from vyre_dialect.ir.tile_memory_ops import AssumeOp, Edge
 from vyre_dialect.ir.tile_ops import DotOp, SplatOp
 from vyre_dialect.passes.lower.outlining.kernels import CLUSTER
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.tiling.cluster_sums import finish_in_cluster
 from vyre_dialect.passes.schedule.tiling.grid import Grid, Share
+from vyre_dialect.passes.schedule.tiling.groups import Groups
 from vyre_dialect.passes.schedule.tiling.parts import PartedSum
 from vyre_dialect.passes.schedule.tiling.regions import Box, added, gather, rounded_to_tf32, scatter
 from vyre_dialect.passes.schedule.tiling.scales import PackedScales
@@ -24,6 +25,8 @@ from vyre_dialect.passes.symbolic.builder import Builder, Kernel
 from vyre_dialect.passes.symbolic.poly import ZERO, Index, Poly, Symbol, minimum
 from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
 from vyre_dialect.passes.tiles.values import zero
+
+_GROUPED_BLOCKS = 4  # for each SM, where several may fit on one
 
 
 @contextmanager
@@ -49,12 +52,17 @@ def multiply(
     grid, cluster = Grid(product.problem, schedule), schedule.cluster
     is_persistent = schedule.path.is_specialized and not sums_in_cluster
     walkers = minimum(grid.tiles, max(1, sm_count // cluster)) if is_persistent else None
+    if product.problem.grouped:
+        walkers = minimum(grid.tiles, sm_count * (1 if is_persistent else _GROUPED_BLOCKS))
     blocks = grid.tiles if walkers is None else walkers * cluster
     with tile_kernel(b, blocks, schedule.threads, assumed) as kernel:
         block = kernel.block[0]
         if sums_in_cluster:
             cluster = schedule.split_k
             _Tiling(b, product, schedule, scales, grid.part(block)).build(sums_in_cluster)
+        elif product.problem.grouped:
+            groups = Groups(b, product.problem, schedule)
+            groups.walk(block, blocks, lambda share: _Tiling(b, product, schedule, scales, share).build())
         elif walkers is None:
             _Tiling(b, product, schedule, scales, grid.share(block)).build()
         else:
@@ -78,11 +86,12 @@ class _Tiling:
         share = self.share
         if self.product.is_parted:
             whole = replace(self._box(self.product.feeds[0], ZERO), sides=self.sides)
-            sums = PartedSum(self.b, self.product, whole, self.schedule.flush, self._dot).build(share.steps)
+            sums = PartedSum(self.b, self.product, whole, share.ends, self.schedule.flush, self._dot).build(share.steps)
         else:
             sums = self._sum_in_intervals() if self.schedule.flush else self._sum(0, share.steps)
         sides = {axis: self.sides[axis] for axis in (FlatAxis.M, FlatAxis.N)}
-        box, result = Box(share.origin, sides, dict.fromkeys(share.ragged, Edge.MASKED)), self.product.problem.result
+        box = Box(share.origin, sides, dict.fromkeys(share.ragged, Edge.MASKED), share.ends)
+        result = self.product.problem.result
         if sums_in_cluster:
             return finish_in_cluster(self.b, result, box, sums, self.schedule)
         if result.count == len(sums):
@@ -135,4 +144,6 @@ class _Tiling:
         """Sums past the edge of m or n are never stored, so only k needs its zeros."""
         origin = {**self.share.origin, FlatAxis.K: self.share.origin[FlatAxis.K] + step * self.sides[FlatAxis.K]}
         edges = {axis: Edge.MASKED if axis is FlatAxis.K else Edge.UNUSED for axis in self.share.ragged}
-        return Box(origin, {axis: self.sides[axis] for axis in feed.axes}, edges)
+        # TMA knows only the whole matrix, and may read the next group's rows.
+        ends = {} if self.schedule.fill is Fill.TMA else self.share.ends
+        return Box(origin, {axis: self.sides[axis] for axis in feed.axes}, edges, ends)

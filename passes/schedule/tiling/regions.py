@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import AnyFloat, IntegerType, f32, i8
@@ -30,9 +30,10 @@ class Box:
     origin: Cell
     sides: Mapping[FlatAxis, int]
     edges: Mapping[FlatAxis, Edge]  # where there is one
+    ends: Cell = field(default_factory=dict[FlatAxis, Poly])  # of a group, before the region's own
 
     def at(self, axis: FlatAxis, start: Poly) -> "Box":
-        return Box({**self.origin, axis: start}, self.sides, self.edges)
+        return replace(self, origin={**self.origin, axis: start})
 
     @property
     def edge_list(self) -> list[Edge]:
@@ -59,7 +60,11 @@ def _region(b: Builder, body: Body, box: Box, unit: int = 1, inputs: Sequence[At
         if axis not in box.sides and isinstance(symbol := dimension.index.atom, Symbol)
     }
     origin = [*(outer[symbol] for symbol in batch), box.origin[rows], box.origin[cols] // unit]
-    extents = [*batch.values(), body.extent(rows), body.extent(cols).ceildiv(unit)]
+    extents = [
+        *batch.values(),
+        box.ends.get(rows, body.extent(rows)),
+        box.ends.get(cols, body.extent(cols)).ceildiv(unit),
+    ]
     block = Block(arg_types=[*[INDEX] * len(origin), *inputs])
     region = _Region(block, b.subscripts(origin), b.subscripts(extents), {})
     *leading, row, col = (coordinate(*pair, b.indices) for pair in zip(block.args, extents, strict=False))

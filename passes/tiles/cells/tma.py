@@ -75,6 +75,10 @@ class Mapped:
             cols.ceildiv(unit) * unit if rows == 1 else self.matrix.row_stride,
         ]
 
+    def takes_any_row(self, axis: FlatAxis) -> bool:
+        """Whether a box may start anywhere along `axis`."""
+        return axis is self.matrix.axes[0] and axis not in self.matrix.runs
+
     def limits(self) -> Iterator[tuple[Poly, int]]:
         """Numbers that must be positive, each with the most that it may be."""
         yield from ((size, _MAX_SIZE) for size in self.matrix.sizes)

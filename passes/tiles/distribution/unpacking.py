@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from xdsl.dialects import arith, vector
-from xdsl.dialects.builtin import IntegerType, VectorType, i32
+from xdsl.dialects.builtin import IntegerType, VectorType, f16, i32
 from xdsl.ir import Attribute, SSAValue
 
 from vyre_dialect.ir.fragment_ops import PermuteBytesOp
@@ -42,7 +42,11 @@ def unpack(thread: Thread, op: UnpackOp) -> None:
     words = _words(b, thread.staged[op.source], [(row, bit // _WORD_BITS) for row, bit in starts], bits)
     fields = [_Field(words[row, bit // _WORD_BITS], bit % _WORD_BITS) for row, bit in starts]
     if isinstance(tile.element_type, IntegerType) and tile.bits <= 8 and tile.layout.lines(COLS)[0].elements == (0, 1):
-        pairs = (_in_halves(b, *fields[first : first + 2], tile.element_type) for first in range(0, len(fields), 2))
+        # An f16 has room for a whole byte, so its conversion takes either nibble where it lies.
+        in_place = any(f16 in inner.result_types for use in op.result.uses for inner in use.operation.walk())
+        pairs = (
+            _in_halves(b, *pair, tile.element_type, in_place) for pair in zip(fields[::2], fields[1::2], strict=True)
+        )
         elements = [element for pair in pairs for element in pair]
     else:
         elements = [_alone(b, field, tile.element_type, tile.bits) for field in fields]
@@ -89,11 +93,12 @@ def _alone(b: Builder, field: _Field, element: Attribute, bits: int) -> Item:
     return Part(_cut(b, _shifted(b, field.word, field.bit - fixed), element, bits), fixed // bits)
 
 
-def _in_halves(b: Builder, low: _Field, high: _Field, element: IntegerType) -> tuple[Item, Item]:
-    """Puts two fields where a register's 16-bit halves start, so that one instruction converts both."""
-    within, other = low.bit % 8, high.bit % 8
-    words = [low.word, high.word] if within == other else [_shifted(b, each.word, each.bit % 8) for each in (low, high)]
+def _in_halves(b: Builder, low: _Field, high: _Field, element: IntegerType, in_place: bool) -> tuple[Item, Item]:
+    """Puts two fields in the low bytes of a register's 16-bit halves, so that one instruction converts both."""
+    starts = [(each.bit % 8).constant or 0 if in_place else 0 for each in (low, high)]
+    within, other = (each.bit % 8 - start for each, start in zip((low, high), starts, strict=True))
+    words = [low.word, high.word] if within == other else [_shifted(b, low.word, within), _shifted(b, high.word, other)]
     selector = low.bit // 8 * 0x11 + (high.bit // 8 + 4) * 0x1100
     both = b.pure(PermuteBytesOp, [*words, b.integer(selector, i32)], i32)
     cut = _cut(b, _shifted(b, both, within) if within == other else both, element, element.bitwidth)
-    return Part(cut, 0), Part(cut, 16 // element.bitwidth)
+    return Part(cut, starts[0] // element.bitwidth), Part(cut, (16 + starts[1]) // element.bitwidth)

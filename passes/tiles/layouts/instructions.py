@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at, remark
+from vyre_dialect.ir.effects import root_of
 from vyre_dialect.ir.elements import element_of, type_of
 from vyre_dialect.ir.schedule import Constraints, Fill, Path, Transport, spelled
 from vyre_dialect.ir.tile_memory_ops import GatherOp
@@ -137,7 +138,8 @@ def _obstacle(kernel: TileKernel, dots: Sequence[DotOp], path: Path) -> str | No
         return f"needs whole warpgroups of {WARPGROUP_SIZE} threads, and room for one more"
     if any(dot.sparse for dot in dots):
         return "takes no sparse dot"
-    if kernel.find(gpu.BarrierOp):
+    gathered = (root_of(each.memref) for op in kernel.find(GatherOp) for each in kernel.window(op).body.accesses)
+    if kernel.find(gpu.BarrierOp) and (path is not Path.WGMMA or not kernel.written.isdisjoint(gathered)):
         return "loads ahead of the whole kernel, which a gpu.barrier forbids"
     return (_obstacle_to_wgmma if path is Path.WGMMA else _obstacle_to_tcgen05)(kernel, dots)
 

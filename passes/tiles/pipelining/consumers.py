@@ -29,6 +29,18 @@ from vyre_dialect.passes.tiles.pipelining.slots import Slot
 from vyre_dialect.passes.tiles.pipelining.turns import Turns
 
 
+def _is_chained(op: Operation, rings: Sequence[TmaRing]) -> bool:
+    """Whether it is a dot whose sums only a later one needs, so that the later one's operand can be made beside it."""
+    if not isinstance(op, DotOp) or not op.is_by_warpgroup:
+        return False
+    user = op.result.get_user_of_unique_use()
+    if not isinstance(user, DotOp) or user.c is not op.result or user.parent is not op.parent or user.form != op.form:
+        return False
+    return any(all(tile in {load.tile for load in ring.stages} for tile in (op.b, user.b)) for ring in rings) and (
+        not tile_of(op.a).is_shared
+    )
+
+
 class Consumers(Side):
     def __init__(
         self, kernel: TileKernel, body: Replica, rings: Sequence[TmaRing], rotations: Mapping[Operation, Rotation]
@@ -76,7 +88,7 @@ class Consumers(Side):
         """With dots `in_flight`, the caller gives the slot back. The kernel's own block runs once, and need not."""
         rings = self.rings_of(block)
         for op in ops:
-            self._emit(op, rings, op in in_flight, (when_started or {}).get(op))
+            self._emit(op, rings, op in in_flight or _is_chained(op, rings), (when_started or {}).get(op))
             if not in_flight and block is not self.kernel.block:
                 self._release_after(op, rings)
         if block is not self.kernel.block:

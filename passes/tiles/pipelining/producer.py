@@ -1,6 +1,6 @@
 """The thread that runs a program's loops with nothing but their loads, by TMA."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
@@ -9,6 +9,7 @@ from vyre_dialect.ir.sync_ops import (
     MbarrierArriveOp,
 )
 from vyre_dialect.ir.tile_memory_ops import ScatterOp
+from vyre_dialect.ir.tile_ops import yielded_by
 from vyre_dialect.ir.tile_types import tile_of
 from vyre_dialect.ir.tma_ops import TmaPrefetchOp
 from vyre_dialect.ir.types import tile_layout
@@ -27,9 +28,12 @@ from vyre_dialect.passes.tiles.pipelining.slots import Cursor
 
 
 class Producer(Side):
-    def __init__(self, kernel: TileKernel, body: Replica, rings: Sequence[TmaRing]) -> None:
+    def __init__(
+        self, kernel: TileKernel, body: Replica, rings: Sequence[TmaRing], scalars: Set[SSAValue] = frozenset()
+    ) -> None:
+        """It works out `scalars` for itself, besides what follows from counters."""
         super().__init__(kernel, body, rings, phase=1)  # which passes at once: all slots start empty
-        self.host = Builder(kernel.op, kernel.indices)
+        self.host, self.scalars = Builder(kernel.op, kernel.indices), scalars
 
     def run(self, block: Block, ops: Iterable[Operation]) -> None:
         firsts = {ring.first: ring for ring in self.rings_of(block)}
@@ -37,10 +41,22 @@ class Producer(Side):
             if ring := firsts.get(op):
                 self._fill(ring, self.cursors[ring])
                 self.cursors[ring] = self.cursors[ring].next()
-            elif isinstance(op, scf.ForOp) and self.rings_within(op):
-                with self.loop(op) as loop:
-                    self.run(op.body.block, op.body.ops)
-                    self._prefetch(op, loop.index)
+            elif isinstance(op, scf.ForOp) and (
+                self.rings_within(op) or not self.scalars.isdisjoint(op.body.block.args)
+            ):
+                self._run_loop(op)
+            elif not self.scalars.isdisjoint(op.results):
+                self.body.emit(op)
+
+    def _run_loop(self, op: scf.ForOp) -> None:
+        body, block = self.body, op.body.block
+        places = [place for place, result in enumerate(op.results) if result in self.scalars]
+        with self.loop(op, body.values(op.iter_args[place] for place in places)) as loop:
+            body.known.update(zip((block.args[1 + place] for place in places), loop.carried, strict=True))
+            self.run(block, block.ops)
+            self._prefetch(op, loop.index)
+            loop.carried = body.values(yielded_by(block)[place] for place in places)
+        body.known.update(zip((op.results[place] for place in places), loop.results, strict=True))
 
     def _fill(self, ring: TmaRing, cursor: Cursor) -> None:
         slot = cursor.slot.index

@@ -39,6 +39,7 @@ from vyre_dialect.passes.tiles.pipelining.loads import (
 )
 from vyre_dialect.passes.tiles.pipelining.producer import Producer
 from vyre_dialect.passes.tiles.pipelining.rotation import Rotation
+from vyre_dialect.passes.tiles.pipelining.scalars import own_scalars
 from vyre_dialect.passes.tiles.pipelining.side import TmaRing
 from vyre_dialect.passes.tiles.resources import barriers_type, shared_bytes
 
@@ -52,9 +53,14 @@ def specialize(kernel: TileKernel) -> None:
         if op not in work:
             Builder(work[0]).move([op])
     originals = values_in(work)
-    if not (loads := dict(_tma_loads(kernel, kernel.block, originals))):
+    is_by_issuers = kernel.constraints.path is Path.TCGEN05
+    scalars = set[SSAValue]() if is_by_issuers else own_scalars(kernel, work)
+    if not (loads := dict(_tma_loads(kernel, kernel.block, originals - scalars))):
         return
-    (_for_issuers if kernel.constraints.path is Path.TCGEN05 else _for_consumers)(kernel, work, loads, originals)
+    if is_by_issuers:
+        _for_issuers(kernel, work, loads, originals)
+    else:
+        _for_consumers(kernel, work, loads, originals, scalars)
     for op in reversed(work):
         Rewriter.erase_op(op)
     kernel.op.attributes[MIN_BLOCKS] = number(1)
@@ -71,7 +77,9 @@ def _for_issuers(kernel: TileKernel, work: Sequence[Operation], loads: Loads, or
     build_sides(b, kernel, plan, thread, work, rings, lambda: Replica(b, originals, dict(patches)))
 
 
-def _for_consumers(kernel: TileKernel, work: Sequence[Operation], loads: Loads, originals: set[SSAValue]) -> None:
+def _for_consumers(
+    kernel: TileKernel, work: Sequence[Operation], loads: Loads, originals: set[SSAValue], scalars: set[SSAValue]
+) -> None:
     loops = {block.parent_op(): each for block, each in loads.items()}
     found = (Rotation.of(loop, each) for loop, each in loops.items() if isinstance(loop, scf.ForOp))
     rotations: dict[Operation, Rotation] = {each.loop: each for each in found if each}
@@ -91,7 +99,7 @@ def _for_consumers(kernel: TileKernel, work: Sequence[Operation], loads: Loads, 
             consumers.run_together(work)
         b.emit(YieldOp())
     with b.inside(sides[1], is_kernel=True):
-        Producer(kernel, Replica(b, originals, dict(patches)), rings).run(kernel.block, work)
+        Producer(kernel, Replica(b, originals, dict(patches)), rings, scalars).run(kernel.block, work)
         b.emit(YieldOp())
     b.emit(SpecializeOp(kernel.threads * teams, sides, teams))
     if is_clustered:
