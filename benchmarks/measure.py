@@ -10,7 +10,7 @@ import torch
 import triton
 
 import vyre_dialect
-from benchmarks import contenders
+from benchmarks import contenders, row_contenders
 from benchmarks.on_gpu import OURS
 from benchmarks.programs import Matmul
 from vyre_dialect.tools.worker import describe_error
@@ -57,11 +57,22 @@ def _try(way, data):
 
 def product(problem, names, seconds):
     """Our tuning stops once the row has taken `seconds`."""
-    deadline, data = time.monotonic() + seconds, contenders.Operands(problem)
+    times, result = yield from _contest(contenders.Operands(problem), contenders.WAYS, names, seconds)
+    yield {"tflops": {who: problem.flops / taken / 1e9 for who, taken in times.items()}, **result}
+
+
+def row_kernel(kernel, shape, names):
+    times, result = yield from _contest(row_contenders.Rows(kernel, shape), row_contenders.WAYS, names, seconds=0)
+    yield {"microseconds": {who: taken * 1e3 for who, taken in times.items()}, **result}
+
+
+def _contest(data, ways_of, names, seconds):
+    """Gives the milliseconds of each contender's best way, and what else there is to say."""
+    deadline = time.monotonic() + seconds
     best, trials, failures, notes = {}, {}, {}, []
     for who in sorted(names, key=lambda who: who == "tuned"):  # last, so that it takes only the time that is left
         yield who, _SECONDS_TO_COMPILE
-        ways, timed, trials[who] = contenders.WAYS[who](data), [], []
+        ways, timed, trials[who] = ways_of[who](data), [], []
         for way in ways:
             if who == "tuned" and trials[who] and time.monotonic() > deadline:
                 notes.append(f"tuned: {len(trials[who])} of {len(ways)} schedules")
@@ -79,8 +90,7 @@ def product(problem, names, seconds):
             failures[who] = trials[who][0]["problem"]
     yield None, _SECONDS_TO_COMPILE
     times = milliseconds(list(best.values()), _ROUNDS)
-    rates = {who: problem.flops / taken / 1e9 for who, taken in zip(best, times, strict=True)}
-    yield {"tflops": rates, "failures": failures, "notes": notes, "trials": trials}
+    return dict(zip(best, times, strict=True)), {"failures": failures, "notes": notes, "trials": trials}
 
 
 def versions():

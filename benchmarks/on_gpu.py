@@ -6,6 +6,7 @@ from collections import Counter
 from importlib import import_module
 from importlib.util import find_spec
 
+from benchmarks import rows as row_kernels
 from benchmarks.programs import Matmul
 from benchmarks.saving import save
 from vyre_dialect.errors import VyreError
@@ -28,6 +29,7 @@ TYPES = {
     "i8": ("i8", "i32", 75),
 }
 CONTENDERS = ("vyre", "tuned", "cublas", "triton")
+ROW_CONTENDERS = ("vyre", "copy", "torch.compile", "triton")
 OURS = ("vyre", "tuned")
 _SECONDS_TO_START = 120  # importing PyTorch from a cold disk is slow
 _MOST_LOSSES = 2  # after so many lost processes, a contender is left out of a type's other rows
@@ -116,9 +118,31 @@ def _print_means(results):
     print(f"host time for a repeated call: {results.get('host_microseconds', '-')} us")
 
 
+def _time_row_kernels(session, gpu):
+    """Prints and yields a result for each. One that takes the process down is measured again without the culprit."""
+    shape, line = (row_kernels.ROWS, row_kernels.COLS), "{:<12}{:>8}{:>8}{:>15}{:>8}{:>11}  {}".format
+    print(f"{gpu}, {shape[0]}x{shape[1]} f16, microseconds\n{line('', *ROW_CONTENDERS, 'copy/vyre', '')}")
+    lost = {}
+    for kernel in row_kernels.KERNELS:
+        result = {"microseconds": {}, "failures": {}}
+        while session.seconds_left > 0 and (remaining := [who for who in ROW_CONTENDERS if who not in lost]):
+            try:
+                result = session.measure("row_kernel", kernel, shape, remaining)
+                break
+            except WorkerLost as error:
+                lost |= dict.fromkeys([session.running] if session.running else remaining, str(error))
+        times, failures = result["microseconds"], lost | result["failures"]
+        shown = (f"{times[who]:.1f}" if who in times else "-" for who in ROW_CONTENDERS)
+        share = f"{times['copy'] / times['vyre']:.2f}" if times.keys() >= {"copy", "vyre"} else "-"
+        notes = "; ".join(f"{who}: {failure.splitlines()[0]:.80}" for who, failure in failures.items())
+        print(line(kernel.name, *shown, share, notes), flush=True)
+        yield result | {"kernel": kernel.name, "failures": failures}
+
+
 def run(options):
     gpu, path = current_gpu(), options.output / "on_gpu.json"
-    if not (problems := problems_for(gpu.sm, options.types)):
+    has_rows = not options.types or row_kernels.NAME in options.types
+    if not (problems := problems_for(gpu.sm, options.types)) and not has_rows:
         raise VyreError(f"none of these types is timed on {gpu}")
     results = {"gpu": str(gpu), "problems": [], "means": {}, "failed": []}
     save(results, path)
@@ -132,6 +156,10 @@ def run(options):
             results |= session.measure("host_time")
         except WorkerLost as error:
             results["failed"].append(f"a repeated call: {error}")
+        for result in _time_row_kernels(session, gpu) if has_rows else ():
+            results.setdefault("rows", []).append(result)
+            results["failed"] += [result["kernel"]] if "vyre" in result["failures"] else []
+            save(results, path)
         print(f"{gpu}, TFLOP/s\n{_LINE('', 'vyre', 'tuned', 'cuBLAS', 'Triton', '')}", flush=True)
         for number, (kind, problem) in enumerate(problems):
             left_out = {"tuned": not options.autotune, "triton": problem.gelu}
@@ -144,7 +172,7 @@ def run(options):
             save(results, path)
             _print_row(row)
     _print_means(results)
-    if find_spec("matplotlib"):
+    if problems and find_spec("matplotlib"):
         import_module("benchmarks.plot").draw(results, path.with_suffix(".png"))
     if results["failed"]:
         print(f"FAILED: {'; '.join(results['failed'])}")

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks import on_gpu, without_gpu
+from benchmarks import on_gpu, rows, without_gpu
 from benchmarks.programs import Matmul
 from support import bench_rows
 from support.toolchain import assemble
@@ -15,6 +15,16 @@ def test_a_cold_compile_is_measured(tmp_path):
     figures = without_gpu.ours(without_gpu.KERNELS[0], tmp_path, repeats=1)
     assert 0 < figures["others_per_mflop"] <= 170
     assert figures["spill_bytes"] == 0
+
+
+@pytest.mark.parametrize(
+    ("kernel", "moved", "tritons"), list(zip(rows.KERNELS, (4, 8, 6), (14.59, 11.41, 7.75), strict=True))
+)
+def test_a_row_kernel_needs_no_more_than_triton(kernel, moved, tritons):
+    assemble(".version 7.0\n.target sm_80\n.address_size 64")  # skips without ptxas
+    figures = rows.ours(kernel, "sm_80")
+    assert (figures["bytes"], figures["spill_bytes"]) == (moved, 0)
+    assert 0 < figures["instructions"] <= tritons
 
 
 def test_the_plot(tmp_path):
@@ -60,6 +70,12 @@ def test_a_fault_or_a_hang_costs_only_its_contender(bench, capsys):
     assert "FAILED: i8 64x64x64 nt" in capsys.readouterr().out
 
 
+def test_row_kernels_go_on_without_a_contender_that_faults(bench, capsys):
+    status, results = bench("rows")
+    assert [list(row["failures"]) for row in results["rows"]] == [[], ["triton"], ["triton"]]
+    assert (status, results["problems"], capsys.readouterr().out.count(" 0.90")) == (0, [], 3)
+
+
 def test_the_budget_ends_a_row_and_keeps_what_was_measured(bench, monkeypatch):
     row = on_gpu.Session.row
 
@@ -74,16 +90,8 @@ def test_the_budget_ends_a_row_and_keeps_what_was_measured(bench, monkeypatch):
     assert [row["out_of_time"] for row in others] == [True] * 6
 
 
-@pytest.mark.parametrize(
-    "problem",
-    [
-        Matmul(16, 64, 64, "f16", "nt", "f16", gelu=True),
-        Matmul(16, 32, 144, "i8", "nt", "i32"),
-        Matmul(24, 32, 144, "f8E4M3FN", "nt", "f16"),
-    ],
-    ids=str,
-)
-def test_a_row_is_measured_on_the_cpu(problem, monkeypatch):
+@pytest.fixture
+def measure(monkeypatch):
     """On the simulator, PyTorch's CPU kernels and Triton's interpreter, with a clock that only counts."""
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     torch = pytest.importorskip("torch", reason="PyTorch is not installed")
@@ -100,6 +108,28 @@ def test_a_row_is_measured_on_the_cpu(problem, monkeypatch):
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
     for name in ("_BEYOND_L2_BYTES", "_ROUNDS", "_TUNING_ROUNDS"):
         monkeypatch.setattr(measure, name, 1)
+    return measure
+
+
+@pytest.mark.parametrize("kernel", rows.KERNELS, ids=lambda kernel: kernel.name)
+def test_a_row_kernel_is_measured_on_the_cpu(kernel, measure, monkeypatch):
+    monkeypatch.setattr("torch.compile", lambda function: function)  # it would need a C++ compiler, and a minute
+    *_, result = measure.row_kernel(kernel, (2, 256), on_gpu.ROW_CONTENDERS)
+    assert (result["microseconds"], result["failures"]) == (dict.fromkeys(on_gpu.ROW_CONTENDERS, 2000.0), {})
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        Matmul(16, 64, 64, "f16", "nt", "f16", gelu=True),
+        Matmul(16, 32, 144, "i8", "nt", "i32"),
+        Matmul(24, 32, 144, "f8E4M3FN", "nt", "f16"),
+    ],
+    ids=str,
+)
+def test_a_row_is_measured_on_the_cpu(problem, measure, monkeypatch):
+    from benchmarks import contenders
+
     names = on_gpu.CONTENDERS[: 3 if problem.gelu else 4]
     *_, result = measure.product(problem, names, seconds=0)
     assert result["failures"] == {}

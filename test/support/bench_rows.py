@@ -8,8 +8,19 @@ from pathlib import Path
 RATES = {"vyre": 300.0, "tuned": 400.0, "cublas": 400.0, "triton": 100.0}
 
 
+def row_kernel(kernel, names):
+    for who in names:
+        yield who, 600
+        if (who, kernel.name) == ("triton", "layer_norm"):
+            raise RuntimeError("an illegal address")
+    yield {"microseconds": {who: 9.0 if who == "copy" else 10.0 for who in names}, "failures": {}}
+
+
 def measurement(name, problem=None, contenders=(), seconds=None):
     assert "POISONED" not in os.environ
+    if name == "row_kernel":
+        yield from row_kernel(problem, names=seconds)
+        return
     if name != "product":
         yield {}
         return
