@@ -15,6 +15,7 @@ from vyre_dialect.isa.targets import Capabilities, Feature
 from vyre_dialect.runtime.program import Program, compile
 from vyre_dialect.tools.self_test.c_host import lacks_a_c_compiler
 from vyre_dialect.tools.self_test.sparse import SparseProduct, SparseWarpgroupProduct
+from vyre_dialect.tools.self_test.statements import CentredRows, ColumnSums, Transposition
 from vyre_dialect.tools.self_test.trials import (
     Trial,
     called_from_c,
@@ -90,6 +91,7 @@ class _Modelled:
 
 _MLIR = {"tf32": "f32", "s8": "i8", "s4": "i4", "e4m3": "f8E4M3FN", "e3m2": "f6E3M2FN", "e2m1": "f4E2M1FN"}
 _FMAS, _NO_WGMMA = "path=cooperative", "path=mma"
+_AS_WRITTEN = "promote=false"
 _SMALL = {"path": "mma", "tile": (64, 64, 32), "split_k": 1}
 _UNSTAGED = {"path": "mma", "fill": "none", "transport": "manual", "split_k": 1}
 _WGMMA = {"path": "wgmma", "split_k": 1, "cluster": 1}
@@ -197,6 +199,17 @@ ROWS = (
     _conversion("e4m3", targets.FP8_CONVERSION),
     Row(
         "shared memory", ProductWorkload("f32", 32, 32, 64), r"st\.shared", options={"fill": "registers", "split_k": 1}
+    ),
+    Row("a transposition", Transposition(67, 45), r"ld\.shared", _AS_WRITTEN),
+    Row("rows that lanes share", CentredRows(21, 60), r"shfl\.sync", _AS_WRITTEN),
+    Row("rows that warps share", CentredRows(5, 4000), r"shfl\.sync", _AS_WRITTEN, also_holds=(r"bar\.sync",)),
+    Row(
+        "columns split over blocks",
+        ColumnSums(3000, 40),
+        r"shfl\.sync",
+        _AS_WRITTEN,
+        options={"sm_count": 8},
+        also_holds=('"op": "allocate"',),
     ),
     *(_mma(operand) for operand in ("f16", "bf16", "tf32", "f64", "s8", "s4", "e4m3", "e3m2", "e2m1")),
     *(_scaled(name, operand, *scale) for name, operand, scale in _BLOCK_SCALES),
