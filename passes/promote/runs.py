@@ -17,6 +17,7 @@ from vyre_dialect.passes.promote.chains.chain import Chain
 from vyre_dialect.passes.promote.chains.find import Chains
 from vyre_dialect.passes.promote.contractions.emit import Emitter, holds
 from vyre_dialect.passes.promote.contractions.fusion import fuse
+from vyre_dialect.passes.promote.contractions.masked import Masked, with_masked_terms
 from vyre_dialect.passes.promote.contractions.repeats import without_repeats
 from vyre_dialect.passes.promote.contractions.steps import (
     NO_SUM,
@@ -77,7 +78,7 @@ class Function:
 
 
 class UnevenRun(Exception):
-    """No chain took the uneven loops among these `parts`, for the `refusals` that are known."""
+    """No chain or masked product took the uneven loops among these `parts`, for the `refusals` that are known."""
 
     def __init__(self, parts: Sequence[Sequence[Operation]], refusals: Mapping[Operation, str]) -> None:
         self.parts, self.notes = parts, [unfused(*each) for each in refusals.items()]
@@ -87,7 +88,7 @@ class Run:
     """`host_iterations` says about how often the loops around it repeat it; None if there are none.
 
     Without `may_map`, only a run that holds a product is replaced. One that `may_be_uneven` takes loops whose bounds
-    follow other loops or memory, which only a chain can run. If any such loop is left, `finish` raises
+    follow other loops or memory, which only a chain or a masked product can run. If one is left, `finish` raises
     `UnevenRun` and changes nothing.
     """
 
@@ -160,6 +161,9 @@ class Run:
         chains = Chains(fused, local, self._host_iterations is not None, precision)
         if Stage.CONTRACT in self._function.stages:
             chains.find()
+            masked = [Masked([x]) if x in chains.found else with_masked_terms(x, precision) for x in chains.statements]
+            chains.statements = [statement for each in masked for statement in each.statements]
+            self._conditions += [condition for each in masked for condition in each.conditions]
         try:
             self._conditions += conditions_for(chains.as_stores())
             fused, self._unfused = chains.statements, chains.refusals
