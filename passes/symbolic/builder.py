@@ -225,8 +225,12 @@ class Builder:
         condition: Condition,
         then: Callable[[], Sequence[SSAValue] | None],
         otherwise: Callable[[], Sequence[SSAValue] | None] | None = None,
+        keeps_work: bool = False,
     ) -> Sequence[SSAValue]:
-        """An `scf.if` on what the two functions build and return, or just one side if the condition is known."""
+        """An `scf.if` on what the two functions build and return, or just one side if the condition is known.
+
+        With `keeps_work`, no pure op rises out of it.
+        """
         if isinstance(condition, bool):
             taken = then if condition else otherwise
             return (taken() if taken else None) or ()
@@ -234,15 +238,22 @@ class Builder:
         for region, build in zip(regions, (then, otherwise), strict=True):
             if build:
                 region.add_block(Block())
-                with self.inside(region.block):
+                with self.inside(region.block, is_kernel=keeps_work):
                     results = list(build() or ())
                     self.emit(scf.YieldOp(*results))
         return self.emit(scf.IfOp(condition, [result.type for result in results], regions[0], regions[1]))
 
     @contextmanager
     def loop(
-        self, start: Index, stop: Index, carried: Sequence[SSAValue] = (), step: Index = 1, parallel: bool = False
+        self,
+        start: Index,
+        stop: Index,
+        carried: Sequence[SSAValue] = (),
+        step: Index = 1,
+        parallel: bool = False,
+        mark: str | None = None,
     ) -> Generator[Loop]:
+        """`mark` names an attribute for the loop."""
         start, stop = Poly.of(start), Poly.of(stop)
         if start.constant is not None and stop - start == 1:
             once = Loop(start, list(carried))
@@ -256,7 +267,7 @@ class Builder:
             yield loop
             self.emit(scf.YieldOp(*loop.carried))
         op = scf.ForOp(bounds[0], bounds[1], bounds[2], carried, body)
-        op.attributes.update({PARALLEL: UnitAttr()} if parallel else {})
+        op.attributes.update({name: UnitAttr() for name in (parallel and PARALLEL, mark) if name})
         loop.results = self.emit(op)
 
     @contextmanager
@@ -288,7 +299,7 @@ class Builder:
 
     @property
     def _floor(self) -> int:
-        return next((depth for depth, scope in enumerate(self._scopes) if scope.is_kernel), 0)
+        return max((depth for depth, scope in enumerate(self._scopes) if scope.is_kernel), default=0)
 
     def _place(self, op: Operation, depth: int) -> Sequence[SSAValue]:
         op.location = self.location or self.anchor.location

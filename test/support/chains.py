@@ -34,6 +34,11 @@ SCORES = {
         "%x = arith.mulf %sum, %scale : f32  %b = memref.load %B[%i, %j] : !B  %score = arith.addf %x, %b : f32",
         lambda s, bias: (s / 8 + bias).astype(np.float32).astype(np.float64),
     ),
+    "padding": (
+        "%b = memref.load %B[%first_row, %j] : !B  %s = memref.load %B[%first_row, %h] : !B"
+        "  %x = arith.mulf %sum, %s : f32  %score = math.fma %x, %scale, %b : f32",
+        lambda s, bias: s / 8 * bias[0, : len(s), None, None] + bias[0],
+    ),
     "capped": ("%x = arith.mulf %sum, %scale : f32  %score = math.tanh %x : f32", lambda s, bias: np.tanh(s / 8)),
 }
 
@@ -54,6 +59,7 @@ class Attention:
     flags: list[str] = field(default_factory=list)
     dynamic: bool = False
     has_rows: bool = False
+    least: float | None = None
 
     def text(self):
         m, n = ("?", "?") if self.dynamic else (self.queries, self.keys)
@@ -68,7 +74,9 @@ class Attention:
             "S": f"{self.heads}x{m}xf32",
             "O": f"{self.heads}x{m}x{self.width}x{self.output}",
         }
-        flags = ", ".join([*self.flags, *["split"] * (self.weights == "split")])
+        flags = ", ".join(
+            [*self.flags, *["split"] * (self.weights == "split"), *[f"least = {self.least} : f32"] * bool(self.least)]
+        )
         cell, statistics = "%h: index, %i: index", ", %top: f32, %total: f32" if self.score else ""
         weight = "%e" if self.score else "%p"
         narrow = self.weights == "rounded" and t != "f32"
@@ -102,7 +110,14 @@ class Attention:
             for name, region in regions.items()
             if region
         )
-        numbers = {"one": 1, "heads": self.heads, "group": self.group, "depth": self.depth, "width": self.width}
+        numbers = {
+            "first_row": 0,
+            "one": 1,
+            "heads": self.heads,
+            "group": self.group,
+            "depth": self.depth,
+            "width": self.width,
+        }
         return f"""{"".join(f"!{name} = memref<{shape}>{chr(10)}" for name, shape in types.items())}
         func.func @main({", ".join(f"%{name}: !{name}" for name in types)}) {{
           {"  ".join(f"%{name} = arith.constant {value} : index" for name, value in numbers.items())}
@@ -142,7 +157,8 @@ class Attention:
             first, end = RANGES[self.range][1](i, self.keys - self.queries + 1, length)
         seen = np.broadcast_to((first <= j) & (j < end), sums.shape)
         scores = np.where(seen, SCORES[self.score or "scale"][1](sums, arrays["B"]), -np.inf)
-        top = scores.max(-1, keepdims=True, initial=-np.inf)
+        scores = scores * np.log(2) if "base_two" in self.flags else scores
+        top = scores.max(-1, keepdims=True, initial=self.least or -np.inf)
         weights = np.where(seen, np.exp(scores - np.where(top == -np.inf, 0, top)) if self.score else sums.clip(0), 0)
         products = (
             weights @ v

@@ -1,6 +1,6 @@
 """Builds tile ops from functions on one cell, and runs a chain's regions for a cell."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
@@ -13,6 +13,7 @@ from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.poly import Poly
 from vyre_dialect.passes.tiles.cells.body import Body, Cell
 from vyre_dialect.passes.tiles.cells.window import coordinate
+from vyre_dialect.passes.tiles.kernel import inputs_of
 
 
 def evaluate(
@@ -38,6 +39,16 @@ def evaluate(
 
 def value_at(b: Builder, body: Body, value: SSAValue, cell: Cell, inputs: Sequence[SSAValue] = ()) -> SSAValue:
     return evaluate(b, body, cell, inputs, body.slice([value.owner])).get(value, value)
+
+
+def ops_for(body: Body, values: Iterable[SSAValue], known: Container[SSAValue]) -> list[Operation]:
+    """Those of the region that `values` need, if some values are `known` already."""
+    needed, ops = {value for value in values if value not in known}, list[Operation]()
+    for op in reversed(body.block.ops):
+        if not needed.isdisjoint(op.results):
+            ops.insert(0, op)
+            needed.update(each for each in inputs_of(op) if each not in known)
+    return ops
 
 
 def mapped(b: Builder, tiles: Sequence[SSAValue], each: Callable[..., Sequence[SSAValue]]) -> Sequence[SSAValue]:

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from vyre_dialect.ir.tile_memory_ops import Edge, GatherOp
 from vyre_dialect.ir.tile_types import tile_of
 from vyre_dialect.isa.layouts import ROWS
-from vyre_dialect.passes.schedule.chain.cells import evaluate, gathered, mapped, reduced, value_at
+from vyre_dialect.passes.schedule.chain.cells import evaluate, gathered, mapped, ops_for, reduced, value_at
 from vyre_dialect.passes.schedule.chain.problem import BATCH, Chain, M, N
 from vyre_dialect.passes.schedule.chain.softmax import Softmax, fast_math
 from vyre_dialect.passes.schedule.tiling.products import tile_kernel
@@ -68,12 +68,9 @@ class Ending:
 
     @cached_property
     def _scattered(self) -> list[Operation]:
-        needed, ops = set[SSAValue](), list[Operation]()
-        for op in reversed(self.chain.result.block.ops):
-            if op not in self._arithmetic or not needed.isdisjoint(op.results):
-                ops.insert(0, op)
-                needed.update(each for each in inputs_of(op) if each not in self.passed_on)
-        return ops
+        body, others = self.chain.result, [op for op in self.chain.result.block.ops if op not in self._arithmetic]
+        needed = ops_for(body, (each for op in others for each in inputs_of(op)), self.passed_on)
+        return [op for op in body.block.ops if op in others or op in needed]
 
     def store(self, b: Builder, box: Box, totals: Totals, is_coarse: bool) -> None:
         chain = self.chain

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf, prod
 
-from xdsl.dialects import arith
+from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.utils.hints import isa
@@ -14,13 +14,25 @@ from vyre_dialect.ir.abi import MAX_EXTENT
 from vyre_dialect.ir.chain import WIDEST, ChainOp, yielded_by
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.schedule.contraction.problem import Operand
+from vyre_dialect.passes.symbolic.builder import INDEX
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly, maximum, minimum
 from vyre_dialect.passes.tiles.cells.body import Body, Dimension, FlatAxis, has_effects
+from vyre_dialect.passes.tiles.kernel import inputs_of
 
 BATCH, M, N, K = FlatAxis.BATCH, FlatAxis.M, FlatAxis.N, FlatAxis.K
 
 _MODEST_SCALES = 2.0**-60, 2.0**60
+
+
+@dataclass(frozen=True)
+class SideLoad:
+    """A load of the score's or the weight's region that needs no sum, such as a mask's. It can be issued early."""
+
+    body: Body
+    value: SSAValue
+    by_row: bool  # whether it differs between rows
+    by_column: bool
 
 
 @dataclass(frozen=True)
@@ -108,6 +120,18 @@ class Chain:
             factors.append(1 / number if is_quotient else number)
         scale = prod(factors, start=1.0)
         return scale if value is self.score.block.args[-1] and _MODEST_SCALES[0] < scale < _MODEST_SCALES[1] else None
+
+    @cached_property
+    def side_loads(self) -> list[SideLoad]:
+        loads: list[SideLoad] = []
+        for body in (self.score, self.weight) if self.score else (self.weight,):
+            for load in (op for op in body.block.ops if isinstance(op, memref.LoadOp) and op.res.first_use):
+                used = {each for op in body.slice([load]) for each in inputs_of(op) if each in body.block.args}
+                if all(each.type == INDEX for each in used):
+                    indices = {body.indices.of(each) for each in used}
+                    by_row, by_column = (any(d.index in indices for d in body.groups[axis]) for axis in (M, N))
+                    loads.append(SideLoad(body, load.res, by_row, by_column))
+        return loads
 
     def shown(self, unknown: str = "") -> str:
         """Its batch, m, n, k and d, as in `32x128x512x64x64`. Each `?` is `unknown`, or else the axis's initial."""

@@ -17,51 +17,67 @@ from vyre_dialect.ir.tile_ops import DotOp, ExtractOp, SliceOp, SplatOp
 from vyre_dialect.ir.tile_types import TileType, tile_of
 from vyre_dialect.isa.elements import TF32
 from vyre_dialect.isa.layouts import COLS, ROWS
-from vyre_dialect.passes.schedule.chain.cells import gathered, mapped, reduced, value_at
+from vyre_dialect.passes.schedule.chain.cells import evaluate, gathered, mapped, ops_for, reduced, value_at
 from vyre_dialect.passes.schedule.chain.columns import Columns, differs_by_row, last_column_bound
 from vyre_dialect.passes.schedule.chain.design import Design, ending_at
 from vyre_dialect.passes.schedule.chain.ending import Ending, Parts, Totals, scaled
-from vyre_dialect.passes.schedule.chain.problem import BATCH, K, M, N
+from vyre_dialect.passes.schedule.chain.problem import BATCH, Chain, K, M, N, SideLoad
 from vyre_dialect.passes.schedule.chain.softmax import Softmax
 from vyre_dialect.passes.schedule.contraction.product import Feed
 from vyre_dialect.passes.schedule.tiling.products import tile_kernel
 from vyre_dialect.passes.schedule.tiling.regions import Box, gather
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
-from vyre_dialect.passes.symbolic.poly import ZERO, Poly, maximum, minimum
-from vyre_dialect.passes.tiles.cells.body import Body, FlatAxis, has_effects
+from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly, maximum, minimum
+from vyre_dialect.passes.tiles.cells.body import Body, Cell, FlatAxis, has_effects
 from vyre_dialect.passes.tiles.kernel import inputs_of
 from vyre_dialect.passes.tiles.values import convert, scalar, zero
 
+_FULL_ENOUGH = 0.85  # of the card's waves; blocks that come and go lose about as much at their start
 _QUAD = 8  # columns of an MMA's sums that four lanes share
 
 
 def walk_columns(b: Builder, design: Design, parts: Parts | None, sm_count: int) -> gpu.LaunchOp:
-    """With `wgmma` and rows that take equally long, blocks stay, and load for their next rows while they finish."""
+    """With a producer, blocks stay if their shares are equally long, and load for the next while they finish one."""
     chain, schedule = design.chain, design.schedule
-    tiles = chain.height.ceildiv(schedule.tile[0])
-    shares = tiles * chain.batch * schedule.split_k
-    stays = schedule.path.is_specialized and chain.range is None and shares.high > sm_count
+    tiles, is_uneven = chain.height.ceildiv(schedule.tile[0]), differs_by_row(chain)
+    is_paired = schedule.path.is_specialized and _fills_card_in_pairs(chain, tiles, sm_count)
+    shares = tiles // (2 if is_paired else 1) * chain.batch * schedule.split_k
+    stays = is_paired or (schedule.path.is_specialized and chain.range is None and shares.high > sm_count)
     blocks = minimum(shares, sm_count) if stays else shares
 
-    def build(number: Poly) -> None:
-        part, place = number % schedule.split_k, number // schedule.split_k
-        batch = place // (tiles * schedule.group) * schedule.group + place % schedule.group
-        tile = place // schedule.group % tiles
-        top = (tiles - 1 - tile if differs_by_row(chain) else tile) * schedule.tile[0]
-        walk = _Walk(b, design, batch if chain.batch != 1 else ZERO, maximum(top, 0), part)
+    def build(batch: Poly, tile: Poly, part: Poly = ZERO) -> None:
+        walk = _Walk(b, design, batch if chain.batch != 1 else ZERO, maximum(tile, 0) * schedule.tile[0], part)
         if parts:
             parts.keep(b, walk.output, walk.totals())
         else:
             Ending(chain).store(b, walk.output, walk.totals(), design.is_coarse)
 
+    def share(number: Poly) -> None:
+        if is_paired:
+            with b.loop(0, 2) as halves:
+                early = number % (tiles // 2)
+                return build(number // (tiles // 2), tiles - 1 - early + halves.index * (2 * early + 1 - tiles))
+        place = number // schedule.split_k
+        batch = place // (tiles * schedule.group) * schedule.group + place % schedule.group
+        tile = place // schedule.group % tiles
+        build(batch, tiles - 1 - tile if is_uneven else tile, number % schedule.split_k)
+
     with tile_kernel(b, blocks, schedule.threads, {}) as kernel:
         if stays:
             with b.loop(kernel.block[0], shares, step=blocks) as loop:
-                build(loop.index)
+                share(loop.index)
         else:
-            build(kernel.block[0])
+            share(kernel.block[0])
     kernel.op.attributes[SCHEDULE] = schedule.to_attribute()
     return kernel.op
+
+
+def _fills_card_in_pairs(chain: Chain, tiles: Poly, sm_count: int) -> bool:
+    """Under a causal mask, a tile of early rows and its mirror among the late ones take as long as any other two."""
+    if chain.range is None or any(map(has_effects, chain.range.block.ops)) or not differs_by_row(chain):
+        return False
+    pairs = (tiles // 2 * chain.batch).constant if tiles.divisor % 2 == 0 else None
+    return pairs is not None and pairs >= _FULL_ENOUGH * -(-pairs // sm_count) * sm_count
 
 
 class _Walk:
@@ -77,11 +93,14 @@ class _Walk:
         self.start = self.columns.start + part * share * self.cols
         self.count = share if share * parts == count else maximum(0, minimum(share, count - part * share))
         origin = {BATCH: batch, FlatAxis.SPLIT: part, M: top, N: ZERO}
+        self.loaded: dict[SSAValue, SSAValue] = {}  # the tile of each early load
         self.output = _box(self.chain.result, origin, {M: self.rows, N: design.width})
 
     def totals(self) -> Totals:
         b, chain, (lhs, _, _) = self.b, self.chain, self.design.feeds
         queries = self._operand(lhs, {M: (self.top, self.rows), K: (ZERO, self.depth)})
+        for load in (load for load in self.design.early_loads if not load.by_column):
+            self._load_early(load, ZERO)
         # Where lanes share a row, each keeps its own part of the row's sums until the end.
         kept = _QUAD if self.design.holds_whole_rows else self.cols
         tops, terms = [self._splat(-inf, 1)] * bool(chain.score), [self._splat(0, kept) for _ in chain.terms]
@@ -109,6 +128,8 @@ class _Walk:
     def _step(self, queries: SSAValue, left: Poly, old: Totals) -> Totals:
         """The second sums are touched last, so that the dot which made them may run beside the work on the scores."""
         b, chain, (lhs, rhs, values) = self.b, self.chain, self.design.feeds
+        for load in (load for load in self.design.early_loads if load.by_column):
+            self._load_early(load, left)
         keys = self._operand(rhs, {N: (left, self.cols), K: (ZERO, self.depth)})
         inputs = [self._dot(queries, keys, self._splat(0, self.cols), rhs, lhs.is_k_major)]
         tops, shrinks = list[SSAValue](), list[SSAValue]()
@@ -155,17 +176,34 @@ class _Walk:
 
     def _region(self, body: Body, value: SSAValue, left: Poly, inputs: Sequence[SSAValue]) -> SSAValue:
         """The tile of a value of the score's or the weight's region."""
-        b, arguments, ops = self.b, body.block.args, body.slice([value.owner])
-        if value in arguments[-len(inputs) :]:
-            return inputs[arguments.index(value) - len(arguments)]
-        loads, used = any(map(has_effects, ops)), {each for op in ops for each in inputs_of(op)}
-        if not loads and not any(argument.type == INDEX and argument in used for argument in arguments):
-            return mapped(b, inputs, lambda *cells: [value_at(b, body, value, {}, cells)])[0]
+        b, arguments = self.b, body.block.args
+        tiles: dict[SSAValue, SSAValue] = {**dict(zip(arguments[-len(inputs) :], inputs, strict=True)), **self.loaded}
+        if value in arguments:
+            return tiles[value]
+        ops = ops_for(body, [value], tiles)
+        loads, used = any(map(has_effects, ops)), {value, *(each for op in ops for each in inputs_of(op))}
+        taken = list(dict.fromkeys([arguments[-1], *(each for each in tiles if each in used)]))
 
-        def cell(row: Poly, col: Poly, *cells: SSAValue) -> SSAValue:
-            return value_at(b, body, value, {BATCH: self.batch, M: row, N: col}, cells)
+        def result(cell: Cell, cells: Sequence[SSAValue]) -> SSAValue:
+            return evaluate(b, body, cell, (), ops, dict(zip(taken, cells, strict=True))).get(value, value)
 
-        return self._cells(left, inputs, cell, loads)
+        def at(row: Poly, col: Poly, *cells: SSAValue) -> SSAValue:
+            return result({BATCH: self.batch, M: row, N: col}, cells)
+
+        if loads or any(argument.type == INDEX and argument in used for argument in arguments):
+            return self._cells(left, [tiles[each] for each in taken], at, loads)
+        return mapped(b, [tiles[each] for each in taken], lambda *cells: [result({}, cells)])[0]
+
+    def _load_early(self, load: SideLoad, left: Poly) -> None:
+        """As a row or a column, if it is the same across the other axis."""
+        shape = self.rows if load.by_row or not load.by_column else 1, self.cols if load.by_column else 1
+        origin = self.top if shape[ROWS] > 1 else ZERO, left if load.by_column else ZERO
+        ends = self.chain.height if shape[ROWS] > 1 else ONE, self.chain.columns if load.by_column else ONE
+
+        def cell(row: Poly, col: Poly) -> SSAValue:
+            return value_at(self.b, load.body, load.value, {BATCH: self.batch, M: row, N: col})
+
+        self.loaded[load.value] = gathered(self.b, origin, ends, shape, (), cell)
 
     def _cells(self, left: Poly, tiles: Sequence[SSAValue], each: Callable[..., SSAValue], loads: bool) -> SSAValue:
         ends = self.chain.height, self.chain.columns

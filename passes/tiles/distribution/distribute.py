@@ -178,7 +178,8 @@ def _if(thread: Thread, op: scf.IfOp) -> None:
         return carried.send(yielded_by(block))
 
     otherwise = partial(side, op.false_region.block) if op.false_region.blocks else None
-    carried.receive(op.results, thread.b.branch(thread.scalar(op.cond), partial(side, op.true_region.block), otherwise))
+    then, has_tiles = partial(side, op.true_region.block), any(map(is_tile, op.results))
+    carried.receive(op.results, thread.b.branch(thread.scalar(op.cond), then, otherwise, keeps_work=has_tiles))
 
 
 def _specialize(thread: Thread, op: SpecializeOp) -> None:

@@ -19,6 +19,7 @@ from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, CHUNK_BYTES
 from vyre_dialect.isa.layouts import COLS, ROWS, Run, offset_of
 from vyre_dialect.isa.targets import WARP_SIZE
 from vyre_dialect.isa.tile_layouts import WarpShare
+from vyre_dialect.passes.lower.rules.control import NO_UNROLL
 from vyre_dialect.passes.symbolic.builder import Condition
 from vyre_dialect.passes.symbolic.poly import Index, Poly
 from vyre_dialect.passes.tiles.cells.body import Cell, FlatAxis
@@ -144,7 +145,8 @@ class _Patch:
         lines, unbroken = rows * cols // length, window.unbroken(COLS, length)
         rounds = -(-lines // WARP_SIZE)
         batch = gcd(rounds, _batch(window, length))
-        with b.loop(0, rounds // batch) as loop:
+        # Where ptxas unrolls this with its edge tests, a kernel that is short of registers spills in its main loop.
+        with b.loop(0, rounds // batch, mark=NO_UNROLL if window.ends else None) as loop:
             work: list[_Work] = []
             for each in range(batch):
                 number = (loop.index * batch + each) * WARP_SIZE + self.thread.lane

@@ -235,6 +235,8 @@ class Consumers(Side):
             return self.body.known[rotation.late[-1].result]
 
     def _finish_late(self, ring: TmaRing, sums: SSAValue) -> SSAValue:
+        # This passes at once. But it is a loop, above which ptxas cannot move the wait for the dots, as it would.
+        self.cursors[ring].wait(ring.full)
         done = self.b.value(WaitOp(0, [sums]))
         self._release(ring, self.cursors[ring].slot, True)
         self._advance([ring])

@@ -68,8 +68,8 @@ class Cursor:
 
     def next(self) -> "Cursor":
         b = self.slot.b
-        flipped = b.binary(arith.XOrIOp, self.phase, b.constant(1, i32))
-        return Cursor(self.slot.next(), b.select(self.slot.is_last, flipped, self.phase))
+        flip = b.select(self.slot.is_last, b.constant(1, i32), b.constant(0, i32))
+        return Cursor(self.slot.next(), b.binary(arith.XOrIOp, self.phase, flip))
 
     def advanced(self, count: Poly) -> "Cursor":
         b, slot = self.slot.b, self.slot

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import vyre_dialect
 from support.chains import Attention
+from support.toolchain import main_loop
 
 MASKS = ["masks"]
 KINDS = {
@@ -82,6 +84,34 @@ def test_rows_that_are_hidden_at_first_or_wholly():
         bias[0], bias[1, :140], bias[2], bias[3], bias[4, :70] = -np.inf, -np.inf, -1e9, np.finfo(np.float32).min, -1e9
 
     Attention(score="bias", has_rows=True).check("sm_80", hide)
+
+
+@pytest.mark.parametrize("changes", [{"flags": ["base_two"]}, {"least": 2.5, "has_rows": True}, {"score": "padding"}])
+def test_other_softmaxes(changes):
+    Attention(queries=20, keys=70, **changes).check("sm_80")
+
+
+@pytest.mark.parametrize("changes", [{"score": "padding"}, {"range": "causal", "flags": MASKS}])
+def test_blocks_that_stay_with_warpgroups_in_turns(changes):
+    program = Attention(heads=2, queries=256, keys=384, output="f16", **changes).check("sm_90a", sm_count=1)
+    assert "bar.arrive" in program.ptx and "wgmma.wait_group.sync.aligned 1" in program.ptx
+    assert [step["grid"] for step in program.launch["functions"][0]["steps"] if "grid" in step] == [[1, 1, 1]]
+
+
+def test_hidden_tiles_are_skipped():
+    attention = Attention(heads=1, queries=512, keys=512, range="window", flags=MASKS)
+    profile = vyre_dialect.compile(attention.text(), "sm_80").profile(*attention.arguments().values())
+    assert profile.tensor_flops <= 0.4 * 4 * 512 * 512 * 32
+
+
+@pytest.mark.parametrize(
+    ("arch", "tile", "tritons"), [("sm_80", (128, 32, 128), 579), ("sm_90a", (128, 128, 128), 520)]
+)
+def test_the_loop_is_no_longer_than_tritons(arch, tile, tritons):
+    program = vyre_dialect.compile(Attention(128, 2048, 2048, 128, 128, output="f16").text(), arch)
+    loop, resources = main_loop(program.ptx)
+    assert (program.schedules[0]["tile"], resources.spill_bytes) == (tile, 0)
+    assert len(loop.code) <= tritons
 
 
 def test_huge_scores():
