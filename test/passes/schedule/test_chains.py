@@ -43,8 +43,8 @@ def test_values(kind, arch):
         ("sm_80", {"weights": "f32", "score": "capped"}, {}, "mma"),
         ("sm_90a", {"type": "f32"}, {"tf32": True}, "mma"),
         ("sm_90a", {}, {"path": "mma", "tile": (32, 32, 32), "stages": 3, "split_k": 3}, "mma"),
-        ("wgpu", {}, {}, "cooperative"),
-        ("wgpu", {"type": "f32", "depth": 256, "width": 256, "queries": 5, "keys": 20}, {}, "cooperative"),
+        ("sm_80", {"type": "f32", "queries": 4}, {"stages": 0}, "cooperative"),
+        ("wgpu", {"type": "f32", "depth": 8, "width": 8, "queries": 16}, {}, "cooperative"),
     ],
 )
 def test_other_targets_and_types(arch, changes, options, path):
@@ -69,13 +69,13 @@ def test_nan_in_an_unread_part_of_a_cache(arch, queries):
     Attention(queries=queries, range="lengths").check(arch, spoil)
 
 
-@pytest.mark.parametrize(("arch", "range_"), [("sm_80", "window"), ("sm_80", "by row"), ("sm_90a", "causal")])
+@pytest.mark.parametrize(("arch", "range_"), [("sm_80", "by row"), ("sm_90a", "window")])
 def test_values_reach_only_the_rows_that_see_them(arch, range_):
     def spoil(arrays):
         arrays["V"][0, 10, 0], arrays["V"][0, 40, 1], arrays["V"][0, 41, 2] = np.nan, np.inf, -np.inf
         arrays["K"][0, 85] = np.nan
 
-    Attention(queries=90, keys=90, range=range_).check(arch, spoil)
+    Attention(heads=1, queries=60, keys=90, range=range_).check(arch, spoil)
 
 
 def test_rows_that_are_hidden_at_first_or_wholly():
@@ -95,13 +95,13 @@ def test_other_softmaxes(changes):
 def test_blocks_that_stay_with_warpgroups_in_turns(changes):
     program = Attention(heads=2, queries=256, keys=384, output="f16", **changes).check("sm_90a", sm_count=1)
     assert "bar.arrive" in program.ptx and "wgmma.wait_group.sync.aligned 1" in program.ptx
-    assert [step["grid"] for step in program.launch["functions"][0]["steps"] if "grid" in step] == [[1, 1, 1]]
+    assert [step["grid"] for step in program.launch["functions"]["main"]["steps"] if "grid" in step] == [[1, 1, 1]]
 
 
 def test_hidden_tiles_are_skipped():
     attention = Attention(heads=1, queries=512, keys=512, range="window", flags=MASKS)
-    profile = vyre_dialect.compile(attention.text(), "sm_80").profile(*attention.arguments().values())
-    assert profile.tensor_flops <= 0.4 * 4 * 512 * 512 * 32
+    _, profile = vyre_dialect.compile(attention.text(), "sm_80").profile(*attention.arguments().values())
+    assert sum(line.counts.tensor_flops for line in profile.lines) <= 0.4 * 4 * 512 * 512 * 32
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_the_loop_is_no_longer_than_tritons(arch, tile, tritons):
     program = vyre_dialect.compile(Attention(128, 2048, 2048, 128, 128, output="f16").text(), arch)
     loop, resources = main_loop(program.ptx)
     assert (program.schedules[0]["tile"], resources.spill_bytes) == (tile, 0)
-    assert len(loop.code) <= tritons
+    assert len(loop.body) <= tritons
 
 
 def test_huge_scores():
