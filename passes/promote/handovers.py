@@ -5,6 +5,7 @@ from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from vyre_dialect.passes.promote.buffers import writes
 from vyre_dialect.passes.promote.contractions.detachable import only_reads
 from vyre_dialect.passes.promote.lifting.values import is_scalar_arithmetic
 from vyre_dialect.passes.symbolic.indices import Indices
@@ -13,17 +14,23 @@ _LONG_REDUCTION = 256  # iterations; a shorter one may as well run on one thread
 
 
 def hand_over_totals(function: func.FuncOp) -> set[Operation]:
-    """A nest loads the value where it needs it. Gives the loads that stand outside all nests."""
+    """A nest loads the value where it needs it. Gives the loads outside all nests, and the loops that also store."""
     outside = set[Operation]()
     for block in function.body.blocks:
         follows = set[SSAValue]()
         for op in list(block.ops):
-            is_total = isinstance(op, scf.ForOp) and only_reads(op) and _iterations(op) >= _LONG_REDUCTION
+            is_total = isinstance(op, scf.ForOp) and _is_long_reduction(op)
+            outside.update([op] if is_total and not only_reads(op) else [])
             if is_total or (is_scalar_arithmetic(op) and not follows.isdisjoint(op.operands)):
                 follows.update(op.results)
                 for value in op.results:
                     outside.update(_hand_over(op, value, block))
     return outside
+
+
+def _is_long_reduction(loop: scf.ForOp) -> bool:
+    is_plain = (each.regions or only_reads(each) or writes(each) for each in loop.walk())
+    return any(result.first_use for result in loop.results) and all(is_plain) and _iterations(loop) >= _LONG_REDUCTION
 
 
 def _iterations(op: Operation) -> int:

@@ -29,7 +29,7 @@ from vyre_dialect.passes.promote.numerics.narrowing import Precision
 from vyre_dialect.passes.promote.numerics.softmax import are_weights
 from vyre_dialect.passes.promote.numerics.temporaries import NarrowTemporary, sink_scale
 from vyre_dialect.passes.promote.runs import Function, Outcome, Run, Stage, UnevenRun, between
-from vyre_dialect.passes.schedule.independence import parallel_loops
+from vyre_dialect.passes.schedule.independence import may_write, parallel_loops
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly
@@ -103,12 +103,12 @@ def _is_of_a_statement(op: Operation) -> bool:
 
 
 def _guards_maps(op: Operation) -> bool:
-    inside = (each for region in op.regions for each in region.ops)
+    inside = (each for region in op.regions for block in region.blocks for each in block.ops)
     return isinstance(op, scf.IfOp) and all(_is_inert(each) or isinstance(each, MapOp | scf.YieldOp) for each in inside)
 
 
 class _Walker:
-    """`handovers` are loads of what the code before them stores."""
+    """A new stretch of straight-line code starts at each of `handovers`, which store or load a total."""
 
     def __init__(
         self, function: Function, host_iterations: int | None, may_map: bool, handovers: Collection[Operation] = ()
@@ -124,7 +124,8 @@ class _Walker:
         for op in list(block.ops):
             if op in self._handovers:
                 self._add_stretch(block, stretch)
-                stretch = []
+                stretch = [op]
+                continue
             if op is not block.last_op and (_is_inert(op) or (self._takes_loops and (writes(op) or only_reads(op)))):
                 stretch.append(op)
                 continue
@@ -151,10 +152,10 @@ class _Walker:
         for op in touching:
             touched = {self._function.buffers.of(each.memref) for each in op.walk() if isinstance(each, Access)}
             if op in taken:
-                stored.update(touched if writes(op) else ())
+                stored.update(touched if may_write(op) else ())
                 continue
             # A run's stores move to its end, so none may pass a load that stays.
-            is_stuck |= writes(op) or None in touched or not stored.isdisjoint(touched)
+            is_stuck |= may_write(op) or None in touched or not stored.isdisjoint(touched)
             if is_stuck or not self._run.written.isdisjoint(touched):
                 self._end_run()
             self._leave(op, "its result is returned, or used by other nests; store it")
@@ -287,9 +288,20 @@ def _reason_for(op: Operation) -> str:
     return f"{op.name} is not in the normal form; run vyre-normalize first"
 
 
+def _without_dims(allocation: memref.AllocOp | memref.AllocaOp, rewriter: PatternRewriter) -> None:
+    """Takes sizes from the operands of an allocation that is only asked for those."""
+    users = [use.operation for use in allocation.memref.uses if not isinstance(use.operation, memref.DeallocOp)]
+    for dim in users if all(isinstance(user, memref.DimOp) for user in users) else ():
+        builder = Builder(dim)
+        if (axis := builder.indices.of(dim.operands[1]).constant) is not None:
+            rewriter.replace(dim, [], [builder.index(builder.indices.view(allocation.memref).sizes[axis])])
+
+
 def _erase_unused(function: func.FuncOp, rewriter: PatternRewriter) -> None:
     """Removes the sizes, views and temporaries that only the old nests used."""
     for op in list(function.walk(reverse=True, region_first=True)):
+        if isinstance(op, ALLOCATIONS):
+            _without_dims(op, rewriter)
         if _is_inert(op) and op.results:
             users = [use.operation for result in op.results for use in result.uses]
             if all(isinstance(user, memref.DeallocOp) and isinstance(op, ALLOCATIONS) for user in users):

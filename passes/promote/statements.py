@@ -161,6 +161,11 @@ class Statement:
     def asserts(self) -> bool:
         return len(self.writes) < len(self.stores)
 
+    @property
+    def asserts_of_counters(self) -> bool:
+        """Whether an assertion needs no loaded value. The host can test that one, if it stays apart."""
+        return any(cell.buffer.message is not None and not value.buffers for cell, value in self.stores.items())
+
     def reads(self, buffer: Buffer) -> list[Cells]:
         if buffer not in self._reads:
             self._reads[buffer] = list(loads_in(list(self.stores.values()), buffer, self.domain))

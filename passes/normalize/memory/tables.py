@@ -1,4 +1,4 @@
-"""A constant table of indices that counts regularly, as exporters write for a strided view, becomes arithmetic."""
+"""Tables of indices that count regularly, as exporters write for a strided view or an argmax, become arithmetic."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -31,6 +31,27 @@ class _Count(NamedTuple):
 
 
 def normalize(module: ModuleOp) -> None:
+    for allocation in [op for op in module.walk() if isinstance(op, memref.AllocOp)]:
+        _without_iota(allocation)
+    _without_constant_tables(module)
+
+
+def _without_iota(allocation: memref.AllocOp) -> None:
+    """Where a buffer's only store puts one of its own subscripts, each load can take that from its own."""
+    users = [use.operation for use in allocation.memref.uses]
+    stores = [user for user in users if not isinstance(user, memref.LoadOp | memref.DeallocOp | memref.DimOp)]
+    if len(stores) != 1 or not isinstance(store := stores[0], memref.StoreOp):
+        return
+    source = store.value.owner.input if isinstance(store.value.owner, arith.IndexCastOp) else store.value
+    if source not in store.indices or isinstance(source.owner, arith.ConstantOp):
+        return
+    for load in (user for user in users if isinstance(user, memref.LoadOp)):
+        builder = Builder(load)
+        subscript = builder.indices.of(load.indices[list(store.indices).index(source)])
+        replace(load, [builder.integer(subscript, load.res.type)])
+
+
+def _without_constant_tables(module: ModuleOp) -> None:
     tables = {op.sym_name: op for op in module.ops if isinstance(op, memref.GlobalOp) and _holds_indices(op)}
     rules = {name: rule for name, op in tables.items() if (rule := _rule_of(op))}
     if not rules:

@@ -89,8 +89,13 @@ def skipped_when_empty(statement: Statement) -> Statement:
     return Statement(statement.domain + Domain((), guards), statement.stores, statement.origin)
 
 
-def plan_steps(statement: Statement, host_iterations: int | None, precision: Precision) -> list[Step]:
-    """The steps that do `statement`. A product must be worth the `host_iterations` launches of a host loop."""
+def plan_steps(
+    statement: Statement, host_iterations: int | None, precision: Precision, takes_vectors: bool = True
+) -> list[Step]:
+    """The steps that do `statement`. A product must be worth the `host_iterations` launches of a host loop.
+
+    Without `takes_vectors`, a matrix-vector product stays a reduction.
+    """
     steps: list[Step] = []
 
     def matched(over: Expr, cells: Domain) -> MatchedProduct | str:
@@ -98,6 +103,8 @@ def plan_steps(statement: Statement, host_iterations: int | None, precision: Pre
             product = match_product(over, cells, precision)
         except NotPromotable as refusal:
             return str(refusal)
+        if not (takes_vectors or (product.m and product.n)):
+            return "it is a weighted sum, which can share a kernel with the work around it"
         if host_iterations is None:
             return product
         work = prod(axis.extent.high for axis in (*product.batch, *product.m, *product.n, *product.k))
@@ -109,7 +116,7 @@ def plan_steps(statement: Statement, host_iterations: int | None, precision: Pre
 
     def stored(value: Expr, domain: Domain) -> Expr:
         ahead = computed_ahead(value, domain, statement.origin)
-        steps.extend(plan_steps(ahead, host_iterations, precision))
+        steps.extend(plan_steps(ahead, host_iterations, precision, takes_vectors))
         return next(iter(ahead.stores))
 
     def without_inner(over: Expr, domain: Domain, all_sums: bool) -> Expr:

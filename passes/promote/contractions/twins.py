@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace as with_fields
 
 from vyre_dialect.passes.promote.buffers import Buffer
-from vyre_dialect.passes.promote.contractions.fusion import merged
 from vyre_dialect.passes.promote.contractions.products import MatchedProduct, match_product
 from vyre_dialect.passes.promote.contractions.steps import Step
 from vyre_dialect.passes.promote.expressions import (
@@ -20,6 +19,7 @@ from vyre_dialect.passes.promote.expressions import (
     unbind,
     walk,
 )
+from vyre_dialect.passes.promote.fusion.merging import merged
 from vyre_dialect.passes.promote.lifting.sums import SCALE_TYPES
 from vyre_dialect.passes.promote.numerics.narrowing import Precision, unwidened
 from vyre_dialect.passes.promote.statements import Cells, Statement, temporary_cell

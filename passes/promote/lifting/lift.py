@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 
 from xdsl.dialects import arith, cf, gpu, memref, scf
 from xdsl.dialects.builtin import AnyFloat, MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.ir.assertions import has_assertion
-from vyre_dialect.ir.statements import MapOp, ReduceOp, StatementOp, YieldOp, by_combiner
+from vyre_dialect.ir.statements import ReduceOp, StatementOp, YieldOp, by_combiner
 from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers, adds_atomically, values_in, writes
 from vyre_dialect.passes.promote.chains.lookups import within_scratch
 from vyre_dialect.passes.promote.chains.running import may_rescale, with_final_maximum
@@ -20,55 +19,35 @@ from vyre_dialect.passes.promote.expressions import (
     Carried,
     Choice,
     Expr,
-    Load,
     NotPromotable,
-    Stores,
     apply,
     bind,
-    load,
     make,
     number,
     pair,
     replace,
     substitute,
-    transform,
     walk,
 )
 from vyre_dialect.passes.promote.lifting.axes import tidy
-from vyre_dialect.passes.promote.lifting.conditions import Guards, guards_of, is_choice
+from vyre_dialect.passes.promote.lifting.carried import guarded_total, loaded_ahead
+from vyre_dialect.passes.promote.lifting.conditions import Guards, guards_of
 from vyre_dialect.passes.promote.lifting.dependences import (
     agree_under,
     around,
     as_single_iteration,
-    in_sequence,
     require_few,
 )
-from vyre_dialect.passes.promote.lifting.expansion import expanded, flat_copy, is_written_first, may_expand
-from vyre_dialect.passes.promote.lifting.reductions import total_of
-from vyre_dialect.passes.promote.lifting.sums import accumulate, add_up, gather_sums, sum_over
+from vyre_dialect.passes.promote.lifting.expansion import expanded
+from vyre_dialect.passes.promote.lifting.memory import LOOPS, Body, Memory, exists, unversioned
+from vyre_dialect.passes.promote.lifting.sums import accumulate, add_up, sum_over
 from vyre_dialect.passes.promote.lifting.values import DIVISIONS, Values
 from vyre_dialect.passes.promote.statements import Statement
 from vyre_dialect.passes.symbolic.domains import Axis, Domain, is_natural, without_remainders
 from vyre_dialect.passes.symbolic.indices import LAUNCH_ARGUMENTS, Indices
-from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly, Symbol
+from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol
 
-LOOPS = (scf.ForOp, MapOp, ReduceOp)
 _DEEPEST_NEST = 32
-_MOST_PIPELINE_STAGES = 8
-
-
-@dataclass
-class _Body:
-    """A block being lifted. Its latest single stores wait in `pending`, where they can be overwritten and read back."""
-
-    statements: list[Statement] = field(default_factory=list[Statement])
-    guards: Guards = ()
-    sum_guards: Guards = ()  # of the ifs that hand a value out, since a sum may be computed away from its if
-    pending: dict[Expr, tuple[Guards, Expr]] = field(default_factory=dict[Expr, tuple[Guards, Expr]])
-    pending_buffers: set[Buffer] = field(default_factory=set[Buffer])
-    late_loads: list[Expr] = field(default_factory=list[Expr])
-    allocated: set[Buffer] = field(default_factory=set[Buffer])
-    computed: list[SSAValue] = field(default_factory=list[SSAValue])
 
 
 def access_counts(ops: Iterable[Operation], buffers: Buffers) -> Counter[Buffer]:
@@ -95,91 +74,42 @@ def _data_decides() -> NotPromotable:
     return NotPromotable("a store or a loop depends on a condition that is no bound; use arith.select instead")
 
 
-def _computed_ahead(
-    carried: Sequence[Expr], starts: Sequence[Expr], nexts: Sequence[Expr], axis: Axis
-) -> dict[Expr, Expr]:
-    """What each carried value is in an iteration, if the one before only loaded it early, as a pipelined loop does."""
-    known: dict[Expr, Expr] = {}
-    for _ in range(_MOST_PIPELINE_STAGES if len(carried) > 1 and is_natural(axis.extent) else 0):
-        found = len(known)
-        for value, first, following in zip(carried, starts, nexts, strict=True):
-            if value in known or not isinstance(value.head, Carried):
-                continue
-            following = replace(following, known) if known else following
-            if all(symbol.source is not Carried for symbol in following.symbols):
-                own = substitute(following, {axis.symbol: axis.index - 1})
-                if substitute(own, {axis.symbol: ZERO}) is first:
-                    known[value] = own
-        if len(known) == found:
-            break
-    return known
-
-
-def _total(accumulator: Expr, updates: Mapping[Expr, Expr], starts: Mapping[Expr, Expr], loop: Domain) -> Expr | None:
-    """A guard on the counters narrows the loop, for all the accumulators that stand under it."""
-    while accumulator in updates and is_choice(following := updates[accumulator]):
-        condition, holds = following.operands[0], following.operands[2] is accumulator
-        if (guards := guards_of(condition, holds)) is None or accumulator not in following.operands[1:]:
-            break
-        taken, skipped = (1, 2) if holds else (2, 1)
-        guarded = {own: x for own, x in updates.items() if is_choice(x) and x.operands[0] is condition}
-        updates = {own: x.operands[taken] for own, x in guarded.items() if x.operands[skipped] is own}
-        loop += Domain((), guards)
-    return total_of(accumulator, updates, starts, loop) if accumulator in updates else None
-
-
-def _unversioned(expr: Expr) -> Expr:
-    return (
-        make(Load(expr.buffer, location=expr.location), expr.type, expr.operands)
-        if isinstance(expr.head, Load)
-        else expr
-    )
-
-
-def _exists(cell: Expr) -> bool:
-    """Whether the ranges of its subscripts alone keep it inside its buffer."""
-    sizes = cell.buffer.whole.sizes if cell.buffer.source and not cell.buffer.is_flat else None
-    return sizes is not None and all(map(Domain().holds, cell.subscripts or (), sizes))
-
-
 class _Lifter:
     def __init__(self, values: Values, buffers: Buffers, origin: Operation) -> None:
         self.values, self.buffers, self.origin = values, buffers, origin
-        self.versions = Counter[Buffer]()
+        self.memory = Memory(values, origin)
         self.launch: Sequence[SSAValue] = ()
         self.depth = 0
-        self.done: set[Operation] = set()
-        self.scratch: list[Buffer] = []  # new flat buffers, of which each loop around them makes longer ones
 
     def run(self, ops: Sequence[Operation]) -> list[Statement]:
-        body = _Body()
+        body = Body()
         self._ops(ops, body)
-        self._flush(body)
+        self.memory.flush(body)
         if body.allocated:
             raise NotPromotable("a buffer is allocated under a condition; allocate it before")
         return body.statements
 
-    def _ops(self, ops: Iterable[Operation], body: _Body) -> Sequence[Expr]:
+    def _ops(self, ops: Iterable[Operation], body: Body) -> Sequence[Expr]:
         """Lifts `ops` into `body`, and gives what they yield."""
         values = self.values
         for op in ops:
             if op.regions:
-                self._save_values(op, body)
-            self.done.add(op)
+                self.memory.save_values(op, body)
+            self.memory.done.add(op)
             body.computed += op.results
             if values.read(op):
                 continue
             match op:
                 case memref.LoadOp():
-                    values[op.res] = self._load(values.cell(op), body)
+                    values[op.res] = self.memory.load(values.cell(op), body)
                 case memref.StoreOp():
-                    self._store(values.cell(op), values[op.value], body)
+                    self.memory.store(values.cell(op), values[op.value], body)
                 case memref.AtomicRMWOp() if adds_atomically(op):
                     cell = values.cell(op)
                     kind = arith.AddfOp if isinstance(cell.type, AnyFloat) else arith.AddiOp
-                    self._store(cell, apply(kind, self._load(cell, body), values[op.value]), body)
+                    self.memory.store(cell, apply(kind, self.memory.load(cell, body), values[op.value]), body)
                 case cf.AssertOp():
-                    self._store(values.assertion(op), values[op.arg], body)
+                    self.memory.store(values.assertion(op), values[op.arg], body)
                 case memref.AllocOp() | memref.AllocaOp():
                     values.indices.forget(op.results)
                     body.allocated.add(values.buffer(op.memref))
@@ -200,7 +130,7 @@ class _Lifter:
                     )
         return ()
 
-    def _region_op(self, op: scf.ForOp | scf.IfOp | gpu.LaunchOp | StatementOp, body: _Body) -> None:
+    def _region_op(self, op: scf.ForOp | scf.IfOp | gpu.LaunchOp | StatementOp, body: Body) -> None:
         self.depth += 1
         if self.depth > _DEEPEST_NEST:
             raise NotPromotable(f"it is more than {_DEEPEST_NEST} regions deep; flatten it")
@@ -218,77 +148,7 @@ class _Lifter:
             self._launch(op, body)
         self.depth -= 1
 
-    # Memory
-
-    def _load(self, cell: Expr, body: _Body) -> Expr:
-        if waiting := body.pending.get(cell):
-            if set(waiting[0]) <= set(body.guards):
-                return waiting[1]
-            self._flush(body)
-        elif cell.buffer in body.pending_buffers:
-            body.late_loads.append(cell)
-        return self._as_stored(cell)
-
-    def _as_stored(self, cell: Expr) -> Expr:
-        return make(Load(cell.buffer, self.versions[cell.buffer], cell.location), cell.type, cell.operands)
-
-    def _store(self, cell: Expr, value: Expr, body: _Body) -> None:
-        if cell.subscripts is None:
-            raise NotPromotable(
-                f"data, or arithmetic that may wrap, decides where {cell.buffer.name} is written; "
-                "compute that subscript from the counters, in index"
-            )
-        if cell in body.pending and body.pending[cell][0] != body.guards:
-            self._flush(body)
-        body.pending[cell] = (body.guards, value)
-        body.pending_buffers.add(cell.buffer)
-
-    def _flush(self, body: _Body) -> None:
-        if not body.pending:
-            return
-        values = gather_sums(make(Stores(), INDEX, (value for _, value in body.pending.values())))
-        current = transform(values, self._as_current, lambda expr: any(self.versions[each] for each in expr.buffers))
-        pairs = zip(body.pending.items(), current.operands, strict=True)
-        stores = {cell: (guards, value) for (cell, (guards, _)), value in pairs}
-        body.statements += in_sequence(stores, body.late_loads, self.origin)
-        self.versions.update(body.pending_buffers)
-        body.pending, body.pending_buffers, body.late_loads = {}, set(), []
-
-    def _as_current(self, expr: Expr) -> Expr:
-        if not isinstance(expr.head, Load):
-            return expr
-        if expr.head.version != self.versions[expr.buffer]:
-            raise NotPromotable(
-                f"a value is read from {expr.buffer.name}, and used after that is written; "
-                "write the result to a buffer of its own"
-            )
-        return _unversioned(expr)
-
-    def _written_in(self, op: Operation | Block) -> set[Buffer]:
-        return {self.values.buffer(each.memref) for each in op.walk() if isinstance(each, Access) and writes(each)}
-
-    def _variable(self, value: Expr, body: _Body) -> Expr:
-        """A new cell that holds `value`."""
-        self.scratch.append(buffer := Buffer("a variable", value.type, shape=[ONE]))
-        self._store(cell := load(buffer, [ZERO]), value, body)
-        return cell
-
-    def _save_values(self, op: Operation, body: _Body) -> None:
-        """Keeps in variables the values that are still needed once a loop in `op` overwrites what they come from."""
-        if not body.computed or not any(isinstance(each, LOOPS) for each in op.walk()):
-            return
-        written = self._written_in(op)
-        body.computed = [value for value in body.computed if any(use.operation not in self.done for use in value.uses)]
-        at_risk = [value for value in body.computed if not self.values[value].buffers.isdisjoint(written)]
-        cells = [self._variable(self.values[value], body) for value in at_risk]
-        if cells:
-            self._flush(body)
-        for value, cell in zip(at_risk, cells, strict=True):
-            self.values[value] = self._load(cell, body)
-
-    # Regions
-
-    def _if(self, op: scf.IfOp, body: _Body) -> None:
+    def _if(self, op: scf.IfOp, body: Body) -> None:
         condition, inside = self.values[op.cond], [inner for inner in op.walk() if inner is not op]
         guards = guards_of(condition)
         if self._without_choice(op, guards, body):
@@ -310,11 +170,11 @@ class _Lifter:
         for result, then, otherwise in zip(op.results, *sides, strict=True):
             self.values[result] = choose(then, otherwise)
 
-    def _side(self, op: scf.IfOp, holds: bool, body: _Body) -> Sequence[Expr]:
+    def _side(self, op: scf.IfOp, holds: bool, body: Body) -> Sequence[Expr]:
         region = op.true_region if holds else op.false_region
         return self._ops(region.ops if region.blocks else (), body)
 
-    def _guarded_side(self, op: scf.IfOp, holds: bool, body: _Body) -> Sequence[Expr]:
+    def _guarded_side(self, op: scf.IfOp, holds: bool, body: Body) -> Sequence[Expr]:
         outer, region = (body.guards, body.sum_guards), op.true_region if holds else op.false_region
         if any(writes(inner) or isinstance(inner, (*LOOPS, cf.AssertOp)) for inner in region.walk()):
             guards = self._guards_of(op, holds)
@@ -325,19 +185,19 @@ class _Lifter:
         return yielded
 
     def _alternative_stores(
-        self, op: scf.IfOp, body: _Body, choose: Callable[[Expr, Expr], Expr]
+        self, op: scf.IfOp, body: Body, choose: Callable[[Expr, Expr], Expr]
     ) -> list[Sequence[Expr]]:
         """Data decides between stores to the same cells, as in a ReLU or a running maximum: one store of a choice."""
         before, count, yielded = dict(body.pending), len(body.statements), [self._side(op, True, body)]
         then, body.pending = body.pending, before
         yielded.append(self._side(op, False, body))
-        tested = set(map(_unversioned, walk([self.values[op.cond]])))
+        tested = set(map(unversioned, walk([self.values[op.cond]])))
         lone = [cell for cell in (*then, *body.pending) if (cell in then) != (cell in body.pending)]
         # Storing a cell's own value does no harm, if the cell exists.
-        if lone and (tested.isdisjoint(lone) or not all(cell in tested or _exists(cell) for cell in lone)):
+        if lone and (tested.isdisjoint(lone) or not all(cell in tested or exists(cell) for cell in lone)):
             raise _data_decides()
         for cell in lone:
-            (body.pending if cell in then else then)[cell] = body.guards, self._as_stored(cell)
+            (body.pending if cell in then else then)[cell] = body.guards, self.memory.as_stored(cell)
         if len(body.statements) != count or any(body.pending[cell][0] != guards for cell, (guards, _) in then.items()):
             raise _data_decides()
         for cell, (guards, value) in then.items():
@@ -345,7 +205,7 @@ class _Lifter:
                 body.pending[cell] = guards, choose(value, otherwise)
         return yielded
 
-    def _without_choice(self, op: scf.IfOp, guards: Guards | None, body: _Body) -> bool:
+    def _without_choice(self, op: scf.IfOp, guards: Guards | None, body: Body) -> bool:
         """Lifts an if whose condition is known, or that has loops on both sides: often a version for whole tiles."""
         if guards is None:
             return False
@@ -369,7 +229,7 @@ class _Lifter:
             raise _data_decides()
         return guards
 
-    def _for(self, op: scf.ForOp, body: _Body) -> None:
+    def _for(self, op: scf.ForOp, body: Body) -> None:
         values, (counter, *carried) = self.values, op.body.block.args
         start, stop, step = (without_remainders(values.bound(bound)) for bound in (op.lb, op.ub, op.step))
         if step.high <= 0 or not all(poly.fits(64) or poly.depth == 0 for poly in (start, stop)):
@@ -395,10 +255,10 @@ class _Lifter:
         for result, total in zip(op.results, totals, strict=True):
             values[result] = total
 
-    def _iterations(self, op: scf.ForOp, axis: Axis, starts: Sequence[Expr], body: _Body) -> list[Expr]:
+    def _iterations(self, op: scf.ForOp, axis: Axis, starts: Sequence[Expr], body: Body) -> list[Expr]:
         values, block = self.values, op.body.block
         assert block.last_op is not None
-        unknowns, variables, first_scratch = set[Symbol](), dict[SSAValue, Expr](), len(self.scratch)
+        unknowns, variables, first_scratch = set[Symbol](), dict[SSAValue, Expr](), len(self.memory.scratch)
         # Only statements keep their order, so beside stores a reduction must be one too.
         is_in_memory = any(result.first_use for result in op.results) and (
             any(map(writes, block.walk())) or may_rescale(op)
@@ -407,12 +267,12 @@ class _Lifter:
             if first.poly is not None and (stride := self._stride(argument, following)) is not None:
                 values[argument] = number(first.poly + stride * axis.index, argument.type)
             elif is_in_memory:
-                variables[argument], first_scratch = self._variable(first, body), first_scratch + 1
+                variables[argument], first_scratch = self.memory.variable(first, body), first_scratch + 1
             else:
                 unknowns.add(symbol := Symbol(Carried, 0, 1))
                 values[argument] = make(Carried(symbol), argument.type)
         statements, nexts = self._loop_body(block, body, variables)
-        ahead = _computed_ahead([values[argument] for argument in block.args[1:]], starts, nexts, axis)
+        ahead = loaded_ahead([values[argument] for argument in block.args[1:]], starts, nexts, axis)
         totals, iterations = list[Expr](), Domain((axis,), body.sum_guards)
         carried, nexts = (
             [values[argument] for argument in block.args[1:]],
@@ -422,11 +282,11 @@ class _Lifter:
         firsts = dict(zip(carried, starts, strict=True))
         for argument, first, following, result in zip(block.args[1:], starts, nexts, op.results, strict=True):
             if argument in variables:
-                total = self._load(variables[argument], body)
+                total = self.memory.load(variables[argument], body)
             elif values[argument] in ahead:
                 total = substitute(following, {axis.symbol: axis.extent - 1})
             else:
-                total = _total(values[argument], updates, firsts, iterations) if result.first_use else first
+                total = guarded_total(values[argument], updates, firsts, iterations) if result.first_use else first
             if total is None or not total.symbols.isdisjoint(unknowns):
                 raise NotPromotable(
                     "a loop carries something other than a sum, a maximum or the like, so it keeps its order"
@@ -438,14 +298,19 @@ class _Lifter:
         return totals
 
     def _around(self, axis: Axis, statements: Sequence[Statement], first_scratch: int) -> list[Statement]:
-        if (whole := with_final_maximum(axis, statements, self.scratch[first_scratch:])) is not None:
-            del self.scratch[first_scratch:]
+        if (whole := with_final_maximum(axis, statements, self.memory.scratch[first_scratch:])) is not None:
+            del self.memory.scratch[first_scratch:]
             return whole
-        self.scratch[first_scratch:], statements = expanded(self.scratch[first_scratch:], statements, axis)
+        self.memory.scratch[first_scratch:], statements = expanded(
+            self.memory.scratch[first_scratch:], statements, axis
+        )
         return around(axis, statements)
 
-    def _statement(self, op: StatementOp, body: _Body) -> None:
-        axes, first_scratch = tuple(Axis.of(self.values.bound(extent)) for extent in op.extents), len(self.scratch)
+    def _statement(self, op: StatementOp, body: Body) -> None:
+        axes, first_scratch = (
+            tuple(Axis.of(self.values.bound(extent)) for extent in op.extents),
+            len(self.memory.scratch),
+        )
         for index, axis in zip(op.indices, axes, strict=True):
             self.values[index] = number(ZERO if axis.extent == 1 else axis.index)
         statements, terms = self._loop_body(op.body.block, body)
@@ -472,7 +337,7 @@ class _Lifter:
         is_fixed = isinstance(other.owner, arith.ConstantOp) or (loop and not loop.is_ancestor(other.owner))
         return self.values[other].poly if is_fixed else None
 
-    def _launch(self, op: gpu.LaunchOp, body: _Body) -> None:
+    def _launch(self, op: gpu.LaunchOp, body: Body) -> None:
         """Threads that never synchronise may run one after another."""
         sizes = (op.gridSizeX, op.gridSizeY, op.gridSizeZ, op.blockSizeX, op.blockSizeY, op.blockSizeZ)
         if len(op.operands) > len(sizes) or op.results or len(op.body.blocks) > 1:
@@ -481,7 +346,7 @@ class _Lifter:
         for place, axis in enumerate(axes):
             self.values[self.launch[place]] = number(Poly.of(0) if axis.extent == 1 else axis.index)
             self.values[self.launch[place + len(axes)]] = number(axis.extent)
-        first_scratch = len(self.scratch)
+        first_scratch = len(self.memory.scratch)
         statements, _ = self._loop_body(op.body.block, body)
         for axis in (*axes[3:], *axes[:3]):
             if axis.extent != 1:
@@ -489,31 +354,31 @@ class _Lifter:
         self._append(statements, body)
 
     def _loop_body(
-        self, block: Block, outer: _Body, variables: Mapping[SSAValue, Expr] | None = None
+        self, block: Block, outer: Body, variables: Mapping[SSAValue, Expr] | None = None
     ) -> tuple[list[Statement], Sequence[Expr]]:
         """`variables` has the cells of the block's arguments that are carried in memory."""
         counts, written, first_scratch = (
             access_counts(block.ops, self.buffers),
-            self._written_in(block),
-            len(self.scratch),
+            self.memory.written_in(block),
+            len(self.memory.scratch),
         )
         if written or any(map(has_assertion, block.ops)) or not outer.pending_buffers.isdisjoint(counts):
-            self._flush(outer)
-        self.versions.update(written)
-        body = _Body(sum_guards=outer.sum_guards)
+            self.memory.flush(outer)
+        self.memory.versions.update(written)
+        body = Body(sum_guards=outer.sum_guards)
         for argument, cell in variables.items() if variables else ():
-            self.values[argument] = self._load(cell, body)
+            self.values[argument] = self.memory.load(cell, body)
         yielded = self._ops(block.ops, body)
         for argument, following in zip(block.args[1:], yielded, strict=True) if variables else ():
             if variables and argument in variables:
-                self._store(variables[argument], following, body)
-        self._flush(body)
-        self.versions.update(written)
+                self.memory.store(variables[argument], following, body)
+        self.memory.flush(body)
+        self.memory.versions.update(written)
         require_few(body.statements)
         local = {buffer for buffer in counts if buffer.is_scratch_in(block)} | local_buffers(counts)
         handed_out = {buffer for value in (() if variables else yielded) for buffer in value.buffers}
-        own = set(self.scratch[first_scratch:]) - handed_out
-        statements = self._without_scratch(body, local - handed_out, own)
+        own = set(self.memory.scratch[first_scratch:]) - handed_out
+        statements = self.memory.without_scratch(body, local - handed_out, own)
         for buffer in body.allocated:
             if buffer in handed_out or any(buffer in statement.body.buffers for statement in statements):
                 raise NotPromotable(
@@ -521,26 +386,7 @@ class _Lifter:
                 )
         return statements, yielded
 
-    def _without_scratch(self, body: _Body, local: set[Buffer], own: set[Buffer]) -> list[Statement]:
-        """Fuses away the buffers that only this body uses, or else moves them to new ones that loops can expand."""
-        statements = body.statements
-        fresh = {buffer for buffer in local if buffer in body.allocated or is_written_first(buffer, statements)}
-        expandable = {buffer for buffer in fresh if may_expand(buffer, statements, self.origin)}
-        # A row that is reduced and read again would have its own reductions repeated.
-        kept = {
-            buffer
-            for buffer in expandable | own
-            if sum(buffer in each.read for each in statements) > 1
-            and any(buffer in over.buffers for each in statements for over in each.reductions)
-        }
-        statements = fuse(statements, local | own, local - fresh, private=(local | own) - kept)
-        for buffer in sorted(expandable, key=lambda buffer: buffer.serial):
-            if any(buffer in each.written for each in statements) and may_expand(buffer, statements, self.origin):
-                copy, statements = flat_copy(buffer, statements)
-                self.scratch.append(copy)
-        return statements
-
-    def _append(self, statements: Iterable[Statement], body: _Body, guards: Guards = ()) -> None:
+    def _append(self, statements: Iterable[Statement], body: Body, guards: Guards = ()) -> None:
         where = Domain((), body.guards + guards)
         for each in statements:
             body.statements.append(

@@ -72,8 +72,8 @@ def _joined(first: Group, second: Group) -> Group | None:
     if len(first.members) + len(second.members) > _MOST_MEMBERS or not (_is_box(first) and _is_box(second)):
         return None
     members = [*first.members, *second.members]
-    if any(member.asserts for member in members) and any(member.writes for member in members):
-        return None  # a map with an assertion gets no tile kernel
+    if any(member.asserts_of_counters for member in members) and any(member.writes for member in members):
+        return None
     for ours, theirs in _on_common_rows(first, second):
         guards = _common_guards(ours, theirs)
         if guards is not None and _fills_the_device(ours, theirs) and meet_within_rows(ours, theirs):

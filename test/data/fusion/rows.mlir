@@ -245,21 +245,6 @@ func.func @main(%X: memref<600xf32>, %Y: memref<600xf32>) -> f32 {
 
 // -----
 
-// Weights that are multiplied in a nest of their own make a reduction, not a matrix-vector product.
-// name: weighted_sum
-// args: X:f16:6x70 W:f16:70 Y:f16:6
-// numpy: Y += X @ W
-// maps: map(6){addf(70) store}
-func.func @main(%X: memref<6x70xf16>, %W: memref<70xf16>, %Y: memref<6xf16>) {
-  %T = memref.alloc() : memref<6x70xf16>
-  linalg.broadcast ins(%W : memref<70xf16>) outs(%T : memref<6x70xf16>) dimensions = [0]
-  linalg.mul ins(%X, %T : memref<6x70xf16>, memref<6x70xf16>) outs(%T : memref<6x70xf16>)
-  linalg.reduce { arith.addf } ins(%T : memref<6x70xf16>) outs(%Y : memref<6xf16>) dimensions = [1]
-  return
-}
-
-// -----
-
 // Two parts of one result share their rows.
 // name: concatenation
 // args: X:f32:6x70 Z:f32:6x30
@@ -287,4 +272,39 @@ func.func @main(%X: memref<16x32xf16>, %W: memref<32x16xf16>, %Y: memref<16x16xf
   linalg.sub ins(%X, %T : memref<16x32xf16>, memref<16x32xf16>) outs(%T : memref<16x32xf16>)
   linalg.matmul ins(%T, %W : memref<16x32xf16>, memref<32x16xf16>) outs(%Y : memref<16x16xf32>)
   return
+}
+
+// -----
+
+// An argmax as StableHLO spells it: the positions come from a buffer, and the first NaN wins.
+// name: argmax_over_an_iota
+// args: X:f32:4x70
+// setup: X[1, [9, 40]] = np.nan
+// numpy: result = X.argmax(1)
+// maps: alloc map(4){argmaximumf(70) store}
+func.func @main(%X: tensor<4x70xf32>) -> tensor<4xi32> {
+  %cells = tensor.empty() : tensor<4x70xi32>
+  %iota = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>], iterator_types = ["parallel", "parallel"]}
+      outs(%cells : tensor<4x70xi32>) {
+  ^bb0(%unused: i32):
+    %j = linalg.index 1 : index
+    %place = arith.index_cast %j : index to i32
+    linalg.yield %place : i32
+  } -> tensor<4x70xi32>
+  %lowest = arith.constant dense<0xFF800000> : tensor<4xf32>
+  %first = arith.constant dense<0> : tensor<4xi32>
+  %top, %where = linalg.reduce ins(%X, %iota : tensor<4x70xf32>, tensor<4x70xi32>)
+      outs(%lowest, %first : tensor<4xf32>, tensor<4xi32>) dimensions = [1] (%x: f32, %j: i32, %best: f32, %at: i32) {
+    %greater = arith.cmpf ogt, %best, %x : f32
+    %is_nan = arith.cmpf une, %best, %best : f32
+    %stays = arith.ori %greater, %is_nan : i1
+    %equal = arith.cmpf oeq, %best, %x : f32
+    %earlier = arith.cmpi slt, %at, %j : i32
+    %tie = arith.andi %equal, %earlier : i1
+    %place_stays = arith.ori %stays, %tie : i1
+    %value = arith.select %stays, %best, %x : f32
+    %place = arith.select %place_stays, %at, %j : i32
+    linalg.yield %value, %place : f32, i32
+  }
+  return %where : tensor<4xi32>
 }

@@ -1,0 +1,1 @@
+"""Merges statements on the same cells, and moves producers into their readers."""

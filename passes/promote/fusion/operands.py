@@ -1,0 +1,64 @@
+"""Which operands of products are better stored once than computed again for each tile."""
+
+from collections.abc import Sequence
+from math import prod
+
+from vyre_dialect.passes.promote.buffers import Buffer
+from vyre_dialect.passes.promote.expressions import (
+    Expr,
+    Load,
+    walk,
+)
+from vyre_dialect.passes.promote.lifting.sums import factors_of, without_conversion
+from vyre_dialect.passes.promote.numerics.narrowing import unwidened
+from vyre_dialect.passes.promote.numerics.ranges import bits_of
+from vyre_dialect.passes.promote.statements import Cells, Statement
+
+_LARGE_OPERAND = 1 << 16  # cells
+
+
+def is_product(over: Expr, statement: Statement) -> bool:
+    """Whether it sums products of factors that follow different axes."""
+    factors = factors_of(without_conversion(over.operands[0]))[0] if over.is_sum else ()
+    summed = (factor for factor in factors if not factor.symbols <= over.symbols)
+    return len({factor.symbols & statement.domain.symbols for factor in summed}) > 1
+
+
+def holds_product(statement: Statement) -> bool:
+    return any(is_product(over, statement) for over in statement.reductions)
+
+
+def is_operand(buffer: Buffer, readers: Sequence[Statement]) -> bool:
+    return any(buffer in over.buffers and is_product(over, each) for each in readers for over in each.reductions)
+
+
+def normalised_buffers(statements: Sequence[Statement]) -> set[Buffer]:
+    """The buffers whose cells follow statistics of whole rows, and so can be stored by the kernel that takes those."""
+    statistics, found = set[Buffer](), set[Buffer]()
+    for statement in statements:
+        if statement.reductions:
+            statistics.update(() if holds_product(statement) else statement.written)
+            continue
+        reads = [read for buffer in statement.read & statistics for read in statement.reads(buffer)]
+        if not statement.read.isdisjoint(found) or not all(read.is_one_to_one for read in reads):
+            found |= statement.written
+        elif reads:
+            statistics |= statement.written
+    return found
+
+
+def is_rounded_operand(write: Cells, value: Expr, readers: Sequence[Statement]) -> bool:
+    """Whether a product would compute `value` again for each tile, though it is narrow enough to be read as it is."""
+    narrow = unwidened(value).element
+    return bits_of(narrow.type) <= 16 and not isinstance(narrow.head, Load) and is_operand(write.load.buffer, readers)
+
+
+def serves_products(source: Statement, readers: Sequence[Statement]) -> bool:
+    """Whether several products would each compute this large operand, and storing it takes no more than reading."""
+    ((cell, value),) = source.stores.items()
+    narrow, cells = unwidened(value).element, prod(axis.extent.high for axis in source.domain.axes)
+    if value.height or cells < _LARGE_OPERAND or bits_of(narrow.type) > 16 or isinstance(narrow.head, Load):
+        return False
+    if any(isinstance(each.head, Load) and bits_of(each.type) < bits_of(narrow.type) for each in walk([narrow])):
+        return False
+    return sum(cell.buffer in over.buffers for reader in readers for over in reader.reductions) > 1
