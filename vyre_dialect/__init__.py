@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from vyre_dialect import sim
     from vyre_dialect.errors import CompileError, LaunchError, VyreError
+    from vyre_dialect.frontends.loops.jit import jit
     from vyre_dialect.ir.diagnostics import collect_remarks, remark
     from vyre_dialect.isa.gate import gate
     from vyre_dialect.isa.targets import capabilities
@@ -31,6 +32,7 @@ __all__ = [
     "context",
     "gate",
     "infer_tile_loops",
+    "jit",
     "pack_sparse",
     "parse",
     "remark",
@@ -51,6 +53,7 @@ _HOMES = {
     "gate": "isa.gate",
     "infer_tile_loops": "passes.promote.tile_loops",
     "pack_sparse": "runtime.sparsity",
+    "jit": "frontends.loops.jit",
     "parse": "upstream.text.parser",
     "remark": "ir.diagnostics",
 }

@@ -13,6 +13,7 @@ from vyre_dialect.tools import info
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS = {"pytorch.md": ("torch", "torch_mlir"), "jax.md": ("jax",)}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -23,9 +24,13 @@ def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     names = {"__name__": "__main__"}
-    for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S):
+    text = page.read_text(encoding="utf-8")
+    for module in NEEDS.get(page.name, ()):
+        pytest.importorskip(module, reason=f"{module} is not installed")
+    for number, (language, code) in enumerate(re.findall(r"^```(sh|python)\n(.*?)^```", text, re.M | re.S)):
         if language == "python":
-            exec(compile(code, page.name, "exec"), names)
+            (file := tmp_path / f"snippet_{number}.py").write_text(code, encoding="utf-8")  # jit reads its source
+            exec(compile(code, file, "exec"), names)
             continue
         script = re.sub(r"^(make|pip|git|source|\.) .*", ":", code, flags=re.M)
         done = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-import numpy as np
+from vyre_dialect.runtime.calls.frameworks import ALIGNMENT
 
 torch: Any = import_module("torch")
 aten, fx = torch.ops.aten, torch.fx
-
-_ALIGNMENT = 16
 
 
 def memory_order(tensor: Any) -> list[int]:
@@ -45,7 +43,7 @@ class Packing:
     def pack(self, tensor: Any) -> Any:
         """It copies only a tensor that has gaps, or that starts between two of a kernel's wide loads."""
         packed = (tensor if self.is_plain else tensor.as_strided(self.shape, self.strides)).resolve_neg().contiguous()
-        return packed.clone() if packed.data_ptr() % _ALIGNMENT else packed
+        return packed.clone() if packed.data_ptr() % ALIGNMENT else packed
 
 
 @dataclass(frozen=True)
@@ -82,9 +80,8 @@ class Storage:
         return Storage(Layout.of(tensor), memory_order(tensor), tensor.dtype, tensor.device, size)
 
     def holding(self, result: Any) -> Any:
-        if isinstance(result, np.ndarray):  # as bytes, since PyTorch does not know ml_dtypes
-            data: Any = np.ascontiguousarray(result).reshape(-1).view(np.uint8)
-            result = torch.from_numpy(data).view(self.dtype).view(result.shape)
+        if not torch.is_tensor(result):  # numpy's, which goes as bytes since PyTorch does not know ml_dtypes
+            result = torch.from_numpy(result.ravel().view("uint8")).view(self.dtype).view(result.shape)
         result = result.view(self.dtype).to(self.device).contiguous()
         if result.numel() != self.size:
             padded = result.new_empty(self.size)

@@ -72,7 +72,7 @@ class Trace:
             made = list(bases)[len(given) :]
             storages = [Storage.of(self.values[node]) for node in made]
             self.graph.output([self._permuted(self._copies[n], s.order) for n, s in zip(made, storages, strict=True)])
-        self.graph.eliminate_dead_code(lambda node: node.op in ("placeholder", "output"))
+        self.graph.eliminate_dead_code(_is_in_signature)
         packings: dict[int, Packing] = {}
         for position, argument in arguments.items():
             if argument is not None and argument.users:
@@ -140,6 +140,10 @@ class Trace:
 
     def _permuted(self, node: Any, order: list[int]) -> Any:
         return node if order == sorted(order) else self._add(aten.permute.default, node, order)
+
+
+def _is_in_signature(node: Any) -> bool:
+    return node.op in ("placeholder", "output")
 
 
 def _contiguous_like(tensor: Any) -> Any:

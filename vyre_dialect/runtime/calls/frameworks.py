@@ -18,6 +18,9 @@ from vyre_dialect.runtime.calls.arrays import Array, reach, row_major
 from vyre_dialect.runtime.calls.host import View
 from vyre_dialect.runtime.calls.scalars import HostArray, Number, numpy_dtype
 
+ALIGNMENT = 16
+"""The most that a kernel needs of an array on a GPU, in bytes."""
+
 
 class Framework(ABC):
     """`identify` runs on every call, so it reads attributes: a DLPack export costs several times more."""
@@ -28,6 +31,11 @@ class Framework(ABC):
     @abstractmethod
     def identify(self, array: Any) -> tuple[int, Hashable]:
         """The address, and a value that is equal for two arrays which differ in nothing else."""
+
+    def layout_of(self, array: Any) -> Hashable:
+        """Equal for two arrays that one argument's type suits, wherever they are."""
+        address, layout = self.identify(array)
+        return layout, address % ALIGNMENT
 
     @abstractmethod
     def describe(self, array: Any) -> Array: ...
@@ -78,6 +86,12 @@ class _Torch(Framework):
             return array.data_ptr(), (array.dtype, array.shape, array.stride(), array.get_device(), array.is_neg())
         except RuntimeError:  # it has no storage, which `describe` reports
             return 0, None
+
+    def layout_of(self, array: Any) -> Hashable:
+        try:
+            return array.dtype, array.shape, array.stride(), array.data_ptr() % ALIGNMENT
+        except RuntimeError:
+            return None
 
     def describe(self, array: Any) -> Array:
         if array.layout != self.module.strided or array.is_nested:
