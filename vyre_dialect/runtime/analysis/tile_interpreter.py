@@ -5,7 +5,9 @@ start as NaN, and a producer runs as far ahead as its barriers allow, so a wrong
 Regions run cell by cell: keep sizes small.
 """
 
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -34,7 +36,14 @@ from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.elements import element_of
 from vyre_dialect.ir.fragment_ops import RoundTf32Op
 from vyre_dialect.ir.memory_ops import StageOp
-from vyre_dialect.ir.sync_ops import ClusterBarrierOp, ClusterViewOp, MbarrierArriveOp, MbarrierInitOp, MbarrierWaitOp
+from vyre_dialect.ir.sync_ops import (
+    ClusterBarrierOp,
+    ClusterViewOp,
+    MbarrierArriveOp,
+    MbarrierInitOp,
+    MbarrierWaitOp,
+    NamedBarrierOp,
+)
 from vyre_dialect.ir.tensor_memory_ops import TmemAddressOp, TmemCommitOp
 from vyre_dialect.ir.tile_stage_ops import CopyOp, SpecializeOp, ViewOp, WriteOp
 from vyre_dialect.ir.tile_tensor_ops import TmemViewOp, TmemWriteOp
@@ -152,6 +161,7 @@ class _Interpreter:
     def __init__(self) -> None:
         self.known: dict[SSAValue, Any] = {}
         self.arrivals = 0
+        self.turns: Counter[int] | None = None  # among teams: the arrivals at each named barrier
         self.cluster: list[_Interpreter] = [self]
 
     def call(self, block: Block, arguments: Sequence[Any]) -> Sequence[Any]:
@@ -171,6 +181,8 @@ class _Interpreter:
                 results = yield from self._control(op, operands)
             elif isinstance(op, SpecializeOp):
                 results = yield from self._side_by_side(op)
+            elif isinstance(op, NamedBarrierOp):
+                results = yield from self._turn(op, *operands)
             elif isinstance(op, ClusterBarrierOp):
                 yield True
                 results = ()
@@ -195,14 +207,36 @@ class _Interpreter:
 
     def _side_by_side(self, op: SpecializeOp) -> Running:
         """A barrier counts its arrivals, and one from each side ends a phase: the block's thread 0 speaks for all."""
-        sides = [self._run(region.block, ()) for region in (op.producer, *op.issuers, op.consumers)]
+        teams = self._teams(op)
+        sides = [self._run(region.block, ()) for region in (op.producer, *op.issuers)]
+        sides += [team._run(op.consumers.block, ()) for team in teams]
         while sides:
-            before, stops = self.arrivals, [next(side, None) for side in sides]
+            before, stops = sum(each.arrivals for each in (self, *teams)), [next(side, None) for side in sides]
             if any(stops):
                 yield True
-            elif before == self.arrivals and None not in stops:
+            elif before == sum(each.arrivals for each in (self, *teams)) and None not in stops:
                 raise error_at(op, "the producer and the consumers wait for each other")
             sides = [side for side, stop in zip(sides, stops, strict=True) if stop is not None]
+        return ()
+
+    def _teams(self, op: SpecializeOp) -> "list[_Interpreter]":
+        """Each has values of its own, and its first thread speaks for it."""
+        if op.team_count == 1:
+            return [self]
+        launch, turns = next(each for each in _ancestors(op) if isinstance(each, gpu.LaunchOp)), Counter[int]()
+        teams = [copy(self) for _ in range(op.team_count)]
+        for number, team in enumerate(teams):
+            team.known = self.known | {launch.body.block.args[3]: number * op.threads.value.data // op.team_count}
+            team.turns = turns
+        return teams
+
+    def _turn(self, op: NamedBarrierOp, number: int) -> Running:
+        """Warps that share their tiles run as one here, and have nobody to wait for."""
+        if self.turns is not None:
+            while not op.arrive and not self.turns[number]:
+                yield False
+            self.turns[number] += 1 if op.arrive else -1
+            self.arrivals += 1
         return ()
 
     def _launch(self, op: gpu.LaunchOp, sizes: Sequence[int]) -> None:
