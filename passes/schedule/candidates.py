@@ -14,7 +14,7 @@ from vyre_dialect.ir.chain import ChainOp
 from vyre_dialect.ir.contract import ContractOp
 from vyre_dialect.ir.schedule import Constraints, OptionValue, product_options
 from vyre_dialect.passes.lower.outlining.fingerprint import Fingerprint
-from vyre_dialect.passes.schedule.chain.design import design
+from vyre_dialect.passes.schedule.chain.planner import chain_design
 from vyre_dialect.passes.schedule.chain.problem import Chain
 from vyre_dialect.passes.schedule.contraction.alignment import Alignment
 from vyre_dialect.passes.schedule.contraction.problem import Problem
@@ -77,7 +77,7 @@ def _multiplies(op: ContractOp | ChainOp) -> bool:
 def _of_chain(op: ChainOp, request: Request) -> tuple[float, list[dict[str, OptionValue]]]:
     """The model ranks no chains, so these are the default's neighbours. A chain drops options that do not fit it."""
     chain = Chain.read(op, Indices())
-    best = design(chain, request, min(chain.height.high, UNKNOWN_SIZE)).schedule
+    best = chain_design(chain, request, min(chain.height.high, UNKNOWN_SIZE)).schedule
     rows, cols, depth = best.tile
     changes: list[tuple[str, OptionValue]] = [
         ("stages", best.stages + 1),

@@ -12,7 +12,7 @@ from vyre_dialect.passes.lower.outlining.names import describe
 from vyre_dialect.passes.schedule.chain.design import Design
 from vyre_dialect.passes.schedule.chain.ending import Parts
 from vyre_dialect.passes.schedule.chain.heads import group_sizes, with_groups_as_rows
-from vyre_dialect.passes.schedule.chain.planner import FEW_ROWS, best_design
+from vyre_dialect.passes.schedule.chain.planner import FEW_ROWS, chain_design
 from vyre_dialect.passes.schedule.chain.problem import Chain
 from vyre_dialect.passes.schedule.chain.walk import walk_columns
 from vyre_dialect.passes.schedule.planner.route import Request
@@ -65,7 +65,7 @@ def _scheduled(b: Builder, chain: Chain, request: Request, height: int) -> tuple
     for size in sizes.values():
         height *= size.constant or size.divisor
     chain = Chain.read(copy, b.indices)
-    found = best_design(chain, request, height)
+    found = chain_design(chain, request, height)
     copy.schedule = found.schedule.to_attribute()
     return copy, found
 
@@ -73,7 +73,7 @@ def _scheduled(b: Builder, chain: Chain, request: Request, height: int) -> tuple
 def tile_chain(op: ChainOp, request: Request) -> list[gpu.LaunchOp]:
     b = Builder(op)
     chain = Chain.read(op, b.indices)
-    found = best_design(chain, request, min(chain.height.high, _MANY_ROWS))
+    found = chain_design(chain, request, min(chain.height.high, _MANY_ROWS))
     possible = found.schedule.options()
     for name, value in request.constraints.options().items():
         if name in ("path", "stages", "fill", "split_k") and value != possible[name]:

@@ -52,7 +52,7 @@ _USUAL_COLUMNS = 4096  # stands for a `?`
 _Shape = tuple[int, int, tuple[int, int], int]  # rows, columns, warps and stages
 
 
-def best_design(chain: Chain, request: Request, height: int) -> Design:
+def chain_design(chain: Chain, request: Request, height: int) -> Design:
     """For about `height` rows. Options that do not suit the chain give way, since they may be meant for a product."""
     given = request.constraints
     for dropped in ((), ("stages",), ("stages", "tile", "warps"), tuple(given.options())):

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support.tiles import check, tile_program
 
 import vyre_dialect
+from support.tiles import check, tile_program
 
 ZERO = "%zero = arith.constant 0.0 : f32"
 
