@@ -7,16 +7,17 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects import arith
 from xdsl.dialects import math as math_ops
 from xdsl.dialects.builtin import AnyFloat, IntegerAttr, bf16, f16, f32, f64, i1
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from vyre_dialect.passes.promote.chains.floats import CONVERSIONS, compared, float_of, literal, predicate_in, selected
-from vyre_dialect.passes.promote.expressions import Constant, Expr, Kind, apply, constant, number, transform
+from vyre_dialect.passes.promote.expressions import Constant, Expr, Kind, Outer, apply, constant, number, transform
 from vyre_dialect.passes.promote.lifting.conditions import is_choice, never_wraps
 from vyre_dialect.passes.promote.numerics.range_inference import range_of
 from vyre_dialect.passes.promote.numerics.ranges import bits_of
 from vyre_dialect.passes.symbolic.poly import Poly, maximum, minimum
 
+_LONGEST_CONSTANT = 4  # ops
 _RELATIONS: dict[str, Callable[[float, float], bool]] = {
     name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
 }
@@ -68,6 +69,8 @@ def _of(value: int, type: Attribute) -> Expr:
 
 def _fold(expr: Expr) -> Expr:
     operands = expr.operands
+    if isinstance(expr.head, Outer):
+        return _computed_before(expr.head.value) or expr
     if expr.kind is None and not is_choice(expr):
         return expr
     if is_choice(expr):
@@ -85,6 +88,18 @@ def _fold(expr: Expr) -> Expr:
         if _is_constant(then) and _is_constant(otherwise):
             return _fold(selected(choice.operands[0], then, otherwise))
     return expr
+
+
+def _computed_before(value: SSAValue, depth: int = _LONGEST_CONSTANT) -> Expr | None:
+    """The constant that a few ops before the nest come to, such as a square root of the depth."""
+    op = value.owner
+    if isinstance(op, arith.ConstantOp):
+        is_whole = isa(op.value, IntegerAttr) and value.type != i1
+        return _of(op.value.value.data, value.type) if is_whole else constant(op.value, value.type)
+    if not depth or not isinstance(op, Operation) or type(op) not in (*_ON_CONSTANTS, arith.SIToFPOp):
+        return None
+    operands = [known for each in op.operands if (known := _computed_before(each, depth - 1))]
+    return _on_constants(apply(type(op), *operands, type=value.type)) if len(operands) == len(op.operands) else None
 
 
 def _choice(expr: Expr) -> Expr:

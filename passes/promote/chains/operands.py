@@ -136,12 +136,19 @@ def with_work_ahead(chain: Chain, origin: Operation) -> tuple[list[Statement], C
 
     def copied(operand: Expr) -> Expr:
         is_shared = chain.n.symbol in operand.symbols and prod(axis.extent.high for axis in chain.m) >= _ROWS_FOR_A_COPY
-        is_computed = not isinstance(unwidened(operand).element.head, Load)
-        return stored(operand) if operand.height or (is_shared and is_computed) else operand
+        return stored(operand) if operand.height or (is_shared and not _is_loaded(operand)) else operand
 
     others = reductions_in([*chain.score, *chain.weights, *chain.results.values(), *chain.rows.values()])
     cells = {over: stored(over) for over in others}
     return ahead, chain.changed(lambda root: replace(root, cells)).with_operands(copied)
+
+
+def _is_loaded(operand: Expr) -> bool:
+    """Whether it lies in memory as it is, once temporaries have their narrowest types."""
+    value = unwidened(operand).element
+    if value.kind is arith.TruncFOp and isinstance((source := value.operands[0]).head, Load):
+        return source.buffer.is_temporary and range_of(source).is_exact_in(value.type)
+    return isinstance(value.head, Load)
 
 
 def _distinct(domain: Domain, value: Expr) -> tuple[Domain, Expr, dict[Symbol, Poly]]:

@@ -33,7 +33,7 @@ from vyre_dialect.passes.promote.chains.floats import (
 )
 from vyre_dialect.passes.promote.chains.folding import folded
 from vyre_dialect.passes.promote.chains.masks import Mask, Test, chosen_mask, masks_in
-from vyre_dialect.passes.promote.chains.scores import is_near, linear_terms, relation, unrounded
+from vyre_dialect.passes.promote.chains.scores import Terms, is_near, linear_terms, relation, unrounded
 from vyre_dialect.passes.promote.expressions import (
     Apply,
     Carried,
@@ -229,15 +229,23 @@ class Row:
             if not given.issuperset(mask.tests):
                 break
             scores.append(unrounded(converted(mask.visible, f32), self.dot))
-        terms = linear_terms(value, self._varies)
+        terms = self._terms_of(value)
         for score in scores:
-            if found := relation(terms, linear_terms(score, self._varies), self._varying):
+            if found := relation(terms, self._terms_of(score), self._varying):
                 total = self.maximum
                 for expr, factor in found[1].items():
                     kind = arith.AddfOp if factor > 0 else arith.SubfOp
                     total = apply(kind, total, times(self._wide(expr), abs(factor)))
                 return found[0], total
         return None
+
+    def _terms_of(self, value: Expr) -> Terms:
+        """Each in the one form that a score has, whatever type the source computes it in."""
+        terms: Terms = {}
+        for expr, factor in linear_terms(value, self._varies).items():
+            wide = unrounded(converted(expr, f32), self.dot) if self._varies(expr) else expr
+            terms[wide] = terms.get(wide, 0) + factor
+        return terms
 
     # Weights
 

@@ -8,6 +8,7 @@ from xdsl.dialects import arith, math, memref, scf
 from xdsl.dialects.builtin import AnyFloat, f32, f64
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
+from vyre_dialect.ir.chain import ChainOp
 from vyre_dialect.ir.contract import ContractOp, yielded
 from vyre_dialect.isa.elements import FP8
 from vyre_dialect.runtime.analysis.compare import DEVIATIONS, Tolerance
@@ -36,6 +37,14 @@ def tolerance_of(function: Operation, sizes: Sequence[int | Sequence[int]], tf32
             if truncates and op.sum.type != f64:
                 sums += k / _PRODUCTS_PER_TRUNCATION[is_fp8] * (_FP8_TRUNCATION if is_fp8 else _TRUNCATION)
             deepest = max(deepest, k)
+        elif isinstance(op, ChainOp):
+            for k in (prod(_length(extent, sizes) for extent in op.k), _length(op.n, sizes)):
+                sums += (
+                    DEVIATIONS * sqrt(k) * _roundoff(f32)
+                    + truncates * k / _PRODUCTS_PER_TRUNCATION[False] * _TRUNCATION
+                )
+                deepest = max(deepest, k)
+            sums += DEVIATIONS * _roundoff(yielded(op.values).type) ** 2 if op.split else 0  # what two parts leave out
         elif _rounds(op):
             # A sum that promotion has left as it is rounds once for each term.
             terms = prod(_length(loop.ub, sizes) for loop in summing_loops(op))
