@@ -11,6 +11,8 @@ from support.cases import case
 from support.mock_arrays import CardArray
 from vyre_dialect import LaunchError
 from vyre_dialect.runtime.cuda import gpu
+from vyre_dialect.runtime.cuda.tensor_maps import encode_tensor_map
+from vyre_dialect.runtime.devices.device import TensorMap
 from vyre_dialect.tools import run
 
 PROBLEM = Matmul(64, 32, 48)
@@ -39,6 +41,15 @@ def test_host_arrays_go_to_the_card_and_back(install, name, card, options):
     assert driver.calls["cuLaunchKernel"] > 0
     assert bool(driver.calls["cuTensorMapEncodeTiled"]) == (driver.sm == 90)
     assert (driver.live, driver.contexts) == ({}, [])
+
+
+@pytest.mark.parametrize(("version", "rows", "is_cleared"), [(13010, 1, True), (13010, 2, False), (13020, 1, False)])
+def test_old_drivers_maps_of_small_tensors_are_mended(install, version, rows, is_cleared):
+    """In the simulator's maps, that bit is one of the first stride."""
+    driver = install(sm=100)
+    driver.version = version
+    encoded = encode_tensor_map(driver, TensorMap(None, 0, 2, (64, rows), (2**21,), (64, 1), 0), 4096)
+    assert int.from_bytes(encoded[8:16], "little") == (0 if is_cleared else 2**21)
 
 
 def test_the_default_target_is_the_card(install):

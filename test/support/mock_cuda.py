@@ -93,7 +93,7 @@ class MockDriver:
         self.queued, self.done = defaultdict(list), Counter()  # each stream's work, and how much of it has run
         self.captures, self.graphs, self.is_capture_spoiled = {}, [], False
         self.events, self.handles = {}, count(100)
-        self.jit_error = None
+        self.jit_error, self.version = None, 13000
         self.overlaps = False  # while such a launch is being made
         self.fault = None  # of a kernel; every later call fails
         self.cost = lambda module, grid, block: 5.0  # the milliseconds that a launch takes
@@ -377,6 +377,9 @@ class MockDriver:
     def _cuFuncSetAttribute(self, function, attribute, value):
         assert attribute == real.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         self.shared_limits[int(function)] = value
+
+    def _cuDriverGetVersion(self):
+        return self.version
 
     def _cuGetProcAddress(self, symbol, version, flags):
         assert flags == 0

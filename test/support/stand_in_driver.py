@@ -26,7 +26,7 @@ _SIGNATURES = {
     "cuStreamSynchronize": "w", "cuStreamIsCapturing": "wI", "cuThreadExchangeStreamCaptureMode": "w",
     "cuModuleLoadDataEx": "Wwiww", "cuModuleUnload": "w", "cuModuleGetFunction": "Www", "cuFuncSetAttribute": "wii",
     "cuLaunchKernel": "wiiiiiiiwww", "cuMemAlloc_v2": "Ww", "cuMemFree_v2": "w", "cuMemPoolCreate": "Ww",
-    "cuLaunchKernelEx": "wwww",
+    "cuLaunchKernelEx": "wwww", "cuDriverGetVersion": "I",
     "cuMemPoolDestroy": "w", "cuMemPoolSetAttribute": "wiw", "cuMemAllocFromPoolAsync": "Wwww", "cuMemFreeAsync": "ww",
     "cuMemHostRegister_v2": "wwi", "cuMemHostUnregister": "w", "cuMemHostGetDevicePointer_v2": "Wwi",
     "cuMemcpyHtoDAsync_v2": "wwww", "cuMemcpyDtoHAsync_v2": "wwww", "cuMemcpyDtoDAsync_v2": "wwww",

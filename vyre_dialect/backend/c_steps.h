@@ -75,8 +75,17 @@ typedef struct {
 
 typedef struct __attribute__((aligned(128))) { uint64_t opaque[16]; } vyrt_encoded_map;
 
+/* As CUTLASS has it: up to driver 13.1, Blackwell misreads the map of a small tensor unless a bit is cleared. */
+static inline int vyrt_mend_map(vyrt_call *call, vyrt_encoded_map *encoded, uint64_t bytes) {
+    int version = 0;
+    if (bytes >= 128 * 1024) return VYRE_OK;
+    if (VYRT_DRIVER(call, cuDriverGetVersion, &version)) return call->status;
+    if (version <= 13010) encoded->opaque[1] &= ~(UINT64_C(1) << 21);
+    return VYRE_OK;
+}
+
 static inline int vyrt_encode_map(vyrt_call *call, vyrt_encoded_map *encoded, const vyrt_map *map) {
-    uint64_t dims[5] = {0}, strides[6] = {0};
+    uint64_t dims[5] = {0}, strides[6] = {0}, span;
     uint32_t box[5] = {0}, ones[5] = {1, 1, 1, 1, 1};
     int bytes = (map->element_bits + 7) / 8, last = map->rank - 1;
     CUtensorMapDataType type = bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
@@ -101,16 +110,20 @@ static inline int vyrt_encode_map(vyrt_call *call, vyrt_encoded_map *encoded, co
         dims[0] /= 2;
         box[0] /= 2;
     }
-    if (map->im2col)
-        return vyrt_driver(call,
-                           map->im2col((CUtensorMap *)(void *)encoded, type, (uint32_t)map->rank,
-                                       (void *)(uintptr_t)map->first, dims, strides + 1, map->lower, map->upper, box[0],
-                                       box[1], map->steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-                                       CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-                           "cuTensorMapEncodeIm2col");
-    return VYRT_DRIVER(call, cuTensorMapEncodeTiled, (CUtensorMap *)(void *)encoded, type, (uint32_t)map->rank,
-                       (void *)(uintptr_t)map->first, dims, strides + 1, box, ones, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                       swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    if (map->im2col
+            ? vyrt_driver(call,
+                          map->im2col((CUtensorMap *)(void *)encoded, type, (uint32_t)map->rank,
+                                      (void *)(uintptr_t)map->first, dims, strides + 1, map->lower, map->upper, box[0],
+                                      box[1], map->steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                                      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+                          "cuTensorMapEncodeIm2col")
+            : VYRT_DRIVER(call, cuTensorMapEncodeTiled, (CUtensorMap *)(void *)encoded, type, (uint32_t)map->rank,
+                          (void *)(uintptr_t)map->first, dims, strides + 1, box, ones, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                          swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE))
+        return call->status;
+    span = dims[0] * (uint64_t)bytes;
+    for (int n = 1; n <= last; n++) span += (dims[n] - 1) * strides[n];
+    return vyrt_mend_map(call, encoded, span);
 }
 
 /* `sizes` are the grid's three and the block's. A kernel that `overlaps` may start while the call's last one runs. */

@@ -19,6 +19,19 @@ _CUDA_VERSION = 12000  # whose signature this is
 _TILED, _IM2COL = "cuTensorMapEncodeTiled", "cuTensorMapEncodeIm2col"
 _BOX_TYPES = {_TILED: [POINTER(c_uint32)], _IM2COL: [POINTER(c_int), POINTER(c_int), c_uint32, c_uint32]}
 
+# As CUTLASS has it: up to this driver, Blackwell misreads the map of a small tensor unless a bit is cleared.
+_LAST_FAULTY_DRIVER, _SMALL_BYTES, _LARGE_TENSOR_BIT = 13010, 128 * 1024, 85
+
+
+@cache
+def _is_faulty(cuda: Any) -> bool:
+    return call(cuda.cuDriverGetVersion) <= _LAST_FAULTY_DRIVER
+
+
+def _span(tensor_map: TensorMap) -> int:
+    outer = zip(tensor_map.dims[1:], tensor_map.strides, strict=True)
+    return tensor_map.dims[0] * tensor_map.element_bytes + sum((size - 1) * stride for size, stride in outer)
+
 
 @cache
 def _encoder(cuda: Any, name: str) -> Any:
@@ -54,4 +67,7 @@ def encode_tensor_map(cuda: Any, tensor_map: TensorMap, address: int) -> bytes:
     )
     if status:
         raise failure(getattr(cuda, name), cuda.CUresult(status))
-    return ctypes.string_at(aligned, TENSOR_MAP_BYTES)
+    encoded = bytearray(ctypes.string_at(aligned, TENSOR_MAP_BYTES))
+    if _span(tensor_map) < _SMALL_BYTES and _is_faulty(cuda):
+        encoded[_LARGE_TENSOR_BIT // 8] &= ~(1 << _LARGE_TENSOR_BIT % 8)
+    return bytes(encoded)
