@@ -159,3 +159,69 @@ func.func @main(%a: !vyre.descriptor<a, 64x32xi8>, %b: !vyre.descriptor<b, 32x64
   %d = vyre.warpgroup_mma %a, %b, %c : !vyre.descriptor<a, 64x32xi8>, !vyre.descriptor<b, 32x64xi8, mn_major>, !vyre.fragment<acc, 64x64xi32>
   return
 }
+
+// -----
+
+func.func @main(%t: !vyre.tensor_memory<64>, %i: index) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %i, %gy = %i, %gz = %i) threads(%tx, %ty, %tz) in (%sx = %i, %sy = %i, %sz = %i) {
+    // expected-error @+1 {{give it #vyre.in_tensor_memory}}
+    %v = vyre.tile.tmem_view %t[%i] : !vyre.tensor_memory<64> -> !vyre.tile<128x32xf32>
+    gpu.terminator
+  }
+  return
+}
+
+// -----
+
+func.func @main(%t: !vyre.tensor_memory<64>, %s: !vyre.tile<128x32xf32, #vyre.in_tensor_memory>, %i: index) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %i, %gy = %i, %gz = %i) threads(%tx, %ty, %tz) in (%sx = %i, %sy = %i, %sz = %i) {
+    // expected-error @+1 {{nothing moves within tensor memory}}
+    vyre.tile.tmem_write %s to %t[%i] : !vyre.tile<128x32xf32, #vyre.in_tensor_memory>, !vyre.tensor_memory<64>
+    gpu.terminator
+  }
+  return
+}
+
+// -----
+
+func.func @main(%s: !vyre.tile<128x32xf32, #vyre.in_tensor_memory>, %i: index) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %i, %gy = %i, %gz = %i) threads(%tx, %ty, %tz) in (%sx = %i, %sy = %i, %sz = %i) {
+    // expected-error @+1 {{take it out of tensor memory to a layout}}
+    %v = vyre.tile.convert %s : !vyre.tile<128x32xf32, #vyre.in_tensor_memory> -> !vyre.tile<128x32xf32, #vyre.arrangement<swizzled>>
+    gpu.terminator
+  }
+  return
+}
+
+// -----
+
+func.func @main(%a: !vyre.tile<128x64xf8E4M3FN>, %b: !vyre.tile<64x16xf8E4M3FN>, %c: !vyre.tile<128x32xf32>, %i: index) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %i, %gy = %i, %gz = %i) threads(%tx, %ty, %tz) in (%sx = %i, %sy = %i, %sz = %i) {
+    // expected-error @+1 {{only tcgen05 multiplies in pairs}}
+    %d = vyre.tile.dot %a, %b, %c {pair} : !vyre.tile<128x64xf8E4M3FN>, !vyre.tile<64x16xf8E4M3FN>, !vyre.tile<128x32xf32>
+    gpu.terminator
+  }
+  return
+}
+
+// -----
+
+func.func @main(%a: !vyre.tile<128x64xf8E4M3FN>, %b: !vyre.tile<64x32xf8E4M3FN>, %c: !vyre.tile<128x32xf32>, %s: !vyre.tile<128x2xf8E8M0FNU>, %i: index) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %i, %gy = %i, %gz = %i) threads(%tx, %ty, %tz) in (%sx = %i, %sy = %i, %sz = %i) {
+    // expected-error @+1 {{runs of 48 do not make up k}}
+    %d = vyre.tile.dot %a, %b, %c scales(%s, %s : !vyre.tile<128x2xf8E8M0FNU>, !vyre.tile<128x2xf8E8M0FNU>) {blocked_scales = 48} : !vyre.tile<128x64xf8E4M3FN>, !vyre.tile<64x32xf8E4M3FN>, !vyre.tile<128x32xf32>
+    gpu.terminator
+  }
+  return
+}
+
+// -----
+
+func.func @main(%a: !vyre.tile<128x64xf8E4M3FN>, %b: !vyre.tile<64x32xf8E4M3FN>, %c: !vyre.tile<128x32xf32>, %s: !vyre.tile<128x2xf8E8M0FNU>, %i: index) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %i, %gy = %i, %gz = %i) threads(%tx, %ty, %tz) in (%sx = %i, %sy = %i, %sz = %i) {
+    // expected-error @+1 {{are no scales for this dot}}
+    %d = vyre.tile.dot %a, %b, %c scales(%s, %s : !vyre.tile<128x2xf8E8M0FNU>, !vyre.tile<128x2xf8E8M0FNU>) {blocked_scales = 32} : !vyre.tile<128x64xf8E4M3FN>, !vyre.tile<64x32xf8E4M3FN>, !vyre.tile<128x32xf32>
+    gpu.terminator
+  }
+  return
+}

@@ -38,7 +38,7 @@ def without(line):
         ("sm_75", "f16", {}, SYNCHRONISATION),
         ("sm_80", "f16", {}, SYNCHRONISATION),
         ("sm_80", "f32", {}, SYNCHRONISATION),
-        ("sm_90a", "f16", {"sm_count": 1}, SYNCHRONISATION),
+        ("sm_90a", "f16", {"sm_count": 1, "cluster": 1}, SYNCHRONISATION),
         ("sm_90a", "f16", {"sm_count": 2, "cluster": 2}, re.compile(r"barrier\.cluster|mbarrier\.arrive\.\S*cluster")),
     ],
     ids=["wmma", "turing", "ampere", "cooperative", "hopper", "cluster"],
@@ -72,7 +72,9 @@ def test_each_removal_from_tcgen05_attention_is_reported(monkeypatch):
     program = case.check("sm_100a", tile=(128, 32, 16), warps=(4, 1), stages=2, sm_count=1)
     assert "tcgen05.st" in program.ptx
     meetings = re.compile(r"mbarrier\.(arrive|try_wait)|tcgen05\.commit")
-    assert survivors_of(program, list(case.arguments().values()), meetings, monkeypatch) == []
+    (_, wait), (_, commit) = survivors_of(program, list(case.arguments().values()), meetings, monkeypatch)
+    # These two free the queries' slot. With more tiles of keys than stages, the keys' ring has done so already.
+    assert "try_wait" in wait and re.search(r"\+\d+]", wait)[0] in commit
 
 
 def survivors_of(program, arguments, removed, monkeypatch):

@@ -87,7 +87,7 @@ class Feed:
         if not self.is_verbatim:
             return "is computed on its way in"
         if self.needs_rounding:
-            return "must be rounded to tf32, which wgmma would do by truncation"
+            return "must be rounded to tf32, which the instruction would do by truncation"
         if not self.is_k_major and not form.takes_mn_major:
             return f"is {self.element} without k contiguous"
         return Mapped.loading(self.operand, self.axes)

@@ -167,7 +167,7 @@ class Plan:
                 for channel in doubled:
                     channel.slots = 2
         end = 0
-        for channel in sorted(self.channels, key=lambda channel: -channel.width):
+        for channel in sorted(self.channels, key=lambda channel: channel.content.value):
             channel.start = end
             end += channel.slots * channel.width
         return end
