@@ -95,6 +95,7 @@ def _of_product(op: ContractOp, request: Request) -> tuple[float, list[dict[str,
     best, variants = top.schedule, smaller_variants(top, problem, request)
     others: dict[str, Any] = {
         "cluster": 3 - best.cluster,
+        "ping_pong": not best.ping_pong,
         "repack": not best.repack,
         "stages": max(2, best.stages - 1),
         "group": 4,

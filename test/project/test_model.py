@@ -25,7 +25,7 @@ def test_schedules_of_one_shape_are_ranked_as_they_were_timed(size):
     assert model.rank_correlation(ROWS, size) >= 0.8
 
 
-@pytest.mark.parametrize("card", ["A100", "H100"])
+@pytest.mark.parametrize("card", ["A100", "H100", "B200"])
 def test_default_schedules_are_estimated_near_cublas(card):
     ratios = model.ratios_to_cublas(ROWS, card)
     assert np.mean((ratios >= 0.75) & (ratios <= 1.35)) >= 0.8

@@ -33,7 +33,8 @@ def test_no_conflicts_and_no_waste(arch, element, output, tf32, layout):
     large = Matmul(4096, 4096, 4096, element, layout, output)
     schedule = candidate_schedules(promoted(Source.of(large.mlir()), {"arch": arch}), arch, tf32=tf32)[0]
     m, n, k = schedule["tile"]
-    problem = replace(large, m=m, n=n, k=max(2 * k, 64))
+    # Rows of whole sectors, as at 4096.
+    problem = replace(large, m=m, n=-(-n // 32) * 32, k=max(2 * k, 64))
     program = vyre_dialect.compile(problem.mlir(), arch, tf32=tf32, **schedule)
     types = (element, element, output or problem.sum_type)
     a, b, c = (np.ones(shape, scalar_type(type_).dtype) for shape, type_ in zip(problem.shapes, types, strict=True))

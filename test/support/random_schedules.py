@@ -30,6 +30,8 @@ OPTIONS = {
     "flush": [0, 64, 256],
     "repack": [True],
     "adapt": [True],
+    "swap": [True, False],
+    "ping_pong": [True],
     "path": ["mma", "cooperative"],
 }
 

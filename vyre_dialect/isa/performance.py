@@ -100,7 +100,8 @@ class Pipeline(NamedTuple):
         if self.barriers and self.stages > 1:  # warps that load for themselves start no load while they wait
             ring = max(ring, arriving / ((self.stages - 1) * resident))
         stepping = self.steps * max(_together(card, (working + stalls, loading)), ring)
-        finishing = _together(card, unit_cycles(card, self.finish, busy_sms, warps))
+        units = unit_cycles(card, self.finish, busy_sms, warps)
+        finishing = _together(card, units[:3]) + _together(card, units[3:])  # results are worked out, then stored
         starting = 0 if self.is_persistent else 1 - 1 / self.stages  # the first step waits for all of its load
         waiting = (self.round_trips + starting) * fit.latency_cycles / resident
         if self.overlaps_finish or resident > 1:

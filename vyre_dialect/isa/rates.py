@@ -26,18 +26,18 @@ class Fit:
 
 
 AMPERE = Fit(
-    launch_microseconds=2.25,
-    latency_cycles=932,
-    barrier_cycles=23.3,
-    overlap=3.83,
-    memory_share=0.81,
-    tensor_share=0.969,
+    launch_microseconds=2.23,
+    latency_cycles=923,
+    barrier_cycles=18.8,
+    overlap=3.86,
+    memory_share=0.811,
+    tensor_share=0.97,
     warp_mma_share=1,
     l2_bytes_per_cycle=26.5,
     throttling=0,
 )
-HOPPER = replace(AMPERE, tensor_share=0.916, warp_mma_share=0.699, l2_bytes_per_cycle=43.2, throttling=0.198)
-BLACKWELL = replace(HOPPER, tensor_share=0.863, warp_mma_share=0.242, l2_bytes_per_cycle=63.7)
+HOPPER = replace(AMPERE, tensor_share=0.921, warp_mma_share=0.698, l2_bytes_per_cycle=43.6, throttling=0.208)
+BLACKWELL = replace(HOPPER, tensor_share=0.915, warp_mma_share=0.228, l2_bytes_per_cycle=62.1)
 
 
 @dataclass(frozen=True)

@@ -35,18 +35,19 @@ def instructions_of(op: Operation) -> int:
 
 
 def arithmetic_in(ops: Iterable[Operation]) -> int:
-    return sum(instructions_of(op) for top in ops for op in top.walk() if not isinstance(op, Access))
+    """In issue slots. Conversions, integer ops and the chains of a few warps issue at about half rate."""
+    return 2 * sum(instructions_of(op) for top in ops for op in top.walk() if not isinstance(op, Access))
 
 
 def filling_instructions(feed: Feed) -> float:
-    """For each cell that passes through registers. Conversions and integer ops issue at half rate, or less."""
+    """For each cell that passes through registers: a load and a store for each line, and the work on it."""
     width = min(feed.operand.cells_per_load, 4 * 8 * MAX_ACCESS_BYTES // feed.bits)
-    return 2 * _ACCESS_INSTRUCTIONS / width + (0 if feed.is_verbatim else 2 * arithmetic_in(feed.operand.ops))
+    return 2 * _ACCESS_INSTRUCTIONS / width + (0 if feed.is_verbatim else arithmetic_in(feed.operand.ops))
 
 
 def unpacking_instructions(packed: Packed) -> float:
     """For each cell that is unpacked in registers. Most instructions work on two."""
-    return (_PAIR_INSTRUCTIONS + arithmetic_in(value.op for value in packed.work) / 2) / 2
+    return (_PAIR_INSTRUCTIONS + sum(instructions_of(value.op) for value in packed.work) / 2) / 2
 
 
 def bytes_read(operand: Operand, sizes: Sizes) -> float:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from math import log2
 
 from vyre_dialect.ir.schedule import Fill, Path, Schedule, Transport, spelled
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES, Arrangement
@@ -10,16 +11,17 @@ from vyre_dialect.isa.targets import ASYNC_COPY_BYTES, MAX_ACCESS_BYTES, MAX_THR
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.planner.copies import has_known_uses
+from vyre_dialect.passes.schedule.planner.model import Model
 from vyre_dialect.passes.schedule.planner.resources import Footprint, resources, stages_of
 from vyre_dialect.passes.schedule.planner.route import Request, Route, ScheduleError, choose_route
-from vyre_dialect.passes.schedule.planner.shapes import Flaws, Model, Shape
+from vyre_dialect.passes.schedule.planner.shapes import Flaws, Shape
 from vyre_dialect.passes.schedule.tiling.workspace import PartialSums
 from vyre_dialect.passes.tiles.cells.body import FlatAxis
 from vyre_dialect.passes.tiles.layouts.instructions import FEATURES
 from vyre_dialect.passes.tiles.resources import consumer_registers
 
 _WARPGROUP_ROWS = 64
-_LEAST_GAIN = 1.03  # for which k is split or an operand copied; less is lost in the model's error
+_LEAST_GAIN = 1.03  # for which k is halved or an operand copied; less is lost in the model's error
 
 _Choice = tuple[Route, Model, Shape]
 
@@ -51,6 +53,8 @@ class Design:
             notes.append("an operand that is computed, or aligned to less than 4 bytes, is filled through registers")
         if schedule.transport is Transport.LDMATRIX and not all(map(_suits_ldmatrix, feeds, schedule.warp_tile)):
             notes.append("an operand that ldmatrix cannot transpose is loaded manually")
+        if self.model.constraints.ping_pong and not schedule.ping_pong:
+            notes.append("no ping-pong: it takes a plain wgmma product of several tiles, each on 4 or 8 warps")
         if self.resources.registers > (room := self.model.register_room(Shape.of(schedule))):
             notes.append(
                 f"a thread needs about {self.resources.registers} registers and has {room}, so ptxas will spill; "
@@ -104,7 +108,7 @@ def _designs(problem: Problem, request: Request) -> Iterator[Design]:
 
 def _cost(choice: _Choice) -> float:
     route, model, shape = choice
-    return model.microseconds(shape) * _LEAST_GAIN ** ((shape.split_k > 1) + bool(route.repacked))
+    return model.microseconds(shape) * _LEAST_GAIN ** (log2(shape.split_k) + bool(route.repacked))
 
 
 def _routes(problem: Problem, request: Request, errors: list[ScheduleError]) -> Iterator[Route]:
@@ -211,6 +215,7 @@ def _schedule(route: Route, model: Model, shape: Shape) -> Schedule:
         group=constraints.group or (16 if shape.tile[1] > shape.tile[0] else 8) // shape.cluster,  # about a square
         split_k=shape.split_k,
         cluster=shape.cluster,
+        ping_pong=shape.ping_pong,
         flush=model.flush,
         swap=route.is_swapped,
         repack=bool(route.repacked),
@@ -220,13 +225,13 @@ def _schedule(route: Route, model: Model, shape: Shape) -> Schedule:
 
 def _check_threads(schedule: Schedule, model: Model, shape: Shape) -> None:
     is_specialized = schedule.path.is_specialized
-    threads, most = schedule.threads + WARPGROUP_SIZE * is_specialized, model.target.max_block_threads
+    threads, most = shape.threads + WARPGROUP_SIZE * is_specialized, model.target.max_block_threads
     if threads > most:
         raise ScheduleError(
             f"{spelled('warps', schedule.warps)} makes {threads} threads, and a block has at most {most}; use fewer"
         )
     # A warp's sums may spill, slowly. Those of a wgmma cannot, and need room beside them.
-    room = consumer_registers(schedule.threads) - 32 if is_specialized else MAX_THREAD_REGISTERS + 1
+    room = consumer_registers(shape.threads) - 32 if is_specialized else MAX_THREAD_REGISTERS + 1
     if (registers := model.sum_registers(shape)) > room:
         raise ScheduleError(
             f"{spelled('tile', schedule.tile)} on {spelled('warps', schedule.warps)} takes {registers} registers "

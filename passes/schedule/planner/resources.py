@@ -12,7 +12,7 @@ from vyre_dialect.isa.forms import Family
 from vyre_dialect.isa.targets import WARP_SIZE
 from vyre_dialect.isa.tensor_memory import blocked_scales_shape
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
-from vyre_dialect.passes.schedule.planner.shapes import Model, Shape
+from vyre_dialect.passes.schedule.planner.shapes import Shape, Shapes
 from vyre_dialect.passes.schedule.tiling.cluster_sums import parts_type
 from vyre_dialect.passes.symbolic.poly import Poly
 from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
@@ -37,12 +37,12 @@ class Footprint:
     registers: int  # of a thread that multiplies; an estimate, which errs on the high side without a stage
 
 
-def resources(model: Model, product: Product, schedule: Schedule) -> Footprint:
+def resources(model: Shapes, product: Product, schedule: Schedule) -> Footprint:
     """The stages are sized by the same functions that the tile passes use."""
     ring = [
         each for feed in product.feeds for each in stages_of(product, feed, schedule) if schedule.fill is not Fill.NONE
     ]
-    warps, cols, size = schedule.threads // WARP_SIZE, schedule.tile[1], shared_bytes(ring)
+    warps, cols, size = Shape.of(schedule).threads // WARP_SIZE, schedule.tile[1], shared_bytes(ring)
     result = product.problem.result
     barriers = [barriers_type(schedule.stages)] * 2
     if schedule.path is Path.TCGEN05:

@@ -1,6 +1,6 @@
-"""Lists the ways to tile a product, and ranks them by the performance model."""
+"""Lists the ways to tile a product, with the registers that each takes."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product as combinations
@@ -12,8 +12,6 @@ from vyre_dialect.ir.schedule import Constraints, Fill, Path, Schedule
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.elements import FP8
 from vyre_dialect.isa.forms import Family
-from vyre_dialect.isa.product_costs import Multiplier, Stream, TiledProduct
-from vyre_dialect.isa.rates import SCHEDULERS, Card, block_limits, card_of
 from vyre_dialect.isa.targets import (
     CLUSTERS,
     MAX_ACCESS_BYTES,
@@ -33,7 +31,7 @@ from vyre_dialect.passes.schedule.planner import costs
 from vyre_dialect.passes.schedule.planner.tensor_memory import suits_tensor_memory
 from vyre_dialect.passes.tiles.cells.body import TILE_AXES, FlatAxis
 from vyre_dialect.passes.tiles.cells.tma import SHORTEST_RUN, Mapped
-from vyre_dialect.passes.tiles.resources import BAND, PANELS, consumer_registers
+from vyre_dialect.passes.tiles.resources import consumer_registers
 
 UNKNOWN_SIZE = 4096  # what a `?` is planned as
 _SIDES = (256, 128, 64, 32, 16)
@@ -47,13 +45,6 @@ _FP8_FLUSH = 128  # of k
 
 _MOST_FILL_REGISTERS = 32
 _SPARE_REGISTERS = 24
-_PANEL_INSTRUCTIONS = 12  # by which a warp hands a panel of results to TMA
-_MULTIPLIERS = {
-    Path.COOPERATIVE: Multiplier.THREADS,
-    Path.MMA: Multiplier.WARPS,
-    Path.WGMMA: Multiplier.WARPGROUPS,
-    Path.TCGEN05: Multiplier.TENSOR_MEMORY,
-}
 
 
 class Shape(NamedTuple):
@@ -61,10 +52,16 @@ class Shape(NamedTuple):
     warps: tuple[int, ...]
     split_k: int
     cluster: int
+    ping_pong: bool
 
     @staticmethod
     def of(schedule: Schedule) -> "Shape":
-        return Shape(schedule.tile, schedule.warps, schedule.split_k, schedule.cluster)
+        return Shape(schedule.tile, schedule.warps, schedule.split_k, schedule.cluster, schedule.ping_pong)
+
+    @property
+    def threads(self) -> int:
+        """That multiply. With ping-pong, two teams of `warps` each have a tile."""
+        return prod(self.warps) * WARP_SIZE * (1 + self.ping_pong)
 
 
 class Flaws(NamedTuple):
@@ -76,7 +73,7 @@ class Flaws(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class Shapes:
     """One product on one path and target."""
 
     product: Product
@@ -86,26 +83,40 @@ class Model:
     sm_count: int
     constraints: Constraints
     short_side: int | None  # what to plan a `?` m as, or else a `?` n
-    is_swapped: bool = False  # the result is contiguous along m
-    copied: tuple[Feed, ...] = ()  # by kernels before the product
 
     def shapes(self) -> list[Shape]:
         """Every one that the constraints allow."""
-        return [
-            Shape(tile, warps, split, cluster)
+        alone = (
+            Shape(tile, warps, split, cluster, ping_pong=False)
             for tile in filter(self._stays_within_runs, self._tiles())
             for warps in self._warp_grids(tile)
             for split in self._splits(tile)
             for cluster in self._clusters(tile, split)
             if self.path is not Path.TCGEN05 or suits_tensor_memory(self.product, tile, warps, cluster)
-        ]
+        )
+        given = self.constraints.ping_pong
+        if self.path is not Path.WGMMA or given is False:
+            return list(alone)
+        shapes = list(alone)
+        in_turns = [shape._replace(ping_pong=True) for shape in shapes if self._may_take_turns(shape)]
+        return in_turns if given and in_turns else shapes + in_turns
+
+    def _may_take_turns(self, shape: Shape) -> bool:
+        """Ping-pong needs blocks that go from tile to tile, and gains only if they have several."""
+        if self.product.is_parted or self.product.problem.grouped or self.sums_in_cluster(shape):
+            return False
+        if self.constraints.ping_pong:
+            return self.blocks(shape) > shape.cluster and shape.warps[0] <= 8
+        return shape.warps[0] == 4 and self.blocks(shape) > self.sm_count
 
     def flaws(self, shape: Shape) -> Flaws:
-        return Flaws(self._excess(shape), self._splits_sectors(shape), self._gathers_bytes(shape))
+        if (key := (shape.tile, shape.warps, shape.ping_pong)) not in self._flaws:
+            self._flaws[key] = Flaws(self._excess(shape), self._splits_sectors(shape), self._gathers_bytes(shape))
+        return self._flaws[key]
 
     @cached_property
-    def card(self) -> Card:
-        return card_of(self.target, self.sm_count)
+    def _flaws(self) -> dict[Hashable, Flaws]:
+        return {}
 
     @cached_property
     def sizes(self) -> dict[FlatAxis, int]:
@@ -325,20 +336,10 @@ class Model:
     def _shared_groups(self) -> dict[tuple[GroupValue, int], bool]:
         return {}
 
-    def _scaling_instructions(self, shape: Shape) -> float:
-        """For each cell of the operand along m."""
-        if not self.product.scale_run:
-            return 0
-        varying = [not self._is_shared(scale, shape) for feed in self.product.feeds[:2] for scale in feed.scales]
-        return shape.tile[1] * max(1, sum(varying)) / gcd(self.flush, shape.tile[2])
-
     def register_room(self, shape: Shape) -> int:
-        threads = prod(shape.warps) * WARP_SIZE
-        return (
-            consumer_registers(threads)
-            if self.path.is_specialized
-            else min(MAX_THREAD_REGISTERS, SM_REGISTERS // threads)
-        )
+        if self.path.is_specialized:
+            return consumer_registers(shape.threads)
+        return min(MAX_THREAD_REGISTERS, SM_REGISTERS // shape.threads)
 
     def _excess(self, shape: Shape) -> float:
         """By how many registers a thread would spill, or its fill would outgrow what ptxas can keep in flight."""
@@ -374,92 +375,3 @@ class Model:
             (feed.source.operand, feed.packed.cell_bytes if feed.packed else feed.operand.cell_bytes or self._bytes)
             for feed in self.product.operands
         ]
-
-    # The performance model
-
-    def microseconds(self, shape: Shape) -> float:
-        """Of all the product's kernels."""
-        total = self._copying_microseconds + self.kernel_microseconds(shape)
-        if shape.split_k == 1 or self.sums_in_cluster(shape):
-            return total
-        moved, instructions = self._result_costs
-        parts = shape.split_k * self._cell_sum_bytes
-        return total + costs.split_sum_microseconds(self.card, self.sizes, moved + parts, instructions + shape.split_k)
-
-    def kernel_microseconds(self, shape: Shape) -> float:
-        return self._kernel(shape).pipeline(self.card).microseconds(self.card)
-
-    def _kernel(self, shape: Shape) -> TiledProduct:
-        sizes, has_producer, sums_in_cluster = self.sizes, self.path.is_specialized, self.sums_in_cluster(shape)
-        stages, shared_bytes = self._ring(shape, sums_in_cluster)
-        is_persistent, threads = has_producer and not sums_in_cluster, prod(shape.warps) * WARP_SIZE
-        limits = (
-            {} if has_producer else block_limits(self.target, threads, ceil(self.registers(shape)), ceil(shared_bytes))
-        )
-        moved, instructions = self._result_costs if shape.split_k == 1 or sums_in_cluster else (self._cell_sum_bytes, 0)
-        scaling = self._scaling_instructions(shape)
-        # A warp waits for its own results every other cycle, unless the others on its scheduler fill those.
-        stalls = 1 + SCHEDULERS / prod(shape.warps) if self.product.is_parted else 1
-        return TiledProduct(
-            sizes=(sizes[FlatAxis.BATCH], sizes[FlatAxis.M], sizes[FlatAxis.N], sizes[FlatAxis.K]),
-            tile=shape.tile,
-            warps=shape.warps,
-            multiplier=_MULTIPLIERS[self.path],
-            bits=self.product.feeds[0].bits,
-            streams=tuple(
-                Stream(
-                    operand.axis is FlatAxis.N,
-                    size,
-                    total,
-                    row,
-                    (fill[1] + scaling * (operand.axis is FlatAxis.M)) * stalls,
-                )
-                for (operand, size), total, row, fill in zip(
-                    self._sources, self._bytes_read, self._row_bytes(shape), self._fill_costs, strict=True
-                )
-            ),
-            result_bytes=moved,
-            result_instructions=instructions + self._storing_instructions(shape, moved),
-            stages=min(stages, 2) if self._fill_registers(shape) else stages,
-            resident=min(limits.values(), default=1),
-            split_k=shape.split_k,
-            sums_in_cluster=sums_in_cluster,
-            multicast=shape.cluster,
-            is_paired=self.path is Path.TCGEN05 and shape.cluster > 1,
-            overlaps_finish=self.path is Path.TCGEN05 and is_persistent,
-            has_producer=has_producer,
-            is_persistent=is_persistent,
-        )
-
-    def _ring(self, shape: Shape, sums_in_cluster: bool) -> tuple[int, float]:
-        """About how many stages fit, and their bytes."""
-        room, stage_bytes = self.target.shared_bytes, self._stage_bytes(shape)
-        if self.path.is_specialized:
-            room -= self._sum_bytes(shape) if sums_in_cluster else prod(shape.warps) * PANELS * BAND * BANK_ROW_BYTES
-        stages = self.constraints.stages or min(self.most_stages(shape), int(room // stage_bytes))
-        return stages, stages * stage_bytes
-
-    def _storing_instructions(self, shape: Shape, cell_bytes: float) -> float:
-        """For each cell. Swapped results are stored one by one, and narrow panels share their upkeep among few."""
-        if self.is_swapped or not self.path.is_specialized:
-            return 4 if self.is_swapped else 1
-        panel = gcd(shape.tile[1], int(BANK_ROW_BYTES // max(1, cell_bytes)))
-        return 0.5 + _PANEL_INSTRUCTIONS * WARP_SIZE / (BAND * panel)
-
-    @cached_property
-    def _cell_sum_bytes(self) -> float:
-        return self.product.problem.result.count * storage_bits(self.product.sum_type) / 8
-
-    @cached_property
-    def _result_costs(self) -> tuple[float, float]:
-        """The bytes and the instructions of each cell."""
-        result = self.product.problem.result
-        return costs.result_bytes(result), costs.arithmetic_in(result.body.block.ops)
-
-    @cached_property
-    def _bytes_read(self) -> list[float]:
-        return [costs.bytes_read(operand, self.sizes) for operand, _ in self._sources]
-
-    @cached_property
-    def _copying_microseconds(self) -> float:
-        return sum(costs.copy_microseconds(self.card, feed, self.sizes) for feed in self.copied)

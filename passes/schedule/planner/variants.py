@@ -25,7 +25,9 @@ def smaller_variants(top: Design, problem: Problem, request: Request) -> list[Va
     is_wanted = request.constraints.adapt or (request.constraints == Constraints() and request.target.prints_ptx)
     if not is_wanted or all(problem.extent(axis).constant for axis in (FlatAxis.M, FlatAxis.N)):
         return []
-    constraints = Constraints(path=top.schedule.path, flush=top.schedule.flush, repack=False, cluster=1)
+    constraints = Constraints(
+        path=top.schedule.path, flush=top.schedule.flush, repack=False, cluster=1, ping_pong=False
+    )
     variants: list[Variant] = []
     for side in _SHORT_SIDES:
         small = replace(request, constraints=constraints, short_side=side)

@@ -1,8 +1,11 @@
 """What the planner makes of the shapes that language models run, and that those kernels give the right values."""
 
+from types import SimpleNamespace
+
 import pytest
 
 import vyre_dialect
+from benchmarks.programs import Matmul
 from support.chains import Attention
 from support.contractions import planned, steps
 from support.products import product
@@ -32,6 +35,33 @@ def test_only_large_products_get_clusters():
 def test_k_is_split_only_where_tiles_alone_would_leave_sms_idle():
     shapes = (4096, 4096, 4096), (1024, 4096, 4096), (16, 65536, 4096), (128, 512, 16384)
     assert [planned(linear(*shape), "sm_90a")["split_k"] > 1 for shape in shapes] == [False, False, False, True]
+
+
+def test_ping_pong_serves_where_epilogues_take_a_large_share():
+    products = [
+        Matmul(4096, 4096, k, "f16", "nt", "f16", gelu) for k, gelu in ((4096, False), (4096, True), (512, False))
+    ]
+    chosen = [planned(SimpleNamespace(text=each.mlir()), "sm_90a")["ping_pong"] for each in products]
+    assert chosen == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("case", "options"),
+    [
+        (linear(200, 136, 200), {"tile": (64, 48, 64), "sm_count": 2, "cluster": 1}),
+        (product(320, 64, 136), {"tile": (64, 32, 32), "sm_count": 4, "cluster": 2, "stages": 3}),
+        (linear(128, 64, 384, a="f8E4M3FN"), {"tile": (64, 32, 128), "sm_count": 3, "split_k": 3}),
+        (product(130, 72, 64, dynamic=True), {"tile": (128, 32, 64), "warps": 8}),
+    ],
+)
+def test_ping_pong_gives_the_same_values(case, options):
+    program = case.check(arch="sm_90a", ping_pong=True, **options)
+    assert program.schedules[0]["ping_pong"] and "bar.arrive" in program.ptx
+
+
+@pytest.mark.parametrize("options", [{"arch": "sm_80"}, {"arch": "sm_90a", "tile": (64, 64, 64)}])
+def test_ping_pong_falls_back_with_a_remark(options):
+    assert "no ping-pong" in linear(64, 64, 64).check(ping_pong=True, **options).remarks[0]
 
 
 @pytest.mark.parametrize("case", [linear(16, 256, 256), product(5, 200, 136), linear(33, 64, 64, a="f8E4M3FN")])

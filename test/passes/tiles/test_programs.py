@@ -212,6 +212,8 @@ def test_a_branch_passes_tiles_on():
         (product(16, 8, 64, "f4E2M1FN", layout="nt"), {"arch": "sm_120a", "tile": (16, 8, 32), "stages": 1}),
         (product(70, 16, 56), {"arch": "sm_90a", "tile": (64, 16, 16), "stages": 2, "sm_count": 1}),
         (product(70, 16, 48), {"arch": "sm_90a", "tile": (64, 16, 16), "stages": 2, "cluster": 2, "flush": 32}),
+        (product(9, 40, 48), {"arch": "sm_90a", "tile": (64, 16, 16), "stages": 2, "split_k": 2, "swap": True}),
+        (product(70, 32, 32), {"arch": "sm_90a", "tile": (64, 16, 16), "sm_count": 1, "ping_pong": True}),
     ],
 )
 def test_each_pass_keeps_a_products_values(case, options):

@@ -1,0 +1,135 @@
+"""Puts a product and a shape to the performance model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil, gcd, prod
+
+from vyre_dialect.ir.abi import storage_bits
+from vyre_dialect.ir.schedule import Path
+from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
+from vyre_dialect.isa.product_costs import Multiplier, Stream, TiledProduct
+from vyre_dialect.isa.rates import SCHEDULERS, Card, block_limits, card_of
+from vyre_dialect.isa.targets import (
+    WARP_SIZE,
+)
+from vyre_dialect.passes.schedule.contraction.product import Feed
+from vyre_dialect.passes.schedule.planner import costs
+from vyre_dialect.passes.schedule.planner.shapes import Shape, Shapes
+from vyre_dialect.passes.tiles.cells.body import FlatAxis
+from vyre_dialect.passes.tiles.resources import BAND, PANELS
+
+_PANEL_INSTRUCTIONS = 24  # by which a warp hands a panel of results to TMA
+_MULTIPLIERS = {
+    Path.COOPERATIVE: Multiplier.THREADS,
+    Path.MMA: Multiplier.WARPS,
+    Path.WGMMA: Multiplier.WARPGROUPS,
+    Path.TCGEN05: Multiplier.TENSOR_MEMORY,
+}
+
+
+@dataclass(frozen=True)
+class Model(Shapes):
+    is_swapped: bool = False  # the result is contiguous along m
+    copied: tuple[Feed, ...] = ()  # by kernels before the product
+
+    @cached_property
+    def card(self) -> Card:
+        return card_of(self.target, self.sm_count)
+
+    def microseconds(self, shape: Shape) -> float:
+        """Of all the product's kernels."""
+        total = self._copying_microseconds + self.kernel_microseconds(shape)
+        if shape.split_k == 1 or self.sums_in_cluster(shape):
+            return total
+        moved, instructions = self._result_costs
+        parts = shape.split_k * self._cell_sum_bytes
+        return total + costs.split_sum_microseconds(self.card, self.sizes, moved + parts, instructions + shape.split_k)
+
+    def kernel_microseconds(self, shape: Shape) -> float:
+        return self._kernel(shape).pipeline(self.card).microseconds(self.card)
+
+    def _kernel(self, shape: Shape) -> TiledProduct:
+        sizes, has_producer, sums_in_cluster = self.sizes, self.path.is_specialized, self.sums_in_cluster(shape)
+        stages, shared_bytes = self._ring(shape, sums_in_cluster)
+        is_persistent, threads = has_producer and not sums_in_cluster, shape.threads
+        limits = (
+            {} if has_producer else block_limits(self.target, threads, ceil(self.registers(shape)), ceil(shared_bytes))
+        )
+        moved, instructions = self._result_costs if shape.split_k == 1 or sums_in_cluster else (self._cell_sum_bytes, 0)
+        scaling = self._scaling_instructions(shape)
+        # A warp waits for its own results every other cycle, unless the others on its scheduler fill those.
+        stalls = 1 + SCHEDULERS / prod(shape.warps) if self.product.is_parted else 1
+        return TiledProduct(
+            sizes=(sizes[FlatAxis.BATCH], sizes[FlatAxis.M], sizes[FlatAxis.N], sizes[FlatAxis.K]),
+            tile=shape.tile,
+            warps=shape.warps,
+            multiplier=_MULTIPLIERS[self.path],
+            bits=self.product.feeds[0].bits,
+            streams=tuple(
+                Stream(
+                    operand.axis is FlatAxis.N,
+                    size,
+                    total,
+                    row,
+                    (fill[1] + scaling * (operand.axis is FlatAxis.M)) * stalls,
+                )
+                for (operand, size), total, row, fill in zip(
+                    self._sources, self._bytes_read, self._row_bytes(shape), self._fill_costs, strict=True
+                )
+            ),
+            result_bytes=moved,
+            result_instructions=instructions + self._storing_instructions(shape, moved),
+            stages=min(stages, 2) if self._fill_registers(shape) else stages,
+            resident=min(limits.values(), default=1),
+            split_k=shape.split_k,
+            sums_in_cluster=sums_in_cluster,
+            multicast=shape.cluster,
+            is_paired=self.path is Path.TCGEN05 and shape.cluster > 1,
+            overlaps_finish=shape.ping_pong or (self.path is Path.TCGEN05 and is_persistent),
+            has_producer=has_producer,
+            is_persistent=is_persistent,
+        )
+
+    def _ring(self, shape: Shape, sums_in_cluster: bool) -> tuple[int, float]:
+        """About how many stages fit, and their bytes."""
+        room, stage_bytes = self.target.shared_bytes, self._stage_bytes(shape)
+        if self.path.is_specialized:
+            room -= (
+                self._sum_bytes(shape)
+                if sums_in_cluster
+                else shape.threads // WARP_SIZE * PANELS * BAND * BANK_ROW_BYTES
+            )
+        stages = self.constraints.stages or min(self.most_stages(shape), int(room // stage_bytes))
+        return stages, stages * stage_bytes
+
+    def _storing_instructions(self, shape: Shape, cell_bytes: float) -> float:
+        """For each cell. Swapped results are stored one by one, and narrow panels share their upkeep among few."""
+        if self.is_swapped or not self.path.is_specialized:
+            return 4 if self.is_swapped else 1
+        panel = gcd(shape.tile[1], int(BANK_ROW_BYTES // max(1, cell_bytes)))
+        return 0.5 + _PANEL_INSTRUCTIONS * WARP_SIZE / (BAND * panel)
+
+    @cached_property
+    def _cell_sum_bytes(self) -> float:
+        return self.product.problem.result.count * storage_bits(self.product.sum_type) / 8
+
+    @cached_property
+    def _result_costs(self) -> tuple[float, float]:
+        """The bytes and the instructions of each cell."""
+        result = self.product.problem.result
+        return costs.result_bytes(result), costs.arithmetic_in(result.body.block.ops)
+
+    @cached_property
+    def _bytes_read(self) -> list[float]:
+        return [costs.bytes_read(operand, self.sizes) for operand, _ in self._sources]
+
+    @cached_property
+    def _copying_microseconds(self) -> float:
+        return sum(costs.copy_microseconds(self.card, feed, self.sizes) for feed in self.copied)
+
+    def _scaling_instructions(self, shape: Shape) -> float:
+        """For each cell of the operand along m."""
+        if not self.product.scale_run:
+            return 0
+        varying = [not self._is_shared(scale, shape) for feed in self.product.feeds[:2] for scale in feed.scales]
+        return shape.tile[1] * max(1, sum(varying)) / gcd(self.flush, shape.tile[2])
