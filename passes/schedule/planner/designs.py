@@ -54,7 +54,7 @@ class Design:
         if schedule.transport is Transport.LDMATRIX and not all(map(_suits_ldmatrix, feeds, schedule.warp_tile)):
             notes.append("an operand that ldmatrix cannot transpose is loaded manually")
         if self.model.constraints.ping_pong and not schedule.ping_pong:
-            notes.append("no ping-pong: it takes a plain wgmma product of several tiles, each on 4 or 8 warps")
+            notes.append("no ping-pong: it takes a plain wgmma product of several tiles and steps, on 4 or 8 warps")
         if self.resources.registers > (room := self.model.register_room(Shape.of(schedule))):
             notes.append(
                 f"a thread needs about {self.resources.registers} registers and has {room}, so ptxas will spill; "

@@ -105,6 +105,8 @@ class Shapes:
         """Ping-pong needs blocks that go from tile to tile, and gains only if they have several."""
         if self.product.is_parted or self.product.problem.grouped or self.sums_in_cluster(shape):
             return False
+        if self.steps(shape) == 1:  # the turns go by a loop over k
+            return False
         if self.constraints.ping_pong:
             return self.blocks(shape) > shape.cluster and shape.warps[0] <= 8
         return shape.warps[0] == 4 and self.blocks(shape) > self.sm_count

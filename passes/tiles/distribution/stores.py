@@ -227,12 +227,13 @@ class _Patch:
                 place = [warp, panel, lane % 16, lane // 16 * 8 + first * 4]
                 b.emit(StmatrixOp(pairs[first : first + 4], self.buffer, b.subscripts(place)))
             return
-        # Quads of 32 bytes in neighbouring rows would share banks, so odd rows start with a panel's other half.
-        row = lane // 4
-        half = len(pairs) // 2 if bits == 32 and self._shape[COLS] * bits == 8 * BANK_ROW_BYTES else 0
-        is_odd = b.equal(row % 2, 1) if half else False
+        # Quads of 32 bytes would share banks with those 128 bytes on, so those rows start with a panel's other half.
+        row, row_bytes = lane // 4, self._shape[COLS] * bits // 8
+        half = len(pairs) // 2 if bits == 32 and 2 * row_bytes >= BANK_ROW_BYTES else 0
+        parity = row * row_bytes // BANK_ROW_BYTES % 2
+        is_odd = b.equal(parity, 1) if half else False
         for place, pair in enumerate(pairs):
-            block = Poly.of(place // 2) ^ row % 2 * (half // 2)
+            block = Poly.of(place // 2) ^ parity * (half // 2)
             subscripts = [warp, panel, row + place % 2 * 8, block * 8 + lane % 4 * 2]
             store(b, b.select(is_odd, pairs[place ^ half], pair), self.buffer, subscripts)
 

@@ -50,7 +50,7 @@ def test_ping_pong_serves_where_epilogues_take_a_large_share():
     [
         (linear(200, 136, 200), {"tile": (64, 48, 64), "sm_count": 2, "cluster": 1}),
         (product(320, 64, 136), {"tile": (64, 32, 32), "sm_count": 4, "cluster": 2, "stages": 3}),
-        (linear(128, 64, 384, a="f8E4M3FN"), {"tile": (64, 32, 128), "sm_count": 3, "split_k": 3}),
+        (linear(128, 64, 768, a="f8E4M3FN"), {"tile": (64, 32, 128), "sm_count": 3, "split_k": 3}),
         (product(130, 72, 64, dynamic=True), {"tile": (128, 32, 64), "warps": 8}),
     ],
 )
