@@ -18,6 +18,7 @@ from vyre_dialect.passes.normalize.rewriting import copy_body
 from vyre_dialect.passes.promote.buffers import ALLOCATIONS, DESCRIPTIONS, Access, Buffer, Buffers, writes
 from vyre_dialect.passes.promote.contractions.detachable import detachable_sums, only_reads
 from vyre_dialect.passes.promote.contractions.fission import DetachableSum
+from vyre_dialect.passes.promote.contractions.groups import group_products
 from vyre_dialect.passes.promote.contractions.scratch import ExpandScratch
 from vyre_dialect.passes.promote.expressions import NotPromotable
 from vyre_dialect.passes.promote.handovers import hand_over_totals
@@ -205,8 +206,22 @@ class _Walker:
             for block in (block for region in op.regions for block in region.blocks):
                 inner.walk(block)
         around = Note(op, f"stays on the host, around the products in it: {reason}")
+        if inner.outcome.has_product and isinstance(op, scf.ForOp) and self._function.precision.may_narrow:
+            around = self._group(op) or around
+        if around.text is None:  # its guards have gone with it
+            inner.outcome = replace(inner.outcome, notes=[n for n in inner.outcome.notes if n.nest.name != "scf.if"])
         notes = [around, *inner.outcome.notes] if inner.outcome.has_product else [refused(op, reason)]
         self.outcome += replace(inner.outcome, notes=notes if self._takes_loops else inner.outcome.notes)
+
+    def _group(self, loop: scf.ForOp) -> Note | None:
+        """WebGPU cannot have a barrier in a loop whose bounds are loaded, so this is for NVIDIA targets."""
+        try:
+            if not group_products(loop):
+                return None
+        except NotPromotable as refusal:
+            return Note(loop, f"stays on the host, around the products in it: {refusal}")
+        self._function.rewriter.erase(loop)
+        return Note(loop, None)
 
     def _detach_sums(self, nest: scf.ForOp) -> bool:
         sums = list(islice(detachable_sums(nest, self._function.buffers), _MOST_DETACHED_SUMS))
