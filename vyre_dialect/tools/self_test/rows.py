@@ -14,6 +14,7 @@ from vyre_dialect.isa.rounding import sum_rule
 from vyre_dialect.isa.targets import Capabilities, Feature
 from vyre_dialect.runtime.program import Program, compile
 from vyre_dialect.tools.self_test.c_host import lacks_a_c_compiler
+from vyre_dialect.tools.self_test.layers import BlockScaledLayer, ConvolutionLayer, ExpertLayer, QuantisedLayer
 from vyre_dialect.tools.self_test.sparse import SparseProduct, SparseWarpgroupProduct
 from vyre_dialect.tools.self_test.statements import CentredRows, ColumnSums, Transposition
 from vyre_dialect.tools.self_test.trials import (
@@ -102,6 +103,7 @@ _BLOCK_SCALES = (
     ("NVFP4", "e2m1", ("f8E4M3FN", 16)),
 )
 _WARP_MMA = r"(?:mma\.sync|wmma\.mma)"
+_A_IN_REGISTERS = r"wgmma\.mma_async[^;]*\}, \{"
 _TMA_LOAD, _TMA_STORE = r"cp\.async\.bulk\.tensor\.2d\.shared", r"cp\.async\.bulk\.tensor\.2d\.global"
 
 
@@ -184,6 +186,15 @@ def _default(operand: str, path: str, output: str | None = None, layout: str = "
     instruction, avoid = (_WARP_MMA, _FMAS) if path == "mma" else (rf"{path}\.mma", _NO_WGMMA)
     need = operand if path == "mma" else f"{path}-{operand}"
     return Row(f"default {path} kernel, {operand}", product, instruction, avoid, (need,), options | {"path": path})
+
+
+def _layer(name: str, workload: Workload, instruction: str, *also_holds: str) -> Row:
+    return Row(name, workload, instruction, _NO_WGMMA, (targets.WGMMA,), {"path": "wgmma"}, also_holds)
+
+
+def _convolution(name: str, stride: int) -> Row:
+    """The tile's rows cross from one image to the next, and every border is met."""
+    return _layer(name, ConvolutionLayer(3, 9, 64, stride), r"cp\.async\.bulk\.tensor\.4d\S*im2col")
 
 
 def _with_workspace(name: str, avoid: str, trial: Trial) -> Row:
@@ -293,6 +304,14 @@ ROWS = (
         (targets.WGMMA,),
         _WGMMA,
     ),
+    *(
+        _layer(f"{bits}-bit weights", QuantisedLayer(16, 64, 512, bits), r"wgmma\.mma_async", _A_IN_REGISTERS)
+        for bits in (4, 8)
+    ),
+    _layer("f32 scales on fp8 blocks", BlockScaledLayer(64, 128, 512), r"wgmma\.mma_async\S*e4m3"),
+    _layer("groups of rows", ExpertLayer(200, 64, 64), r"wgmma\.mma_async"),
+    _convolution("TMA im2col", stride=1),
+    _convolution("TMA im2col with a stride", stride=2),
     Row("sizes known at launch", ProductWorkload(m=72, n=40, k=96, is_dynamic=True), r"mma", _FMAS, ("bf16",)),
     Row("default cooperative kernel, f32", TunedProduct("f32", layout="nn"), r"fma\.rn\.f32"),
     _default("f16", "mma", "f16", "nn"),
@@ -306,6 +325,11 @@ ROWS = (
     _with_workspace("graph capture", "calls outside a capture", graph_capture),
     replace(_with_workspace("a C host", "calls from Python", called_from_c), needs=(lacks_a_c_compiler,)),
     replace(_wgmma("a C host with tensor maps", trial=called_from_c), needs=(targets.WGMMA, lacks_a_c_compiler)),
+    replace(
+        _convolution("a C host with im2col maps", stride=2),
+        needs=(targets.WGMMA, lacks_a_c_compiler),
+        trial=called_from_c,
+    ),
     *(_mma(operand, rounding) for operand in ("f16", "bf16", "tf32", "f64", "e4m3")),
     *(_wgmma(f"rounding of wgmma {operand}", operand, trial=rounding) for operand in ("f16", "bf16", "tf32", "e4m3")),
 )
