@@ -10,7 +10,7 @@ import torch
 import triton
 
 import vyre_dialect
-from benchmarks import contenders, row_contenders
+from benchmarks import attention_contenders, contenders, row_contenders
 from benchmarks.on_gpu import OURS
 from benchmarks.programs import Matmul
 from vyre_dialect.tools.worker import describe_error
@@ -63,6 +63,12 @@ def product(problem, names, seconds):
 
 def row_kernel(kernel, shape, names):
     times, result = yield from _contest(row_contenders.Rows(kernel, shape), row_contenders.WAYS, names, seconds=0)
+    yield {"microseconds": {who: taken * 1e3 for who, taken in times.items()}, **result}
+
+
+def attention(problem, names):
+    data = attention_contenders.Operands(problem)
+    times, result = yield from _contest(data, attention_contenders.WAYS, names, seconds=0)
     yield {"microseconds": {who: taken * 1e3 for who, taken in times.items()}, **result}
 
 

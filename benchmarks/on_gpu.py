@@ -6,6 +6,7 @@ from collections import Counter
 from importlib import import_module
 from importlib.util import find_spec
 
+from benchmarks import attention
 from benchmarks import rows as row_kernels
 from benchmarks.programs import Matmul
 from benchmarks.saving import save
@@ -31,6 +32,7 @@ TYPES = {
 CONTENDERS = ("vyre", "tuned", "cublas", "triton")
 ROW_CONTENDERS = ("vyre", "copy", "torch.compile", "triton")
 OURS = ("vyre", "tuned")
+ATTENTION_CONTENDERS = ("vyre", "pytorch", "triton")
 _SECONDS_TO_START = 120  # importing PyTorch from a cold disk is slow
 _MOST_LOSSES = 2  # after so many lost processes, a contender is left out of a type's other rows
 _LINE = "{:<38}{:>8}{:>8}{:>8}{:>8}  {}".format
@@ -118,31 +120,53 @@ def _print_means(results):
     print(f"host time for a repeated call: {results.get('host_microseconds', '-')} us")
 
 
+def _timed(session, measurement, arguments, contenders, lost):
+    """A result, its times as text, and its failures as text. Who takes the process down is `lost` for good."""
+    result = {"microseconds": {}, "failures": {}}
+    while session.seconds_left > 0 and (remaining := [who for who in contenders if who not in lost]):
+        try:
+            result = session.measure(measurement, *arguments, remaining)
+            break
+        except WorkerLost as error:
+            lost |= dict.fromkeys([session.running] if session.running else remaining, str(error))
+    times, failures = result["microseconds"], lost | result["failures"]
+    shown = [f"{times[who]:.1f}" if who in times else "-" for who in contenders]
+    notes = "; ".join(f"{who}: {failure.splitlines()[0]:.80}" for who, failure in failures.items())
+    return result | {"failures": failures}, shown, notes
+
+
+def _share(times, peer):
+    """Our speed over the peer's."""
+    return f"{times[peer] / times['vyre']:.2f}" if times.keys() >= {peer, "vyre"} else "-"
+
+
 def _time_row_kernels(session, gpu):
-    """Prints and yields a result for each. One that takes the process down is measured again without the culprit."""
+    """Prints and yields a result for each."""
     shape, line = (row_kernels.ROWS, row_kernels.COLS), "{:<12}{:>8}{:>8}{:>15}{:>8}{:>11}  {}".format
     print(f"{gpu}, {shape[0]}x{shape[1]} f16, microseconds\n{line('', *ROW_CONTENDERS, 'copy/vyre', '')}")
     lost = {}
     for kernel in row_kernels.KERNELS:
-        result = {"microseconds": {}, "failures": {}}
-        while session.seconds_left > 0 and (remaining := [who for who in ROW_CONTENDERS if who not in lost]):
-            try:
-                result = session.measure("row_kernel", kernel, shape, remaining)
-                break
-            except WorkerLost as error:
-                lost |= dict.fromkeys([session.running] if session.running else remaining, str(error))
-        times, failures = result["microseconds"], lost | result["failures"]
-        shown = (f"{times[who]:.1f}" if who in times else "-" for who in ROW_CONTENDERS)
-        share = f"{times['copy'] / times['vyre']:.2f}" if times.keys() >= {"copy", "vyre"} else "-"
-        notes = "; ".join(f"{who}: {failure.splitlines()[0]:.80}" for who, failure in failures.items())
-        print(line(kernel.name, *shown, share, notes), flush=True)
-        yield result | {"kernel": kernel.name, "failures": failures}
+        result, shown, notes = _timed(session, "row_kernel", (kernel, shape), ROW_CONTENDERS, lost)
+        print(line(kernel.name, *shown, _share(result["microseconds"], "copy"), notes), flush=True)
+        yield result | {"kernel": kernel.name}
+
+
+def _time_attention(session, gpu):
+    line, lost = "{:<34}{:>9}{:>9}{:>9}{:>14}{:>9}  {}".format, {}
+    print(f"{gpu}, attention in f16, microseconds\n{line('', *ATTENTION_CONTENDERS, 'pytorch/vyre', 'TFLOP/s', '')}")
+    for problem in attention.PROBLEMS:
+        result, shown, notes = _timed(session, "attention", (problem,), ATTENTION_CONTENDERS, lost)
+        times = result["microseconds"]
+        rate = f"{problem.flops / times['vyre'] / 1e6:.1f}" if "vyre" in times else "-"
+        print(line(str(problem), *shown, _share(times, "pytorch"), rate, notes), flush=True)
+        yield result | {"kernel": str(problem)}
 
 
 def run(options):
     gpu, path = current_gpu(), options.output / "on_gpu.json"
-    has_rows = not options.types or row_kernels.NAME in options.types
-    if not (problems := problems_for(gpu.sm, options.types)) and not has_rows:
+    tables = {row_kernels.NAME: _time_row_kernels, attention.NAME: _time_attention}
+    tables = {name: timer for name, timer in tables.items() if not options.types or name in options.types}
+    if not (problems := problems_for(gpu.sm, options.types)) and not tables:
         raise VyreError(f"none of these types is timed on {gpu}")
     results = {"gpu": str(gpu), "problems": [], "means": {}, "failed": []}
     save(results, path)
@@ -156,8 +180,8 @@ def run(options):
             results |= session.measure("host_time")
         except WorkerLost as error:
             results["failed"].append(f"a repeated call: {error}")
-        for result in _time_row_kernels(session, gpu) if has_rows else ():
-            results.setdefault("rows", []).append(result)
+        for name, result in ((name, each) for name, timer in tables.items() for each in timer(session, gpu)):
+            results.setdefault(name, []).append(result)
             results["failed"] += [result["kernel"]] if "vyre" in result["failures"] else []
             save(results, path)
         print(f"{gpu}, TFLOP/s\n{_LINE('', 'vyre', 'tuned', 'cuBLAS', 'Triton', '')}", flush=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import vyre_dialect
-from benchmarks import rows
+from benchmarks import attention, rows
 from benchmarks.programs import Matmul
 from benchmarks.saving import save
 from vyre_dialect.runtime.analysis.assembler import assemble, find_tool
@@ -142,6 +142,9 @@ def run(options):
             save(results, path)
     if can_count() and (not options.types or rows.NAME in options.types):
         results["rows"] = list(rows.counted(has_triton and options.triton_python))
+        save(results, path)
+    if can_count() and (not options.types or attention.NAME in options.types):
+        results["attention"] = list(attention.counted(has_triton and options.triton_python))
         save(results, path)
     print("\nthe simulator, f16, all checks on")
     for size, arch, profile in ((256, "sm_80", False), (512, "sm_80", True), (512, "sm_90a", True)):

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks import on_gpu, rows, without_gpu
+from benchmarks import attention, on_gpu, rows, without_gpu
 from benchmarks.programs import Matmul
 from support import bench_rows
 from support.toolchain import assemble
@@ -76,6 +76,12 @@ def test_row_kernels_go_on_without_a_contender_that_faults(bench, capsys):
     assert (status, results["problems"], capsys.readouterr().out.count(" 0.90")) == (0, [], 3)
 
 
+def test_attention_has_a_table_of_its_own(bench, capsys):
+    status, results = bench("attention")
+    assert (status, len(results["attention"]), results["problems"]) == (0, len(attention.PROBLEMS), [])
+    assert "1.10    549.8" in capsys.readouterr().out
+
+
 def test_the_budget_ends_a_row_and_keeps_what_was_measured(bench, monkeypatch):
     row = on_gpu.Session.row
 
@@ -109,6 +115,15 @@ def measure(monkeypatch):
     for name in ("_BEYOND_L2_BYTES", "_ROUNDS", "_TUNING_ROUNDS"):
         monkeypatch.setattr(measure, name, 1)
     return measure
+
+
+@pytest.mark.parametrize(
+    "problem", [attention.Attention(1, 1, 128, 128, 16, causal=True), attention.Attention(1, 4, 1, 128, 16, 2)], ids=str
+)
+def test_attention_is_measured_on_the_cpu(problem, measure):
+    *_, result = measure.attention(problem, on_gpu.ATTENTION_CONTENDERS)
+    assert (result["microseconds"], result["failures"]) == (dict.fromkeys(on_gpu.ATTENTION_CONTENDERS, 2000.0), {})
+    assert [trial for trial in result["trials"]["triton"] if "problem" in trial] == []
 
 
 @pytest.mark.parametrize("kernel", rows.KERNELS, ids=lambda kernel: kernel.name)
