@@ -1,7 +1,7 @@
 """Builds the kernels of a statement, and the tests by which the host picks among them where sizes are `?`."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from xdsl.dialects import gpu
 from xdsl.ir import SSAValue
@@ -15,7 +15,7 @@ from vyre_dialect.passes.schedule.purposes import purpose_of
 from vyre_dialect.passes.schedule.statements.arithmetic import spare_instructions
 from vyre_dialect.passes.schedule.statements.reading import Statement
 from vyre_dialect.passes.schedule.statements.reductions import in_words, without_nan_stops
-from vyre_dialect.passes.schedule.statements.shapes import SHORT_LENGTH, Machine, Shape, longest_of, shape_of
+from vyre_dialect.passes.schedule.statements.shapes import Machine, shape_of
 from vyre_dialect.passes.schedule.statements.splitting import Split, split_statement
 from vyre_dialect.passes.schedule.tiling.statements import tile_statement
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
@@ -23,6 +23,7 @@ from vyre_dialect.passes.symbolic.indices import Field
 from vyre_dialect.passes.symbolic.poly import Symbol
 
 _LONGEST_LINE = 16
+_SHORT_LENGTH = 1024  # of a row of `?` cells that a warp can take
 
 
 def build_kernels(op: MapOp, machine: Machine) -> list[gpu.LaunchOp]:
@@ -43,52 +44,45 @@ class _Kernels:
 
     def split_if_long(self, op: MapOp) -> None:
         statement = Statement.read(op)
-        aligned = replace(statement, assumed=self._alignment(statement).assumed)
-        shape, b = shape_of(aligned, self.machine), Builder(op, statement.indices)
-        split = Split.of(statement, shape, self.machine) if statement.sweeps else None
-        if split is None or not _may_split(statement, shape):
+        if not statement.sweeps:
             return self._tile(op)
-        whole, parts = list[MapOp](), list[MapOp]()
-        is_known = split.parts.low > 1 or longest_of(statement).constant is None
-        b.branch(
-            is_known or b.less(1, split.parts),
-            lambda: parts.extend(split_statement(b, statement, shape, split)),
-            lambda: (whole.append(copy := op.clone()), b.move([copy]))[1],
-        )
+        shape = shape_of(replace(statement, assumed=self._alignment(statement).assumed), self.machine)
+        if (split := Split.of(statement, shape, self.machine)) is None:
+            return self._tile(op)
+        b, parts, whole = Builder(op, statement.indices), list[MapOp](), op.clone()
+        # With `?` cells in a row there are variants enough already, so even one part goes through the temporary.
+        is_split = statement.has_open_lengths or b.less(1, split.parts)
+        b.branch(is_split, lambda: parts.extend(split_statement(b, statement, shape, split)), lambda: b.move([whole]))
         erase(op)
-        for each in (*parts, *whole):
-            # Totals of the parts are too few to be worth variants.
-            self._tile(
-                each, has_variants=each in whole or each in parts[: len(statement.sweeps)], is_part=each in parts
-            )
+        for place, each in enumerate(parts):
+            self._tile(each, by_alignment=place < len(statement.sweeps), by_length=False)
+        if whole.parent:
+            self._tile(whole)
+        else:
+            whole.drop_all_references()
 
-    def _tile(self, op: MapOp, has_variants: bool = True, is_part: bool = False) -> None:
+    def _tile(self, op: MapOp, by_alignment: bool = True, by_length: bool = True) -> None:
+        """With variants by alignment and by length, where sizes are `?`."""
         without_nan_stops(op)
         statement = Statement.read(op)
         b = Builder(op, statement.indices)
-        alignment = self._alignment(statement) if has_variants else Alignment({}, ())
+        alignment = self._alignment(statement) if by_alignment else Alignment({}, ())
 
-        def sized(statement: Statement) -> Callable[[], None]:
-            def build() -> None:
-                shape = shape_of(statement, self.machine)
-                is_open = shape.sweeping and shape.sweeping.along == COLS and shape.sweeping.held == 1
-                length = longest_of(statement) if is_open else None
-                if length is None or is_part or length.constant or any(map(statement.defines, length.symbols)):
-                    return self._launch(b, statement, shape)
-                b.branch(
-                    b.less(length, SHORT_LENGTH + 1),
-                    lambda: self._launch(b, statement, shape_of(statement, self.machine, is_short=True)),
-                    lambda: self._launch(b, statement, shape),
-                )
+        def build(statement: Statement) -> None:
+            sweeping = shape_of(statement, self.machine).sweeping
+            is_open = by_length and statement.has_open_lengths and sweeping and sweeping.along == COLS
+            b.branch(
+                bool(is_open) and statement.sweeps_at_most(b, _SHORT_LENGTH),
+                partial(self._launch, b, replace(statement, longest=_SHORT_LENGTH)),
+                partial(self._launch, b, statement),
+            )
 
-            return build
-
-        is_aligned = b.all_of(*alignment.conditions(b))
-        b.branch(is_aligned, sized(replace(statement, assumed=alignment.assumed)), sized(statement))
+        aligned = replace(statement, assumed=alignment.assumed)
+        b.branch(b.all_of(*alignment.conditions(b)), partial(build, aligned), partial(build, statement))
         erase(op)
 
-    def _launch(self, b: Builder, statement: Statement, shape: Shape) -> None:
-        self.launches.append(launch := tile_statement(b, statement, shape))
+    def _launch(self, b: Builder, statement: Statement) -> None:
+        self.launches.append(launch := tile_statement(b, statement, shape_of(statement, self.machine)))
         describe(launch, purpose_of(launch, is_serial=False))
 
     def _alignment(self, statement: Statement) -> Alignment:
@@ -118,14 +112,3 @@ def _is_size(symbol: Symbol) -> bool:
     source = symbol.source
     is_index = isinstance(source, Field) or (isinstance(source, SSAValue) and source.type == INDEX)
     return is_index and symbol.high - symbol.low >= _LONGEST_LINE
-
-
-def _may_split(statement: Statement, shape: Shape) -> bool:
-    """Where a row has `?` cells, it must be likely that there are few blocks."""
-    assert shape.sweeping is not None
-    if longest_of(statement).constant is not None:
-        return len(statement.sweeps) == 1 or statement.length(statement.op).constant is not None
-    is_few = statement.length(statement.op).constant is not None
-    return (
-        (is_few or shape.sweeping.along != COLS) if len(statement.sweeps) == 1 else statement.length(statement.op) == 1
-    )

@@ -13,8 +13,9 @@ from vyre_dialect.ir.assertions import has_assertion
 from vyre_dialect.ir.statements import MapOp, ReduceOp, StatementOp
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
 from vyre_dialect.passes.promote.buffers import values_in
+from vyre_dialect.passes.symbolic.builder import Builder, Condition
 from vyre_dialect.passes.symbolic.indices import Field, Indices
-from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol, maximum
+from vyre_dialect.passes.symbolic.poly import ONE, Poly, Symbol, maximum, minimum
 from vyre_dialect.passes.tiles.cells.body import Access, Body, Dimension, FlatAxis, has_effects, writes
 from vyre_dialect.passes.tiles.cells.window import coordinate
 from vyre_dialect.passes.tiles.kernel import inputs_of
@@ -49,6 +50,7 @@ class Statement:
     indices: Indices
     axes: Mapping[StatementOp, Axes]  # as written, for the map and for each sweep
     assumed: Mapping[Symbol, Poly] = field(default_factory=dict[Symbol, Poly])  # what the host has checked
+    longest: int | None = None  # that a sweep can be, if that has been tested
 
     @staticmethod
     def read(op: MapOp) -> "Statement":
@@ -83,7 +85,19 @@ class Statement:
         return prod((axis.extent for axis in axes), start=ONE).substitute(self.assumed)
 
     def length(self, op: StatementOp) -> Poly:
-        return self.count(self.axes[op])
+        length = self.count(self.axes[op])
+        if self.longest is None or op is self.op:
+            return length
+        return minimum(length, self.longest)
+
+    def sweeps_at_most(self, b: Builder, length: int) -> Condition:
+        return b.all_of(*(b.less(each, length + 1) for each in dict.fromkeys(map(self.length, self.sweeps))))
+
+    @property
+    def has_open_lengths(self) -> bool:
+        """Whether a sweep has `?` cells, and the host knows how many each has."""
+        symbols = [symbol for op in self.sweeps for symbol in self.length(op).symbols]
+        return bool(symbols) and not any(map(self.defines, symbols))
 
     def bindings(self, *places: tuple[Axes, Poly]) -> dict[Symbol, Poly]:
         """The indices at a place along each of some runs of axes, and the assumptions."""

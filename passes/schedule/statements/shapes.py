@@ -8,9 +8,9 @@ from xdsl.dialects.builtin import f64
 
 from vyre_dialect.ir.statements import StatementOp
 from vyre_dialect.isa.layouts import COLS, ROWS
-from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, SECTOR_BYTES, WARP_SIZE, Capabilities
+from vyre_dialect.isa.targets import MAX_ACCESS_BYTES, MAX_GRID, SECTOR_BYTES, WARP_SIZE, Capabilities
 from vyre_dialect.passes.schedule.statements.reading import Axes, Statement, bits_of
-from vyre_dialect.passes.symbolic.poly import ONE, Derived, Poly, Symbol
+from vyre_dialect.passes.symbolic.poly import ONE, Derived, Poly, Symbol, minimum
 from vyre_dialect.passes.tiles.cells.body import Access, Dimension, writes
 
 _THREADS = 128  # of a block, unless a row needs more
@@ -22,8 +22,6 @@ _LINES_IN_FLIGHT = 4  # enough for a thread to keep memory busy
 _OPS_IN_A_THREAD = 3000  # bounds compile time, since each op is repeated for each cell
 _CACHE_LINE_BYTES = 128
 _SHORT_ROW = 64  # one thread may take all of it, where lines would not fill a sector
-
-SHORT_LENGTH = 1024  # of a row of `?` cells that a warp takes
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,7 @@ class Sweeping:
     span: int  # the cells of a row that its threads cover with one access each
     held: int  # so many spans stay in registers. A longer sweep is a loop
     unrolled: int  # spans in each iteration of that
+    shortcut: int = 0  # the kernel tests whether `?` sweeps have at most so many spans, and then holds just those
 
 
 @dataclass(frozen=True)
@@ -59,9 +58,9 @@ class Shape:
     sweeping: Sweeping | None = None
 
     def counts(self, statement: Statement) -> list[Poly]:
-        """Of blocks, along the batch and along each axis of the tile."""
+        """Of blocks, along the batch and along each axis of the tile. No launch has more than fit in 32 bits."""
         tiles = (statement.count(axes).ceildiv(side) for axes, side in zip(self.tiled, self.sides, strict=True))
-        return [statement.count(self.batch), *tiles]
+        return [statement.count(self.batch), *(minimum(count, MAX_GRID[0]) for count in tiles)]
 
     def blocks(self, statement: Statement) -> Poly:
         return prod(self.counts(statement), start=ONE)
@@ -75,10 +74,9 @@ class Shape:
         return found
 
 
-def shape_of(statement: Statement, machine: Machine, is_short: bool = False) -> Shape:
-    """With `is_short`, rows of `?` cells have up to `SHORT_LENGTH`."""
+def shape_of(statement: Statement, machine: Machine) -> Shape:
     chooser = _Chooser(statement, machine)
-    return chooser.for_rows(is_short) if statement.sweeps else chooser.for_cells()
+    return chooser.for_rows() if statement.sweeps else chooser.for_cells()
 
 
 def _ceildiv(number: int, divisor: int) -> int:
@@ -108,6 +106,9 @@ class _Chooser:
     def _bytes(self, line: int) -> int:
         return max(1, line * max(map(bits_of, self.streams), default=32) // 8)
 
+    def _in_flight(self, line: int) -> int:
+        return _LINES_IN_FLIGHT * (1 if self._bytes(line) == MAX_ACCESS_BYTES else 2)
+
     # Without sweeps
 
     def for_cells(self) -> Shape:
@@ -115,18 +116,23 @@ class _Chooser:
         axes = statement.in_memory_order(statement.axes[statement.op], self.streams)
         if crossing := self._crossing(axes):
             return self._transposing(axes, *crossing)
-        first = next(place for place in range(len(axes)) if self._counts_cheaply(axes[place:]))
-        rows, cols = axes[:first], axes[first:]
+        outer, cols = self._cheap_end(axes)
+        batch, rows = self._cheap_end(outer)
         line = statement.line(self.streams, cols, is_whole=bool(rows))
-        lines = max(1, min(min(self.cells, _CELLS // 2) // line, _LINES_IN_FLIGHT))
+        lines = max(1, min(min(self.cells, _CELLS // 2) // line, self._in_flight(line)))
         wanted = _ceildiv(statement.count(cols).high, line)
         if not rows:
             threads = min(_THREADS, max(WARP_SIZE, _power_above(wanted)))
             return Shape(threads, (), ((), cols), (1, threads * lines * line), line)
         across = min(WARP_SIZE, _power_above(wanted))
-        along_row = min(lines, _power_below(wanted // across), 1 if line > 1 else lines)
+        along_row = min(lines, _power_below(wanted // across), 1 if line > 1 else _LINES_IN_FLIGHT)
         sides = _THREADS // across * lines // along_row, across * along_row * line
-        return Shape(_THREADS, (), (rows, cols), sides, line)
+        return Shape(_THREADS, batch, (rows, cols), sides, line)
+
+    def _cheap_end(self, axes: Axes) -> tuple[Axes, Axes]:
+        """The axes before those that one count runs through cheaply, and those."""
+        first = next((place for place in range(len(axes)) if self._counts_cheaply(axes[place:])), len(axes))
+        return axes[:first], axes[first:]
 
     def _counts_cheaply(self, axes: Axes) -> bool:
         """Whether one count through `axes` gives all addresses without a division by a `?`."""
@@ -153,19 +159,18 @@ class _Chooser:
     def _transposing(self, axes: Axes, load: Access, crossing: Dimension) -> Shape:
         """A tile that is as near to a square as the axes allow, with whole cache lines each way."""
         statement, place = self.statement, axes.index(crossing)
-        rows, cols = axes[: place + 1], axes[place + 1 :]
-        first = next(place for place in range(len(cols)) if self._counts_cheaply(cols[place:]))
-        line, down = statement.line(self.streams, cols[first:]), statement.line([load], [crossing])
+        between, cols = self._cheap_end(axes[place + 1 :])
+        line, down = statement.line(self.streams, cols), statement.line([load], [crossing])
         cells = _THREADS * min(max(line * min(down, _CELLS // line), 8), max(line, self.most_cells))
-        height, width = (_power_above(statement.count(each).high) for each in ([crossing], cols[first:]))
+        height, width = (_power_above(statement.count(each).high) for each in ([crossing], cols))
         height = min(height, max(_power_above(int(cells**0.5)), cells // width))
         sides = height, min(width, cells // height)
         threads = max(WARP_SIZE, _THREADS * prod(sides) // cells)
-        return Shape(threads, [*rows[:-1], *cols[:first]], ([crossing], cols[first:]), sides, line)
+        return Shape(threads, [*axes[:place], *between], ([crossing], cols), sides, line)
 
     # With sweeps
 
-    def for_rows(self, is_short: bool) -> Shape:
+    def for_rows(self) -> Shape:
         statement = self.statement
         inner = {op: statement.in_memory_order(statement.axes[op], statement.streams(op)) for op in statement.sweeps}
         free = [axis for axis in statement.axes[statement.op] if axis not in statement.batch]
@@ -173,7 +178,7 @@ class _Chooser:
         swept = inner[self.longest]
         if self._lies_across(outer, swept):
             return self._across(outer, inner)
-        return self._along(outer, inner, statement.line(self.streams, swept), is_short)
+        return self._along(outer, inner, statement.line(self.streams, swept))
 
     def _lies_across(self, outer: Axes, swept: Axes) -> bool:
         """Whether neighbouring threads should take neighbouring rows."""
@@ -194,7 +199,7 @@ class _Chooser:
         is_wide = self._bytes(statement.line(self.streams, swept)) == MAX_ACCESS_BYTES
         return self.length <= _SHORT_ROW and not is_wide
 
-    def _along(self, outer: Axes, inner: dict[StatementOp, Axes], line: int, is_short: bool) -> Shape:
+    def _along(self, outer: Axes, inner: dict[StatementOp, Axes], line: int) -> Shape:
         """A few lanes, a warp or the block takes a row."""
         statement, lines = self.statement, _ceildiv(self.length, line)
         rows, is_read_again = statement.count(outer).high, len(statement.sweeps) > 1
@@ -202,8 +207,8 @@ class _Chooser:
         most_lanes = min(_HOLDING_THREADS, self.most_threads)
         held = max(each, min(2 * self.most_cells // line, _CELLS) if is_read_again else 1)
         lanes = min(_ceildiv(lines, each), most_lanes)
-        if is_short:
-            lanes = WARP_SIZE
+        if statement.longest and line == 1:  # most such rows are far shorter, so a loop has less to do
+            lanes, held = WARP_SIZE, 1
         elif lines > held * most_lanes:
             is_alone = statement.length(statement.op).high < 2 * self.machine.sm_count
             is_long = is_read_again and statement.length(self.longest).constant is not None
@@ -218,15 +223,18 @@ class _Chooser:
             fewest = min(2 * SECTOR_BYTES // self._bytes(line), 8, lines)
             lanes = _power_above(max(lanes, fewest))
         threads = lanes if lanes > WARP_SIZE else max(WARP_SIZE, min(_THREADS, lanes * _power_above(rows)))
-        unrolled = (1 if line > 1 else _LINES_IN_FLIGHT) if is_short else self._unrolled(line, lanes * line)
-        sweeping = Sweeping(COLS, inner, lanes * line, held if lines <= held * lanes else 1, unrolled)
+        held, shortcut = held if lines <= held * lanes else 1, 0
+        if statement.has_open_lengths and line > 1 and lines > 2 * lanes:
+            shortcut = max(1, self.most_cells // line // (4 if held > 1 else 2))
+        unrolled = _LINES_IN_FLIGHT if statement.longest else self._unrolled(line, lanes * line)
+        sweeping = Sweeping(COLS, inner, lanes * line, held, unrolled, shortcut * (shortcut * lanes < lines))
         return Shape(threads, statement.batch, (outer, ()), (threads // lanes, 1), line, sweeping)
 
     def _across(self, outer: Axes, inner: dict[StatementOp, Axes]) -> Shape:
         """Lanes take neighbouring rows, a line of them each, and as many threads as it takes share their cells."""
         statement, machine = self.statement, self.machine
-        first = next(place for place in range(len(outer)) if self._counts_cheaply(outer[place:]))
-        batch, outer = [*statement.batch, *outer[:first]], outer[first:]
+        before, outer = self._cheap_end(outer)
+        batch = [*statement.batch, *before]
         line, is_read_again = statement.line(self.streams, outer), len(statement.sweeps) > 1
         lines = _ceildiv(statement.count(outer).high, line)
         known_lines = statement.count([*batch, *outer]).low // line
@@ -246,9 +254,12 @@ class _Chooser:
 
     def _unrolled(self, line: int, span: int) -> int:
         """Enough to keep memory busy, in iterations that are all about as full."""
-        wanted = _LINES_IN_FLIGHT * (1 if self._bytes(line) == MAX_ACCESS_BYTES else 2)
         spans = _ceildiv(self.length, span)
-        return _ceildiv(spans, _ceildiv(spans, max(1, min(wanted, self.most_cells // line)))) if spans else 1
+        return (
+            _ceildiv(spans, _ceildiv(spans, max(1, min(self._in_flight(line), self.most_cells // line))))
+            if spans
+            else 1
+        )
 
 
 def longest_of(statement: Statement) -> Poly:

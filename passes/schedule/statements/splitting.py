@@ -42,6 +42,8 @@ class Split:
         if sweeping is None or statement.batch or not _is_separable(statement):
             return None
         is_one_sweep, unit = len(statement.sweeps) == 1, _UNITS[sweeping.along]
+        if not _may_be_few(statement, sweeping.along):
+            return None
         cells = length.high * shape.line // sweeping.span
         if cells <= (_FEW_CELLS if is_one_sweep else _FEW_CELLS_FOR_SEVERAL):
             return None
@@ -49,7 +51,8 @@ class Split:
         fewest = length.ceildiv(_HELD_LENGTH) if stops and is_one_sweep and sweeping.along == COLS else 1
         if fewest == 1 and blocks.low >= (machine.sm_count if is_one_sweep else machine.sm_count // 4):
             return None
-        wanted = Poly.of(_BLOCKS_ON_AN_SM * machine.sm_count) // maximum(blocks, 1)
+        most = _BLOCKS_ON_AN_SM * machine.sm_count
+        wanted = Poly.of(most) // minimum(maximum(blocks, 1), most)
         parts = maximum(minimum(wanted, length.ceildiv(unit)), maximum(fewest, 1))
         if (count := parts.constant) and length.constant:
             parts = length.ceildiv(length.ceildiv(count * unit).offset * unit)
@@ -57,6 +60,14 @@ class Split:
 
     def part_length(self, length: Poly) -> Poly:
         return length.ceildiv(self.parts * self.unit) * self.unit
+
+
+def _may_be_few(statement: Statement, along: int) -> bool:
+    """Whether `?` sizes are likely enough to leave SMs idle to be worth more kernels."""
+    rows, is_known = statement.length(statement.op).constant, longest_of(statement).constant is not None
+    if len(statement.sweeps) == 1:
+        return is_known or rows is not None or along != COLS
+    return rows is not None if is_known else rows == 1
 
 
 def _is_separable(statement: Statement) -> bool:

@@ -15,6 +15,7 @@ from vyre_dialect.ir.statements import ReduceOp, StatementOp
 from vyre_dialect.ir.tile_memory_ops import Edge, GatherOp, ScatterOp
 from vyre_dialect.ir.tile_types import TileType, tile_of
 from vyre_dialect.isa.layouts import COLS, ROWS
+from vyre_dialect.isa.targets import MAX_GRID
 from vyre_dialect.passes.lower.outlining.kernels import MIN_BLOCKS
 from vyre_dialect.passes.schedule.statement_loops import combined, identities
 from vyre_dialect.passes.schedule.statements.reading import Axes, Statement, is_check, symbols_of, work_of
@@ -22,8 +23,8 @@ from vyre_dialect.passes.schedule.statements.repeats import first_spellings
 from vyre_dialect.passes.schedule.statements.shapes import Shape, Sweeping
 from vyre_dialect.passes.schedule.tiling.products import tile_kernel
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
-from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly, maximum
-from vyre_dialect.passes.tiles.cells.body import has_effects, writes
+from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly, maximum, minimum
+from vyre_dialect.passes.tiles.cells.body import Dimension, has_effects, writes
 from vyre_dialect.passes.tiles.cells.window import coordinate
 from vyre_dialect.passes.tiles.distribution.fusing import allow_fma
 from vyre_dialect.passes.tiles.kernel import inputs_of
@@ -57,7 +58,13 @@ class _Box:
 
 def tile_statement(b: Builder, statement: Statement, shape: Shape) -> gpu.LaunchOp:
     with tile_kernel(b, shape.blocks(statement), shape.threads, statement.assumed) as kernel:
-        _Program(b, statement, shape, kernel.block[0]).build()
+        whole = _Program(b, statement, shape, kernel.block[0])
+        if (sweeping := shape.sweeping) and sweeping.shortcut:
+            longest, few = sweeping.shortcut * sweeping.span, replace(sweeping, held=sweeping.shortcut)
+            short = _Program(b, replace(statement, longest=longest), replace(shape, sweeping=few), kernel.block[0])
+            b.branch(replace(statement, longest=None).sweeps_at_most(b, longest), short.build, whole.build)
+        else:
+            whole.build()
     if shape.threads > _LARGE_BLOCK:
         kernel.op.attributes[MIN_BLOCKS] = number(1)
     return kernel.op
@@ -75,7 +82,10 @@ class _Program:
             place, block = (block, ZERO) if is_last else (block % counts[axis], block // counts[axis])
             size, end = shape.sides[axis], statement.count(shape.tiled[axis])
             sides.insert(0, _Side(shape.tiled[axis], place * size, size, end, _edge(end, size)))
-        self.rows, self.batch = _Box((sides[ROWS], sides[COLS])), (shape.batch, block)
+        self.rows, self.batch = (
+            _Box((sides[ROWS], sides[COLS])),
+            ([_within_a_grid(axis) for axis in shape.batch], block),
+        )
         self.uniform = symbols_of(shape.batch)
         self.per_row = statement.per_row
         self.order = {
@@ -344,6 +354,11 @@ class _Program:
                 copy = op.clone({value: known(value) for value in inputs_of(op)})
                 values.update(zip(op.results, b.emit(copy), strict=True))
         return list(map(known, wanted))
+
+
+def _within_a_grid(axis: Dimension) -> Dimension:
+    """Saying so keeps the division of a block's number in 32 bits."""
+    return replace(axis, extent=minimum(axis.extent, MAX_GRID[0]))
 
 
 def _edge(end: Poly, size: int) -> Edge:

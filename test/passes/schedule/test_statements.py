@@ -69,7 +69,7 @@ def test_a_row_too_long_for_registers_is_looped_over(arch):
     assert len(launches(check_softmax((2, 20001), arch, sm_count=1)[1])) == 1
 
 
-@pytest.mark.parametrize("cols", [0, 24, 37, 1100, 1101])
+@pytest.mark.parametrize("cols", [0, 37, 256, 260, 1101, 4096, 4100])
 def test_rows_of_any_length(cols):
     x = whole(3, cols)
 
@@ -81,6 +81,7 @@ def test_rows_of_any_length(cols):
                 Y[i, j] = X[i, j] - total
 
     program = check(centred, [x, x * 0], [x - x.sum(1, keepdims=True)], dynamic=x.shape)
+    assert cols not in (256, 4096) or sweeps(program, x, x) == 2
     assert len(launches(program)) == 4 and "v4" in program.ptx
 
 
