@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count
 
 import numpy as np
@@ -152,11 +153,15 @@ def written(program, *arrays, dynamic=()):
     return "\n".join([f"func.func @main({signature}) {{", *writer.lines, "return", "}"])
 
 
+@lru_cache(maxsize=2)
+def _compiled(text, arch, **options):
+    """Promotion would fuse the statements anew."""
+    return vyre_dialect.compile(text, arch, cache=False, promote=False, **options)
+
+
 def check(program, arrays, wanted, arch="sm_80", dynamic=(), tolerance=0, **options):
     """The last arrays must become those in `wanted`, on every device. Gives the compiled program."""
-    compiled = vyre_dialect.compile(
-        written(program, *arrays, dynamic=dynamic), arch, cache=False, promote=False, **options
-    )
+    compiled = _compiled(written(program, *arrays, dynamic=dynamic), arch, **options)
     for device in devices_for(compiled):
         copies = [np.copy(each) for each in arrays]
         compiled(*copies, device=device)

@@ -88,11 +88,11 @@ _ORDERS = {
     "maximumf": "ogt", "minimumf": "olt", "maxnumf": "ogt", "minnumf": "olt",
     "maxsi": "sgt", "minsi": "slt", "maxui": "ugt", "minui": "ult",
 }  # fmt: skip
-_FIRST = [replace(each, name=f"arg{each.name}", order=_ORDERS[each.name]) for each in _PLAIN if each.name in _ORDERS]
-_FIRST += [replace(each, name=f"{each.name}_until_nan", until_nan=True) for each in _FIRST if each.nan_wins]
-_LAST = [replace(each, name=f"{each.name}_last", last_wins=True) for each in _FIRST]
+_ARGS = [replace(each, name=f"arg{each.name}", order=_ORDERS[each.name]) for each in _PLAIN if each.name in _ORDERS]
+_STOPPING = [replace(each, name=f"{each.name}_until_nan", until_nan=True) for each in _ARGS if each.nan_wins]
+_LAST = [replace(each, name=f"{each.name}_last", last_wins=True) for each in (*_ARGS, *_STOPPING)]
 
-COMBINERS = {each.name: each for each in (*_PLAIN, *_FIRST, *_LAST)}
+COMBINERS = {each.name: each for each in (*_PLAIN, *_ARGS, *_STOPPING, *_LAST)}
 
 
 def combiner_of(op: Operation) -> Combiner | None:

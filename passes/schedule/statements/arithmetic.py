@@ -27,7 +27,7 @@ _LARGEST_EXPONENT = 100  # of a divisor whose reciprocal is surely a normal f32
 
 def spare_instructions(op: MapOp) -> None:
     inexact = _following_sums(op)
-    patterns = [
+    patterns: list[RewritePattern] = [
         _DivideByPowerOfTwo(),
         _Square(),
         _WidenFirst(),

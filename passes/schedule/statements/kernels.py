@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 from xdsl.dialects import gpu
-from xdsl.ir import SSAValue
 
 from vyre_dialect.ir.statements import MapOp
 from vyre_dialect.isa.layouts import COLS
@@ -109,6 +108,5 @@ class _Kernels:
 
 
 def _is_size(symbol: Symbol) -> bool:
-    source = symbol.source
-    is_index = isinstance(source, Field) or (isinstance(source, SSAValue) and source.type == INDEX)
+    is_index = isinstance(symbol.source, Field) or getattr(symbol.source, "type", None) == INDEX
     return is_index and symbol.high - symbol.low >= _LONGEST_LINE

@@ -110,9 +110,9 @@ class Statement:
     # What values follow
 
     @cached_property
-    def _flow(self) -> tuple[dict[SSAValue, Causes], dict[StatementOp, set[Operation]]]:
+    def _flow(self) -> tuple[dict[object, Causes], dict[StatementOp, set[Operation]]]:
         """The causes of each value, and `in_order` of each innermost statement."""
-        causes = {
+        causes: dict[object, Causes] = {
             index: symbols_of([axis])
             for op, axes in self.axes.items()
             for index, axis in zip(op.indices, axes, strict=True)
@@ -148,7 +148,7 @@ class Statement:
         return symbols_of(self.axes[self.op]) | {self.op}
 
     def causes(self, value: object) -> Causes:
-        return self._flow[0].get(value, frozenset()) if isinstance(value, SSAValue) else frozenset()
+        return self._flow[0].get(value, frozenset())
 
     def in_order(self, op: StatementOp) -> set[Operation]:
         """The ops that one thread must run in turn for a point.

@@ -1,6 +1,6 @@
 """Chooses the tiles of a statement: which axes they span, how many threads share a row, and how much each takes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -39,7 +39,7 @@ class Sweeping:
     """How threads go through a row."""
 
     along: int  # the axis of a tile
-    axes: dict[StatementOp, Axes]  # each sweep's, in the order of memory
+    axes: Mapping[StatementOp, Axes]  # each sweep's, in the order of memory
     span: int  # the cells of a row that its threads cover with one access each
     held: int  # so many spans stay in registers. A longer sweep is a loop
     unrolled: int  # spans in each iteration of that
@@ -199,7 +199,7 @@ class _Chooser:
         is_wide = self._bytes(statement.line(self.streams, swept)) == MAX_ACCESS_BYTES
         return self.length <= _SHORT_ROW and not is_wide
 
-    def _along(self, outer: Axes, inner: dict[StatementOp, Axes], line: int) -> Shape:
+    def _along(self, outer: Axes, inner: Mapping[StatementOp, Axes], line: int) -> Shape:
         """A few lanes, a warp or the block takes a row."""
         statement, lines = self.statement, _ceildiv(self.length, line)
         rows, is_read_again = statement.count(outer).high, len(statement.sweeps) > 1
@@ -230,7 +230,7 @@ class _Chooser:
         sweeping = Sweeping(COLS, inner, lanes * line, held, unrolled, shortcut * (shortcut * lanes < lines))
         return Shape(threads, statement.batch, (outer, ()), (threads // lanes, 1), line, sweeping)
 
-    def _across(self, outer: Axes, inner: dict[StatementOp, Axes]) -> Shape:
+    def _across(self, outer: Axes, inner: Mapping[StatementOp, Axes]) -> Shape:
         """Lanes take neighbouring rows, a line of them each, and as many threads as it takes share their cells."""
         statement, machine = self.statement, self.machine
         before, outer = self._cheap_end(outer)

@@ -163,7 +163,7 @@ class _Splitter:
         return self._statement([op], self.split.parts, build)
 
     def for_stores(self, stores: Sequence[Operation]) -> MapOp:
-        return self._statement(stores, Poly.of(1), lambda *_: None, own=stores)
+        return self._statement(stores, Poly.of(1), lambda _part, _row, _values: None, own=stores)
 
     def _statement(
         self,

@@ -88,7 +88,7 @@ class _Program:
         )
         self.uniform = symbols_of(shape.batch)
         self.per_row = statement.per_row
-        self.order = {
+        self.order: dict[object, int] = {
             each: place for place, each in enumerate(x for op in statement.op.walk() for x in (op, *op.results))
         }
         self.scalars: dict[SSAValue, SSAValue] = {}  # what the whole block shares

@@ -53,7 +53,7 @@ def transposing_layout(window: Window, layout: Layout) -> Layout | None:
     if not can_be_staged or rows * tile.bits >= 8 * SECTOR_BYTES or tile.shape[0] * tile.bits < 8 * SECTOR_BYTES:
         return None
     line = gcd(window.width, tile.shape[0], max(1, tile.shape[0] * tile.shape[1] // layout.lanes))
-    return coalesced(tile.shape[::-1], layout.lanes, (1, line), tile.shape[0]).transposed()
+    return coalesced((tile.shape[1], tile.shape[0]), layout.lanes, (1, line), tile.shape[0]).transposed()
 
 
 def _lanes_in_a_sector(line: int, bits: int) -> int:

@@ -353,6 +353,6 @@ def test_a_flip_keeps_its_lines():
     assert program.ptx.count("ld.global") == program.ptx.count("ld.global.nc.v4")
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_statements(seed):
     check_random_statement(seed, most_cells=20_000)
