@@ -64,6 +64,7 @@ _STEPS = {
     "memory.views": (*VIEW_OPS, "memref.copy", "memref.rank", "memref.prefetch", "gpu.memcpy"),
     "memory.tables": ("memref.global", "bufferization.to_buffer", _ARRAYS),
     "memory.splats": ("memref.global", "bufferization.to_buffer"),
+    "sizes": (_ARRAYS,),
     "scalars": ("arith.index_castui", "arith.scaling_extf", "math.is", "ub.poison", "llvm.mlir.undef", *BRANCHES),
 }  # fmt: skip
 

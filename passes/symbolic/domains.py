@@ -278,6 +278,10 @@ def solve(
             whole, remainder = rest.divide(size)
             if size.constant and not where.holds(remainder, size):
                 whole, remainder = rest // size, rest % size
+            elif not size.constant and (count := size.divisor) > 1:  # so many rows of `?` cells, as in merged heads
+                rows, cells = remainder.divide(row := size // count)
+                if not where.holds(rows, Poly.of(count)):
+                    whole, remainder = whole + rows // count, rows % count * row + cells
             is_exact &= axis.symbol not in solution
             solution[axis.symbol], rest = whole if size == stride else -whole, remainder
         is_exact &= rest == 0

@@ -27,7 +27,7 @@ from vyre_dialect.passes.promote.expressions import (
     transform,
     walk,
 )
-from vyre_dialect.passes.promote.lifting.conditions import all_natural
+from vyre_dialect.passes.promote.lifting.conditions import all_natural, is_choice
 from vyre_dialect.passes.promote.numerics.narrowing import Precision, narrow, narrow_pair, unwidened
 from vyre_dialect.passes.promote.numerics.range_inference import range_of
 from vyre_dialect.passes.promote.numerics.ranges import bits_of, range_of_type
@@ -144,11 +144,11 @@ def with_work_ahead(chain: Chain, origin: Operation) -> tuple[list[Statement], C
 
 
 def _is_loaded(operand: Expr) -> bool:
-    """Whether it lies in memory as it is, once temporaries have their narrowest types."""
+    """Whether it lies in memory as it is, once temporaries have their narrowest types, and is not broadcast."""
     value = unwidened(operand).element
     if value.kind is arith.TruncFOp and isinstance((source := value.operands[0]).head, Load):
         return source.buffer.is_temporary and range_of(source).is_exact_in(value.type)
-    return isinstance(value.head, Load)
+    return isinstance(value.head, Load) and not any(map(is_choice, walk(value.operands)))
 
 
 def _distinct(domain: Domain, value: Expr) -> tuple[Domain, Expr, dict[Symbol, Poly]]:
