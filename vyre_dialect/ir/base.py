@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar, TypeVar
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i64
+from xdsl.dialects.builtin import I64, IntegerAttr, UnitAttr, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.utils.exceptions import VerifyException
@@ -52,7 +52,7 @@ def flag(is_set: bool) -> UnitAttr | None:
     return UnitAttr() if is_set else None
 
 
-def number(value: int) -> IntegerAttr:
+def number(value: int) -> IntegerAttr[I64]:
     return IntegerAttr(value, i64)
 
 

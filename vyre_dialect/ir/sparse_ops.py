@@ -5,7 +5,6 @@ from typing import ClassVar
 from xdsl.dialects.builtin import I64, IntegerAttr, UnitAttr, VectorType, i1, i8, i32
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
-    AnyOf,
     ParsePropInAttrDict,
     eq,
     irdl_op_definition,
@@ -31,7 +30,7 @@ _TYPES = "attr-dict `:` type($a) `,` type($b) `,` type($c) `,` type($metadata)"
 class SparseOp(MultiplyOp):
     """Its `form` is the dense one that takes the kept values, and half of b."""
 
-    metadata = operand_def(AnyOf([eq(i32), eq(METADATA)]))
+    metadata = operand_def(eq(i32) | eq(METADATA))
     selector = prop_def(IntegerAttr[I64], default_value=number(0))
     satfinite = opt_prop_def(UnitAttr)
     irdl_options = (ParsePropInAttrDict(),)

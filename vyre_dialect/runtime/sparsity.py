@@ -26,7 +26,7 @@ def pack_sparse(matrix: Any) -> tuple[_Array, _Array]:
     groups = array.reshape(*outer, width // GROUP, GROUP)
     is_zero = groups == 0
     if (is_dense := is_zero.sum(axis=-1) < GROUP - KEPT).any():
-        *row, group = (int(each) for each in np.unravel_index(is_dense.argmax(), is_dense.shape))
+        *row, group = (int(each) for each in np.argwhere(is_dense)[0])
         place = ", ".join([*map(str, row), f"{group * GROUP}:{(group + 1) * GROUP}"])
         raise LaunchError(
             f"the matrix is not 2:4 sparse: [{place}] is {groups[*row, group].tolist()}; "

@@ -1,6 +1,6 @@
 """Plans tensor memory: which thread issues each dot, and the columns through which tiles pass to and from it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -173,7 +173,7 @@ class Plan:
         return end
 
 
-def last_of(block: Block, ops: list[Operation]) -> Operation:
+def last_of(block: Block, ops: Iterable[Operation]) -> Operation:
     """The last op of `block` that is one of `ops`, or holds one."""
     ancestors = {block.find_ancestor_op_in_block(op) for op in ops}
     return next(op for op in reversed(block.ops) if op in ancestors)

@@ -72,7 +72,8 @@ def _for_issuers(kernel: TileKernel, work: Sequence[Operation], loads: Loads, or
     from vyre_dialect.passes.tiles.pipelining.tensor_memory import build_sides
 
     plan, b, thread = Plan(kernel), Builder(work[0], kernel.indices), kernel.add_threads(WARPGROUP_SIZE)
-    late = {load for each in loads.values() for load in each if all(map(plan.issuers.get, readers([load.tile])))}
+    second = {dot for dot, issuer in plan.issuers.items() if issuer}
+    late = {load for each in loads.values() for load in each if second.issuperset(readers([load.tile]))}
     rings, patches = _allocate(b, kernel, work, _grouped(loads, late), teams=1)
     build_sides(b, kernel, plan, thread, work, rings, lambda: Replica(b, originals, dict(patches)))
 

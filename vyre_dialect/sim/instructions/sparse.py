@@ -37,7 +37,7 @@ def position_reader(decoder: Decoder, operands: Sequence[Operand], dense: MmaFor
             rule = "rise, as in 4, 8, 9, 12, 13 and 14" if must_rise else "differ"
             cause = f"bad sparse metadata {codes[unit, row, group]} for row {row}, group {group}"
             thread = machine.lanes.threads[unit * dense.lanes + holders[row, group] // layout.elements]
-            raise Violation(f"{cause}: its two positions must {rule}", thread)
+            raise Violation(f"{cause}: its two positions must {rule}", int(thread))
         starts = GROUP * np.arange(holders.shape[1])[:, None]
         return (np.stack([first, second], axis=3) + starts).reshape(-1, dense.m, dense.k)
 

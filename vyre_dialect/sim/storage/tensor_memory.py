@@ -63,7 +63,7 @@ class Region:
 
     @property
     def column_numbers(self) -> Array:
-        return np.arange(self.columns.start, self.columns.stop) if isinstance(self.columns, slice) else self.columns
+        return np.r_[self.columns]
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class TensorMemory:
     def read_defined(self, use: Use, region: Region, thread: int) -> Array:
         cells, is_defined = self.read(use, region, thread)
         if not is_defined.all():
-            column = region.column_numbers[first_true(~is_defined.all(axis=0))]
+            column = region.column_numbers[first_true(~is_defined.T)]
             raise Violation(f"use of undefined tensor memory: nothing had written column {column}", thread)
         return cells
 
