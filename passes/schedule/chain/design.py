@@ -88,7 +88,7 @@ class Design:
         """No less than the kernel will take."""
         schedule, (rows, cols, depth) = self.schedule, self.schedule.tile
 
-        def stage(element: Attribute, shape: tuple[int, int], slots: int = 1, is_k_major: bool = True) -> MemRefType:
+        def stage(element: Attribute, shape: tuple[int, ...], slots: int = 1, is_k_major: bool = True) -> MemRefType:
             arrangement = arrangement_of(shape[1], storage_bits(element), schedule, is_k_major)
             return TileType.of(shape, element, arrangement).stage(slots)
 

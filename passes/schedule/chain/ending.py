@@ -7,6 +7,7 @@ from math import inf
 
 from xdsl.dialects import arith, gpu
 from xdsl.dialects.builtin import f32
+from xdsl.dialects.utils.fast_math import FastMathFlag
 from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.ir.tile_memory_ops import Edge, GatherOp
@@ -86,7 +87,7 @@ class Ending:
             ):
                 for use in total.uses:
                     if isinstance(division := use.operation, arith.DivfOp) and division.rhs is total:
-                        division.fastmath = fast_math(arith.FastMathFlag.ALLOW_RECIP)
+                        division.fastmath = fast_math(FastMathFlag.ALLOW_RECIP)
             return [values[each] for each in self.passed_on]
 
         tiles = mapped(b, [totals.sums, *totals.statistics], finish)
@@ -121,7 +122,7 @@ def _raised(b: Builder, chain: Chain, totals: Totals) -> Totals:
 
 
 def scaled(b: Builder, tile: SSAValue, factors: SSAValue) -> SSAValue:
-    return mapped(b, [tile, factors], lambda x, factor: [b.binary(arith.MulfOp, x, factor)])[0]
+    return mapped(b, [tile, factors], lambda *cells: [b.binary(arith.MulfOp, *cells)])[0]
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ class Parts:
                 assert isinstance(own.owner, GatherOp)
                 own.owner.add_operand("padding", Builder(own.owner).constant(-inf, f32))
                 tops = reduced(b, [own], ROWS, softmax.maximum)
-                (shrink,) = mapped(b, [own, *tops], lambda old, new: [softmax.shrinking(old, new)])
+                (shrink,) = mapped(b, [own, *tops], lambda *cells: [softmax.shrinking(*cells)])
                 sums, *terms = (scaled(b, tile, shrink) for tile in (sums, *terms))
             sums, *terms = reduced(b, [sums, *terms], ROWS, arith.AddfOp)
             edges = {N: Edge.MASKED} if shape[1] > chain.width else {}

@@ -6,6 +6,7 @@ from math import floor, inf, log2
 
 from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import f32
+from xdsl.dialects.utils.fast_math import FastMathFlag
 from xdsl.ir import SSAValue
 
 from vyre_dialect.ir.chain import yielded_by
@@ -17,7 +18,7 @@ from vyre_dialect.passes.symbolic.builder import Builder
 _HUGE_EXPONENT = 2.0**24
 
 
-def fast_math(flag: arith.FastMathFlag) -> arith.FastMathFlagsAttr:
+def fast_math(flag: FastMathFlag) -> arith.FastMathFlagsAttr:
     return arith.FastMathFlagsAttr([flag])
 
 
@@ -67,7 +68,8 @@ class Softmax:
         return [factor, b.value(arith.NegfOp(b.binary(arith.MulfOp, top, factor)))]
 
     def exponential(self, score: SSAValue, *terms: SSAValue) -> SSAValue:
-        return self._power(self.b.value((math.FmaOp if self.is_coarse else arith.SubfOp)(score, *terms)))
+        op = math.FmaOp(score, terms[0], terms[1]) if self.is_coarse else arith.SubfOp(score, terms[0])
+        return self._power(self.b.value(op))
 
     def _finite(self, top: SSAValue) -> SSAValue:
         """A row that has seen nothing subtracts 0, since -inf less -inf is NaN."""
@@ -76,5 +78,5 @@ class Softmax:
 
     def _power(self, exponent: SSAValue) -> SSAValue:
         if self.is_coarse:
-            return self.b.value(math.Exp2Op(exponent, fast_math(arith.FastMathFlag.APPROX_FUNC)))
+            return self.b.value(math.Exp2Op(exponent, fast_math(FastMathFlag.APPROX_FUNC)))
         return self.b.value((math.Exp2Op if self.chain.op.base_two else math.ExpOp)(exponent))

@@ -109,7 +109,7 @@ class _Walk:
             loop.carried = [totals.sums, *totals.statistics]
         totals = self._named(loop.results)
         sums = self._without_unseen(totals) if differs_by_row(chain) and not chain.op.masks else totals.sums
-        tops = [mapped(b, [top], lambda cell: [self.softmax.as_score(cell)])[0] for top in totals.tops]
+        tops = [mapped(b, [top], lambda *cells: [self.softmax.as_score(*cells)])[0] for top in totals.tops]
         return Totals(sums, tops, reduced(b, totals.terms, COLS, arith.AddfOp))
 
     def _named(self, tiles: Sequence[SSAValue]) -> Totals:

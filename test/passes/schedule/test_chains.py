@@ -114,6 +114,11 @@ def test_the_loop_is_no_longer_than_tritons(arch, tile, tritons):
     assert len(loop.body) <= tritons
 
 
+def test_a_head_that_is_too_wide_is_refused():
+    with pytest.raises(vyre_dialect.CompileError, match="make each a constant from 1 to 256"):
+        vyre_dialect.compile(Attention(depth=272).text())
+
+
 def test_huge_scores():
     def enlarge(arrays):
         for name in "QK":

@@ -219,7 +219,7 @@ class _Interpreter:
             sides = [side for side, stop in zip(sides, stops, strict=True) if stop is not None]
         return ()
 
-    def _teams(self, op: SpecializeOp) -> "list[_Interpreter]":
+    def _teams(self, op: SpecializeOp) -> "Sequence[_Interpreter]":
         """Each has values of its own, and its first thread speaks for it."""
         if op.team_count == 1:
             return [self]
@@ -263,7 +263,7 @@ class _Interpreter:
             case gpu.LaunchOp():
                 self._launch(op, operands[:6])
             case ClusterViewOp():
-                return [self.cluster[operands[1]].known[op.stage]]
+                return [self.cluster[int(operands[1])].known[op.stage]]
             case gpu.BlockIdOp():
                 launch = next(each for each in _ancestors(op) if isinstance(each, gpu.LaunchOp))
                 return [self.known[launch.body.block.args["xyz".index(op.dimension.data)]]]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
-from xdsl.dialects import gpu, scf
+from xdsl.dialects import arith, gpu, scf
 from xdsl.dialects.builtin import AnyFloat, IntegerType, MemRefType, VectorType, f64
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
@@ -176,12 +176,19 @@ def _runs(tally: _Tally, integers: Integers, times: float) -> list[tuple[_Tally,
             counts = [1 if isinstance(trips, Unknown) else trips]
         elif isinstance(op, scf.IfOp):
             taken = 0.5 if isinstance(condition := integers.of(op.cond), Unknown) else bool(condition)
+            taken = 0 if _tests_for_nan(op) else taken
             counts = [taken, 1 - taken]
         for part, count in zip(parts, counts, strict=True):
             if (within := _runs(part, integers, times * count) if count else []) is None:
                 return None
             runs += within
     return runs
+
+
+def _tests_for_nan(op: scf.IfOp) -> bool:
+    """Such a branch mends a rare case."""
+    test = op.cond.owner
+    return isinstance(test, arith.CmpfOp) and arith.CMPF_COMPARISON_OPERATIONS[test.predicate.value.data] == "uno"
 
 
 def _ids(name: str, size_name: str, number: int, sizes: Sequence[int]) -> Iterator[tuple[tuple[str, str], int]]:

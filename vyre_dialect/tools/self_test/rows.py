@@ -13,6 +13,7 @@ from vyre_dialect.isa.gate import gate
 from vyre_dialect.isa.rounding import sum_rule
 from vyre_dialect.isa.targets import Capabilities, Feature
 from vyre_dialect.runtime.program import Program, compile
+from vyre_dialect.tools.self_test.attention import CausalAttention
 from vyre_dialect.tools.self_test.c_host import lacks_a_c_compiler
 from vyre_dialect.tools.self_test.layers import BlockScaledLayer, ConvolutionLayer, ExpertLayer, QuantisedLayer
 from vyre_dialect.tools.self_test.sparse import SparseProduct, SparseWarpgroupProduct
@@ -312,6 +313,25 @@ ROWS = (
     _layer("groups of rows", ExpertLayer(200, 64, 64), r"wgmma\.mma_async"),
     _convolution("TMA im2col", stride=1),
     _convolution("TMA im2col with a stride", stride=2),
+    Row("attention", CausalAttention(100, 200), r"ex2\.approx", _FMAS, ("f16", targets.ASYNC_COPY), {"path": "mma"}),
+    Row(
+        "attention with split keys",
+        CausalAttention(2, 600),
+        r"ex2\.approx",
+        "split-k=1",
+        ("f16", targets.ASYNC_COPY),
+        {"split_k": 3},
+        also_holds=("attention_combine",),
+    ),
+    Row(
+        "attention on wgmma",
+        CausalAttention(256, 400),
+        r"bar\.arrive",
+        _NO_WGMMA,
+        (targets.WGMMA,),
+        {"sm_count": 1},
+        also_holds=(r"wgmma\.wait_group\S* 1",),
+    ),
     Row("sizes known at launch", ProductWorkload(m=72, n=40, k=96, is_dynamic=True), r"mma", _FMAS, ("bf16",)),
     Row("default cooperative kernel, f32", TunedProduct("f32", layout="nn"), r"fma\.rn\.f32"),
     _default("f16", "mma", "f16", "nn"),
