@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 
 from xdsl.ir import Attribute, Operation
 
@@ -29,6 +29,8 @@ from vyre_dialect.passes.promote.lifting.sums import add_up, sum_over
 from vyre_dialect.passes.symbolic.domains import Axis, Domain, never_equal, one_to_one, solve
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly, Symbol, maximum
 
+_LARGE_STATEMENT = 128  # nodes
+
 
 def address_of(load: Expr) -> Poly | None:
     """How far from its buffer's base pointer a load reads, unless data decides that."""
@@ -40,6 +42,11 @@ def address_of(load: Expr) -> Poly | None:
     for subscript, size in zip(subscripts, load.buffer.shape, strict=True):
         address = address * size + subscript
     return address.recombined()
+
+
+def _both_reach_zero(*subscripts: Poly) -> bool:
+    """Whether each is just a counter, which is the usual case and needs no proof."""
+    return all(isinstance(atom := poly.atom, Symbol) and atom.source is Axis for poly in subscripts)
 
 
 @dataclass(frozen=True)
@@ -75,6 +82,8 @@ class Cells:
         """What must not be negative for each point to name a cell of its own; None if nothing would do."""
         if (subscripts := self.load.subscripts) is None:
             return None
+        if all(axis.index in subscripts for axis in self.domain.axes):
+            return []
         needs = one_to_one(subscripts, self.domain)
         is_divided = needs is None and any(poly.depth for poly in subscripts)
         return one_to_one([address], self.domain) if is_divided and (address := address_of(self.load)) else needs
@@ -82,9 +91,13 @@ class Cells:
     def is_apart_from(self, other: "Cells") -> bool:
         if self.load.buffer is not other.load.buffer:
             return True
+        if self.load is other.load:
+            return False
         ours, theirs = self._comparable(other)
         pairs = zip(ours, theirs, strict=True) if ours and theirs else ()
-        return any(never_equal(lhs, self.domain, rhs, other.domain) for lhs, rhs in pairs)
+        return any(
+            not _both_reach_zero(lhs, rhs) and never_equal(lhs, self.domain, rhs, other.domain) for lhs, rhs in pairs
+        )
 
     def point_for(self, other: "Cells") -> dict[Symbol, Poly] | None:
         """The point, perhaps outside our domain, at which we name the cell that `other` names."""
@@ -144,6 +157,11 @@ class Statement:
     @cached_property
     def reductions(self) -> list[Expr]:
         return reductions_in(self.stores.values())
+
+    @cached_property
+    def is_large(self) -> bool:
+        """Whether it should take in no more work, since each such step rewrites all of it."""
+        return self.body.size > _LARGE_STATEMENT and any(islice(walk([self.body]), _LARGE_STATEMENT, None))
 
     @cached_property
     def written(self) -> frozenset[Buffer]:

@@ -30,7 +30,7 @@ def fuse(
 
     def may_inline(cell: Expr, value: Expr, readers: Sequence[Statement]) -> bool:
         is_small = not value.height and value.size <= _LARGEST_PRODUCER
-        return cell.buffer in private or (is_small and not _feeds_a_stencil(cell, value, readers))
+        return cell.buffer in private or (is_small and not _is_burden(cell, value, readers))
 
     def weight(statements: Sequence[Statement]) -> int:
         return sum(1 + len(statement.stores) for statement in statements)
@@ -52,12 +52,13 @@ def fuse(
     return result
 
 
-def _feeds_a_stencil(cell: Expr, value: Expr, readers: Sequence[Statement]) -> bool:
-    """Whether a reader would compute `value` for many neighbours of each point. In a chain that multiplies."""
-    if sum(isinstance(expr.head, Load) for expr in walk([value])) < 2:
-        return False
-    others = (each for each in readers if cell.buffer in each.read and not holds_product(each))
-    return any(len({read.load for read in each.reads(cell.buffer)}) > _MOST_NEIGHBOURS for each in others)
+def _is_burden(cell: Expr, value: Expr, readers: Sequence[Statement]) -> bool:
+    """Whether a reader is large already, or would compute `value` for many neighbours, which multiplies in a chain."""
+    others = [each for each in readers if cell.buffer in each.read and not holds_product(each)]
+    if value.buffers and not isinstance(unwidened(value).element.head, Load) and any(each.is_large for each in others):
+        return True
+    is_costly = sum(isinstance(expr.head, Load) for expr in walk([value])) > 1
+    return is_costly and any(len({read.load for read in each.reads(cell.buffer)}) > _MOST_NEIGHBOURS for each in others)
 
 
 def _only_widens(cell: Expr, value: Expr, _readers: Sequence[Statement]) -> bool:

@@ -29,16 +29,18 @@ def merge_all(statements: Sequence[Statement], private: Collection[Buffer], in_l
         result.append(statement)
         place = len(result) - 1
         while place is not None and not (in_loop and statement.asserts):
-            place = _merge_back(result, place, private)
+            place = _merge_back(result, place, private, in_loop)
     return result
 
 
-def _merge_back(result: list[Statement], place: int, private: Collection[Buffer]) -> int | None:
+def _merge_back(result: list[Statement], place: int, private: Collection[Buffer], in_loop: bool) -> int | None:
     """Merges the statement at `place` with an earlier one, if it can, and says where that now is."""
     second = result[place]
     earlier = reversed(range(max(0, place - FAR_REACH), place))
     for at in islice((at for at in earlier if not result[at].body.buffers.isdisjoint(second.body.buffers)), REACH):
         first, between = result[at], result[at + 1 : place]
+        if not (in_loop or first.reductions or second.reductions) and (first.is_large or second.is_large):
+            continue
         if (both := merged(first, second, private) or joined(first, second)) is None:
             continue
         if all(other.may_follow(second) for other in between):
@@ -52,7 +54,10 @@ def _merge_back(result: list[Statement], place: int, private: Collection[Buffer]
 
 def merged(first: Statement, second: Statement, private: Collection[Buffer]) -> Statement | None:
     """One statement for two that work cell by cell on the same domain, unless that would hold one sum more."""
+    is_needed = any(buffer in private for buffer in first.written & second.read)
     for ours, theirs in _alignments(first, _parted_for(first, second)):
+        if len(ours.stores.keys() | theirs.stores.keys()) > _MOST_STORES:
+            continue
         if Statement(ours.domain, {**ours.stores, **theirs.stores}, ours.origin).tangled_buffer:
             continue
         if any(_clashes(write, theirs) for write in ours.writes) or any(_clashes(w, ours) for w in theirs.writes):
@@ -60,7 +65,6 @@ def merged(first: Statement, second: Statement, private: Collection[Buffer]) -> 
         stores = {**ours.stores, **{cell: replace(value, ours.stores) for cell, value in theirs.stores.items()}}
         origin = ours.origin if ours.reductions or not theirs.reductions else theirs.origin
         both = Statement.of(ours.domain, gather_sums(Statement(ours.domain, stores, origin).body), origin)
-        is_needed = any(buffer in private for buffer in ours.written & theirs.read)
         # Sums are taken before anything is asserted.
         if ours.asserts and not set(both.reductions) <= set(ours.reductions):
             continue
@@ -68,9 +72,7 @@ def merged(first: Statement, second: Statement, private: Collection[Buffer]) -> 
             continue
         if not _is_provable(both) and _is_provable(first) and _is_provable(second):
             continue
-        if len(stores) <= _MOST_STORES and (
-            is_needed or len(both.reductions) <= max(len(ours.reductions), len(theirs.reductions))
-        ):
+        if is_needed or len(both.reductions) <= max(len(ours.reductions), len(theirs.reductions)):
             return both
     return None
 

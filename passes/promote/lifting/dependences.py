@@ -283,7 +283,11 @@ def agree_under(guards: Guards, ours: Sequence[Statement], theirs: Sequence[Stat
 
 def joined(first: Statement, second: Statement) -> Statement | None:
     """One statement for two that do the same to neighbouring cells: an unrolled loop, or one and its remainder."""
-    if first.written != second.written or shape_of(first.body) != shape_of(second.body):
+    if (
+        first.written != second.written
+        or first.body.size != second.body.size
+        or shape_of(first.body) != shape_of(second.body)
+    ):
         return None
     loop = concatenate(first.closed, second.closed)
     if loop is None and shape_of(first.closed) == shape_of(second.closed):

@@ -52,7 +52,13 @@ def _through_registers(members: list[Statement], place: int) -> None:
 def _delay(members: list[Statement], place: int) -> bool:
     """Moves an inner map behind the next member, which then computes for itself what it would have read."""
     writer, reader = members[place : place + 2]
-    if writer.asserts or reader.overwrites(writer) or reader.overwrites_reads_of(writer):
+    if (
+        writer.asserts
+        or writer.is_large
+        or reader.is_large
+        or reader.overwrites(writer)
+        or reader.overwrites_reads_of(writer)
+    ):
         return False
     if not any(writer.overwrites_reads_of(later) for later in members[place + 1 :]):
         return False
