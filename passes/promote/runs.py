@@ -15,8 +15,6 @@ from vyre_dialect.isa.targets import WARP_SIZE
 from vyre_dialect.passes.promote.buffers import Buffer, Buffers
 from vyre_dialect.passes.promote.chains.chain import Chain
 from vyre_dialect.passes.promote.chains.find import Chains
-from vyre_dialect.passes.promote.contractions.emit import Emitter, holds
-from vyre_dialect.passes.promote.contractions.fusion import fuse
 from vyre_dialect.passes.promote.contractions.masked import Masked, with_masked_terms
 from vyre_dialect.passes.promote.contractions.repeats import without_repeats
 from vyre_dialect.passes.promote.contractions.steps import (
@@ -28,9 +26,13 @@ from vyre_dialect.passes.promote.contractions.steps import (
     skipped_when_empty,
 )
 from vyre_dialect.passes.promote.contractions.twins import with_twins
+from vyre_dialect.passes.promote.emit import Emitter, holds
 from vyre_dialect.passes.promote.expressions import NotPromotable, bound_domain
+from vyre_dialect.passes.promote.fusion.fuse import fuse
+from vyre_dialect.passes.promote.fusion.operands import multiplies
 from vyre_dialect.passes.promote.lifting.invariants import without_repeated_reductions
-from vyre_dialect.passes.promote.lifting.lift import LOOPS, access_counts, lift, local_buffers
+from vyre_dialect.passes.promote.lifting.lift import access_counts, lift, local_buffers
+from vyre_dialect.passes.promote.lifting.memory import LOOPS
 from vyre_dialect.passes.promote.notes import FALLBACK, FUSED, Note, mapped, refused, unfused
 from vyre_dialect.passes.promote.numerics.narrowing import Precision
 from vyre_dialect.passes.promote.numerics.wide_sums import with_wide_sums
@@ -182,7 +184,8 @@ class Run:
             return [Step(statement, chain=chain)]
         precision, ready = self._function.precision, with_wide_sums(skipped_when_empty(statement))
         ready = without_zero_points(ready) if precision.may_narrow else ready
-        return plan_steps(ready, self._host_iterations, precision)
+        is_written_as_product = any(map(multiplies, self._nests.get(statement.origin, ())))
+        return plan_steps(ready, self._host_iterations, precision, takes_vectors=is_written_as_product)
 
     def _notes(self, steps: Sequence[Step], is_replaced: bool) -> Iterator[Note]:
         promoted = {step.statement.origin for step in steps if step.stays_alone or step.reason == SHARED}

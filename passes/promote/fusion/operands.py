@@ -9,7 +9,7 @@ from vyre_dialect.passes.promote.expressions import (
     Load,
     walk,
 )
-from vyre_dialect.passes.promote.lifting.sums import factors_of, without_conversion
+from vyre_dialect.passes.promote.lifting.sums import MULTIPLICATIONS, factors_of, without_conversion
 from vyre_dialect.passes.promote.numerics.narrowing import unwidened
 from vyre_dialect.passes.promote.numerics.ranges import bits_of
 from vyre_dialect.passes.promote.statements import Cells, Statement
@@ -26,6 +26,12 @@ def is_product(over: Expr, statement: Statement) -> bool:
 
 def holds_product(statement: Statement) -> bool:
     return any(is_product(over, statement) for over in statement.reductions)
+
+
+def multiplies(statement: Statement) -> bool:
+    """Whether it holds a sum whose terms it multiplies itself."""
+    terms = (expr.operands[0] for expr in walk([statement.body], lambda expr: expr.height) if expr.is_sum)
+    return any(expr.kind in MULTIPLICATIONS for expr in walk(terms, lambda expr: not isinstance(expr.head, Load)))
 
 
 def is_operand(buffer: Buffer, readers: Sequence[Statement]) -> bool:

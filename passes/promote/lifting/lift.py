@@ -12,7 +12,6 @@ from vyre_dialect.ir.statements import ReduceOp, StatementOp, YieldOp, by_combin
 from vyre_dialect.passes.promote.buffers import Access, Buffer, Buffers, adds_atomically, values_in, writes
 from vyre_dialect.passes.promote.chains.lookups import within_scratch
 from vyre_dialect.passes.promote.chains.running import may_rescale, with_final_maximum
-from vyre_dialect.passes.promote.contractions.fusion import fuse
 from vyre_dialect.passes.promote.contractions.steps import skipped_when_empty
 from vyre_dialect.passes.promote.expressions import (
     INDEX,
@@ -29,6 +28,7 @@ from vyre_dialect.passes.promote.expressions import (
     substitute,
     walk,
 )
+from vyre_dialect.passes.promote.fusion.fuse import fuse
 from vyre_dialect.passes.promote.lifting.axes import tidy
 from vyre_dialect.passes.promote.lifting.carried import guarded_total, loaded_ahead
 from vyre_dialect.passes.promote.lifting.conditions import Guards, guards_of

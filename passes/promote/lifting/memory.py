@@ -8,7 +8,6 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.ir.statements import MapOp, ReduceOp
 from vyre_dialect.passes.promote.buffers import Access, Buffer, writes
-from vyre_dialect.passes.promote.contractions.fusion import fuse
 from vyre_dialect.passes.promote.expressions import (
     INDEX,
     Expr,
@@ -19,6 +18,7 @@ from vyre_dialect.passes.promote.expressions import (
     make,
     transform,
 )
+from vyre_dialect.passes.promote.fusion.fuse import fuse
 from vyre_dialect.passes.promote.lifting.conditions import Guards
 from vyre_dialect.passes.promote.lifting.dependences import (
     in_sequence,

@@ -245,6 +245,21 @@ func.func @main(%X: memref<600xf32>, %Y: memref<600xf32>) -> f32 {
 
 // -----
 
+// Weights that are multiplied in a nest of their own make a reduction, not a matrix-vector product.
+// name: weighted_sum
+// args: X:f16:6x70 W:f16:70 Y:f16:6
+// numpy: Y += X @ W
+// maps: map(6){addf(70) store}
+func.func @main(%X: memref<6x70xf16>, %W: memref<70xf16>, %Y: memref<6xf16>) {
+  %T = memref.alloc() : memref<6x70xf16>
+  linalg.broadcast ins(%W : memref<70xf16>) outs(%T : memref<6x70xf16>) dimensions = [0]
+  linalg.mul ins(%X, %T : memref<6x70xf16>, memref<6x70xf16>) outs(%T : memref<6x70xf16>)
+  linalg.reduce { arith.addf } ins(%T : memref<6x70xf16>) outs(%Y : memref<6xf16>) dimensions = [1]
+  return
+}
+
+// -----
+
 // Two parts of one result share their rows.
 // name: concatenation
 // args: X:f32:6x70 Z:f32:6x30
