@@ -67,8 +67,10 @@ def steps(program, kind):
     return [step for function in functions for step in walk(function["steps"]) if step["op"] == kind]
 
 
-def planned(case, arch):
+def planned(case, arch, **options):
     """The default schedule, without building its kernels."""
     (op,) = (op for op in promoted(Source.of(case.text), {}).walk() if isinstance(op, ContractOp))
     problem = Problem.read(op, Indices())
-    return best_design(Alignment.wanted_by(problem).applied(problem), Plan(arch).request()).schedule.options()
+    return best_design(
+        Alignment.wanted_by(problem).applied(problem), Plan(arch, **options).request()
+    ).schedule.options()

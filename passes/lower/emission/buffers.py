@@ -196,8 +196,16 @@ class Buffers:
     def address(self, buffer: SSAValue, subscripts: Sequence[Poly], reach: int = REACH) -> Address:
         return self.address_at(buffer, self.offset_bits(buffer, subscripts) // 8, reach)
 
+    def place_in_block(self, buffer: SSAValue, rank: Operand) -> Place:
+        """Of a stage in the cluster's block of this rank. Only its start is mapped, which a loop need not repeat."""
+        own = self.place(buffer)
+        theirs = self._emit.pure("mapa.shared::cluster.u32", 32, own.base, rank)
+        return Place("shared::cluster", self._emit.register(theirs, 32), own.start)
+
     def address_at(self, buffer: SSAValue, byte: Poly, reach: int = REACH) -> Address:
-        place = self.place(buffer)
+        return self.address_in(self.place(buffer), byte, reach)
+
+    def address_in(self, place: Place, byte: Poly, reach: int = REACH) -> Address:
         displacement = signed(byte.offset + place.start, reach.bit_length())
         key = (place.base, byte + (place.start - displacement))
         if (base := self._emit.recall(key)) is None:

@@ -20,7 +20,7 @@ from vyre_dialect.ir.sync_ops import (
 from vyre_dialect.ir.tma_ops import TmaLoadOp, TmaPrefetchOp, TmaStoreOp, TmaWaitOp
 from vyre_dialect.ir.types import TensorMapType
 from vyre_dialect.isa.targets import NAMED_BARRIERS, TCGEN05, WARP_SIZE
-from vyre_dialect.passes.lower.emission.buffers import Address, Place
+from vyre_dialect.passes.lower.emission.buffers import Address
 from vyre_dialect.passes.lower.emission.code import PREDICATE, Operand, Parts, braces
 from vyre_dialect.passes.lower.emission.lowering import Lowering, Rule
 from vyre_dialect.passes.lower.emission.packing import halves, joined, widths
@@ -85,10 +85,12 @@ def _mbarrier_init(lowering: Lowering, op: MbarrierInitOp) -> None:
 
 
 def _mbarrier_arrive(lowering: Lowering, op: MbarrierArriveOp) -> None:
-    emit, barrier, scope = lowering.emit, _mbarrier(lowering, op), "cta"
+    emit, buffers, scope = lowering.emit, lowering.buffers, "cluster" if op.block_rank else "cta"
     if op.block_rank:
-        remote = emit.pure("mapa.shared::cluster.u32", 32, barrier.base, lowering.index(op.block_rank))
-        barrier, scope = Address(remote, barrier.displacement), "cluster"
+        place = buffers.place_in_block(op.barriers, lowering.index(op.block_rank))
+        barrier = buffers.address_in(place, buffers.offset_bits(op.barriers, lowering.polys(op.barrier_indices)) // 8)
+    else:
+        barrier = _mbarrier(lowering, op)
     expected = [lowering.index(op.expected_bytes)] if op.expected_bytes else []
     opcode = f"mbarrier.arrive{'.expect_tx' * len(expected)}.shared::{scope}.b64"
     emit.effect(opcode, barrier.base, *expected, syntax=f"_, {barrier.syntax}{', {}' * len(expected)}")
@@ -104,9 +106,7 @@ def _mbarrier_wait(lowering: Lowering, op: MbarrierWaitOp) -> None:
 
 
 def _cluster_view(lowering: Lowering, op: ClusterViewOp) -> Sequence[Parts]:
-    emit, own = lowering.emit, lowering.buffers.place(op.stage)
-    theirs = emit.pure("mapa.shared::cluster.u32", 32, own.base, lowering.index(op.block_rank))
-    lowering.buffers.places[op.result] = Place("shared::cluster", emit.register(theirs, 32), own.start)
+    lowering.buffers.places[op.result] = lowering.buffers.place_in_block(op.stage, lowering.index(op.block_rank))
     return ()
 
 

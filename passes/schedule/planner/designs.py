@@ -107,8 +107,10 @@ def _designs(problem: Problem, request: Request) -> Iterator[Design]:
 
 
 def _cost(choice: _Choice) -> float:
+    """Close calls go to the plainer kernel, except that an epilogue's long chains are safer beside products."""
     route, model, shape = choice
-    return model.microseconds(shape) * _LEAST_GAIN ** (log2(shape.split_k) + bool(route.repacked))
+    turns = shape.ping_pong * (-1 if model.has_long_epilogue else 1)
+    return model.microseconds(shape) * _LEAST_GAIN ** (log2(shape.split_k) + bool(route.repacked) + turns)
 
 
 def _routes(problem: Problem, request: Request, errors: list[ScheduleError]) -> Iterator[Route]:

@@ -1,5 +1,6 @@
 """Puts a product and a shape to the performance model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, gcd, prod
@@ -18,6 +19,7 @@ from vyre_dialect.passes.schedule.planner.shapes import Shape, Shapes
 from vyre_dialect.passes.tiles.cells.body import FlatAxis
 from vyre_dialect.passes.tiles.resources import BAND, PANELS
 
+_ROUNDING_INSTRUCTIONS = 2.5  # that ptxas makes of a conversion to tf32
 _PANEL_INSTRUCTIONS = 24  # by which a warp hands a panel of results to TMA
 _MULTIPLIERS = {
     Path.COOPERATIVE: Multiplier.THREADS,
@@ -56,9 +58,6 @@ class Model(Shapes):
             {} if has_producer else block_limits(self.target, threads, ceil(self.registers(shape)), ceil(shared_bytes))
         )
         moved, instructions = self._result_costs if shape.split_k == 1 or sums_in_cluster else (self._cell_sum_bytes, 0)
-        scaling = self._scaling_instructions(shape)
-        # A warp waits for its own results every other cycle, unless the others on its scheduler fill those.
-        stalls = 1 + SCHEDULERS / prod(shape.warps) if self.product.is_parted else 1
         return TiledProduct(
             sizes=(sizes[FlatAxis.BATCH], sizes[FlatAxis.M], sizes[FlatAxis.N], sizes[FlatAxis.K]),
             tile=shape.tile,
@@ -66,15 +65,9 @@ class Model(Shapes):
             multiplier=_MULTIPLIERS[self.path],
             bits=self.product.feeds[0].bits,
             streams=tuple(
-                Stream(
-                    operand.axis is FlatAxis.N,
-                    size,
-                    total,
-                    row,
-                    (fill[1] + scaling * (operand.axis is FlatAxis.M)) * stalls,
-                )
-                for (operand, size), total, row, fill in zip(
-                    self._sources, self._bytes_read, self._row_bytes(shape), self._fill_costs, strict=True
+                Stream(operand.axis is FlatAxis.N, size, total, row, work)
+                for (operand, size), total, row, work in zip(
+                    self._sources, self._bytes_read, self._row_bytes(shape), self._cell_instructions(shape), strict=True
                 )
             ),
             result_bytes=moved,
@@ -120,12 +113,26 @@ class Model(Shapes):
         return costs.result_bytes(result), costs.arithmetic_in(result.body.block.ops)
 
     @cached_property
+    def has_long_epilogue(self) -> bool:
+        """Whether it divides, or calls a function such as `tanh`."""
+        return any(costs.instructions_of(op) > 1 for op in self.product.problem.result.body.block.walk())
+
+    @cached_property
     def _bytes_read(self) -> list[float]:
         return [costs.bytes_read(operand, self.sizes) for operand, _ in self._sources]
 
     @cached_property
     def _copying_microseconds(self) -> float:
         return sum(costs.copy_microseconds(self.card, feed, self.sizes) for feed in self.copied)
+
+    def _cell_instructions(self, shape: Shape) -> Iterator[float]:
+        """Of each operand. Every warp that reads a cell rounds it to tf32 anew."""
+        # A warp waits for its own results every other cycle, unless the others on its scheduler fill those.
+        stalls = 1 + SCHEDULERS / prod(shape.warps) if self.product.is_parted else 1
+        for feed, (_, filling) in zip(self.product.operands, self._fill_costs, strict=True):
+            is_lhs = feed.operand.axis is FlatAxis.M
+            rounding = _ROUNDING_INSTRUCTIONS * feed.needs_rounding * shape.warps[is_lhs]
+            yield stalls * (filling + rounding + (self._scaling_instructions(shape) if is_lhs else 0))
 
     def _scaling_instructions(self, shape: Shape) -> float:
         """For each cell of the operand along m."""

@@ -28,6 +28,11 @@ def test_tiles_fill_their_last_wave(m):
     assert m * 4096 * schedule["split_k"] / (-(-tiles // 132) * 132 * rows * cols) > 0.82
 
 
+def test_large_operands_are_rounded_to_tf32_once():
+    copies = [planned(product(size, size, size, "f32"), "sm_80", tf32=True)["repack"] for size in (256, 4096)]
+    assert copies == [False, True]
+
+
 def test_only_large_products_get_clusters():
     assert [planned(linear(size, size, size), "sm_90a")["cluster"] for size in (256, 4096)] == [1, 2]
 
@@ -37,9 +42,10 @@ def test_k_is_split_only_where_tiles_alone_would_leave_sms_idle():
     assert [planned(linear(*shape), "sm_90a")["split_k"] > 1 for shape in shapes] == [False, False, False, True]
 
 
-def test_ping_pong_serves_where_epilogues_take_a_large_share():
+@pytest.mark.parametrize("layout", ["nt", "nn"])
+def test_ping_pong_serves_where_epilogues_take_a_large_share(layout):
     products = [
-        Matmul(4096, 4096, k, "f16", "nt", "f16", gelu) for k, gelu in ((4096, False), (4096, True), (512, False))
+        Matmul(4096, 4096, k, "f16", layout, "f16", gelu) for k, gelu in ((4096, False), (4096, True), (512, False))
     ]
     chosen = [planned(SimpleNamespace(text=each.mlir()), "sm_90a")["ping_pong"] for each in products]
     assert chosen == [False, True, True]
