@@ -281,6 +281,14 @@ ROWS = (
         {"path": "wgmma", "tile": (64, 32, 64), "split_k": 4},
     ),
     Row(
+        "ping-pong",
+        ProductWorkload(m=320, n=128, k=256),
+        r"bar\.arrive",
+        "ping-pong=false",
+        (targets.WGMMA,),
+        _WGMMA | {"ping_pong": True, "tile": (64, 64, 64), "sm_count": 2},
+    ),
+    Row(
         "a short m on wgmma",
         ProductWorkload(m=8, n=256, k=256),
         r"wgmma\.mma_async\S*m64n16",
