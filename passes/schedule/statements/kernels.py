@@ -14,6 +14,7 @@ from vyre_dialect.passes.schedule.purposes import purpose_of
 from vyre_dialect.passes.schedule.statements.arithmetic import spare_instructions
 from vyre_dialect.passes.schedule.statements.reading import Statement
 from vyre_dialect.passes.schedule.statements.reductions import in_words, without_nan_stops
+from vyre_dialect.passes.schedule.statements.repeats import unify_extents
 from vyre_dialect.passes.schedule.statements.shapes import Machine, shape_of
 from vyre_dialect.passes.schedule.statements.splitting import Split, split_statement
 from vyre_dialect.passes.schedule.tiling.statements import tile_statement
@@ -29,6 +30,7 @@ def build_kernels(op: MapOp, machine: Machine) -> list[gpu.LaunchOp]:
     """Inserts them before `op`, which stays as it is."""
     copy = op.clone()
     Builder(op).move([copy])
+    unify_extents(copy)
     in_words(copy)
     if machine.target.prints_ptx:  # WebGPU has no fma that is sure to round once
         spare_instructions(copy)

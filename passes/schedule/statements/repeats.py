@@ -2,14 +2,51 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable
+from dataclasses import dataclass
 
 from xdsl.dialects import memref
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern, op_type_rewrite_pattern
 
-from vyre_dialect.ir.statements import StatementOp
+from vyre_dialect.ir.statements import MapOp, ReduceOp, StatementOp, YieldOp
 from vyre_dialect.passes.lower.outlining.fingerprint import Fingerprint
+from vyre_dialect.passes.normalize.rewriting import copy_body
 from vyre_dialect.passes.schedule.statements.reading import Statement, symbols_of, work_of
+from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.indices import integer_bits
+from vyre_dialect.passes.tiles.cells.window import coordinate
+
+
+def unify_extents(op: MapOp) -> None:
+    """Sweeps can share their loads only if they have the same extents."""
+    PatternRewriteWalker(_FlattenLikeSweeps(Statement.read(op)), apply_recursively=False).rewrite_region(op.body)
+
+
+@dataclass
+class _FlattenLikeSweeps(RewritePattern):
+    """A sweep gets one axis if another is as long by other extents, as in a group norm."""
+
+    statement: Statement
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: MapOp | ReduceOp, rewriter: PatternRewriter, /) -> None:
+        statement = self.statement
+        length = statement.length(op)
+        alike = (each for each in statement.sweeps if statement.length(each) == length)
+        if (
+            len(op.extents) < 2
+            or not length.constant
+            or all(statement.axes[each] is statement.axes[op] for each in alike)
+        ):
+            return
+        b, body = Builder(op), Block(arg_types=[INDEX])
+        axes = statement.in_memory_order(statement.axes[op], statement.streams(op))
+        bindings, extents = statement.bindings((axes, coordinate(body.args[0], length, b.indices))), [b.index(length)]
+        with b.inside(body):
+            indices = b.subscripts([axis.index.substitute(bindings) for axis in statement.axes[op]])
+            b.emit(YieldOp(*copy_body(b, op.body.block, indices)))
+        flat = ReduceOp(extents, op.combiners, body) if isinstance(op, ReduceOp) else MapOp(extents, body)
+        rewriter.replace(op, [], b.emit(flat))
 
 
 def first_spellings(statement: Statement, held: Collection[StatementOp]) -> dict[SSAValue, SSAValue]:

@@ -99,12 +99,19 @@ class _Chooser:
         self.length = statement.length(self.longest).high if statement.sweeps else 1
         self.streams = statement.streams(self.longest if self.longest.body.block.args else statement.op)
         has_doubles = any(value.type == f64 for value in statement.inside)  # each takes two registers
-        self.most_cells = min(_power_below(_OPS_IN_A_THREAD // statement.size), _CELLS >> has_doubles)
+        loaded = {statement.root(each): bits_of(each) for each in statement.streams(statement.op) if not writes(each)}
+        in_registers = _power_below(2 * _CELLS // max(1 + has_doubles, _ceildiv(sum(loaded.values()), 32)))
+        self.most_cells = min(_power_below(_OPS_IN_A_THREAD // statement.size), _CELLS >> has_doubles, in_registers)
+        self.most_held = min(2 * self.most_cells, in_registers)
+        self.longest_line = _power_below(2 * _OPS_IN_A_THREAD // statement.size)
         total = statement.length(statement.op).high * self.length
         self.cells = min(_power_below(total // machine.busy_threads), self.most_cells)
 
     def _bytes(self, line: int) -> int:
         return max(1, line * max(map(bits_of, self.streams), default=32) // 8)
+
+    def _line(self, axes: Axes, is_whole: bool = True) -> int:
+        return min(self.statement.line(self.streams, axes, is_whole), self.longest_line)
 
     def _in_flight(self, line: int) -> int:
         return _LINES_IN_FLIGHT * (1 if self._bytes(line) == MAX_ACCESS_BYTES else 2)
@@ -118,7 +125,7 @@ class _Chooser:
             return self._transposing(axes, *crossing)
         outer, cols = self._cheap_end(axes)
         batch, rows = self._cheap_end(outer)
-        line = statement.line(self.streams, cols, is_whole=bool(rows))
+        line = self._line(cols, is_whole=bool(rows))
         lines = max(1, min(min(self.cells, _CELLS // 2) // line, self._in_flight(line)))
         wanted = _ceildiv(statement.count(cols).high, line)
         if not rows:
@@ -160,7 +167,7 @@ class _Chooser:
         """A tile that is as near to a square as the axes allow, with whole cache lines each way."""
         statement, place = self.statement, axes.index(crossing)
         between, cols = self._cheap_end(axes[place + 1 :])
-        line, down = statement.line(self.streams, cols), statement.line([load], [crossing])
+        line, down = self._line(cols), statement.line([load], [crossing])
         cells = _THREADS * min(max(line * min(down, _CELLS // line), 8), max(line, self.most_cells))
         height, width = (_power_above(statement.count(each).high) for each in ([crossing], cols))
         height = min(height, max(_power_above(int(cells**0.5)), cells // width))
@@ -178,7 +185,7 @@ class _Chooser:
         swept = inner[self.longest]
         if self._lies_across(outer, swept):
             return self._across(outer, inner)
-        return self._along(outer, inner, statement.line(self.streams, swept))
+        return self._along(outer, inner, self._line(swept))
 
     def _lies_across(self, outer: Axes, swept: Axes) -> bool:
         """Whether neighbouring threads should take neighbouring rows."""
@@ -196,7 +203,7 @@ class _Chooser:
             return False
         if within is None or between < within:
             return True
-        is_wide = self._bytes(statement.line(self.streams, swept)) == MAX_ACCESS_BYTES
+        is_wide = self._bytes(self._line(swept)) == MAX_ACCESS_BYTES
         return self.length <= _SHORT_ROW and not is_wide
 
     def _along(self, outer: Axes, inner: Mapping[StatementOp, Axes], line: int) -> Shape:
@@ -205,7 +212,7 @@ class _Chooser:
         rows, is_read_again = statement.count(outer).high, len(statement.sweeps) > 1
         each = max(1, min(max(self.cells, 4) // line, 2 * _LINES_IN_FLIGHT))
         most_lanes = min(_HOLDING_THREADS, self.most_threads)
-        held = max(each, min(2 * self.most_cells // line, _CELLS) if is_read_again else 1)
+        held = max(each, min(self.most_held // line, _CELLS) if is_read_again else 1)
         lanes = min(_ceildiv(lines, each), most_lanes)
         if statement.longest and line == 1:  # most such rows are far shorter, so a loop has less to do
             lanes, held = WARP_SIZE, 1
@@ -235,7 +242,7 @@ class _Chooser:
         statement, machine = self.statement, self.machine
         before, outer = self._cheap_end(outer)
         batch = [*statement.batch, *before]
-        line, is_read_again = statement.line(self.streams, outer), len(statement.sweeps) > 1
+        line, is_read_again = self._line(outer), len(statement.sweeps) > 1
         lines = _ceildiv(statement.count(outer).high, line)
         known_lines = statement.count([*batch, *outer]).low // line
         most_threads = min(_LOOPING_THREADS, self.most_threads) if machine.target.prints_ptx else _THREADS
@@ -243,7 +250,7 @@ class _Chooser:
         if is_read_again and machine.target.prints_ptx and 0 < known_lines < wide * machine.sm_count:
             wide, most_threads = max(min(wide, 4), wide // 2), _HOLDING_THREADS
         each = max(2, min(self.cells // line, 2 * _LINES_IN_FLIGHT))
-        held = max(each, min(2 * self.most_cells // line, _CELLS) if is_read_again else 1)
+        held = max(each, min(self.most_held // line, _CELLS) if is_read_again else 1)
         down = min(_power_above(_ceildiv(self.length, each)), most_threads // wide)
         if not is_read_again or self.length <= _SHORT_ROW // line:
             down = min(down, _power_above(machine.busy_threads // max(1, known_lines)))

@@ -5,8 +5,10 @@ import pytest
 
 from support.devices import require_an_adapter
 from support.random_statements import check_random_statement
-from support.statements import check
-from vyre_dialect import VyreError
+from support.statements import check, written
+from vyre_dialect import VyreError, context, parse
+from vyre_dialect.passes.schedule.tile_statements import TileStatements
+from vyre_dialect.runtime.analysis.tile_interpreter import interpret_tiles
 
 RANDOM = np.random.default_rng(0)
 
@@ -125,6 +127,27 @@ def test_a_sweep_reads_what_the_one_before_stored(is_mirrored, arch):
     x = whole(4, 256)
     program = check(twice, [x, x * 0, x * 0], [2 * x, x + 2 * (x[:, ::-1] if is_mirrored else x)], arch)
     assert not program.ptx or ("bar.sync" in program.ptx) == is_mirrored
+
+
+def test_sweeps_of_one_length_share_their_loads():
+    def groups(w, X, G, Y):
+        with w.map(3) as i:
+            top = w.reduce("maximumf", [8, 16], lambda c, j: X[i, c * 16 + j])
+            with w.map(32, 4) as (j, c):
+                Y[i, c * 32 + j] = (X[i, c * 32 + j] - top) * G[c]
+
+    x, g = whole(3, 128), whole(4)
+    program = check(groups, [x, g, x * 0], [(x - x.max(1, keepdims=True)) * g.repeat(32)])
+    assert program.ptx.count("ld.global.nc.v4") == program.ptx.count("st.global") == 1
+
+
+def test_the_tile_program_keeps_its_promises():
+    """The interpreter checks `edges`."""
+    x = whole(5, 70)
+    module = parse(written(softmax, x, x))
+    TileStatements().apply(context(), module)
+    interpret_tiles(module, x, y := x * 0)
+    np.testing.assert_allclose(y, np.exp(x) / np.exp(x).sum(1, keepdims=True), 1e-5)
 
 
 def test_rows_whose_length_is_loaded_or_follows_the_row(arch):
