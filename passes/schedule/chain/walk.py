@@ -17,6 +17,7 @@ from vyre_dialect.ir.tile_ops import DotOp, ExtractOp, SliceOp, SplatOp
 from vyre_dialect.ir.tile_types import TileType, tile_of
 from vyre_dialect.isa.elements import TF32
 from vyre_dialect.isa.layouts import COLS, ROWS
+from vyre_dialect.passes.lower.rules.control import NO_UNROLL
 from vyre_dialect.passes.schedule.chain.cells import evaluate, gathered, mapped, ops_for, reduced, value_at
 from vyre_dialect.passes.schedule.chain.columns import Columns, differs_by_row, last_column_bound
 from vyre_dialect.passes.schedule.chain.design import Design, ending_at
@@ -272,7 +273,7 @@ class _Walk:
 
         def weight(row: Poly, _: Poly, *top: SSAValue) -> SSAValue:
             cell, (lhs, rhs, _values) = {**batch, M: row, N: column}, self.design.feeds
-            with b.loop(0, chain.depth, [zero(b, f32)]) as loop:
+            with b.loop(0, chain.depth, [zero(b, f32)], mark=NO_UNROLL) as loop:
                 factors = element(lhs, {M: row, K: loop.index}), element(rhs, {N: column, K: loop.index})
                 loop.carried = [b.value(math.FmaOp(*factors, loop.carried[0]))]
             inputs = list(loop.results)
@@ -282,13 +283,18 @@ class _Walk:
                 inputs.append(softmax.exponential(score, *softmax.row_terms(*top)))
             return self._widened(value_at(b, chain.weight, yielded_by(chain.op.weight)[0], cell, inputs))
 
-        def added(row: Poly, col: Poly, total: SSAValue, weight: SSAValue) -> SSAValue:
-            following = b.value(math.FmaOp(weight, element(self.design.feeds[2], {N: col, K: column}), total))
-            return b.select(self.columns.is_seen(row, column), following, total)
+        def added(total: SSAValue, is_seen: SSAValue, *factors: SSAValue) -> list[SSAValue]:
+            return [b.select(is_seen, b.value(math.FmaOp(factors[0], factors[1], total)), total)]
 
-        origin = self.top, ZERO
-        weights = gathered(b, origin, (chain.height, Poly.of(1)), (self.rows, 1), tops, weight)
-        return gathered(b, origin, (chain.height, Poly.of(chain.width)), tile_of(sums).shape, [sums, weights], added)
+        def is_seen(row: Poly, _: Poly) -> SSAValue:
+            return b.boolean(self.columns.is_seen(row, column))
+
+        def value(_: Poly, col: Poly) -> SSAValue:
+            return element(self.design.feeds[2], {N: col, K: column})
+
+        rows = (self.top, ZERO), (chain.height, ONE), (self.rows, 1)
+        values = gathered(b, (ZERO, ZERO), (ONE, Poly.of(chain.width)), (1, self.design.width), (), value)
+        return mapped(b, [sums, gathered(b, *rows, (), is_seen), gathered(b, *rows, tops, weight), values], added)[0]
 
 
 def _box(body: Body, origin: dict[FlatAxis, Poly], sides: dict[FlatAxis, int]) -> Box:
