@@ -55,6 +55,7 @@ scaling: $(VENV)/.core
 fuzz: $(VENV)/.test
 	$(BIN)/python test/support/fuzz.py --count 5000
 	$(BIN)/python test/support/fuzz.py --count 5000 --extreme
+	$(BIN)/python test/support/fuzz_attention.py --count 2000
 
 staging: $(VENV)/.test
 	$(BIN)/python test/support/staging.py

@@ -63,6 +63,7 @@ class Buffer:
     shape: Sequence[Poly] = ()
     message: StringAttr | None = None
     is_register: bool = False  # one value for each row of a group, and no memory
+    is_expanded: bool = False  # scratch, with a part for each iteration of the loops around it
     is_flat: bool = False
     is_temporary: bool = False  # allocated here, and only ever loaded from and stored to
     is_own: bool = False  # a temporary, or one that is also returned: `accesses` has all its stores

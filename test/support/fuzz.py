@@ -14,6 +14,7 @@ import sys
 import time
 import traceback
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -107,24 +108,22 @@ def check(sample: Sample, **options: object) -> vyre_dialect.Program:
     return program
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def seed_options(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--count", type=int, default=1, help="how many programs")
     parser.add_argument("--seed", type=int, default=0, help="of the first program")
-    parser.add_argument("--extreme", action="store_true", help="use values near the limits of their types")
     parser.add_argument("--show", action="store_true", help="print each program")
-    options = parser.parse_args()
+    return parser
+
+
+def fuzz(options: argparse.Namespace, check_seed: Callable[[int], str]) -> int:
+    """`check_seed` says what became of a program, or raises. Gives the exit status."""
     os.environ["VYRE_CACHE_DIR"] = ""
     gc.set_threshold(100_000)
     outcomes, start = Counter[str](), time.process_time()
     for done, seed in enumerate(range(options.seed, options.seed + options.count), start=1):
-        sample = make_sample(seed, options.extreme)
-        if options.show:
-            print(f"// seed {seed}, {sample.arch}\n{sample.text}")
         try:
-            promoted = "promoted" if check(sample).schedules else "not promoted"
-            product = f"{'near misses' if sample.is_near_miss else 'products'} {promoted}"
-            outcomes["with reductions" if sample.has_reductions else product] += 1
+            outcomes[check_seed(seed)] += 1
         except Exception:
             outcomes["FAILED"] += 1
             print(f"seed {seed} failed:\n{traceback.format_exc(limit=-3)}", flush=True)
@@ -132,6 +131,22 @@ def main() -> int:
             counts = ", ".join(f"{count} {what}" for what, count in sorted(outcomes.items()))
             print(f"{done} programs, {time.process_time() - start:.0f} s of CPU: {counts}", flush=True)
     return 1 if outcomes["FAILED"] else 0
+
+
+def main() -> int:
+    parser = seed_options(__doc__)
+    parser.add_argument("--extreme", action="store_true", help="use values near the limits of their types")
+    options = parser.parse_args()
+
+    def check_seed(seed: int) -> str:
+        sample = make_sample(seed, options.extreme)
+        if options.show:
+            print(f"// seed {seed}, {sample.arch}\n{sample.text}")
+        promoted = "promoted" if check(sample).schedules else "not promoted"
+        product = f"{'near misses' if sample.is_near_miss else 'products'} {promoted}"
+        return "with reductions" if sample.has_reductions else product
+
+    return fuzz(options, check_seed)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import numpy as np
 from support.row_language import DTYPES, Evaluator, Writer
 
 INF = math.inf
+_FIRST = object()  # a maximum starts from the row's first score
 # For each choice, the values that it takes; one that stands several times is drawn more often.
 CHOICES = {
     "form": ("row", "row", "passes", "recomputed", "online", "online"),
@@ -22,13 +23,14 @@ CHOICES = {
     "width": (8, 16),
     "is_dynamic": (False, False, False, True),
     "bounds": (None, None, None, "causal", "window", "lengths"),
+    "whole": (None, None, None, None, "softmax", "product"),
     "mask": (None, None, "causal", "late", "window", "memory", "lengths"),
     "fill": (-INF, -INF, -INF, -1e9, -3e38, -6.0),
     "masking": ("select", "select", "add", "both"),
     "score": ("scale", "scale", "plain", "bias", "relative", "alibi", "capped", "scale late"),
     "weights": ("softmax",) * 8 + ("no maximum", "base two", "sigmoid", "relu", "relu share"),
     "maximum": ("maximumf", "maximumf", "maxnumf", "select"),
-    "start": (-INF, -INF, -INF, -1e30, "sink"),
+    "start": (-INF, -INF, -INF, -1e30, "sink", "first"),
     "is_guarded": (False, True),
     "division": ("after", "after", "before", "reciprocal", "log"),
     "is_rounded": (True, True, False),
@@ -56,6 +58,7 @@ class Attention:
     width: int = 8
     is_dynamic: bool = False
     bounds: str | None = None  # of the loops over keys
+    whole: str | None = None  # what takes all keys in spite of those, with a mask in their place
     mask: str | None = None
     fill: float = -INF
     masking: str = "select"
@@ -79,6 +82,12 @@ class Attention:
             # Unguarded, a first block that is wholly masked gives a NaN that no other order of the same sums gives.
             chosen.weights, chosen.is_guarded = "softmax", chosen.is_guarded or chosen.mask is not None
             chosen.online = "plain" if chosen.mask or chosen.bounds == "lengths" else chosen.online
+        if chosen.start == "first" and (chosen.form == "online" or chosen.bounds == "lengths"):
+            chosen.start = -INF
+        if chosen.whole and chosen.bounds == "causal" and chosen.form != "online" and chosen.score != "relative":
+            chosen.mask, chosen.fill = ("causal", -INF) if chosen.whole == "softmax" else (None, chosen.fill)
+        else:
+            chosen.whole = None
         if chosen.weights == "no maximum" or chosen.division == "log":
             chosen.fill = max(chosen.fill, -6.0) if chosen.fill > -INF else -INF
         mistakes = [each for each in MISTAKES if ("fade" in each) == (chosen.form == "online")]
@@ -110,7 +119,7 @@ class Attention:
         }
         for head, length in enumerate(arrays["lengths"] if self.bounds == "lengths" else ()):
             arrays["K"][head, length:] = arrays["V"][head, length:] = np.nan
-        if self.bounds in ("causal", "window"):  # only the last query reads the last key
+        if self.bounds in ("causal", "window") and self.whole != "product":  # only the last query reads the last key
             arrays["V"][0, -1, 0] = np.nan
         return arrays
 
@@ -185,6 +194,8 @@ class _Program:
     def span(self, h, i, short=None):
         c, op = self.c, self.op
         first, end = 0, self.n
+        if c.whole == ("product" if short == "product" else "softmax"):
+            return first, end
         if c.bounds == "lengths":
             end = self.x.load(self.b["lengths"], self.shared(h))
         elif c.bounds:
@@ -233,13 +244,22 @@ class _Program:
         )
 
     def start(self, h):
-        return self.x.load(self.b["slopes"], h) if self.c.start == "sink" else self.c.start
+        return (
+            self.x.load(self.b["slopes"], h)
+            if self.c.start == "sink"
+            else _FIRST
+            if self.c.start == "first"
+            else self.c.start
+        )
 
     def top(self, h, i, score):
         if not self.has_maximum:
             return 0.0
+        first, end = self.span(h, i, "maximum")
         start = 3.0 if self.c.mistake == "minimum" and not self.c.mask else self.start(h)
-        return self.x.loop(*self.span(h, i, "maximum"), lambda j, top: [self.greater(top, score(j))], start)[0]
+        if start is _FIRST:
+            start, first = score(first), self.op("addi", first, 1)
+        return self.x.loop(first, end, lambda j, top: [self.greater(top, score(j))], start)[0]
 
     def safe(self, top):
         return self.x.select(self.x.compare("oeq", top, -INF), 0.0, top) if self.c.is_guarded else top
@@ -301,7 +321,9 @@ class _Program:
 
         def column(d):
             def add(j, mixed):
-                return [op("addf", mixed, self.weighed(h, i, j, weight(j), d))]
+                is_inside = x.compare("sge", self.age(i, j), 0) if c.whole == "product" else None
+                own = weight(j) if is_inside is None else x.select(is_inside, weight(j), 0.0)
+                return [op("addf", mixed, self.weighed(h, i, j, own, d))]
 
             (mixed,) = x.loop(*self.span(h, i, "product"), add, 0.0)
             self.finish(h, i, d, op("divf", mixed, total) if c.division == "after" else mixed, total)

@@ -1,5 +1,6 @@
 """The columns that a chain walks: one axis, and the part of it that the source's loops give each row."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -10,7 +11,14 @@ from xdsl.dialects import arith
 
 from vyre_dialect.ir.abi import MAX_EXTENT
 from vyre_dialect.ir.combiners import COMBINERS, Combiner
-from vyre_dialect.passes.promote.chains.floats import literal, selected
+from vyre_dialect.passes.promote.chains.floats import (
+    exponent_scale,
+    float_of,
+    is_plain_conversion,
+    literal,
+    scaling_of,
+    selected,
+)
 from vyre_dialect.passes.promote.chains.folding import folded
 from vyre_dialect.passes.promote.chains.lookups import has_lookups
 from vyre_dialect.passes.promote.chains.masks import Span, is_a_bound
@@ -92,7 +100,9 @@ class Columns:
             names[axis.symbol], rest = rest % axis.extent, rest // axis.extent
         names.update({axis.symbol: rest for axis in summed.axes[:1]})
         limits += [guard.substitute(names) for guard in summed.guards]
-        plain = (each for limit in limits for each in plain_guards(limit, frozenset([self.axis.symbol])))
+        tables = (symbol for limit in limits for symbol in limit.symbols if has_lookups([symbol]))
+        opened = frozenset([self.axis.symbol, *tables])
+        plain = (each for limit in limits for each in plain_guards(limit, opened))
         needed = [guard for guard in dict.fromkeys(plain) if guard != self.axis.extent - 1 - self.axis.index]
         return [guard for guard in needed if not self.box.proves(guard)], substitute(body, names)
 
@@ -113,19 +123,34 @@ class Columns:
         return total
 
     def body_of(self, over: Expr) -> Expr:
-        """The term of a reduction over these columns. Raises `NotPromotable`."""
+        """The term of a reduction in each of these columns. Raises `NotPromotable`.
+
+        It may skip some of them, and it may take in others, where a mask makes its terms count for nothing.
+        """
         (guards, body), summed = self._opened(over), unbind(over)[0]
-        if _bounds(summed) == self.bounds:
-            return folded(body)
-        theirs = self.box + Domain((), tuple(guards))
+        body = folded(body)
+        if self.are_those_of(over):
+            return decided(self.domain, body) if self.guards else body
         if len(summed.axes) == 1:
             column = self.origin + summed.axes[0].index * self.sign
             is_inside = (self.rows + summed).holds(column, self.axis.extent)
         else:
             is_inside = _count(summed) == self.axis.extent and self.origin == 0
-        if not (is_inside and all(map(self.domain.proves, guards)) and all(map(theirs.proves, self.guards))):
+        theirs, neutral = self.box + Domain((), tuple(guards)), _neutral(over)
+        beyond = (
+            decided(theirs + Domain((), (-guard - 1,)), body) for guard in self.guards if not theirs.proves(guard)
+        )
+        if not is_inside or not all(_counts_for_nothing(each, over) for each in beyond):
             raise _uneven()
-        return folded(body)
+        body = decided(self.domain, body) if self.guards else body
+        if not (skips := [guard for guard in guards if not self.domain.proves(guard)]):
+            return body
+        if neutral is None:
+            raise _uneven()
+        return make(Choice(), body.type, (all_natural(skips), body, neutral))
+
+    def are_those_of(self, over: Expr) -> bool:
+        return _bounds(unbind(over)[0]) == self.bounds
 
     def reduced(self, term: Expr, combiner: Combiner) -> Expr:
         """A reduction of floats to which zero is harmless."""
@@ -191,6 +216,32 @@ def bounds_of(guards: Sequence[Poly], column: Symbol) -> tuple[list[Poly], list[
         elif stride < 0:
             ends.append(rest // -stride + 1)
     return firsts, ends
+
+
+def _neutral(over: Expr) -> Expr | None:
+    assert isinstance(over.head, Over)
+    if over.head.combiner is None:
+        return zero(over.type)
+    return literal(-math.inf, over.type) if over.head.combiner.name in ("maximumf", "maxnumf") else None
+
+
+def _counts_for_nothing(term: Expr, over: Expr) -> bool:
+    assert isinstance(over.head, Over)
+    if over.head.combiner is None:
+        while is_plain_conversion(term):
+            term = term.operands[0]
+        return term.is_zero or bool(exponent_scale(term) and _is_hidden(term.operands[0]))
+    is_ignored = over.head.combiner.name == "maxnumf" and math.isnan(float_of(term) or 0)
+    return _neutral(over) is not None and (is_ignored or _is_hidden(term))
+
+
+def _is_hidden(score: Expr) -> bool:
+    """Whether it is -inf, perhaps scaled, or with something added."""
+    if is_plain_conversion(score) or score.kind is arith.SubfOp:
+        return _is_hidden(score.operands[0])
+    if scaling := scaling_of(score):
+        return scaling[1] > 0 and _is_hidden(scaling[0])
+    return any(map(_is_hidden, score.operands)) if score.kind is arith.AddfOp else float_of(score) == -math.inf
 
 
 def _count(summed: Domain) -> Poly:

@@ -53,7 +53,8 @@ class Chains:
                     if statement.origin in self.refusals and wants_softmax:
                         taken.add(statement)
                 place += 1
-        self.statements = [as_plain_assertion(statement) for statement in self.statements if statement.stores]
+        left = map(as_plain_assertion, self.statements) if self.found else self.statements
+        self.statements = [statement for statement in left if statement.stores]
 
     def as_stores(self) -> list[Statement]:
         """`statements` with only the results of each chain, which must each have a cell of their own."""
@@ -141,10 +142,8 @@ class _Fusion:
                 continue
             live = [cell for cell in cells if self._is_live(Store(place, cell))]
             moved = self._of_rows(place, live) if live else {}
-            if moved is None and (kept := next((cell for cell in live if Store(place, cell) in needed), None)):
-                raise NotPromotable(
-                    f"what {kept.buffer.name} holds is needed elsewhere too, so the scores would be computed twice"
-                )
+            if moved is None and any(Store(place, cell) in needed for cell in live):
+                raise NotPromotable("the scores or weights are needed elsewhere too, so they would be computed twice")
             rows |= moved or {}
             self._drop(place, [cell for cell in cells if moved is not None or cell not in live])
         for store in sorted(expansion.opened - expansion.dependent, key=lambda store: -store.place):

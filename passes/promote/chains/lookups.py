@@ -10,7 +10,7 @@ from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import i1
 
 from vyre_dialect.passes.promote.buffers import Buffer, writes
-from vyre_dialect.passes.promote.chains.folding import ON_POSITIONS, boolean
+from vyre_dialect.passes.promote.chains.folding import ON_POSITIONS, boolean, folded
 from vyre_dialect.passes.promote.expressions import (
     INDEX,
     Choice,
@@ -23,7 +23,7 @@ from vyre_dialect.passes.promote.expressions import (
     transform,
     walk,
 )
-from vyre_dialect.passes.promote.lifting.conditions import all_natural
+from vyre_dialect.passes.promote.lifting.conditions import all_natural, guards_of
 from vyre_dialect.passes.promote.numerics.ranges import bits_of
 from vyre_dialect.passes.promote.statements import Statement
 from vyre_dialect.passes.symbolic import poly as polys
@@ -95,12 +95,17 @@ def with_loads(root: Expr) -> Expr:
 
 
 def as_plain_assertion(statement: Statement) -> Statement:
-    """If it only asserts, where a table says that a loop runs: the same, with that as a condition."""
+    """If it only asserts, within loops that another loop or a table bounds: the same, with those as a condition."""
     domain = statement.domain
-    if statement.writes or not (guards := [guard for guard in domain.guards if has_lookups(guard.symbols)]):
+    guards = [guard for guard in domain.guards if has_lookups(guard.symbols) or guard.symbols & domain.symbols]
+    if statement.writes or not guards:
         return statement
-    runs = all_natural(guards)
-    stores = {cell: make(Choice(), i1, (runs, test, boolean(True))) for cell, test in statement.stores.items()}
+    runs, needs = all_natural(guards), {cell: guards_of(folded(test)) for cell, test in statement.stores.items()}
+    stores = {
+        cell: make(Choice(), i1, (runs, statement.stores[cell], boolean(True)))
+        for cell, need in needs.items()
+        if need is None or not all(map(domain.proves, need))
+    }
     rest = Domain(domain.axes, tuple(guard for guard in domain.guards if guard not in guards))
     return Statement(rest, {cell: with_loads(test) for cell, test in stores.items()}, statement.origin)
 

@@ -16,7 +16,7 @@ from vyre_dialect.passes.promote.chains.folding import folded
 from vyre_dialect.passes.promote.chains.lookups import with_loads
 from vyre_dialect.passes.promote.chains.masks import Mask, Span, chosen_mask, masks_in
 from vyre_dialect.passes.promote.chains.operands import of_one_type, second_operands, with_safe_loads
-from vyre_dialect.passes.promote.chains.scores import is_near, unrounded, without_position_masks
+from vyre_dialect.passes.promote.chains.scores import is_near, unrounded, with_first_terms, without_position_masks
 from vyre_dialect.passes.promote.chains.sources import Expansion
 from vyre_dialect.passes.promote.chains.weights import Row, placeholder
 from vyre_dialect.passes.promote.contractions.products import match_product
@@ -24,6 +24,7 @@ from vyre_dialect.passes.promote.expressions import (
     Choice,
     Expr,
     NotPromotable,
+    Over,
     reductions_in,
     replace,
     unbind,
@@ -62,6 +63,13 @@ def _term_of(body: Expr, columns: frozenset[Symbol], expansion: Expansion) -> _T
     raise NotPromotable("its terms are not a weight times a value")
 
 
+def _may_skip(body: Expr, columns: Columns) -> bool:
+    """Whether the first product stands under a condition, or in a loop over other columns than the second's."""
+    around = [expr for expr in walk([body], lambda expr: expr.height) if expr.height]
+    loops = (expr for expr in around if isinstance(expr.head, Over) and expr.height > 1)
+    return any(isinstance(expr.head, Choice) for expr in around) or not all(map(columns.are_those_of, loops))
+
+
 def _cells(axes: Sequence[Axis]) -> int | None:
     return math.prod((axis.extent for axis in axes), start=ONE).constant
 
@@ -71,7 +79,7 @@ class Match:
 
     def __init__(self, statement: Statement, expansion: Expansion, precision: Precision) -> None:
         self._domain, self._precision = statement.domain, precision
-        body = folded(statement.body)
+        body = with_first_terms(folded(statement.body), statement.domain)
         holders = list(filter(expansion.holds_product, reductions_in([body])))
         second = max(holders, key=lambda over: len(over.symbols & statement.domain.symbols), default=None)
         if second is None or not second.is_sum or second.height < 2 or second.type != f32:
@@ -82,13 +90,15 @@ class Match:
         self._term = _term_of(columns.body_of(second), frozenset([columns.axis.symbol]), expansion)
         inside = list(filter(expansion.holds_product, reductions_in([self._term.weight])))
         firsts = [over for over in inside if columns.axis.symbol in over.symbols]
-        if len(firsts) != 1 or not expansion.is_product(first := firsts[0]) or first.type != f32:
-            raise NotPromotable("a weight is made from several sums of the first product, or from one in f64")
+        if len(firsts) != 1 or not expansion.is_product(first := firsts[0]):
+            raise NotPromotable("a weight depends on other scores than its own and its row's reductions")
+        if first.type != f32:
+            raise NotPromotable("only sums in f32, or narrower, run in one kernel")
         cells = Domain(tuple(axis for axis in columns.box.axes if axis.symbol in first.symbols))
         self._first = match_product(first, cells, precision)
-        self._is_lazy = any(isinstance(expr.head, Choice) and expr.height for expr in walk([body]))
-        self.is_reduced = len(holders) + len(inside) > 2
-        self._row = row = Row(columns, first, self._first.value_of, expansion.holds_product, self.is_reduced)
+        self._is_lazy = _may_skip(body, columns)
+        is_reduced = len(holders) + len(inside) > 2
+        self._row = row = Row(columns, first, self._first.value_of, expansion.holds_product, is_reduced)
         self._total, self._weight = placeholder(), row.read(self._term.weight)
         stores = Statement.of(statement.domain, replace(body, {second: (total := placeholder())}), statement.origin)
         results = {cell: row.read(value) for cell, value in stores.stores.items()}
@@ -110,7 +120,7 @@ class Match:
 
     def of_row(self, value: Expr) -> Expr:
         """`value`, which follows `rows`, in terms of the reductions that the chain makes anyway."""
-        return self._row.read(folded(value))
+        return self._row.read(with_first_terms(folded(value), self._domain))
 
     def chain(self, rows: Mapping[Expr, Expr]) -> Chain:
         row, columns, precision = self._row, self._columns, self._precision

@@ -12,13 +12,17 @@ from vyre_dialect.passes.promote.chains.floats import (
     float_of,
     is_plain_conversion,
     literal,
+    predicate_in,
     scaling_of,
     times,
 )
+from vyre_dialect.passes.promote.chains.folding import folded
 from vyre_dialect.passes.promote.chains.masks import Span, mask_of
-from vyre_dialect.passes.promote.expressions import Expr, apply, make, transform, walk
+from vyre_dialect.passes.promote.expressions import Expr, Over, apply, make, rebind, substitute, transform, unbind, walk
+from vyre_dialect.passes.promote.lifting.axes import decided
 from vyre_dialect.passes.promote.lifting.conditions import is_choice
-from vyre_dialect.passes.symbolic.poly import Symbol
+from vyre_dialect.passes.symbolic.domains import Axis, Domain
+from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Symbol
 
 Terms = dict[Expr, float]  # what a value adds up, each with its factor
 
@@ -46,6 +50,37 @@ def unrounded(root: Expr, dot: Expr) -> Expr:
         return expr
 
     return transform(root, change, lambda expr: dot.symbols <= expr.symbols)
+
+
+def with_first_terms(root: Expr, rows: Domain) -> Expr:
+    """`root` with each maximum that starts from its row's first score as one over the whole row."""
+
+    def is_same(lhs: Expr, rhs: Expr) -> bool:
+        return folded(decided(rows, lhs)) is folded(decided(rows, rhs))
+
+    def change(expr: Expr) -> Expr:
+        if not expr.height or not (expr.kind in (arith.MaximumfOp, arith.MaxnumfOp) or _picks_greater(expr)):
+            return expr
+        for over, start in (expr.operands[-2:], expr.operands[:-3:-1]):
+            combiner = over.head.combiner if isinstance(over.head, Over) else None
+            if combiner is None or combiner.op is not (expr.kind if len(expr.operands) == 2 else arith.MaxnumfOp):
+                continue
+            summed, body = unbind(over)
+            if len(summed.axes) != 1 or summed.guards:
+                continue
+            (axis,), whole = summed.axes, Axis.of(summed.axes[0].extent + 1)
+            if is_same(substitute(body, {axis.symbol: ZERO}), start):
+                return over
+            if is_same(substitute(body, {axis.symbol: -ONE}), start):
+                return rebind(over, Domain((whole,)), substitute(body, {axis.symbol: whole.index - 1}))
+        return expr
+
+    return transform(root, change, lambda expr: expr.height)
+
+
+def _picks_greater(expr: Expr) -> bool:
+    is_greater = is_choice(expr) and predicate_in(expr.operands[0]) in ("ogt", "oge")
+    return is_greater and expr.operands[0].operands == expr.operands[1:]
 
 
 def linear_terms(root: Expr, opens: Callable[[Expr], bool]) -> Terms:

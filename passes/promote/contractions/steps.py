@@ -21,6 +21,7 @@ from vyre_dialect.passes.promote.expressions import (
     walk,
 )
 from vyre_dialect.passes.promote.lifting.dependences import uneven_bounds
+from vyre_dialect.passes.promote.lifting.expansion import is_too_large
 from vyre_dialect.passes.promote.lifting.reductions import finished_reduction
 from vyre_dialect.passes.promote.lifting.sums import increments
 from vyre_dialect.passes.promote.numerics.narrowing import Precision
@@ -57,6 +58,8 @@ def conditions_for(statements: Sequence[Statement], may_be_uneven: bool = False)
             _require_boxes(statement.domain, statement.reductions)
             if has_lookups(statement.closed.symbols):
                 raise uneven_bounds()
+            if any(map(is_too_large, statement.written)):
+                raise NotPromotable("a copy of its scratch for each iteration would take too much memory")
         for write in statement.writes:
             if (needs := write.conditions_to_differ) is None:
                 raise NotPromotable(

@@ -45,17 +45,26 @@ def flat_copy(buffer: Buffer, statements: Sequence[Statement]) -> tuple[Buffer, 
 
 
 def expanded(
-    scratch: Sequence[Buffer], statements: Sequence[Statement], axis: Axis
+    scratch: Sequence[Buffer], statements: Sequence[Statement], axis: Axis, is_unbounded: bool
 ) -> tuple[list[Buffer], list[Statement]]:
     """Longer buffers for those in `scratch`, and `statements` on the part that goes with the iteration of `axis`."""
     count = Poly.of(axis.extent.high) if _follows_a_loop(axis.extent) else maximum(axis.extent, 0)
     parts: dict[Buffer, tuple[Buffer, Poly]] = {}
     for buffer in scratch if not _follows_a_loop(axis.extent) or count.high <= _LONGEST_TILE else ():
         (size,) = buffer.shape
-        if any(buffer in each.written for each in statements) and ((size * count).constant or 0) <= _MOST_CELLS:
-            longer = Buffer(buffer.name, buffer.element, shape=[size * count], range=buffer.range)
+        if any(buffer in each.written for each in statements) and (is_unbounded or _fits(size * count)):
+            longer = Buffer(buffer.name, buffer.element, shape=[size * count], range=buffer.range, is_expanded=True)
             parts[buffer] = longer, axis.index * size
     return [parts[buffer][0] if buffer in parts else buffer for buffer in scratch], _moved(statements, parts)
+
+
+def is_too_large(buffer: Buffer) -> bool:
+    """Whether it is scratch that has been expanded without bounds, and had better not be allocated."""
+    return buffer.is_expanded and not _fits(buffer.shape[0])
+
+
+def _fits(cells: Poly) -> bool:
+    return (cells.constant or 0) <= _MOST_CELLS
 
 
 def _follows_a_loop(poly: Poly) -> bool:

@@ -61,11 +61,14 @@ def local_buffers(counts: Counter[Buffer]) -> set[Buffer]:
 
 
 def lift(
-    ops: Sequence[Operation], origin: Operation, indices: Indices, buffers: Buffers, reads_tables: bool = False
+    ops: Sequence[Operation], origin: Operation, indices: Indices, buffers: Buffers, is_for_chains: bool = False
 ) -> list[Statement]:
-    """Statements that store what `ops` do; with `reads_tables`, memory may bound loops. Raises `NotPromotable`."""
+    """Statements that store what `ops` do. Raises `NotPromotable`.
+
+    If it `is_for_chains`, memory may bound loops, and scratch may grow to any size, since a chain allocates none.
+    """
     try:
-        return _Lifter(Values(ops[-1], indices, buffers, reads_tables), buffers, origin).run(ops)
+        return _Lifter(Values(ops[-1], indices, buffers, is_for_chains), buffers, origin).run(ops)
     finally:
         indices.forget(values_in(ops))
 
@@ -260,8 +263,8 @@ class _Lifter:
         assert block.last_op is not None
         unknowns, variables, first_scratch = set[Symbol](), dict[SSAValue, Expr](), len(self.memory.scratch)
         # Only statements keep their order, so beside stores a reduction must be one too.
-        is_in_memory = any(result.first_use for result in op.results) and (
-            any(map(writes, block.walk())) or may_rescale(op)
+        is_in_memory = may_rescale(op) or (
+            any(each.first_use for each in op.results) and any(map(writes, block.walk()))
         )
         for argument, first, following in zip(block.args[1:], starts, block.last_op.operands, strict=True):
             if first.poly is not None and (stride := self._stride(argument, following)) is not None:
@@ -302,7 +305,7 @@ class _Lifter:
             del self.memory.scratch[first_scratch:]
             return whole
         self.memory.scratch[first_scratch:], statements = expanded(
-            self.memory.scratch[first_scratch:], statements, axis
+            self.memory.scratch[first_scratch:], statements, axis, self.values.is_for_chains
         )
         return around(axis, statements)
 

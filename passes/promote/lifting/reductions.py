@@ -186,6 +186,10 @@ def _unconditional(value: Expr, accumulator: Expr) -> Expr:
         term, neutral = add_up(found[1], value.type), zero(value.type)
     elif chain := _chain(update, accumulator):
         (combiner, term), neutral = chain, identity(chain[0], value.type)
+    elif (extreme := _extreme(update, accumulator)) and extreme.keeps_nan_start:  # so a NaN term never wins
+        sides = extreme.term, identity(extreme.combiner, value.type)
+        term = value.with_operands((condition, *(sides if otherwise is accumulator else sides[::-1])))
+        return replace(update, {extreme.term: term})
     else:
         return value
     sides = (term, neutral) if otherwise is accumulator else (neutral, term)

@@ -50,8 +50,8 @@ def _is_integer(value: SSAValue) -> bool:
 class Values:
     """The expression of each value. Those that were not defined here come from before `anchor`."""
 
-    def __init__(self, anchor: Operation, indices: Indices, buffers: Buffers, reads_tables: bool = False) -> None:
-        self._reads_tables = reads_tables  # for loop bounds
+    def __init__(self, anchor: Operation, indices: Indices, buffers: Buffers, is_for_chains: bool = False) -> None:
+        self.is_for_chains = is_for_chains
         self.indices = indices
         self._buffers = buffers
         self._builder = Builder(anchor, indices)
@@ -73,7 +73,7 @@ class Values:
             self.indices.define(value, expr.poly)
 
     def bound(self, value: SSAValue) -> Poly:
-        if (poly := self[value].poly or (looked_up(self[value]) if self._reads_tables else None)) is None:
+        if (poly := self[value].poly or (looked_up(self[value]) if self.is_for_chains else None)) is None:
             raise NotPromotable(
                 "a loop's bounds depend on data, or on arithmetic that may wrap; use index sizes and counters"
             )

@@ -1,0 +1,100 @@
+"""Attention and gated units as PyTorch models spell them: each is fused, and as near the truth as PyTorch is."""
+
+import math
+
+import numpy as np
+import pytest
+
+import vyre_dialect
+from support.contractions import steps
+
+torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+fx = pytest.importorskip("torch_mlir.fx", reason="torch-mlir is not installed")
+F = torch.nn.functional
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def _ages(q, k):
+    """The first three queries see no key."""
+    return torch.arange(q.shape[2])[:, None] - 3 - torch.arange(k.shape[2])
+
+
+def grouped_and_causal(q, k, v):
+    return F.scaled_dot_product_attention(q, k[:, :1], v[:, :1], is_causal=True, enable_gqa=True)
+
+
+def blind_rows_are_zero(q, k, v):
+    return F.scaled_dot_product_attention(q, k, v, attn_mask=_ages(q, k) >= 0)
+
+
+def blind_rows_are_means(q, k, v):
+    scores = (torch.tanh(q @ k.mT / 20) * 5).masked_fill((_ages(q, k) < 0) | (_ages(q, k) > 7), -6e4)
+    return F.softmax(scores, -1, dtype=torch.float32).to(q.dtype) @ v
+
+
+def nan_made_zero(q, k, v):
+    return (q @ k.mT / 4).masked_fill(_ages(q, k) < 0, -math.inf).softmax(-1).nan_to_num() @ v
+
+
+def with_log_sum_exp(q, k, v):
+    scores = (q @ k.mT).to(torch.promote_types(q.dtype, torch.float32)) / 4
+    total = scores.logsumexp(-1, keepdim=True)
+    return (scores - total).exp().to(q.dtype) @ v, total
+
+
+def with_sinks(q, k, v):
+    scores = torch.cat([q @ k.mT / 4, v[:, :, :1, :1].expand(-1, -1, q.shape[2], 1)], -1)
+    return (scores - scores.amax(-1, keepdim=True)).softmax(-1)[..., :-1] @ v
+
+
+def retention(q, k, v):
+    return (q @ k.mT).tril() @ v
+
+
+def stacked_gated_unit(q, k, v):
+    gate, up = F.linear(q.flatten(0, 2), k[0, 0]).chunk(2, -1)
+    return (F.silu(gate) * up) @ v[0, 0, :20]
+
+
+def _compiled(function, arguments, **export):
+    module = type("Layer", (torch.nn.Module,), {"forward": lambda _, *inputs: function(*inputs)})()
+    text = str(fx.export_and_import(module, *arguments, output_type="linalg-on-tensors", **export))
+    return vyre_dialect.compile(text, "sm_80")
+
+
+def _arguments():
+    torch.manual_seed(0)
+    return [torch.randn(1, 2, length, 16).half() for length in (12, 40, 40)]
+
+
+@pytest.mark.parametrize(
+    ("function", "launches"),
+    [
+        (grouped_and_causal, 1),
+        (blind_rows_are_zero, 1),
+        (blind_rows_are_means, 1),
+        (nan_made_zero, 1),
+        (with_log_sum_exp, 1),
+        (with_sinks, 1),
+        (retention, 1),
+        (stacked_gated_unit, 2),
+    ],
+)
+def test_fused_and_right(function, launches):
+    arguments = _arguments()
+    program = _compiled(function, arguments)
+    assert len(steps(program, "launch")) == launches
+    results = program(*arguments, device="sim"), function(*arguments), function(*(x.double() for x in arguments))
+    for ours, eager, exact in zip(*(each if isinstance(each, tuple) else [each] for each in results), strict=True):
+        allowed = 3 * (eager - exact).abs().max() + 2**-10 * exact.abs().max()
+        assert np.abs(np.asarray(ours, np.float64) - exact.numpy()).max() <= allowed
+
+
+def test_dynamic_lengths():
+    queries, keys = (torch.export.Dim(name, max=9999) for name in ("queries", "keys"))
+    shapes = {"inputs": ({2: queries}, {2: keys}, {2: keys})}
+    program = _compiled(lambda q, k, v: (q @ k.mT / 4).softmax(-1) @ v, _arguments(), dynamic_shapes=shapes)
+    q, k, v = (each[:, :, 1:].contiguous() for each in _arguments())
+    assert len(program.schedules) == 1
+    expected = (q.double() @ k.double().mT / 4).softmax(-1) @ v.double()
+    np.testing.assert_allclose(np.asarray(program(q, k, v, device="sim"), np.float64), expected, atol=2e-3)
