@@ -154,9 +154,9 @@ def written(program, *arrays, dynamic=()):
 
 
 @lru_cache(maxsize=2)
-def _compiled(text, arch, **options):
+def _compiled(text, arch, promote=False, **options):
     """Promotion would fuse the statements anew."""
-    return vyre_dialect.compile(text, arch, cache=False, promote=False, **options)
+    return vyre_dialect.compile(text, arch, cache=False, promote=promote, **options)
 
 
 def check(program, arrays, wanted, arch="sm_80", dynamic=(), tolerance=0, **options):

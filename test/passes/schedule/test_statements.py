@@ -379,3 +379,19 @@ def test_a_flip_keeps_its_lines():
 @pytest.mark.parametrize("seed", range(8))
 def test_random_statements(seed):
     check_random_statement(seed, most_cells=20_000)
+
+
+def test_a_norm_is_spared_instructions():
+    def norm(w, X, Y):
+        with w.map(4) as i:
+            size = w.reduce("addf", [256], lambda j: X[i, j].apply("math.absf").to("f32")) / 256
+            squares = w.reduce("addf", [256], lambda j: X[i, j].to("f32").apply("math.powf", 2))
+            with w.map(256) as j:
+                Y[i, j] = X[i, j].to("f32") * squares.apply("math.rsqrt") + size
+
+    x = whole(4, 256)
+    wanted = x / np.sqrt((x * x).sum(1, keepdims=True)) + abs(x).mean(1, keepdims=True)
+    arrays = [x.astype(np.float16), np.zeros((4, 256), np.float16)]
+    ptx = check(norm, arrays, [wanted], tolerance=5e-4, sm_count=1, promote=True).ptx
+    assert ptx.count("fma.rn.f32") > ptx.count("cvt.f32.f16") and "abs.f32" in ptx and "rsqrt.approx" in ptx
+    assert "div." not in ptx and "ex2" not in ptx
