@@ -157,6 +157,19 @@ def test_only_attention_rounds_its_probabilities(has_own_softmax, programs):
     assert [options["round_probabilities"] for _, options in programs] == [not has_own_softmax]
 
 
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_the_fast_paths_of_inference(norm_first):
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 8, batch_first=True, norm_first=norm_first).eval()
+    padding, causal = torch.tensor([[False, False, True]]), torch.ones(3, 3).triu(1).bool()
+
+    def function(x):
+        mask = causal if norm_first else None
+        return layer(x, mask, padding), layer.self_attn(x, x, x, padding, attn_mask=mask)
+
+    with torch.no_grad():
+        assert_as_eager(function, torch.randn(1, 3, 8))
+
+
 def test_remarks_cite_python(programs):
     compiled(lambda x: x @ x)(torch.ones(4, 4))
     assert programs[0][0].remarks[0].startswith(f"{__file__}:")

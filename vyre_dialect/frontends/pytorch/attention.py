@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
+from vyre_dialect.frontends.pytorch.fast_paths import PARTS
 from vyre_dialect.frontends.pytorch.layouts import inverse, memory_order, torch
 
 _ATTENTION = torch.nn.functional.scaled_dot_product_attention
-_CALLERS = (_ATTENTION, torch.nn.functional.multi_head_attention_forward)
+_CALLERS = (_ATTENTION, torch.nn.functional.multi_head_attention_forward, *PARTS)
 _EXPONENTIALS = ("softmax", "softmin", "exp", "exp_", "exp2", "exp2_")
 
 
@@ -36,6 +37,8 @@ def spelled_out(module: Any) -> Generator[None]:
     for node in module.graph.find_nodes(op="call_function", target=_ATTENTION):
         # The code after it may view the result in a way that only the layout of PyTorch's kernel allows.
         node.target, node.args = _attention_laid_out, (memory_order(node.meta["example_value"]), *node.args)
+    for node in module.graph.nodes:
+        node.target = PARTS.get(node.target, node.target)
     module.recompile()
     kernels = import_module("torch.nn.attention")
     with kernels.sdpa_kernel(kernels.SDPBackend.MATH):

@@ -30,7 +30,7 @@ _KEEP_NAN = (aten.maximum, aten.minimum, aten.clamp, aten.clamp_min, aten.clamp_
 def emit_as_eager(emit: Emit, op: Any, result: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """`result` is what eager mode gives. For an op with several results, this gives a list of nodes."""
     has_several = not isinstance(result, torch.Tensor)
-    dtypes = [each.dtype for each in (result if has_several else [result])]
+    dtypes = [getattr(each, "dtype", None) for each in (result if has_several else [result])]
     arguments = _promoted(emit, op, dtypes[0], arguments)
     wider = _wider_types(op, dtypes[0], arguments, keywords)
     arguments = tuple(_cast(emit, each, wider.get(_dtype(each))) for each in arguments)
