@@ -81,7 +81,7 @@ def test_a_softmax():
 def test_attention():
     attention = runpy.run_path(str(EXAMPLES / "attention.py"))["attention"]
     program = same(attention.__wrapped__, *normal(3, 1, 20, 16, dtype=np.float16), tolerance=2e-3)
-    assert {schedule["path"] for schedule in program.schedules} == {"mma"}
+    assert (launches(program), [schedule["path"] for schedule in program.schedules]) == (1, ["mma"])
 
 
 @pytest.mark.parametrize("first", range(0, 12, 4))

@@ -64,7 +64,7 @@ def test_a_layer_norm():
 def test_attention(is_causal):
     queries, keys = (normal(1, 32, heads, 32, dtype=jnp.bfloat16) for heads in (4, 2))
     program = checked(lambda q, k: jax.nn.dot_product_attention(q, k, -k, is_causal=is_causal), queries, keys)
-    assert paths_of(program) == {"mma"}
+    assert (len(steps_of(program, "launch")), paths_of(program)) == (1, {"mma"})
 
 
 def test_scatters():

@@ -60,6 +60,12 @@ def test_a_training_step():
     torch.testing.assert_close(torch.autograd.grad(compiled(loss)(), leaves), torch.autograd.grad(loss(), leaves))
 
 
+def test_a_convolution_whose_input_needs_no_gradient():
+    layer, image = torch.nn.Conv2d(2, 2, 3), torch.randn(1, 2, 4, 4)
+    gradients = [torch.autograd.grad(each(image).square().sum(), layer.weight) for each in (compiled(layer), layer)]
+    torch.testing.assert_close(*gradients)
+
+
 def test_an_op_that_cannot_be_taken_runs_in_pytorch(programs):
     def function(x):
         return torch.lgamma(torch.lgamma(x @ x.T + 9) + 1) @ x
@@ -160,14 +166,13 @@ def test_only_attention_rounds_its_probabilities(has_own_softmax, programs):
 @pytest.mark.parametrize("norm_first", [False, True])
 def test_the_fast_paths_of_inference(norm_first):
     layer = torch.nn.TransformerEncoderLayer(8, 2, 8, batch_first=True, norm_first=norm_first).eval()
-    padding, causal = torch.tensor([[False, False, True]]), torch.ones(3, 3).triu(1).bool()
+    padding, causal = torch.tensor([[False, False, True], [False] * 3]), torch.ones(3, 3).triu(1).bool()
 
     def function(x):
-        mask = causal if norm_first else None
-        return layer(x, mask, padding), layer.self_attn(x, x, x, padding, attn_mask=mask)
+        return layer(x, causal, padding) if norm_first else (layer(x, None, padding), layer.self_attn(x, x, x))
 
     with torch.no_grad():
-        assert_as_eager(function, torch.randn(1, 3, 8))
+        assert_as_eager(function, torch.randn(2, 3, 8))
 
 
 def test_remarks_cite_python(programs):
