@@ -247,6 +247,26 @@ def test_views_and_tensors():
     assert (tensor == 2).all()
 
 
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_arrays_on_a_gpu(library):
+    pytest.importorskip("cuda.bindings", reason="NVIDIA's bindings are not installed")
+    from support.mock_cuda import installed
+
+    @jit
+    def doubled(a):
+        out = np.empty_like(a)
+        for i in range(len(a)):
+            out[i] = a[i] * 2
+        return out
+
+    with installed() as driver:
+        kind = getattr(sys.modules[library], "Tensor" if library == "torch" else "ndarray")
+        for placement in [{}, {}, *[{"misalignment": 4}] * (library == "torch")]:
+            result = doubled(kind.of(driver, normal(256), **placement))
+            assert isinstance(result, kind)
+            np.testing.assert_array_equal(result.numpy(), normal(256) * 2)
+
+
 def test_a_program_serves_one_set_of_types_and_shapes():
     def fill(a, value, count, negate):
         for i in range(count):

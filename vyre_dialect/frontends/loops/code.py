@@ -198,7 +198,8 @@ class Code:
         declared = ", ".join(f"{printer.spell(each)}: {each.type}" for each in arguments)
         header = f"func.func @{quoted(name)}({declared}) -> ({_types(results)}) {{"
         body = [*printer.lines(self._constants), *printer.lines(self._body), printer.ending("return", results)]
-        tables = [f'memref.global "private" constant {symbol} : {table}' for table, symbol in self.tables.items()]
+        used = [each for each in self.tables.items() if any(f"{each[1]} :" in line for line in body)]
+        tables = [f'memref.global "private" constant {symbol} : {table}' for table, symbol in used]
         return "\n".join([*tables, header, *body, f"}} {_location(self._start)}\n"])
 
 

@@ -303,7 +303,7 @@ class Frame:
         if (emit := emitter_of(self.code, callee)) and arguments and not keywords:
             return emit(*map(as_number, arguments))
         function = library.FUNCTIONS.get(callee) or getattr(callee, "undecorated", callee)
-        if not isinstance(function, FunctionType) or function.__module__.partition(".")[0] == "numpy":
+        if not isinstance(function, FunctionType) or str(function.__module__).partition(".")[0] == "numpy":
             name = getattr(callee, "__name__", type(callee).__name__)
             raise CompileError(f"jit cannot compile this call of {name}; write it out with loops, `math` and casts")
         return Frame(self.code, self.outside, function, self).run(arguments, keywords)

@@ -32,7 +32,8 @@ def _encoder_layer(x: Any, width: int, heads: int, *rest: Any) -> Any:
     activation = _functional.gelu if uses_gelu else _functional.relu
 
     def attend(x: Any) -> Any:
-        return _multi_head_attention(x, x, x, width, heads, *projections, mask, False, False, mask_type)[0]
+        arguments: list[Any] = [x, x, x, width, heads, *projections, mask, False, False, mask_type]
+        return _multi_head_attention(*arguments)[0]
 
     def feed_forward(x: Any) -> Any:
         return _functional.linear(activation(_functional.linear(x, *layers[:2])), *layers[2:])
