@@ -80,9 +80,6 @@ def _by_warpgroups(problem: Problem, request: Request, notes: list[str]) -> Rout
         notes.append(f"no {feature.label}: it requires {feature.availability}, target is {request.target}")
     if not request.target.has(FEATURES[path]):
         return None
-    if problem.grouped and path is not Path.WGMMA:
-        notes.append(f"no {path}: it takes no groups of rows")
-        return None
     if conflict := _conflict(constraints, path):
         if is_asked:
             raise ScheduleError(f"{path} cannot work with {conflict}; drop that option, or use path=mma")
@@ -92,7 +89,9 @@ def _by_warpgroups(problem: Problem, request: Request, notes: list[str]) -> Rout
     if product.decision.form is None:
         notes.append(f"no {path}: it has no form for these types")
         return None
-    scaling = product.form.scaling
+    if (scaling := product.form.scaling) and problem.grouped:
+        notes.append(f"no {path}: scales are packed by tiles, and a group may start at any row")
+        return None
     depth = product.form.k * (CELL_BYTES // scaling.runs if scaling else 1)  # whose scales fill their cells
     if constraints.tile and constraints.tile[2] % depth:
         notes.append(f"no {path}: its stages are a multiple of {depth} deep")

@@ -27,7 +27,7 @@ from vyre_dialect.passes.tiles.layouts.canonical import canonicalize
 from vyre_dialect.passes.tiles.layouts.dots import SplitAlongK, WidenForFmas
 from vyre_dialect.passes.tiles.layouts.instructions import choose_instructions, dot_layouts
 from vyre_dialect.passes.tiles.layouts.streams import streaming_layout, transposing_layout
-from vyre_dialect.passes.tiles.pipelining.loads import is_loaded_ahead
+from vyre_dialect.passes.tiles.pipelining.scalars import is_loaded_ahead
 from vyre_dialect.passes.tiles.resources import arrangement_of, shared_bytes
 
 Placement = Layout | ArrangementAttr

@@ -32,7 +32,7 @@ from vyre_dialect.isa.targets import (
 from vyre_dialect.isa.tensor_memory import COLUMNS, LANES, scale_columns
 from vyre_dialect.isa.tile_layouts import DotLayouts, fma_layouts, mma_layouts, sparse_layouts, warp_unit
 from vyre_dialect.passes.tiles.kernel import TileKernel
-from vyre_dialect.passes.tiles.pipelining.loads import is_loaded_ahead, runs_ahead
+from vyre_dialect.passes.tiles.pipelining.scalars import is_loaded_ahead, runs_ahead
 
 _USUAL_STAGES = 2
 FEATURES = {Path.WGMMA: WGMMA, Path.TCGEN05: TCGEN05}  # what each specialized path needs
@@ -139,7 +139,7 @@ def _obstacle(kernel: TileKernel, dots: Sequence[DotOp], path: Path) -> str | No
     if any(dot.sparse for dot in dots):
         return "takes no sparse dot"
     gathered = (root_of(each.memref) for op in kernel.find(GatherOp) for each in kernel.window(op).body.accesses)
-    if kernel.find(gpu.BarrierOp) and (path is not Path.WGMMA or not kernel.written.isdisjoint(gathered)):
+    if kernel.find(gpu.BarrierOp) and not kernel.written.isdisjoint(gathered):
         return "loads ahead of the whole kernel, which a gpu.barrier forbids"
     return (_obstacle_to_wgmma if path is Path.WGMMA else _obstacle_to_tcgen05)(kernel, dots)
 

@@ -17,7 +17,8 @@ from vyre_dialect.isa.tensor_memory import LANES
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.tiles.cells.ends import is_zero
 from vyre_dialect.passes.tiles.kernel import TileKernel
-from vyre_dialect.passes.tiles.pipelining.loads import is_loaded_ahead, is_same_in_cluster
+from vyre_dialect.passes.tiles.pipelining.loads import is_same_in_cluster
+from vyre_dialect.passes.tiles.pipelining.scalars import is_loaded_ahead
 
 PAIR = 2
 

@@ -5,7 +5,7 @@ mbarriers: the warps arrive at `ready` when a slot is the issuer's, and the issu
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
 
@@ -36,6 +36,7 @@ class Meeting:
     plan: Plan
     memory: SSAValue
     rings: Sequence[TmaRing]
+    scalars: Set[SSAValue]  # that each works out for itself
     ready: dict[Channel, SSAValue]
     done: dict[Channel, SSAValue]
 
@@ -158,6 +159,7 @@ class _Party(Side):
         b, body, block = self.b, self.body, op.body.block
         if (
             not self.cursors_within(op)
+            and self.meeting.scalars.isdisjoint(block.args)
             and not any(self._loads.intersection(op.walk()))
             and not any(isinstance(each, DotOp) for each in op.walk())
         ):
@@ -169,7 +171,7 @@ class _Party(Side):
             return None
 
         def kept(values: Iterable[SSAValue]) -> list[SSAValue]:
-            return list(filter(self._carries, values))
+            return [value for value, result in zip(values, op.results, strict=True) if self._carries(result)]
 
         with self.loop(op, body.values(kept(op.iter_args))) as loop:
             body.known.update(zip(kept(block.args[1:]), loop.carried, strict=True))
@@ -197,10 +199,10 @@ class Issuer(_Party):
         return self._number in channel.issuers
 
     def _takes_part_in(self, loop: scf.ForOp) -> bool:
-        return bool(self.cursors_within(loop))
+        return bool(self.cursors_within(loop)) or any(map(self._carries, loop.results))
 
     def _carries(self, value: SSAValue) -> bool:
-        return False
+        return value in self.meeting.scalars
 
     def _commit(self, barriers: SSAValue, slot: SSAValue) -> None:
         self.b.emit(TmemCommitOp(self.meeting.memory, barriers, [slot]))
@@ -238,6 +240,8 @@ class Issuer(_Party):
             if dots and op.parent:
                 column = self._take(self.plan.channel(op.result), last_of(op.parent, dots))
                 known[op.result] = self._view(op.result, column)
+        elif any(map(self._carries, op.results)):
+            self.body.emit(op)
 
 
 class Warps(_Party):

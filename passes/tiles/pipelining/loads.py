@@ -11,7 +11,7 @@ from vyre_dialect.ir.tile_memory_ops import AssumeOp, GatherOp
 from vyre_dialect.ir.tile_ops import ConvertOp, SliceOp, TileOp
 from vyre_dialect.ir.tile_stage_ops import CopyOp
 from vyre_dialect.passes.promote.buffers import values_in
-from vyre_dialect.passes.symbolic.builder import INDEX, Builder
+from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import LAUNCH_ARGUMENTS
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 from vyre_dialect.passes.tiles.kernel import TileKernel, inputs_of
@@ -86,20 +86,6 @@ def work_of(kernel: TileKernel) -> list[Operation]:
             work.append(op)
             later.update(op.results)
     return work
-
-
-def runs_ahead(kernel: TileKernel, op: Operation, needed: Iterable[SSAValue] = ()) -> bool:
-    """Whether a thread that holds no tiles can come to `op` on its own, and know the `needed` values there."""
-    values, around = list(needed), op.parent_op()
-    while isinstance(around, scf.ForOp) and around.lb.type == INDEX:
-        values += around.operands[:3]
-        around = around.parent_op()
-    return around is kernel.op and follows_counters(values, values_in(work_of(kernel)))
-
-
-def is_loaded_ahead(kernel: TileKernel, op: Operation | Block) -> bool:
-    """Whether it is a gather that the producer would load, if it were staged."""
-    return isinstance(op, GatherOp) and bool(kernel.window(op).tma_load) and runs_ahead(kernel, op, inputs_of(op))
 
 
 def is_same_in_cluster(kernel: TileKernel, load: GatherOp) -> bool:

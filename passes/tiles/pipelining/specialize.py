@@ -52,21 +52,19 @@ def specialize(kernel: TileKernel) -> None:
     for op in list(kernel.block.ops)[:-1] if work else ():
         if op not in work:
             Builder(work[0]).move([op])
-    originals = values_in(work)
-    is_by_issuers = kernel.constraints.path is Path.TCGEN05
-    scalars = set[SSAValue]() if is_by_issuers else own_scalars(kernel, work)
+    originals, scalars = values_in(work), own_scalars(kernel, work)
     if not (loads := dict(_tma_loads(kernel, kernel.block, originals - scalars))):
         return
-    if is_by_issuers:
-        _for_issuers(kernel, work, loads, originals)
-    else:
-        _for_consumers(kernel, work, loads, originals, scalars)
+    build = _for_issuers if kernel.constraints.path is Path.TCGEN05 else _for_consumers
+    build(kernel, work, loads, originals, scalars)
     for op in reversed(work):
         Rewriter.erase_op(op)
     kernel.op.attributes[MIN_BLOCKS] = number(1)
 
 
-def _for_issuers(kernel: TileKernel, work: Sequence[Operation], loads: Loads, originals: set[SSAValue]) -> None:
+def _for_issuers(
+    kernel: TileKernel, work: Sequence[Operation], loads: Loads, originals: set[SSAValue], scalars: set[SSAValue]
+) -> None:
     """Each issuer reads rings of its own."""
     from vyre_dialect.passes.tiles.pipelining.channels import Plan
     from vyre_dialect.passes.tiles.pipelining.tensor_memory import build_sides
@@ -75,7 +73,7 @@ def _for_issuers(kernel: TileKernel, work: Sequence[Operation], loads: Loads, or
     second = {dot for dot, issuer in plan.issuers.items() if issuer}
     late = {load for each in loads.values() for load in each if second.issuperset(readers([load.tile]))}
     rings, patches = _allocate(b, kernel, work, _grouped(loads, late), teams=1)
-    build_sides(b, kernel, plan, thread, work, rings, lambda: Replica(b, originals, dict(patches)))
+    build_sides(b, kernel, plan, thread, work, rings, scalars, lambda: Replica(b, originals, dict(patches)))
 
 
 def _for_consumers(

@@ -1,6 +1,6 @@
 """Builds a block whose dots are `tcgen05`: its tensor memory, its mbarriers, and its sides."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from functools import partial
 
 from xdsl.dialects import gpu
@@ -48,6 +48,7 @@ def build_sides(
     thread: Poly,
     work: Sequence[Operation],
     rings: Sequence[TmaRing],
+    scalars: Set[SSAValue],
     replica: Callable[[], Replica],
 ) -> None:
     blocks = PAIR if any(dot.pair for dot in kernel.find(DotOp)) else 1
@@ -62,7 +63,7 @@ def build_sides(
         counts[ready[channel]] = channel.slots, warps * blocks
         counts[done[channel]] = channel.slots, len(channel.issuers)
     memory = _set_up(b, thread, counts, TensorMemoryType.of(allocation_size(plan.columns) or 0, blocks))
-    meeting = Meeting(plan, memory, rings, ready, done)
+    meeting = Meeting(plan, memory, rings, scalars, ready, done)
 
     def issue(number: int) -> None:
         is_leader = blocks == 1 or _is_even(b, kernel)
@@ -77,9 +78,10 @@ def build_sides(
         if blocks == 1:  # they have read the sums of every dot
             free()
 
+    producer = _PairedProducer if blocks > 1 else Producer
     roles: list[Callable[[], None]] = [
         consume,
-        lambda: (_PairedProducer if blocks > 1 else Producer)(kernel, replica(), rings).run(kernel.block, work),
+        lambda: producer(kernel, replica(), rings, scalars).run(kernel.block, work),
         *(partial(issue, number) for number in range(plan.issuer_count)),
     ]
     sides = [Block() for _ in roles]

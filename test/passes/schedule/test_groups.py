@@ -135,8 +135,13 @@ def test_any_number_of_rows():
     assert "wgmma.mma_async" in check("offsets", OFFSETS, is_static=False, adapt=False).ptx
 
 
-def test_tcgen05_leaves_groups_to_warps():
-    assert "no tcgen05: it takes no groups of rows" in "".join(check("parallel", OFFSETS, arch="sm_100a").remarks)
+@pytest.mark.parametrize(
+    ("spelling", "numbers", "weight"),
+    [("parallel", OFFSETS, "f16"), ("counts", [100, -70, 90, 5], "f16"), ("offsets", OFFSETS, "i8")],
+    ids=["parallel", "overlapping counts", "quantised"],
+)
+def test_tcgen05_takes_groups(spelling, numbers, weight):
+    assert "tcgen05.mma" in check(spelling, numbers, arch="sm_100a", weight=weight).ptx
 
 
 def test_a_group_past_the_end_is_reported():
