@@ -40,7 +40,8 @@ def guarded_total(
     accumulator: Expr, updates: Mapping[Expr, Expr], starts: Mapping[Expr, Expr], loop: Domain
 ) -> Expr | None:
     """A guard on the counters narrows the loop, for all the accumulators that stand under it."""
-    while accumulator in updates and is_choice(following := updates[accumulator]):
+    while accumulator in updates and is_choice(updates[accumulator]):
+        following: Expr = updates[accumulator]
         condition, holds = following.operands[0], following.operands[2] is accumulator
         if (guards := guards_of(condition, holds)) is None or accumulator not in following.operands[1:]:
             break

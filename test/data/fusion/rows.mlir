@@ -323,3 +323,24 @@ func.func @main(%X: tensor<4x70xf32>) -> tensor<4xi32> {
   }
   return %where : tensor<4xi32>
 }
+
+// -----
+
+// A scalar that is computed in a buffer of its own, and loaded ahead of the nest that uses it.
+// name: scalar_between_nests
+// args: X:f32:6x70 S:f32:1 Y:f32:6x70
+// numpy: Y[:] = (X + X) * (S * S)
+// maps: map(6, 70){store}
+func.func @main(%X: memref<6x70xf32>, %S: memref<1xf32>, %Y: memref<6x70xf32>) {
+  %T = memref.alloc() : memref<6x70xf32>
+  %Q = memref.alloc() : memref<1xf32>
+  linalg.add ins(%X, %X : memref<6x70xf32>, memref<6x70xf32>) outs(%T : memref<6x70xf32>)
+  linalg.mul ins(%S, %S : memref<1xf32>, memref<1xf32>) outs(%Q : memref<1xf32>)
+  %square = affine.load %Q[0] : memref<1xf32>
+  affine.parallel (%i, %j) = (0, 0) to (6, 70) {
+    %t = affine.load %T[%i, %j] : memref<6x70xf32>
+    %y = arith.mulf %t, %square : f32
+    affine.store %y, %Y[%i, %j] : memref<6x70xf32>
+  }
+  return
+}
