@@ -257,8 +257,9 @@ def _named(picks: set[_Case], test: _Test, type: Attribute) -> str | None:
 
 
 def _other_side(choice: Expr, kept: Expr) -> Expr | None:
-    sides = choice.operands[1:] if is_choice(choice) else ()
-    return sides[sides[0] is kept] if sides.count(kept) == 1 else None
+    if not is_choice(choice) or choice.operands[1:].count(kept) != 1:
+        return None
+    return choice.operands[2 if choice.operands[1] is kept else 1]
 
 
 def _extreme(value: Expr, best: Expr) -> _Extreme | None:
