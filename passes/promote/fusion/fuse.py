@@ -8,6 +8,7 @@ from vyre_dialect.passes.promote.expressions import (
     Load,
     walk,
 )
+from vyre_dialect.passes.promote.fusion.fields import with_fields_joined
 from vyre_dialect.passes.promote.fusion.merging import merge_all
 from vyre_dialect.passes.promote.fusion.operands import holds_product, normalised_buffers
 from vyre_dialect.passes.promote.fusion.producers import without_derived_results, without_stores
@@ -41,6 +42,8 @@ def fuse(
         before = weight(result)
         # Work between two products is cheaper after the first than before the second, so merging comes first.
         result = without_stores(merge_all(result, private, in_loop), local, lambda *_: False)
+        if weight(result) == before:
+            result = with_fields_joined(result, local)
         if weight(result) == before:
             result = without_stores(result, local, may_inline, () if in_loop else normalised_buffers(result))
         if weight(result) == before:
