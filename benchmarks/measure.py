@@ -10,7 +10,7 @@ import torch
 import triton
 
 import vyre_dialect
-from benchmarks import attention_contenders, contenders, row_contenders
+from benchmarks import attention_contenders, contenders, layer_contenders, row_contenders
 from benchmarks.on_gpu import OURS
 from benchmarks.programs import Matmul
 from vyre_dialect.tools.worker import describe_error
@@ -62,13 +62,19 @@ def product(problem, names, seconds):
 
 
 def row_kernel(kernel, shape, names):
-    times, result = yield from _contest(row_contenders.Rows(kernel, shape), row_contenders.WAYS, names, seconds=0)
-    yield {"microseconds": {who: taken * 1e3 for who, taken in times.items()}, **result}
+    yield from _in_microseconds(row_contenders.Rows(kernel, shape), row_contenders.WAYS, names)
 
 
 def attention(problem, names):
-    data = attention_contenders.Operands(problem)
-    times, result = yield from _contest(data, attention_contenders.WAYS, names, seconds=0)
+    yield from _in_microseconds(attention_contenders.Operands(problem), attention_contenders.WAYS, names)
+
+
+def layer(problem, names):
+    yield from _in_microseconds(layer_contenders.Operands(problem), layer_contenders.WAYS, names)
+
+
+def _in_microseconds(data, ways_of, names):
+    times, result = yield from _contest(data, ways_of, names, seconds=0)
     yield {"microseconds": {who: taken * 1e3 for who, taken in times.items()}, **result}
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from importlib import import_module
 from importlib.util import find_spec
 
-from benchmarks import attention
+from benchmarks import attention, layers
 from benchmarks import rows as row_kernels
 from benchmarks.programs import Matmul
 from benchmarks.saving import save
@@ -33,6 +33,7 @@ CONTENDERS = ("vyre", "tuned", "cublas", "triton")
 ROW_CONTENDERS = ("vyre", "copy", "torch.compile", "triton")
 OURS = ("vyre", "tuned")
 ATTENTION_CONTENDERS = ("vyre", "pytorch", "triton")
+LAYER_CONTENDERS = ("vyre", "pytorch", "triton", "bf16")  # the last only for quantised weights
 _SECONDS_TO_START = 120  # importing PyTorch from a cold disk is slow
 _MOST_LOSSES = 2  # after so many lost processes, a contender is left out of a type's other rows
 _LINE = "{:<38}{:>8}{:>8}{:>8}{:>8}  {}".format
@@ -162,9 +163,20 @@ def _time_attention(session, gpu):
         yield result | {"kernel": str(problem)}
 
 
+def _time_layers(session, gpu):
+    line = "{:<34}{:>9}{:>9}{:>9}{:>9}{:>14}{:>11}  {}".format
+    print(f"{gpu}, layers, microseconds\n{line('', *LAYER_CONTENDERS, 'pytorch/vyre', 'bf16/vyre', '')}")
+    for name, problem in layers.PROBLEMS.items():
+        contenders = LAYER_CONTENDERS if isinstance(problem, layers.QuantisedLayer) else LAYER_CONTENDERS[:-1]
+        result, shown, notes = _timed(session, "layer", (problem,), contenders, lost={})
+        shares = (_share(result["microseconds"], peer) for peer in ("pytorch", "bf16"))
+        print(line(name, *[*shown, "-"][: len(LAYER_CONTENDERS)], *shares, notes), flush=True)
+        yield result | {"kernel": name}
+
+
 def run(options):
     gpu, path = current_gpu(), options.output / "on_gpu.json"
-    tables = {row_kernels.NAME: _time_row_kernels, attention.NAME: _time_attention}
+    tables = {row_kernels.NAME: _time_row_kernels, attention.NAME: _time_attention, layers.NAME: _time_layers}
     tables = {name: timer for name, timer in tables.items() if not options.types or name in options.types}
     if not (problems := problems_for(gpu.sm, options.types)) and not tables:
         raise VyreError(f"none of these types is timed on {gpu}")

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import vyre_dialect
-from benchmarks import attention, rows
+from benchmarks import attention, layers, rows
 from benchmarks.programs import Matmul
 from benchmarks.saving import save
 from vyre_dialect.runtime.analysis.assembler import assemble, find_tool
@@ -140,12 +140,10 @@ def run(options):
                 print(row(kernel.name, kernel.arch, who, *figures.values(), *"----"), flush=True)
             results["kernels"].append({"type": kernel.name, "arch": kernel.arch, **measured})
             save(results, path)
-    if can_count() and (not options.types or rows.NAME in options.types):
-        results["rows"] = list(rows.counted(has_triton and options.triton_python))
-        save(results, path)
-    if can_count() and (not options.types or attention.NAME in options.types):
-        results["attention"] = list(attention.counted(has_triton and options.triton_python))
-        save(results, path)
+    for table in (rows, attention, layers):
+        if can_count() and (not options.types or table.NAME in options.types):
+            results[table.NAME] = list(table.counted(has_triton and options.triton_python))
+            save(results, path)
     print("\nthe simulator, f16, all checks on")
     for size, arch, profile in ((256, "sm_80", False), (512, "sm_80", True), (512, "sm_90a", True)):
         seconds = simulate(size, arch, profile)

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks import attention, on_gpu, rows, without_gpu
+from benchmarks import attention, layers, on_gpu, rows, without_gpu
 from benchmarks.programs import Matmul
 from support import bench_rows
 from support.toolchain import assemble
@@ -82,6 +82,11 @@ def test_attention_has_a_table_of_its_own(bench, capsys):
     assert "1.10    549.8" in capsys.readouterr().out
 
 
+def test_only_quantised_layers_are_timed_against_bf16(bench, capsys):
+    status, results = bench("layers")
+    assert (status, len(results["layers"]), capsys.readouterr().out.count("1.10       3.00")) == (0, 8, 4)
+
+
 def test_the_budget_ends_a_row_and_keeps_what_was_measured(bench, monkeypatch):
     row = on_gpu.Session.row
 
@@ -123,6 +128,29 @@ def measure(monkeypatch):
 def test_attention_is_measured_on_the_cpu(problem, measure):
     *_, result = measure.attention(problem, on_gpu.ATTENTION_CONTENDERS)
     assert (result["microseconds"], result["failures"]) == (dict.fromkeys(on_gpu.ATTENTION_CONTENDERS, 2000.0), {})
+    assert [trial for trial in result["trials"]["triton"] if "problem" in trial] == []
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        layers.QuantisedLayer(16, 64, 256),
+        layers.BlockScaledLayer(16, 128, 256),
+        layers.ExpertLayer(40, 64, 64),
+        layers.ConvolutionLayer(2, 5, 64, stride=2),
+    ],
+    ids=str,
+)
+def test_a_layer_is_measured_on_the_cpu(problem, measure, monkeypatch):
+    """Only a card has some of PyTorch's calls, but none that runs may be wrong. Triton's interpreter lacks bf16."""
+    *_, result = measure.layer(problem, ["vyre", "pytorch", *["bf16"] * isinstance(problem, layers.QuantisedLayer)])
+    assert result["failures"].keys() <= ({"pytorch"} if isinstance(problem, layers.BlockScaledLayer) else set())
+    assert "wrong values" not in str(result["trials"])
+    tensor = measure.layer_contenders._tensor
+    monkeypatch.setattr(
+        measure.layer_contenders, "_tensor", lambda x: tensor(x.astype("float16") if x.dtype.name == "bfloat16" else x)
+    )
+    *_, result = measure.layer(problem, ["triton"])
     assert [trial for trial in result["trials"]["triton"] if "problem" in trial] == []
 
 

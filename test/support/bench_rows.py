@@ -21,8 +21,8 @@ def measurement(name, problem=None, contenders=(), seconds=None):
     if name == "row_kernel":
         yield from row_kernel(problem, names=seconds)
         return
-    if name == "attention":
-        yield {"microseconds": dict(zip(contenders, (500.0, 550.0, 700.0), strict=True)), "failures": {}}
+    if name in ("attention", "layer"):
+        yield {"microseconds": dict(zip(contenders, (500.0, 550.0, 700.0, 1500.0), strict=False)), "failures": {}}
         return
     if name != "product":
         yield {}
