@@ -340,6 +340,9 @@ ROWS = (
         {"sm_count": 1},
         also_holds=(r"wgmma\.wait_group\S* 1",),
     ),
+    Row(
+        "attention on tcgen05", CausalAttention(256, 400), r"tcgen05\.st", _NO_WGMMA, ("tcgen05-f16",), {"sm_count": 1}
+    ),
     Row("sizes known at launch", ProductWorkload(m=72, n=40, k=96, is_dynamic=True), r"mma", _FMAS, ("bf16",)),
     Row("default cooperative kernel, f32", TunedProduct("f32", layout="nn"), r"fma\.rn\.f32"),
     _default("f16", "mma", "f16", "nn"),
