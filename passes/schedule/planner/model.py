@@ -16,6 +16,7 @@ from vyre_dialect.isa.targets import (
 from vyre_dialect.passes.schedule.contraction.product import Feed
 from vyre_dialect.passes.schedule.planner import costs
 from vyre_dialect.passes.schedule.planner.shapes import Shape, Shapes
+from vyre_dialect.passes.schedule.planner.tensor_memory import has_room_for
 from vyre_dialect.passes.tiles.cells.body import FlatAxis
 from vyre_dialect.passes.tiles.resources import BAND, PANELS
 
@@ -78,7 +79,8 @@ class Model(Shapes):
             sums_in_cluster=sums_in_cluster,
             multicast=shape.cluster,
             is_paired=self.path is Path.TCGEN05 and shape.cluster > 1,
-            overlaps_finish=shape.ping_pong or (self.path is Path.TCGEN05 and is_persistent),
+            overlaps_finish=shape.ping_pong
+            or (self.path is Path.TCGEN05 and is_persistent and has_room_for(self.product, shape.tile, accumulators=2)),
             has_producer=has_producer,
             is_persistent=is_persistent,
         )

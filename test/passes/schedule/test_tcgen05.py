@@ -26,6 +26,11 @@ def test_the_default_for_a_large_product(arch):
     assert all(mnemonic in assembly.sass for mnemonic in ("UTCHMMA.2CTA", "UTMALDG", "UTMASTG"))
 
 
+def test_a_large_result_that_is_added_to_leaves_room_for_two_accumulators():
+    m, n, _ = product(4096, 4096, 4096, "bf16", layout="nt").compile(arch="sm_100a").schedules[0]["tile"]
+    assert 2 * m * n <= 128 * 512
+
+
 def test_that_schedule_with_rings_and_sums_that_wrap():
     large = product(4096, 4096, 4096, "bf16", out="bf16", layout="nt", add=False).compile(arch="sm_100a")
     schedule = large.schedules[0]
