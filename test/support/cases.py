@@ -8,11 +8,13 @@
 // kernels: 1               how many there are
 // data: full               or wide, normal: other values than -3 to 3; `setup` is a statement that changes them
 // tolerance: 1e-5          the error allowed, as a share of the array's largest finite value; by default none
-// most: tensor_flops=4096  a limit on the profile's count
+// most: launches=1         limits on what `Case.costs` counts; `least` likewise
 """
 
+import math
+import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -120,9 +122,38 @@ class Case:
         assert met[expect], f"expected {expect}, found {sorted(used) or 'no tensor instruction'}: {program.remarks}"
         kernels = len(re.findall(r"\.entry\s", program.ptx))
         assert kernels == int(self.header.get("kernels", kernels))
-        for name, limit in re.findall(r"(\w+)=(\d+)", self.header.get("most", "")):
-            assert getattr(program.profile(*self.arguments().values())[1].totals, name) <= int(limit)
+        costs = self.costs(program) if {"most", "least"} & self.header.keys() else {}
+        for key, is_within in (("most", operator.le), ("least", operator.ge)):
+            for name, limit in re.findall(r"(\w+)=(\d+)", self.header.get(key, "")):
+                assert is_within(costs[name], int(limit)), f"{costs[name]} {name}, but at {key} {limit}"
         return program
+
+    def costs(self, program: vyre_dialect.Program) -> dict[str, float]:
+        """What `most` and `least` can limit. A `?` size counts as one thread, and as endless elements."""
+        steps = list(_steps_in(next(iter(program.launch["functions"].values()))))
+        launches = [step for step in steps if step["op"] == "launch"]
+        shapes = [step["shape"] for step in steps if step["op"] == "allocate" and not step["returned"]]
+        totals = program.profile(*self.arguments().values())[1].totals
+        return {
+            "launches": len(launches),
+            "products": len(program.schedules),
+            "temporary_elements": sum(_size(shape, math.inf) for shape in shapes),
+            "threads": max(_size([*step["grid"], *step["block"]], 1) for step in launches),
+            "instructions": totals.instructions,
+            "sectors": totals.sectors_fetched,
+            "tensor_flops": totals.tensor_flops,
+        }
+
+
+def _steps_in(body: dict) -> Iterator[dict]:
+    for step in body["steps"]:
+        yield step
+        for inner in step.get("bodies", []):
+            yield from _steps_in(inner)
+
+
+def _size(shape: list, unknown: float) -> float:
+    return math.prod(size if isinstance(size, int) else unknown for size in shape)
 
 
 def case(name: str) -> Case:

@@ -41,7 +41,7 @@ def fuse(
     while len(result) > 1 or any(not each.written.isdisjoint(local) for each in result):
         before = weight(result)
         # Work between two products is cheaper after the first than before the second, so merging comes first.
-        result = without_stores(merge_all(result, private, in_loop), local, lambda *_: False)
+        result = without_stores(merge_all(result, private, in_loop), local, lambda _cell, _value, _readers: False)
         if weight(result) == before:
             result = with_fields_joined(result, local)
         if weight(result) == before:

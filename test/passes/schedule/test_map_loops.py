@@ -158,6 +158,6 @@ def test_long_rows_are_spread_over_the_sms():
 func.func @main(%X: memref<256x40xf32>, %Y: memref<256xf32>) {
   linalg.reduce { arith.addf } ins(%X : memref<256x40xf32>) outs(%Y : memref<256xf32>) dimensions = [1]
   return
-}""").check_values()
+}""").check_values(promote=False)
     assert "grid (8, 1, 1), block (32, 1, 1)" in program.ptx
     assert ".entry main_reduction_addf_line5" in program.ptx
