@@ -93,7 +93,9 @@ def _from_byte(emit: Emitter, value: Operand, bits: int, result: Attribute, is_s
     """The instruction for this is slow. Setting the low bits of a float whose last place is 1 adds them to it."""
     value, width, start = _field(emit, value, bits, room=8 * (result == f16))
     mask, bias = (1 << width) - 1, 1 << bits - 1 if is_signed and width == bits else 0
-    fits_bf16 = result == bf16 and width <= _BF16.mantissa_bits and emit.uses(BF16_FMA)
+    fits_bf16 = result == bf16 and emit.uses(BF16_FMA)
+    if fits_bf16 and width > _BF16.mantissa_bits:
+        return _bf16_of_byte(emit, integers.narrowed(emit, value, bf16), is_signed)
     type_, places = (f16, 10) if result == f16 else (bf16, _BF16.mantissa_bits) if fits_bf16 else (f32, _MANTISSA_BITS)
     size, anchor = type_.bitwidth, 2 ** (places - start) + bias
     low = emit.pure(f"and.b{size}", size, integers.narrowed(emit, value, type_), mask << start)
@@ -101,6 +103,16 @@ def _from_byte(emit: Emitter, value: Operand, bits: int, result: Attribute, is_s
     whole = _plus(emit, raised, -anchor, type_)
     emit.raised[whole] = Raised(raised, anchor, -bias, mask - bias, 2 << places)
     return convert(emit, whole, type_, result)
+
+
+def _bf16_of_byte(emit: Emitter, byte: Operand, is_signed: bool) -> Register:
+    """The low seven bits fill the mantissa of 128. The eighth is the exponent's last, and picks 128 or 256."""
+
+    def masked(mask: int, anchor: int) -> Register:
+        return emit.pure("xor.b16", 16, emit.pure("and.b16", 16, byte, mask), bits_of(anchor, bf16))
+
+    excess = masked(0x80, 128) if is_signed else _plus(emit, masked(0x80, 256), -128, bf16)
+    return emit.pure("fma.rn.bf16", 16, excess, emit.register(bits_of(-1, bf16), 16), masked(0x7F, 128))
 
 
 def _plus(emit: Emitter, value: Register, number: float, type: AnyFloat) -> Register:

@@ -92,7 +92,7 @@ class Model(Shapes):
             room -= (
                 self._sum_bytes(shape)
                 if sums_in_cluster
-                else shape.threads // WARP_SIZE * PANELS * BAND * BANK_ROW_BYTES
+                else shape.threads // WARP_SIZE * PANELS * BAND * BANK_ROW_BYTES * self.needs_patch
             )
         stages = self.constraints.stages or min(self.most_stages(shape), int(room // stage_bytes))
         return stages, stages * stage_bytes

@@ -54,7 +54,7 @@ def resources(model: Shapes, product: Product, schedule: Schedule) -> Footprint:
     elif schedule.path.is_specialized:
         output = None if product.problem.grouped else tma_store(result, _RESULT_AXES, cols)
         patch = band_patch_type(product.sum_type, warps * (1 if output else result.count), cols, output)
-        size = shared_bytes([*ring, patch, *barriers])
+        size = shared_bytes([*ring, *[patch] * model.needs_patch, *barriers])
     elif schedule.path is Path.MMA:  # the patch takes the ring's place
         is_opaque = product.form.family is Family.WMMA
         patch = patch_type(product.sum_type, warps * result.count, schedule.warp_tile, size, is_opaque)

@@ -45,6 +45,7 @@ _FP8_FLUSH = 128  # of k
 
 _MOST_FILL_REGISTERS = 32
 _SPARE_REGISTERS = 24
+_RANGE_REGISTERS = 16  # where a group's rows and tiles start and end, kept across its k loops
 
 
 class Shape(NamedTuple):
@@ -309,6 +310,7 @@ class Shapes:
     def _helper_registers(self, shape: Shape) -> float:
         """Counters, the pointers of copies, and room to compute an operand in."""
         total, sides = _SPARE_REGISTERS + self._group_registers(shape), self._sides(shape)
+        total += _RANGE_REGISTERS if self.product.problem.grouped else 0
         for side, feed in enumerate(self.product.feeds[:2]):
             copied = sides[side] * sides[2] * self._bytes / MAX_ACCESS_BYTES / (prod(shape.warps) * WARP_SIZE)
             total += 1.5 * copied if self._is_async(feed) else 0 if feed.is_verbatim else 16
@@ -337,6 +339,12 @@ class Shapes:
     @cached_property
     def _shared_groups(self) -> dict[tuple[GroupValue, int], bool]:
         return {}
+
+    @cached_property
+    def needs_patch(self) -> bool:
+        """Sums that are contiguous along m in memory are stored straight from their registers."""
+        result = self.product.problem.result
+        return result.is_contiguous(FlatAxis.N) or not result.is_contiguous(FlatAxis.M)
 
     def register_room(self, shape: Shape) -> int:
         if self.path.is_specialized:
