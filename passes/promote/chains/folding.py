@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import AnyFloat, IntegerAttr, bf16, f16, f32, f64, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
-from vyre_dialect.passes.promote.chains.floats import CONVERSIONS, compared, float_of, literal, predicate_in, selected
+from vyre_dialect.passes.promote.chains.floats import compared, float_of, literal, predicate_in, selected
 from vyre_dialect.passes.promote.expressions import Constant, Expr, Kind, Outer, apply, constant, number, transform
 from vyre_dialect.passes.promote.lifting.conditions import is_choice, never_wraps
 from vyre_dialect.passes.promote.numerics.range_inference import range_of
@@ -21,26 +21,30 @@ _LONGEST_CONSTANT = 4  # ops
 _RELATIONS: dict[str, Callable[[float, float], bool]] = {
     name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
 }
-_ON_CONSTANTS: dict[Kind | None, Callable[..., float]] = {
-    arith.AddfOp: operator.add,
-    arith.SubfOp: operator.sub,
-    arith.MulfOp: operator.mul,
-    arith.NegfOp: operator.neg,
-    arith.DivfOp: lambda x, y: x / y if y else math.nan,
-    math_ops.SqrtOp: lambda x: math.sqrt(x) if x >= 0 else math.nan,
-    math_ops.RsqrtOp: lambda x: x**-0.5 if x > 0 else math.nan,
-    **dict.fromkeys(CONVERSIONS, float),
+_ON_CONSTANTS: dict[Kind | None, Callable[[Sequence[float]], float]] = {
+    arith.AddfOp: lambda x: x[0] + x[1],
+    arith.SubfOp: lambda x: x[0] - x[1],
+    arith.MulfOp: lambda x: x[0] * x[1],
+    arith.NegfOp: lambda x: -x[0],
+    arith.DivfOp: lambda x: x[0] / x[1] if x[1] else math.nan,
+    math_ops.SqrtOp: lambda x: math.sqrt(x[0]) if x[0] >= 0 else math.nan,
+    math_ops.RsqrtOp: lambda x: 1 / math.sqrt(x[0]) if x[0] > 0 else math.nan,
+    arith.ExtFOp: lambda x: x[0],
+    arith.TruncFOp: lambda x: x[0],
 }
-ON_POSITIONS: dict[Kind | None, Callable[..., Poly | None]] = {
-    arith.AddiOp: operator.add,
-    arith.SubiOp: operator.sub,
-    arith.MuliOp: operator.mul,
-    arith.MinSIOp: minimum,
-    arith.MaxSIOp: maximum,
-    arith.CeilDivSIOp: lambda x, y: x.ceildiv(y) if y.low > 0 else None,
-    arith.FloorDivSIOp: lambda x, y: x // y if y.low > 0 else None,
-    **dict.fromkeys((arith.DivSIOp, arith.DivUIOp), lambda x, y: x // y if x.low >= 0 and y.low > 0 else None),
-    **dict.fromkeys((arith.IndexCastOp, arith.ExtSIOp, arith.TruncIOp), Poly.of),
+ON_POSITIONS: dict[Kind | None, Callable[[Sequence[Poly]], Poly | None]] = {
+    arith.AddiOp: lambda x: x[0] + x[1],
+    arith.SubiOp: lambda x: x[0] - x[1],
+    arith.MuliOp: lambda x: x[0] * x[1],
+    arith.MinSIOp: lambda x: minimum(*x),
+    arith.MaxSIOp: lambda x: maximum(*x),
+    arith.CeilDivSIOp: lambda x: x[0].ceildiv(x[1]) if x[1].low > 0 else None,
+    arith.FloorDivSIOp: lambda x: x[0] // x[1] if x[1].low > 0 else None,
+    arith.DivSIOp: lambda x: x[0] // x[1] if x[0].low >= 0 and x[1].low > 0 else None,
+    arith.DivUIOp: lambda x: x[0] // x[1] if x[0].low >= 0 and x[1].low > 0 else None,
+    arith.IndexCastOp: lambda x: x[0],
+    arith.ExtSIOp: lambda x: x[0],
+    arith.TruncIOp: lambda x: x[0],
 }
 
 
@@ -51,8 +55,9 @@ def folded(root: Expr) -> Expr:
 
 def truth_of(expr: Expr) -> bool | None:
     head = expr.head
-    is_known = expr.type == i1 and isinstance(head, Constant)
-    return bool(head.value.value.data) if is_known and isa(head.value, IntegerAttr) else None
+    if expr.type == i1 and isinstance(head, Constant) and isa(head.value, IntegerAttr):
+        return bool(head.value.value.data)
+    return None
 
 
 def boolean(value: bool) -> Expr:
@@ -94,8 +99,9 @@ def _computed_before(value: SSAValue, depth: int = _LONGEST_CONSTANT) -> Expr | 
     """The constant that a few ops before the nest come to, such as a square root of the depth."""
     op = value.owner
     if isinstance(op, arith.ConstantOp):
-        is_whole = isa(op.value, IntegerAttr) and value.type != i1
-        return _of(op.value.value.data, value.type) if is_whole else constant(op.value, value.type)
+        if isa(op.value, IntegerAttr) and value.type != i1:
+            return _of(op.value.value.data, value.type)
+        return constant(op.value, value.type)
     if not depth or not isinstance(op, Operation) or type(op) not in (*_ON_CONSTANTS, arith.SIToFPOp):
         return None
     operands = [known for each in op.operands if (known := _computed_before(each, depth - 1))]
@@ -124,7 +130,7 @@ def _on_constants(expr: Expr) -> Expr | None:
     if expr.kind is arith.SIToFPOp and abs(known[0]) < 1 << 53:
         value = float(known[0])
     elif rule := _ON_CONSTANTS.get(expr.kind):
-        value = rule(*known)
+        value = rule(known)
     else:
         return None
     return None if math.isnan(value) or expr.type not in (f16, bf16, f32, f64) else literal(value, expr.type)
@@ -150,7 +156,7 @@ def _on_positions(expr: Expr) -> Expr | None:
     polys = [operand.poly for operand in expr.operands]
     if (rule := ON_POSITIONS.get(expr.kind)) is None or expr.type == i1 or not _are_exact(polys, expr.operands):
         return None
-    poly = rule(*polys)
+    poly = rule([each for each in polys if each is not None])
     return number(poly, expr.type) if poly is not None and _are_exact([poly], [expr]) else None
 
 

@@ -47,7 +47,7 @@ def looked_up(bound: Expr) -> Poly | None:
         if isinstance(expr.head, Load):
             poly = _entry(expr)
         elif rule := ON_POSITIONS.get(expr.kind):
-            poly = rule(*(done[operand] for operand in expr.operands))
+            poly = rule([done[operand] for operand in expr.operands])
         else:
             poly = expr.poly
         if poly is None or not poly.fits(bits_of(expr.type)):

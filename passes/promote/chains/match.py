@@ -126,6 +126,8 @@ class Match:
         row, columns, precision = self._row, self._columns, self._precision
         if not row.is_proportional(self._share) or not all(row.is_proportional(each) for each in row.shares):
             raise NotPromotable("a weight follows the row's maximum other than through exp(score - maximum)")
+        if row.score is not None and row.ignores_nan is None and not row.is_anchored:
+            raise NotPromotable("its exponentials are weighted before they are summed; subtract a maximum under them")
         weight, values, is_split = second_operands(row, self._share, self._weight, self._term.values, precision)
         lhs, rhs = of_one_type(self._first.factors.lhs.element, self._first.factors.rhs.element)
         lhs, rhs = (rhs, lhs) if columns.axis.symbol in lhs.symbols else (lhs, rhs)

@@ -56,14 +56,16 @@ def second_operands(
     sizes, room = range_of(replace(column, {row.exponential: literal(1)})), range_of_type(f16)
     is_modest = sizes.largest <= room.largest and sizes.smallest >= room.smallest
 
+    def is_the_weight(expr: Expr) -> bool:
+        return expr is weight
+
     def pair(may_round: bool) -> tuple[Expr, Expr]:
-        rules = with_fields(precision, may_round=lambda expr: may_round and expr is weight)
+        rules = with_fields(precision, may_round=is_the_weight if may_round else None)
         lhs, rhs = narrow_pair(weight, converted(values, f32), rules)
         return of_one_type(lhs.element, rhs.element)
 
     if rounding in HALVES:
-        is_moved = share.is_rounded_late or (row.score is not None and row.ignores_nan is None)
-        if rounding == f16 and is_moved and not row.is_anchored:
+        if rounding == f16 and share.is_rounded_late and not row.is_anchored:
             raise NotPromotable(
                 "its weights fit f16 only once they are divided by their sum; divide the finished product instead"
             )

@@ -161,7 +161,7 @@ class _Loop:
 
     def _final_maximum(self, update: _Update) -> Expr | None:
         cell = update.write.load
-        if update.value.buffers & self._carried != {cell.buffer} or cell.type != f32:
+        if update.value.buffers & self._carried != frozenset([cell.buffer]) or cell.type != f32:
             return None
         if not (update.value.kind in _MAXIMA or is_choice(update.value)):
             return None

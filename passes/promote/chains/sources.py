@@ -128,7 +128,7 @@ class Expansion:
         self.dependent: set[Store] = set()  # on the product, other than through the statement at `place`
         self._holders = holders = set[Buffer]()
         for at in range(max(0, place - REACH), min(place + REACH, len(sources.statements))):
-            stores = {} if at == place else sources.statements[at].stores
+            stores = dict[Expr, Expr]() if at == place else sources.statements[at].stores
             found = [cell for cell, value in stores.items() if value.buffers & holders or self.holds_product(value)]
             self.dependent.update(Store(at, cell) for cell in found)
             holders.update(cell.buffer for cell in found)

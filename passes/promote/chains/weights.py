@@ -217,16 +217,18 @@ class Row:
         greatest = self._greatest(converted(value, f32), ignores_nan=False)
         return compared("oeq" if is_all else "une", greatest, literal(-math.inf))
 
-    def _at_maximum(self, value: Expr, given: frozenset[Test] = frozenset()) -> tuple[float, Expr] | None:
+    def _at_maximum(self, value: Expr, given: tuple[Test, ...] = ()) -> tuple[float, Expr] | None:
         """Two factors of what `value` is in the column of the greatest score. The first such value is the score."""
         value = unrounded(value, self.dot)
         if self.score is None and not self._needs_row(value) and not self.terms:
-            self.score = value
+            # Columns that the source leaves out must not raise the maximum above the others.
+            tests = [test for test in given if self._varies(test.condition) and not self._needs_row(test.condition)]
+            self.score = Mask(tests, value, -math.inf, is_lazy=bool(value.buffers)).applied(literal(-math.inf))
         if self.score is None:
             return None
         scores = [self.score]
         for mask in masks_in(self.score):  # where its tests pass, a mask changes nothing
-            if not given.issuperset(mask.tests):
+            if not set(given).issuperset(mask.tests):
                 break
             scores.append(unrounded(converted(mask.visible, f32), self.dot))
         terms = self._terms_of(value)
@@ -249,7 +251,7 @@ class Row:
 
     # Weights
 
-    def split(self, expr: Expr, given: frozenset[Test] = frozenset()) -> Share:
+    def split(self, expr: Expr, given: tuple[Test, ...] = ()) -> Share:
         """`expr` counts only where the tests in `given` pass. Raises `NotPromotable`."""
         if not self._varies(expr) and self._needs_row(expr):
             return Share(numerators=(self._wide(expr),))
@@ -260,7 +262,7 @@ class Row:
             raise _needs_whole_row()
         return Share((converted(expr, f32),))
 
-    def _parts(self, expr: Expr, given: frozenset[Test]) -> Share | None:
+    def _parts(self, expr: Expr, given: tuple[Test, ...]) -> Share | None:
         operands = expr.operands
         if is_plain_conversion(expr):
             share = self.split(operands[0], given)
@@ -284,7 +286,7 @@ class Row:
             return Share(denominators=(self._wide(divisor),))
         raise _needs_whole_row()
 
-    def _exponential(self, exponent: Expr, scale: float, given: frozenset[Test]) -> Share | None:
+    def _exponential(self, exponent: Expr, scale: float, given: tuple[Test, ...]) -> Share | None:
         if not self._is_reduced or self.dot.symbols.isdisjoint(exponent.symbols) or exponent.type not in (f32, *HALVES):
             return None
         if (found := self._at_maximum(converted(exponent, f32), given)) is None:
@@ -297,7 +299,7 @@ class Row:
             return Share((self.exponential,), (apply(arith.AddfOp, greatest, literal(1)),))
         return Share((self.exponential,), (apply(math_ops.ExpOp, times(greatest, rate)),))
 
-    def _chosen(self, expr: Expr, given: frozenset[Test]) -> Share | None:
+    def _chosen(self, expr: Expr, given: tuple[Test, ...]) -> Share | None:
         condition, _, otherwise = expr.operands
         if predicate_in(condition) == "oeq" and math.isinf(float_of(condition.operands[1]) or 0):
             value = condition.operands[0]
@@ -305,7 +307,7 @@ class Row:
                 return self.split(otherwise, given)
         if (mask := chosen_mask(expr)) is None or mask.fill != 0:
             return None
-        share = self.split(mask.visible, given.union(mask.tests))
+        share = self.split(mask.visible, (*given, *mask.tests))
         if share.is_plain:
             return None
         of_rows = {test: self._row_test(test, given) for test in mask.tests}
@@ -315,7 +317,7 @@ class Row:
         share *= Share(tests=tuple(filter(None, of_rows.values())))
         return self._masked(share, mask._replace(tests=tests)) if tests else share
 
-    def _row_test(self, test: Test, given: frozenset[Test]) -> Test | None:
+    def _row_test(self, test: Test, given: tuple[Test, ...]) -> Test | None:
         """`test`, if it has one outcome for the whole row. A softmax is NaN in all of a row or nowhere."""
         condition = test.condition
         if not self._varies(condition):
@@ -327,7 +329,7 @@ class Row:
             return Test(condition.with_operands([share.factor] * 2), test.holds)
         return None
 
-    def _softmax_in(self, value: Expr, given: frozenset[Test]) -> Share | None:
+    def _softmax_in(self, value: Expr, given: tuple[Test, ...]) -> Share | None:
         """The parts of `value`, if it is an exponential over the sum of them."""
         if not self._varies(value) or not self._needs_row(value):
             return None

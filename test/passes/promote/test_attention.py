@@ -145,11 +145,11 @@ def score(x, i, *key):
     return x.dot(16, lambda k: (x.load(x.buffers["Q"], i, k), x.load(x.buffers["K"], *key, k)))
 
 
-def softmax_row(x, i, count, place=lambda j: (j,), then=lambda j, weight: weight):
+def softmax_row(x, i, count, place=lambda j: (j,), then=lambda j, weight: weight, has_maximum=True):
     (top,) = x.loop(0, count, lambda j, top: [x.op("maximumf", top, score(x, i, *place(j)))], -INF)
 
     def term(j):
-        return then(j, x.op("exp", x.op("subf", score(x, i, *place(j)), top)))
+        return then(j, x.op("exp", x.op("subf", score(x, i, *place(j)), top if has_maximum else 0.0)))
 
     (total,) = x.loop(0, count, lambda j, total: [x.op("addf", total, term(j))], 0.0)
 
@@ -175,6 +175,21 @@ def test_weights_far_below_the_maximum_count_once_it_is_masked():
         x.loop(0, 8, lambda i: softmax_row(x, i, 24, then=lambda j, e: x.select(x.load(x.buffers["seen"], j), e, 0.0)))
 
     check(program, given)
+
+
+@pytest.mark.parametrize("is_selected", [True, False])
+def test_a_huge_hidden_score_does_not_drown_a_softmax_without_a_maximum(is_selected):
+    given = arrays() | {"seen": np.arange(24) > 0}
+    given["Q"][:, :2], given["K"][0, 0], given["K"][1:, 1] = 8, 10, -5
+
+    def program(x):
+        def hidden(j, e):
+            seen = x.load(x.buffers["seen"], j)
+            return x.select(seen, e, 0.0) if is_selected else x.op("mulf", e, x.select(seen, 1.0, 0.0))
+
+        x.loop(0, 8, lambda i: softmax_row(x, i, 24, then=hidden, has_maximum=False))
+
+    check(program, given, chains=int(is_selected))
 
 
 def test_pages_past_a_sequences_length_are_not_looked_up():
