@@ -44,7 +44,7 @@ func.func @host(%A: !a, %C: !c) {
 // CHECK-LABEL: func.func @calls
 // CHECK-NEXT:    call @logs
 // CHECK-LABEL: func.func @plain
-// CHECK:         scf.for
+// CHECK:         vyre.map
 module attributes {gpu.container_module} {
   gpu.module @kernels {
     gpu.func @idle() kernel {
