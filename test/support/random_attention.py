@@ -119,7 +119,8 @@ class Attention:
         }
         for head, length in enumerate(arrays["lengths"] if self.bounds == "lengths" else ()):
             arrays["K"][head, length:] = arrays["V"][head, length:] = np.nan
-        if self.bounds in ("causal", "window") and self.whole != "product":  # only the last query reads the last key
+        # Only the last query reads the last key. Under a mask by position, its NaN might be skipped.
+        if self.bounds in ("causal", "window") and self.whole != "product" and self.mask not in ("late", "lengths"):
             arrays["V"][0, -1, 0] = np.nan
         return arrays
 
