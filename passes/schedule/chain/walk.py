@@ -109,7 +109,8 @@ class _Walk:
             totals = self._step(queries, self.start + loop.index * self.cols, self._named(loop.carried))
             loop.carried = [totals.sums, *totals.statistics]
         totals = self._named(loop.results)
-        sums = self._without_unseen(totals) if differs_by_row(chain) and not chain.op.masks else totals.sums
+        may_make_nan = self.design.parts > 1 or (differs_by_row(chain) and not chain.op.masks)
+        sums = self._without_made_nan(totals) if may_make_nan else totals.sums
         tops = [mapped(b, [top], lambda *cells: [self.softmax.as_score(*cells)])[0] for top in totals.tops]
         return Totals(sums, tops, reduced(b, totals.terms, COLS, arith.AddfOp))
 
@@ -248,10 +249,13 @@ class _Walk:
     def _widened(self, value: SSAValue) -> SSAValue:
         return scalar(self.b, convert(self.b, value, f32))
 
-    # Values that some rows of a tile must not see
+    # Values that are not finite
 
-    def _without_unseen(self, totals: Totals) -> SSAValue:
-        """An unseen NaN or infinity, times its weight of zero, has made NaN. Only then are sums made again."""
+    def _without_made_nan(self, totals: Totals) -> SSAValue:
+        """Sums again, column by column, if any sum is NaN.
+
+        The dot makes NaN of an infinity that a row must not see, and of one that meets a weight's two parts.
+        """
         b = self.b
         (whole,) = reduced(b, reduced(b, [totals.sums], COLS, arith.AddfOp), ROWS, arith.AddfOp)
         total = b.value(ExtractOp(whole))

@@ -78,6 +78,14 @@ def test_values_reach_only_the_rows_that_see_them(arch, range_):
     Attention(heads=1, queries=60, keys=90, range=range_).check(arch, spoil)
 
 
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+def test_an_infinite_value_stays_infinite_under_split_weights(arch):
+    def spoil(arrays):
+        arrays["V"][0, 10, 0], arrays["V"][0, 20, 1] = np.inf, -np.inf
+
+    Attention(heads=1, queries=64, keys=24, weights="split").check(arch, spoil)
+
+
 def test_rows_that_are_hidden_at_first_or_wholly():
     def hide(arrays):
         bias = arrays["B"]
