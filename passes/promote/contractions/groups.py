@@ -110,10 +110,10 @@ class _Group:
         first, extent = self._first_row(), self._extent()
         sizes = [b.subscripts(list(map(self.indices.of, each))) for each in (op.batch, self.cols.extents, op.k)]
         count, rows = b.subscripts([(stop - start).ceildiv(step), extent])
-        blocks = [self._renumbered(block, first) for block in (self.rows.block, self.cols.block, op.result.block)]
+        lhs, rhs, result = (self._renumbered(each.block, first) for each in (self.rows, self.cols, op.result))
         flags = self.rows.is_unsigned, self.cols.is_unsigned
         grouped = ContractOp(
-            [count, *sizes[0]], [rows], sizes[1], sizes[2], *blocks, *flags, self._range(first, checks)
+            [count, *sizes[0]], [rows], sizes[1], sizes[2], lhs, rhs, result, *flags, self._range(first, checks)
         )
         grouped.ordered = None if self._are_independent() else UnitAttr()
         b.emit(grouped)

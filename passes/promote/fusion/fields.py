@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerType
+from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.tile_unpack import steps_of
 from vyre_dialect.passes.promote.buffers import Buffer
@@ -55,7 +56,7 @@ class _Field:
 
 def _bits_of(value: Expr) -> tuple[Expr, _Bits] | None:
     """The loaded word that `value` only shifts, masks and resizes, and what that makes of it."""
-    if not isinstance(value.type, IntegerType):
+    if not isa(value.type, IntegerType):
         return None
     size, zeros = bits_of(value.type), [None] * bits_of(value.type)
     if isinstance(value.head, Load):

@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, SSAValue
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices, integer_bits
 
-_EXACT_UP_TO = {f16: 2048, bf16: 256}
+_EXACT_UP_TO: dict[Attribute, int] = {f16: 2048, bf16: 256}
 _WIDTHS = (4, 5, 8)  # that have cheap conversions; the narrower, the more of it folds
 
 

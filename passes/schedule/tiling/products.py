@@ -145,5 +145,5 @@ class _Tiling:
         origin = {**self.share.origin, FlatAxis.K: self.share.origin[FlatAxis.K] + step * self.sides[FlatAxis.K]}
         edges = {axis: Edge.MASKED if axis is FlatAxis.K else Edge.UNUSED for axis in self.share.ragged}
         # TMA knows only the whole matrix, and may read the next group's rows.
-        ends = {} if self.schedule.fill is Fill.TMA else self.share.ends
+        ends: Mapping[FlatAxis, Poly] = {} if self.schedule.fill is Fill.TMA else self.share.ends
         return Box(origin, {axis: self.sides[axis] for axis in feed.axes}, edges, ends)

@@ -44,9 +44,9 @@ class Mapped:
         """As `of`. A load may also have windows and padding, or rows in short runs."""
         assert source.load is not None
         matrix = None if source.mask else Matrix.of(source.body, source.load, axes)
-        runs = matrix.runs if matrix else {}
-        if (matrix is None or axes[0] in runs) and (windows := unfolded(source.body, source.load, source.mask, axes)):
-            is_needed = matrix is None or runs[axes[0]].length % SHORTEST_RUN or windows.overlap
+        run = matrix and matrix.runs.get(axes[0])
+        if (matrix is None or run) and (windows := unfolded(source.body, source.load, source.mask, axes)):
+            is_needed = run is None or run.length % SHORTEST_RUN or windows.overlap
             matrix = windows if is_needed else matrix
         return Mapped._checked(matrix)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import IntegerType, VectorType, f16, i32
 from xdsl.ir import Attribute, SSAValue
+from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.fragment_ops import PermuteBytesOp
 from vyre_dialect.ir.tile_types import tile_of
@@ -41,7 +42,7 @@ def unpack(thread: Thread, op: UnpackOp) -> None:
         starts.append((row, (col * bits + bit + op.first_bits.get_values()[0]).recombined()))
     words = _words(b, thread.staged[op.source], [(row, bit // _WORD_BITS) for row, bit in starts], bits)
     fields = [_Field(words[row, bit // _WORD_BITS], bit % _WORD_BITS) for row, bit in starts]
-    if isinstance(tile.element_type, IntegerType) and tile.bits <= 8 and tile.layout.lines(COLS)[0].elements == (0, 1):
+    if isa(tile.element_type, IntegerType) and tile.bits <= 8 and tile.layout.lines(COLS)[0].elements == (0, 1):
         # An f16 has room for a whole byte, so its conversion takes either nibble where it lies.
         in_place = any(f16 in inner.result_types for use in op.result.uses for inner in use.operation.walk())
         pairs = (
