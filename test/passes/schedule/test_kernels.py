@@ -101,7 +101,7 @@ def test_hopper_schedules(case, options):
         (product(64, 64, 65), "no multiple of 16 bytes"),
         (product(64, 64, 64, "i8"), "s8 without k contiguous"),
         (product(64, 64, 64, "f32"), "must be rounded to tf32"),
-        (product(64, 64, 64, "f16", "f8E4M3FN"), "computed on its way in"),
+        (product(64, 64, 64, "f6E2M3FN"), "computed on its way in"),
         (product(64, 64, 64, "f64"), "no form for these types"),
     ],
 )
