@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from vyre_dialect.upstream.context import make_context as context
     from vyre_dialect.upstream.text.parser import parse_module as parse
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CompileError",
     "LaunchError",
