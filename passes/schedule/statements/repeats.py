@@ -1,7 +1,7 @@
 """Finds the values that a row's sweeps compute more than once, so that a row is read just once."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 
 from xdsl.dialects import memref
@@ -11,7 +11,7 @@ from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, Rewrite
 from vyre_dialect.ir.statements import MapOp, ReduceOp, StatementOp, YieldOp
 from vyre_dialect.passes.lower.outlining.fingerprint import Fingerprint
 from vyre_dialect.passes.normalize.rewriting import copy_body
-from vyre_dialect.passes.schedule.statements.reading import Statement, symbols_of, work_of
+from vyre_dialect.passes.schedule.statements.reading import Axes, Statement, symbols_of, work_of
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.indices import integer_bits
 from vyre_dialect.passes.tiles.cells.window import coordinate
@@ -19,28 +19,37 @@ from vyre_dialect.passes.tiles.cells.window import coordinate
 
 def unify_extents(op: MapOp) -> None:
     """Sweeps can share their loads only if they have the same extents."""
-    PatternRewriteWalker(_FlattenLikeSweeps(Statement.read(op)), apply_recursively=False).rewrite_region(op.body)
+    statement = Statement.read(op)
+    # All are chosen first, since `statement` describes the sweeps only until one is replaced.
+    orders = {
+        sweep: statement.in_memory_order(statement.axes[sweep], statement.streams(sweep))
+        for sweep in statement.sweeps
+        if _has_a_like(statement, sweep)
+    }
+    PatternRewriteWalker(_FlattenSweeps(statement, orders), apply_recursively=False).rewrite_region(op.body)
+
+
+def _has_a_like(statement: Statement, sweep: StatementOp) -> bool:
+    """Whether another sweep is as long by other extents, as in a group norm."""
+    length = statement.length(sweep)
+    alike = (each for each in statement.sweeps if statement.length(each) == length)
+    is_unlike = any(statement.axes[each] is not statement.axes[sweep] for each in alike)
+    return len(sweep.extents) > 1 and bool(length.constant) and is_unlike
 
 
 @dataclass
-class _FlattenLikeSweeps(RewritePattern):
-    """A sweep gets one axis if another is as long by other extents, as in a group norm."""
+class _FlattenSweeps(RewritePattern):
+    """Each sweep in `orders` gets one axis, which counts through its old ones in that order."""
 
     statement: Statement
+    orders: Mapping[StatementOp, Axes]
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: MapOp | ReduceOp, rewriter: PatternRewriter, /) -> None:
-        statement = self.statement
-        length = statement.length(op)
-        alike = (each for each in statement.sweeps if statement.length(each) == length)
-        if (
-            len(op.extents) < 2
-            or not length.constant
-            or all(statement.axes[each] is statement.axes[op] for each in alike)
-        ):
+        if (axes := self.orders.get(op)) is None:
             return
-        b, body = Builder(op), Block(arg_types=[INDEX])
-        axes = statement.in_memory_order(statement.axes[op], statement.streams(op))
+        statement, b, body = self.statement, Builder(op), Block(arg_types=[INDEX])
+        length = statement.length(op)
         bindings, extents = statement.bindings((axes, coordinate(body.args[0], length, b.indices))), [b.index(length)]
         with b.inside(body):
             indices = b.subscripts([axis.index.substitute(bindings) for axis in statement.axes[op]])
