@@ -6,11 +6,8 @@ Both kinds of scale are loaded into registers one step ahead.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
 from math import gcd
 
-from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import f32
 from xdsl.ir import Block, SSAValue
 
 from vyre_dialect.ir.tile_memory_ops import Edge
@@ -21,6 +18,7 @@ from vyre_dialect.isa.layouts import COLS, ROWS
 from vyre_dialect.passes.schedule.contraction.packed import GroupValue, Packed
 from vyre_dialect.passes.schedule.contraction.product import Feed, Product
 from vyre_dialect.passes.schedule.contraction.whole_numbers import Difference
+from vyre_dialect.passes.schedule.tiling.flush import add_scaled
 from vyre_dialect.passes.schedule.tiling.regions import Box, gather, gather_with, repeat, staged
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly, minimum
@@ -120,11 +118,13 @@ class PartedSum:
 
     def _flushed(self, total: SSAValue, part: SSAValue, scales: Sequence[SSAValue]) -> SSAValue:
         b = self.b
-        tiles = [total, part, *(self._spread(scale, tile_of(total).shape) for scale in scales)]
+        of_row, of_column = (
+            [s for s in scales if (tile_of(s).shape[COLS] > 1) == is_wide] for is_wide in (False, True)
+        )
+        tiles = [total, part, *(self._spread(scale, tile_of(total).shape) for scale in (*of_row, *of_column))]
         with b.inside(block := Block(arg_types=[tile_of(tile).element_type for tile in tiles])):
-            factors = [scalar(b, convert(b, each, f32)) for each in block.args[2:]] or [b.constant(1, f32)]
-            factor = reduce(lambda x, y: b.binary(arith.MulfOp, x, y), factors)
-            b.emit(YieldOp(b.value(math.FmaOp(block.args[1], factor, block.args[0]))))
+            before, added, *cells = block.args
+            b.emit(YieldOp(add_scaled(b, before, added, cells[: len(of_row)], cells[len(of_row) :])))
         return b.value(MapOp(tiles, block))
 
     def _unpacked(

@@ -155,6 +155,8 @@ class Line:
                 store(self.b, pack(self.b, [stored[address] for address in run]), *place)
         elif isinstance(op, scf.IfOp) and len(conditions := set(self._scalars(op.cond))) == 1:
             self._branch(op, conditions.pop())
+        elif isinstance(op, scf.IfOp) and _only_computes(op):
+            self._branch_in_groups(op)
         else:
             self._clone(op)
 
@@ -185,8 +187,25 @@ class Line:
             return build
 
         otherwise = side(list(op.false_region.ops)) if op.false_region.blocks else None
-        results = self.b.branch(condition, side(list(op.true_region.ops)), otherwise)
+        results = self.b.branch(condition, side(list(op.true_region.ops)), otherwise, _only_computes(op))
         self.known.update({old: items(new) for old, new in zip(op.results, results, strict=True)})
+
+    def _branch_in_groups(self, op: scf.IfOp) -> None:
+        """Cells that have the same condition, as those of a row may, share one branch."""
+        groups: dict[SSAValue, list[int]] = {}
+        for cell, condition in enumerate(self._scalars(op.cond)):
+            groups.setdefault(condition, []).append(cell)
+        if len(groups) == len(self.bindings):
+            return self._clone(op)
+        results: list[dict[int, Item]] = [{} for _ in op.results]
+        for condition, cells in groups.items():
+            known = {value: [column[cell] for cell in cells] for value, column in self.known.items()}
+            group = replace(self, bindings=[self.bindings[cell] for cell in cells], known=known)
+            group._branch(op, condition)
+            for result, column in zip(op.results, results, strict=True):
+                column.update(zip(cells, known[result], strict=True))
+        for result, column in zip(op.results, results, strict=True):
+            self.known[result] = [column[cell] for cell in range(len(self.bindings))]
 
     def _clone(self, op: Operation) -> None:
         inside = values_in([op])
@@ -219,3 +238,7 @@ class Line:
             [Part(outside[item.whole], item.position) if isinstance(item, Part) else outside[item] for item in column]
             for column in columns
         ]
+
+
+def _only_computes(op: scf.IfOp) -> bool:
+    return not any(has_effects(inner) and not inner.regions for inner in op.walk())

@@ -102,3 +102,39 @@ def test_warps_apply_them_too(arch, types):
 
 def test_scales_that_cancel_do_not_overflow():
     check("in each term", (64, 16, 256), large=2.0**125)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "arch", "m", "columns"),
+    [
+        ("by blocks", "sm_90a", 64, 128),
+        ("dequantised", "sm_90a", 8, 128),
+        ("dequantised", "sm_90a", 64, 1),
+        ("in each term", "sm_89", 16, 128),
+        ("dequantised", "sm_80", 16, 1),
+        ("dequantised", "sm_100a", 16, 128),
+    ],
+)
+def test_scales_whose_product_leaves_the_range_of_f32(spelling, arch, m, columns):
+    """Each row has one block that counts. Its other blocks are zero, and must add zero whatever their scales."""
+    n, blocks, odd = 64, 4, 1 + 2.0**-20
+    cases = [  # the block, its values in X, and its scale in SX
+        (0, 2.0**-9, 2.0**70),  # the scales' product is 2^140
+        (1, 256, odd * 2.0**-70),  # or subnormal
+        (2, 256, 2.0**115),  # the sum times one scale overflows, whichever side is taken first
+        (3, 256, 2.0**-115),
+        (0, 2.0**-9, 3),
+        (1, 256, 0),
+    ]
+    x, sx = np.zeros((m, blocks, 128)), np.full((m, blocks), 2.0**100)
+    for row in range(m):
+        block, value, sx[row, block] = cases[row % len(cases)]
+        x[row, block] = value
+    w = np.broadcast_to(np.array([2.0**-9, 256, 256, 256])[:, None], (n, blocks, 128)).copy()
+    w[:, 0, 1:] = 0
+    sw = np.tile(2.0 ** np.array([70, -70, -115, 115]), (-(-n // columns), 1))
+    compiled = vyre_dialect.compile(program(spelling, (m, n, 128 * blocks), 128, columns, "f8E4M3FN", m), arch)
+    y, values = np.zeros((m, n), np.float32), (each.reshape(len(each), -1).astype(TYPES["f8E4M3FN"]) for each in (x, w))
+    compiled(*values, np.float32(sx), np.float32(sw), y, device="sim")
+    assert compiled.schedules[0]["flush"] == 128
+    np.testing.assert_array_equal(y, np.einsum("ibt,jbt,ib,jb->ij", x, w, sx, sw.repeat(columns, 0)[:n]))
