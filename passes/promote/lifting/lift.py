@@ -1,7 +1,7 @@
 """Lifts a nest of loops, guards and threads to statements, from the inside out."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from xdsl.dialects import arith, cf, gpu, memref, scf
 from xdsl.dialects.builtin import AnyFloat, MemRefType
@@ -19,6 +19,7 @@ from vyre_dialect.passes.promote.expressions import (
     Choice,
     Expr,
     NotPromotable,
+    Over,
     apply,
     bind,
     make,
@@ -75,6 +76,21 @@ def lift(
 
 def _data_decides() -> NotPromotable:
     return NotPromotable("a store or a loop depends on a condition that is no bound; use arith.select instead")
+
+
+def _keeps_order() -> NotPromotable:
+    return NotPromotable("a loop carries something other than a sum, a maximum or the like, so it keeps its order")
+
+
+def _stores(block: Block) -> bool:
+    """A loop that may rescale its sums counts too, since it carries them in memory."""
+    return any(writes(op) or (isinstance(op, scf.ForOp) and may_rescale(op)) for op in block.walk())
+
+
+def _always_computed(root: Expr) -> Iterator[Expr]:
+    """Neither the sides of a choice nor the terms of a reduction."""
+    for expr in walk([root], lambda expr: not isinstance(expr.head, Choice | Over)):
+        yield from _always_computed(expr.operands[0]) if isinstance(expr.head, Choice) else (expr,)
 
 
 class _Lifter:
@@ -194,7 +210,7 @@ class _Lifter:
         before, count, yielded = dict(body.pending), len(body.statements), [self._side(op, True, body)]
         then, body.pending = body.pending, before
         yielded.append(self._side(op, False, body))
-        tested = set(map(unversioned, walk([self.values[op.cond]])))
+        tested = set(map(unversioned, _always_computed(self.values[op.cond])))
         lone = [cell for cell in (*then, *body.pending) if (cell in then) != (cell in body.pending)]
         # Storing a cell's own value does no harm, if the cell exists.
         if lone and (tested.isdisjoint(lone) or not all(cell in tested or exists(cell) for cell in lone)):
@@ -263,9 +279,7 @@ class _Lifter:
         assert block.last_op is not None
         unknowns, variables, first_scratch = set[Symbol](), dict[SSAValue, Expr](), len(self.memory.scratch)
         # Only statements keep their order, so beside stores a reduction must be one too.
-        is_in_memory = may_rescale(op) or (
-            any(each.first_use for each in op.results) and any(map(writes, block.walk()))
-        )
+        is_in_memory = may_rescale(op) or (any(each.first_use for each in op.results) and _stores(block))
         for argument, first, following in zip(block.args[1:], starts, block.last_op.operands, strict=True):
             if first.poly is not None and (stride := self._stride(argument, following)) is not None:
                 values[argument] = number(first.poly + stride * axis.index, argument.type)
@@ -291,9 +305,7 @@ class _Lifter:
             else:
                 total = guarded_total(values[argument], updates, firsts, iterations) if result.first_use else first
             if total is None or not total.symbols.isdisjoint(unknowns):
-                raise NotPromotable(
-                    "a loop carries something other than a sum, a maximum or the like, so it keeps its order"
-                )
+                raise _keeps_order()
             totals.append(total)
         if any(not statement.body.symbols.isdisjoint(unknowns) for statement in statements):
             raise NotPromotable("a loop stores its partial results; store only the total, after the loop")
@@ -310,10 +322,10 @@ class _Lifter:
         return around(axis, statements)
 
     def _statement(self, op: StatementOp, body: Body) -> None:
-        axes, first_scratch = (
-            tuple(Axis.of(self.values.bound(extent)) for extent in op.extents),
-            len(self.memory.scratch),
-        )
+        if isinstance(op, ReduceOp) and _stores(op.body.block):
+            raise _keeps_order()
+        axes = tuple(Axis.of(self.values.bound(extent)) for extent in op.extents)
+        first_scratch = len(self.memory.scratch)
         for index, axis in zip(op.indices, axes, strict=True):
             self.values[index] = number(ZERO if axis.extent == 1 else axis.index)
         statements, terms = self._loop_body(op.body.block, body)
@@ -360,12 +372,9 @@ class _Lifter:
         self, block: Block, outer: Body, variables: Mapping[SSAValue, Expr] | None = None
     ) -> tuple[list[Statement], Sequence[Expr]]:
         """`variables` has the cells of the block's arguments that are carried in memory."""
-        counts, written, first_scratch = (
-            access_counts(block.ops, self.buffers),
-            self.memory.written_in(block),
-            len(self.memory.scratch),
-        )
-        if written or any(map(has_assertion, block.ops)) or not outer.pending_buffers.isdisjoint(counts):
+        counts, written = access_counts(block.ops, self.buffers), self.memory.written_in(block)
+        first_scratch = len(self.memory.scratch)
+        if written or variables or any(map(has_assertion, block.ops)) or not outer.pending_buffers.isdisjoint(counts):
             self.memory.flush(outer)
         self.memory.versions.update(written)
         body = Body(sum_guards=outer.sum_guards)

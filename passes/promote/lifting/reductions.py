@@ -295,7 +295,7 @@ def _position(
     if (inner_domain := bound_domain(place) if inner else Domain()).guards:
         return None
     inner_domain, body = unbind(place) if inner else (inner_domain, pair(term, place))
-    if not _rises(body.operands[1], domain, inner_domain):
+    if not _rises(body.operands[1], domain, inner_domain) or _may_pass_for_none(body.operands[1], combiner):
         return None
     found = tidy(domain + inner_domain, body)
     top, position = (bind(*found, combiner, result) for result in (0, 1))
@@ -305,6 +305,13 @@ def _position(
         none = number(Poly.of(int(combiner.identity([term.type, place.type])[1])), place.type)
         total = apply(arith.SelectOp, make(_DIFFERS, i1, (position, none)), total, starts[at])
     return total
+
+
+def _may_pass_for_none(place: Expr, combiner: Combiner) -> bool:
+    """Whether a narrow position may be the identity's, which some combiners take for "no NaN" or "no terms"."""
+    if not (combiner.until_nan or combiner.last_wins) or place.type in (INDEX, i64) or place.poly is None:
+        return False
+    return not (place.poly + 1).fits(bits_of(place.type)) or not (place.poly - 1).fits(bits_of(place.type))
 
 
 def _without_position(over: Expr) -> tuple[Expr, ...]:

@@ -344,3 +344,118 @@ func.func @main(%X: memref<6x70xf32>, %S: memref<1xf32>, %Y: memref<6x70xf32>) {
   }
   return
 }
+
+// -----
+
+// The loop that finds the maximum and the sum stores nothing.
+// name: online_softmax
+// args: X:f32:5x70 Y:f32:5x70
+// numpy: E = np.exp(X - X.max(1, keepdims=True)); Y[:] = E / E.sum(1, keepdims=True)
+// tolerance: 1e-6
+// maps: map(5){maximumf(70) addf(70) map(70){store}}
+func.func @main(%X: memref<5x70xf32>, %Y: memref<5x70xf32>) {
+  %zero = arith.constant 0.0 : f32
+  %lowest = arith.constant 0xFF800000 : f32
+  affine.for %i = 0 to 5 {
+    %top, %total = affine.for %j = 0 to 70 iter_args(%best = %lowest, %acc = %zero) -> (f32, f32) {
+      %x = affine.load %X[%i, %j] : memref<5x70xf32>
+      %greater = arith.maximumf %best, %x : f32
+      %drop = arith.subf %best, %greater : f32
+      %fade = math.exp %drop : f32
+      %below = arith.subf %x, %greater : f32
+      %weight = math.exp %below : f32
+      %next = math.fma %acc, %fade, %weight : f32
+      affine.yield %greater, %next : f32, f32
+    }
+    affine.for %j = 0 to 70 {
+      %x = affine.load %X[%i, %j] : memref<5x70xf32>
+      %below = arith.subf %x, %top : f32
+      %weight = math.exp %below : f32
+      %share = arith.divf %weight, %total : f32
+      affine.store %share, %Y[%i, %j] : memref<5x70xf32>
+    }
+  }
+  return
+}
+
+// -----
+
+// Neither loop stores anything, and each row needs a maximum and a sum of its own.
+// name: total_of_online_sums
+// args: X:f32:5x70 Y:f32:1
+// numpy: Y[0] = np.log(np.exp(X).sum(1)).sum()
+// tolerance: 1e-6
+// maps: alloc map(5){maximumf(70) store} map(){addf(5){maximumf(70) addf(70)} store}
+func.func @main(%X: memref<5x70xf32>, %Y: memref<1xf32>) {
+  %zero = arith.constant 0.0 : f32
+  %lowest = arith.constant 0xFF800000 : f32
+  %loss = affine.for %i = 0 to 5 iter_args(%sum = %zero) -> f32 {
+    %top, %total = affine.for %j = 0 to 70 iter_args(%best = %lowest, %acc = %zero) -> (f32, f32) {
+      %x = affine.load %X[%i, %j] : memref<5x70xf32>
+      %greater = arith.maximumf %best, %x : f32
+      %drop = arith.subf %best, %greater : f32
+      %fade = math.exp %drop : f32
+      %below = arith.subf %x, %greater : f32
+      %weight = math.exp %below : f32
+      %next = math.fma %acc, %fade, %weight : f32
+      affine.yield %greater, %next : f32, f32
+    }
+    %logarithm = math.log %total : f32
+    %term = arith.addf %top, %logarithm : f32
+    %more = arith.addf %sum, %term : f32
+    affine.yield %more : f32
+  }
+  affine.store %loss, %Y[0] : memref<1xf32>
+  return
+}
+
+// -----
+
+// The last position is the highest i8, which would also stand for a row without a NaN.
+// name: argmax_fills_its_position_type
+// args: X:f32:3x128 P:i8:3
+// setup: X[:, -1] = 9
+// numpy: P[:] = X.argmax(1)
+// maps: for{for{} store}
+func.func @main(%X: memref<3x128xf32>, %P: memref<3xi8>) {
+  %first = arith.constant 0 : i8
+  %lowest = arith.constant 0xFF800000 : f32
+  affine.for %i = 0 to 3 {
+    %top, %where = affine.for %j = 0 to 128 iter_args(%best = %lowest, %at = %first) -> (f32, i8) {
+      %x = affine.load %X[%i, %j] : memref<3x128xf32>
+      %here = arith.index_cast %j : index to i8
+      %wins = arith.cmpf ogt, %x, %best : f32
+      %greater = arith.maximumf %x, %best : f32
+      %place = arith.select %wins, %here, %at : i8
+      affine.yield %greater, %place : f32, i8
+    }
+    affine.store %where, %P[%i] : memref<3xi8>
+  }
+  return
+}
+
+// -----
+
+// The condition reads the cell only where it exists, so the store cannot be made for all.
+// name: store_under_a_guarded_test
+// args: X:f32:300
+// numpy: X[X < 0] = 0
+// maps: for{store}
+func.func @main(%X: memref<300xf32>) {
+  %zero = arith.constant 0.0 : f32
+  %size = arith.constant 300 : index
+  affine.for %i = 0 to 512 {
+    %is_inside = arith.cmpi slt, %i, %size : index
+    %x = scf.if %is_inside -> f32 {
+      %loaded = memref.load %X[%i] : memref<300xf32>
+      scf.yield %loaded : f32
+    } else {
+      scf.yield %zero : f32
+    }
+    %is_negative = arith.cmpf olt, %x, %zero : f32
+    scf.if %is_negative {
+      memref.store %zero, %X[%i] : memref<300xf32>
+    }
+  }
+  return
+}
