@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from math import inf, nan
+from math import inf, isfinite, isnan, nan
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, ReducedPrecisionFloatType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
@@ -39,7 +39,17 @@ class Combiner:
     def identity(self, types: Sequence[Attribute]) -> list[float]:
         """The term that changes nothing. Its position loses every tie."""
         value, *positions = map(_sign_weight, types)
-        return [self.neutral(value), *(-sign if self.last_wins else sign - 1 for sign in positions)]
+        neutral = self.neutral(value)
+        if isinstance(types[0], ReducedPrecisionFloatType) and types[0].bitwidth <= 8 and not isfinite(neutral):
+            neutral = self._nearest_to(neutral, types[0])
+        return [neutral, *(-sign if self.last_wins else sign - 1 for sign in positions)]
+
+    def _nearest_to(self, neutral: float, type: ReducedPrecisionFloatType) -> float:
+        """A type without infinities, or without NaN, has its lowest or its highest number for that."""
+        values = [type.decode_bits(bits) for bits in range(1 << type.bitwidth)]
+        if isnan(neutral) and any(map(isnan, values)):
+            return neutral
+        return (min if "max" in self.name else max)(value for value in values if not isnan(value))
 
     def combine(self, emit: Emit, lhs: Sequence[SSAValue], rhs: Sequence[SSAValue]) -> list[SSAValue]:
         """Builds the combination of two terms. With `until_nan`, the caller leaves out those that do not count."""

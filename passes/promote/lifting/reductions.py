@@ -300,9 +300,10 @@ def _position(
     found = tidy(domain + inner_domain, body)
     top, position = (bind(*found, combiner, result) for result in (0, 1))
     total = replace(value, {term: top, place: position, best: starts[best], at: starts[at]})
-    if combiner.last_wins and not combiner.name.startswith(("argmaxnumf", "argminnumf")):
+    neutral, nowhere = combiner.identity([term.type, place.type])
+    if combiner.last_wins and not isnan(neutral):
         # Without terms, the identity would tie with an equal start.
-        none = number(Poly.of(int(combiner.identity([term.type, place.type])[1])), place.type)
+        none = number(Poly.of(int(nowhere)), place.type)
         total = apply(arith.SelectOp, make(_DIFFERS, i1, (position, none)), total, starts[at])
     return total
 

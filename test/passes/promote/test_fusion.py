@@ -96,3 +96,38 @@ def test_a_few_long_rows_get_a_kernel_for_each_pass(rows, maps):
       return
     }}""")
     assert sum(op.name == "vyre.map" for op in module.body.block.first_op.body.ops) == maps
+
+
+_COMPARED = "%wins = arith.cmpf {0}, %x, %best : {{0}}  %next = arith.select %wins, %x, %best : {{0}}"
+
+
+@pytest.mark.parametrize(
+    ("type_", "update", "reference"),
+    [
+        ("f8E4M3FN", "%next = arith.maximumf %x, %best : {0}", np.max),
+        ("f8E8M0FNU", "%next = arith.minimumf %x, %best : {0}", np.min),
+        ("f4E2M1FN", _COMPARED.format("ogt"), np.max),
+        ("f6E2M3FN", _COMPARED.format("olt"), np.min),
+    ],
+)
+def test_extremes_of_types_without_infinity_or_nan(type_, update, reference):
+    text = f"""func.func @main(%X: memref<2x300xf32>, %Y: memref<2xf32>) {{
+      affine.for %i = 0 to 2 {{
+        %first = affine.load %X[%i, 0] : memref<2x300xf32>
+        %start = arith.truncf %first : f32 to {type_}
+        %found = affine.for %j = 1 to 300 iter_args(%best = %start) -> {type_} {{
+          %loaded = affine.load %X[%i, %j] : memref<2x300xf32>
+          %x = arith.truncf %loaded : f32 to {type_}
+          {update.format(type_)}
+          affine.yield %next : {type_}
+        }}
+        %wide = arith.extf %found : {type_} to f32
+        affine.store %wide, %Y[%i] : memref<2xf32>
+      }}
+      return
+    }}"""
+    assert outline(promote(text)[0]).startswith("map")
+    rows, found = np.tile(np.float32([1, 2, 0.5]), (2, 100)), np.zeros(2, np.float32)
+    rows[1] *= 2 if type_ == "f8E8M0FNU" else -1
+    vyre_dialect.compile(text, "sm_80")(rows, found, device="sim")
+    np.testing.assert_array_equal(found, reference(rows, axis=1))
