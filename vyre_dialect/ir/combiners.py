@@ -38,8 +38,8 @@ class Combiner:
 
     def identity(self, types: Sequence[Attribute]) -> list[float]:
         """The term that changes nothing. Its position loses every tie."""
-        value, *positions = map(_sign_weight, types)
-        neutral = self.neutral(value)
+        sign_weight, *positions = map(_sign_weight, types)
+        neutral = self.neutral(sign_weight)
         if isinstance(types[0], ReducedPrecisionFloatType) and types[0].bitwidth <= 8 and not isfinite(neutral):
             neutral = self._nearest_to(neutral, types[0])
         return [neutral, *(-sign if self.last_wins else sign - 1 for sign in positions)]
@@ -103,8 +103,3 @@ _STOPPING = [replace(each, name=f"{each.name}_until_nan", until_nan=True) for ea
 _LAST = [replace(each, name=f"{each.name}_last", last_wins=True) for each in (*_ARGS, *_STOPPING)]
 
 COMBINERS = {each.name: each for each in (*_PLAIN, *_ARGS, *_STOPPING, *_LAST)}
-
-
-def combiner_of(op: Operation) -> Combiner | None:
-    """The combiner that is this arith op."""
-    return COMBINERS.get(op.name.removeprefix("arith."))

@@ -4,11 +4,7 @@ from collections.abc import Sequence
 from math import prod
 
 from vyre_dialect.passes.promote.buffers import Buffer
-from vyre_dialect.passes.promote.expressions import (
-    Expr,
-    Load,
-    walk,
-)
+from vyre_dialect.passes.promote.expressions import Expr, Load, walk
 from vyre_dialect.passes.promote.lifting.sums import MULTIPLICATIONS, factors_of, without_conversion
 from vyre_dialect.passes.promote.numerics.narrowing import unwidened
 from vyre_dialect.passes.promote.numerics.ranges import bits_of

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace as with_fields
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations, permutations
 
@@ -10,7 +11,9 @@ from xdsl.ir import Operation
 from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.expressions import (
     Expr,
+    Load,
     NotPromotable,
+    make,
     replace,
     subscripts_in,
     substitute,
@@ -114,11 +117,18 @@ def around(axis: Axis, statements: Sequence[Statement], ends: tuple[bool, ...] =
         for is_first in ends:
             if _is_skipped(statements, {axis.symbol: rest.index + is_first}, Domain((rest,))):
                 index, exists = ZERO if is_first else rest.extent, Domain((), (rest.extent,))
-                end = _at(statements, axis, index, exists, Domain())
+                end = list(map(_with_own_assertions, _at(statements, axis, index, exists, Domain())))
                 others = _at(statements, axis, rest.index + is_first, Domain(), Domain((rest,)))
                 others = around(rest, others, tuple(other for other in ends if other != is_first))
                 return [*end, *others] if is_first else [*others, *end]
         raise
+
+
+def _with_own_assertions(copy: Statement) -> Statement:
+    """A later store to a cell replaces an earlier one, but both copies of an assertion have to be tested."""
+    cells = (cell for cell in copy.stores if cell.buffer.message is not None)
+    own = {cell: make(Load(with_fields(cell.buffer), location=cell.location), cell.type) for cell in cells}
+    return Statement.of(copy.domain, replace(copy.body, own), copy.origin) if own else copy
 
 
 def _coalesced(axis: Axis, statements: Sequence[Statement]) -> tuple[Axis, Axis] | None:

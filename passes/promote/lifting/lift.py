@@ -291,10 +291,8 @@ class _Lifter:
         statements, nexts = self._loop_body(block, body, variables)
         ahead = loaded_ahead([values[argument] for argument in block.args[1:]], starts, nexts, axis)
         totals, iterations = list[Expr](), Domain((axis,), body.sum_guards)
-        carried, nexts = (
-            [values[argument] for argument in block.args[1:]],
-            [replace(x, ahead) if ahead else x for x in nexts],
-        )
+        carried = [values[argument] for argument in block.args[1:]]
+        nexts = [replace(x, ahead) for x in nexts] if ahead else nexts
         updates = {value: x for value, x in zip(carried, nexts, strict=True) if isinstance(value.head, Carried)}
         firsts = dict(zip(carried, starts, strict=True))
         for argument, first, following, result in zip(block.args[1:], starts, nexts, op.results, strict=True):

@@ -8,21 +8,10 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.ir.statements import MapOp, ReduceOp
 from vyre_dialect.passes.promote.buffers import Access, Buffer, writes
-from vyre_dialect.passes.promote.expressions import (
-    INDEX,
-    Expr,
-    Load,
-    NotPromotable,
-    Stores,
-    load,
-    make,
-    transform,
-)
+from vyre_dialect.passes.promote.expressions import INDEX, Expr, Load, NotPromotable, Stores, load, make, transform
 from vyre_dialect.passes.promote.fusion.fuse import fuse
 from vyre_dialect.passes.promote.lifting.conditions import Guards
-from vyre_dialect.passes.promote.lifting.dependences import (
-    in_sequence,
-)
+from vyre_dialect.passes.promote.lifting.dependences import in_sequence
 from vyre_dialect.passes.promote.lifting.expansion import flat_copy, is_written_first, may_expand
 from vyre_dialect.passes.promote.lifting.sums import gather_sums
 from vyre_dialect.passes.promote.lifting.values import Values

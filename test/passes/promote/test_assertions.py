@@ -83,3 +83,33 @@ def test_a_guarded_assertion_keeps_its_guard():
     a[3] = 500
     with pytest.raises(vyre_dialect.VyreError, match="too large"):
         program(a, b, rows, y, device="sim")
+
+
+@pytest.mark.parametrize("column", [0, 1])
+def test_an_iteration_that_is_taken_out_of_its_loop_is_checked_too(column):
+    """The first one also clears the sum. What remains is one iteration, so the two are merged again."""
+    text = """func.func @main(%X: memref<300x2xf32>, %Y: memref<300xf32>) {
+      %zero = arith.constant 0.0 : f32
+      %c0 = arith.constant 0 : index
+      affine.for %i = 0 to 300 {
+        affine.for %k = 0 to 2 {
+          %x = affine.load %X[%i, %k] : memref<300x2xf32>
+          %is_natural = arith.cmpf oge, %x, %zero : f32
+          cf.assert %is_natural, "negative"
+          %is_first = arith.cmpi eq, %k, %c0 : index
+          scf.if %is_first {
+            memref.store %zero, %Y[%i] : memref<300xf32>
+          }
+          %old = affine.load %Y[%i] : memref<300xf32>
+          %new = arith.addf %old, %x : f32
+          affine.store %new, %Y[%i] : memref<300xf32>
+        }
+      }
+      return
+    }"""
+    program, x, y = vyre_dialect.compile(text, "sm_80"), np.ones((300, 2), np.float32), np.ones(300, np.float32)
+    program(x, y, device="sim")
+    assert (y == 2).all()
+    x[7, column] = -1
+    with pytest.raises(vyre_dialect.VyreError, match="negative"):
+        program(x, y, device="sim")
