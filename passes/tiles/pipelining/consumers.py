@@ -8,10 +8,7 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.ir.memory_ops import StageOp
-from vyre_dialect.ir.sync_ops import (
-    MbarrierArriveOp,
-    WarpBarrierOp,
-)
+from vyre_dialect.ir.sync_ops import MbarrierArriveOp
 from vyre_dialect.ir.tile_ops import DotOp, WaitOp, yielded_by
 from vyre_dialect.ir.tile_stage_ops import ViewOp
 from vyre_dialect.ir.tile_types import tile_of
@@ -245,7 +242,6 @@ class Consumers(Side):
     def _release(self, ring: TmaRing, slot: Slot, is_read: Condition) -> None:
         """Each warp tells each block that fills the ring, from a lane of that block's rank."""
         b, lane = self.b, self.thread % WARP_SIZE
-        if not all(isinstance(op, DotOp) for op in ring.readers):
-            b.emit(WarpBarrierOp())  # lanes have loaded from the slot, each on its own
+        self.finish_reads(ring, [op for op in ring.readers if not isinstance(op, DotOp)])
         operands = ring.empty, [slot.index], None, b.index(lane % ring.sharers) if ring.sharers > 1 else None
         b.branch(b.all_of(is_read, b.less(lane, ring.sharers)), lambda: b.emit(MbarrierArriveOp(*operands)))

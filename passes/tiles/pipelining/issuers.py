@@ -14,7 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from vyre_dialect.ir.base import type_as
 from vyre_dialect.ir.memory_ops import StageOp
-from vyre_dialect.ir.sync_ops import MbarrierArriveOp, WarpBarrierOp
+from vyre_dialect.ir.sync_ops import MbarrierArriveOp
 from vyre_dialect.ir.tensor_memory_ops import TensorMemoryType, TmemCommitOp, TmemFenceOp, TmemWaitOp
 from vyre_dialect.ir.tile_ops import ConvertOp, DotOp, yielded_by
 from vyre_dialect.ir.tile_stage_ops import ViewOp
@@ -82,6 +82,10 @@ class _Party(Side):
 
     def _release_stage(self, ring: TmaRing, slot: SSAValue) -> None:
         raise NotImplementedError
+
+    def _last_use(self, ring: TmaRing, reader: Operation) -> Operation:
+        """After which the slot may be given back, as far as this reader goes."""
+        return reader
 
     def _takes_part_in(self, loop: scf.ForOp) -> bool:
         raise NotImplementedError
@@ -152,7 +156,7 @@ class _Party(Side):
         for load, stage in ring.stages.items():
             self.body.known[load.tile] = self.b.value(ViewOp(stage, cursor.slot.index, tile_of(load.tile)))
         if ring.block is not self.kernel.block:
-            last = last_of(ring.block, list(filter(self._runs, ring.readers)))
+            last = last_of(ring.block, [self._last_use(ring, op) for op in ring.readers if self._runs(op)])
             self._afterwards[last].insert(0, partial(self._release_stage, ring, cursor.slot.index))
 
     def _run_loop(self, op: scf.ForOp) -> None:
@@ -272,8 +276,12 @@ class Warps(_Party):
         b.branch(b.equal(lane, 0), lambda: b.emit(MbarrierArriveOp(barriers, [slot], None, rank)))
 
     def _release_stage(self, ring: TmaRing, slot: SSAValue) -> None:
-        self.b.emit(WarpBarrierOp())  # lanes have loaded from the slot, each on its own
+        self.finish_reads(ring, list(filter(self._runs, ring.readers)))
         self._arrive(ring.empty, slot)
+
+    def _last_use(self, ring: TmaRing, reader: Operation) -> Operation:
+        """The dot keeps the slot for longer anyway, so waiting for the store to tensor memory saves a fence."""
+        return ring.feeder(reader) or reader
 
     def _hand_over(self, channel: Channel) -> None:
         """The even block of a pair issues for both."""

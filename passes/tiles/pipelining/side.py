@@ -8,6 +8,8 @@ from functools import cached_property
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
+from vyre_dialect.ir.sync_ops import ProxyFenceOp, WarpBarrierOp
+from vyre_dialect.ir.tile_ops import DotOp, TileOp
 from vyre_dialect.passes.symbolic.builder import Condition, Loop
 from vyre_dialect.passes.symbolic.poly import Poly, maximum
 from vyre_dialect.passes.tiles.kernel import TileKernel
@@ -46,6 +48,15 @@ class TmaRing:
         users = {self.block.find_ancestor_op_in_block(op) for op in (self.first, *self.readers)}
         return next(op for op in reversed(self.block.ops) if op in users)
 
+    def feeder(self, reader: Operation) -> Operation | None:
+        """The op that gives one of the ring's dots what `reader` has loaded, if nothing else uses that."""
+        op = reader
+        while isinstance(op, TileOp) and len(op.results) == 1 and (user := op.results[0].get_user_of_unique_use()):
+            if isinstance(user, DotOp):
+                return op if user in self.readers else None
+            op = user
+        return None
+
 
 class Side:
     """Builds one side's copy of the program, whose loops also carry a cursor for each ring within them."""
@@ -59,6 +70,16 @@ class Side:
 
     def rings_of(self, block: Block) -> list[TmaRing]:
         return [ring for ring in self.rings if ring.block is block]
+
+    def finish_reads(self, ring: TmaRing, own: Sequence[Operation]) -> None:
+        """Before one lane gives a slot back, from which the warp's lanes have loaded in the ops `own`.
+
+        An mbarrier does not keep TMA from overtaking a load. One whose value the tensor cores have taken is over.
+        """
+        if not all(map(ring.feeder, own)):
+            self.b.emit(ProxyFenceOp())
+        if own:
+            self.b.emit(WarpBarrierOp())
 
     def cursors_within(self, op: Operation) -> Sequence[Hashable]:
         return self.rings_within(op)
