@@ -137,12 +137,13 @@ class _Module:
         check_uniformity(op, lowering.indices, thread_counts)
         emit.effect("ret")
         code, registers = assemble(emit, self._files)
+        shared_bytes = max(buffers.shared_bytes, tensor_memory.least_shared_bytes(op, self._target))
         properties = {
             "entry": StringAttr(name),
             "parameters": _strings(parameters.declarations),
             "directives": _strings(list(signature.directives(emit, op))),
             "declarations": _strings(registers + buffers.declarations),
-            "notes": _strings(signature.launch_notes(kernel, self._host, buffers.shared_bytes) + parameters.notes),
+            "notes": _strings(signature.launch_notes(kernel, self._host, shared_bytes) + parameters.notes),
         }
         self._entries.add_op(
             ptx.EntryOp.create(properties=properties, regions=[Region(Block(code))], location=op.location)
@@ -153,7 +154,7 @@ class _Module:
             if any(instruction.opcode == "call" for instruction in emit.code):
                 launch.attributes[printing.PRINTS] = UnitAttr()
             launch.attributes[kernels.ENTRY] = StringAttr(name)
-            launch.attributes[kernels.SHARED_BYTES] = number(buffers.shared_bytes)
+            launch.attributes[kernels.SHARED_BYTES] = number(shared_bytes)
             if parameters.reports_failures:
                 launch.attributes[REPORTS] = UnitAttr()
 

@@ -1,3 +1,5 @@
+from math import isnan
+
 from vyre_dialect.runtime.analysis.sass import parse_listing
 
 LISTING = """
@@ -25,3 +27,15 @@ def test_the_main_loop_is_the_inner_one_without_its_retry_path():
     assert loop.by_opcode == {"LDSM": 1, "BRA": 2, "HMMA": 2, "IMMA": 1}
     assert loop.flops == 2 * 16 * 8 * (16 + 32)
     assert loop.others_per_mflop == 4 / loop.flops * 1e6
+
+
+def test_a_tcgen05_mma_has_the_shape_of_its_descriptor():
+    def loop(first, opcode="UTCHMMA"):
+        lines = [first, "UMOV UR13, UR4", f"{opcode} gdesc[UR8], gdesc[UR6], tmem[UR5], idesc[UR13]", "@P0 BRA `(.L)"]
+        listing = "\n".join([".section .text.kernel", ".L:", *(f"/*0000*/ {line} ;" for line in lines)])
+        return parse_listing(listing)["kernel"].main_loop()
+
+    assert loop("UMOV UR4, 0x8040490").flops == 2 * 128 * 16 * 16
+    assert loop("UMOV UR4, 0x8040910").flops == 2 * 128 * 16 * 8  # tf32
+    assert loop("UMOV UR4, 0x10210010", "UTCQMMA.2CTA").flops == 2 * 256 * 128 * 32
+    assert isnan(loop("R2UR UR4, R2").others_per_mflop)

@@ -45,6 +45,15 @@ class InstructionDescriptor:
         return form.scaling is None or not set(self.scale_bytes) - set(range(0, 4, form.scaling.runs))
 
 
+def shape_in(word: int) -> tuple[int, int]:
+    """Its m and n."""
+    return (word >> _M & 0x1F) * 16, (word >> _N & 0x3F) * 8
+
+
+def names_tf32(word: int) -> bool:
+    return word >> _A_TYPE & 7 == _OPERAND_CODES[TF32]
+
+
 @cache
 def decode_descriptor(word: int, kind: str, blocks: int, scale_runs: int | None) -> InstructionDescriptor | None:
     """None unless it names a form of the table, for an instruction with these modifiers."""
@@ -56,7 +65,7 @@ def decode_descriptor(word: int, kind: str, blocks: int, scale_runs: int | None)
     for row in FORMS:
         if row.family is not Family.TCGEN05 or (row.kind, row.scaling and row.scaling.runs) != (kind, scale_runs):
             continue
-        if form := row.resized((word >> _M & 0x1F) * 16, (word >> _N & 0x3F) * 8, blocks):
+        if form := row.resized(*shape_in(word), blocks):
             descriptor = InstructionDescriptor(form, flags(_MN_MAJOR), scale_bytes, flags(_NEGATE))
             if descriptor.word == word and descriptor.is_valid:
                 return descriptor

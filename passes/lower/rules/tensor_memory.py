@@ -1,6 +1,7 @@
 """Rules for `tcgen05`."""
 
 from collections.abc import Sequence
+from math import prod
 
 from xdsl.ir import Operation, SSAValue
 
@@ -9,7 +10,8 @@ from vyre_dialect.ir.base import type_as
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.types import DescriptorType
 from vyre_dialect.isa.arrangements import CHUNK_BYTES
-from vyre_dialect.isa.tensor_memory import LANE_SHIFT
+from vyre_dialect.isa.targets import Capabilities
+from vyre_dialect.isa.tensor_memory import COLUMNS, LANE_SHIFT
 from vyre_dialect.passes.lower.emission.buffers import Address
 from vyre_dialect.passes.lower.emission.code import PREDICATE, Operand, Parts, Register, braces
 from vyre_dialect.passes.lower.emission.lowering import Lowering, Rule
@@ -19,6 +21,19 @@ from vyre_dialect.passes.lower.rules.warpgroups import shared_descriptor
 from vyre_dialect.passes.symbolic.poly import ZERO
 
 _PAIR_MASK = 0b11
+
+
+def least_shared_bytes(kernel: Operation, target: Capabilities) -> int:
+    """What a block of a cluster asks for, so that an SM takes no more blocks than its tensor memory has room for.
+
+    A block that waits for columns holds up its cluster, whose other blocks keep theirs: two clusters could deadlock.
+    """
+    if prod(kernels.integers_of(kernel, kernels.CLUSTER)) == 1:
+        return 0
+    columns = sum(op.allocation.columns for op in kernel.walk() if isinstance(op, ops.TmemAllocOp))
+    if not columns:
+        return 0
+    return target.sm_shared_bytes // (max(1, COLUMNS // columns) + 1) - target.reserved_shared_bytes + 1
 
 
 def _group(type: ops.TensorMemoryType) -> str:

@@ -1,11 +1,13 @@
 """Products and attention on tcgen05."""
 
 import re
+from math import prod
 
 import pytest
 
 import vyre_dialect
 from support.chains import Attention
+from support.contractions import steps
 from support.products import block_scaled, product
 from support.toolchain import assemble
 
@@ -24,6 +26,17 @@ def test_the_default_for_a_large_product(arch):
     assembly = assemble(program.ptx)
     assert not assembly.warnings and not any(each.spill_bytes for each in assembly.resources.values())
     assert all(mnemonic in assembly.sass for mnemonic in ("UTCHMMA.2CTA", "UTMALDG", "UTMASTG"))
+    assert assembly.main_loop()[1].flops == 2 * 2 * prod(program.schedules[0]["tile"])
+
+
+@pytest.mark.parametrize(("n", "options"), [(144, {"split_k": 2}), (160, {"cluster": 2})])
+def test_clusters_never_wait_for_each_others_tensor_memory(n, options):
+    """Three of these small blocks would fit in an SM's shared memory, and only two in its tensor memory."""
+    tile = (64 * options.get("cluster", 1), n, 16)
+    program = product(256, n, 64, out="f16", add=False).compile(arch="sm_100a", tile=tile, stages=2, **options)
+    (launch,), columns = steps(program, "launch"), int(re.search(r"tcgen05\.alloc.*, (\d+);", program.ptx)[1])
+    assert "reqnctapercluster" in program.ptx
+    assert 228 * 1024 // (launch["shared_bytes"] + 1024) * columns == 512
 
 
 def test_a_large_result_that_is_added_to_leaves_room_for_two_accumulators():

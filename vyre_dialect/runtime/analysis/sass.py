@@ -7,17 +7,21 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from math import nan, prod
 
+from vyre_dialect.isa.instruction_descriptors import names_tf32, shape_in
 from vyre_dialect.isa.targets import WARP_SIZE, WARPGROUP_SIZE
 
 _WARP_MMA = frozenset({"HMMA", "IMMA", "QMMA", "OMMA", "DMMA"})
 _WARPGROUP_MMA = frozenset({"HGMMA", "IGMMA", "QGMMA"})
-_TENSOR_MEMORY_MMA = frozenset({"UTCHMMA", "UTCIMMA", "UTCQMMA", "UTCOMMA"})
+_TENSOR_MEMORY_K = {"UTCHMMA": 16, "UTCIMMA": 32, "UTCQMMA": 32, "UTCOMMA": 64}
+_TENSOR_MMA = _WARP_MMA | _WARPGROUP_MMA | _TENSOR_MEMORY_K.keys()
 _SCALAR_FLOPS = {"FFMA": 2, "DFMA": 2}
 
 _SECTION = re.compile(r"\s*\.section\s+\.text\.([^,\s]+)")
 _LABEL = re.compile(r"\s*([.\w$]+):\s*$")
 _INSTRUCTION = re.compile(r"\s*/\*[0-9a-f]+\*/\s+(@!?\w+\s+)?([A-Z][\w.]*)\s*(.*?)\s*;")
+_DESCRIPTOR = re.compile(r"idesc\[(\w+)\]")
 _SHAPE = re.compile(r"\.(\d+)x(\d+)x(\d+)|\.(16|8)(8)(\d+)")
 
 
@@ -26,6 +30,7 @@ class Instruction:
     mnemonic: str  # with modifiers: HMMA.16816.F32
     operands: str
     is_predicated: bool
+    descriptor: int = 0  # of a tcgen05 MMA, if the listing shows it
 
     @property
     def opcode(self) -> str:
@@ -34,11 +39,13 @@ class Instruction:
     @property
     def is_tensor(self) -> bool:
         # ptxas pads with MMAs that write the zero register; those do no useful work.
-        return self.opcode in _WARP_MMA | _WARPGROUP_MMA | _TENSOR_MEMORY_MMA and not self.operands.startswith("RZ")
+        return self.opcode in _TENSOR_MMA and not self.operands.startswith("RZ")
 
     @property
     def flops(self) -> int:
         """Of one warp's multiply-adds."""
+        if k := _TENSOR_MEMORY_K.get(self.opcode):
+            return 2 * prod(shape_in(self.descriptor)) * k // (2 if names_tf32(self.descriptor) else 1)
         if not self.is_tensor or (shape := _SHAPE.search(self.mnemonic)) is None:
             return _SCALAR_FLOPS.get(self.opcode, 0) * WARP_SIZE
         m, n, k = (int(size) for size in shape.groups() if size)
@@ -70,7 +77,8 @@ class Loop:
 
     @property
     def others_per_mflop(self) -> float:
-        return (len(self.body) - len(self.math)) / self.flops * 1e6
+        """NaN if the shape of its MMAs is not known."""
+        return (len(self.body) - len(self.math)) / self.flops * 1e6 if self.flops else nan
 
 
 def _math(code: Sequence[Instruction]) -> set[int]:
@@ -117,14 +125,18 @@ class Function:
 
 def parse_listing(listing: str) -> dict[str, Function]:
     functions: dict[str, Function] = {}
-    function = Function()
+    function, moved = Function(), dict[str, str]()  # what each uniform register was last given
     for line in listing.splitlines():
         if match := _SECTION.match(line):
             function = functions[match[1]] = Function()
         elif match := _LABEL.match(line):
             function.labels[match[1]] = len(function.code)
         elif match := _INSTRUCTION.match(line):
-            function.code.append(Instruction(match[2], match[3], bool(match[1])))
+            destination, _, source = match[3].partition(", ")
+            moved[destination] = moved.get(source, source) if match[2] == "UMOV" else ""
+            word = moved.get(register[1], "") if (register := _DESCRIPTOR.search(match[3])) else ""
+            descriptor = int(word, 16) if word.startswith("0x") else 0
+            function.code.append(Instruction(match[2], match[3], bool(match[1]), descriptor))
     return functions
 
 
