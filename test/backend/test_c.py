@@ -17,6 +17,7 @@ import vyre_dialect
 from benchmarks.programs import Matmul
 from support import mock_cuda
 from support.cases import case
+from support.kernels import launched
 from support.stand_in_driver import STRICT, TOOLKIT_HEADERS, StandIn, build
 from vyre_dialect.backend import c_scalars
 from vyre_dialect.backend.c_function import MAX_RANK
@@ -155,6 +156,17 @@ def agrees_with_python(driver, program, *arguments):
 )
 def test_products(driver, name, options, step):
     assert step in agrees_with_python(driver, case(name).compile(**options), *case(name).arguments().values())
+
+
+@pytest.mark.parametrize("driver", [{"sm": 90}], indirect=True)
+def test_a_map_of_nibbles_takes_whole_bytes(driver):
+    box = "!vyre.tensor_map<memref<8x32xi4>>"
+    text = launched("%x: memref<8x?xi4>", f"vyre.tma_prefetch %map[%c0, %c0] : {box}")
+    text = text.replace("gpu.launch", f"%map = vyre.tensor_map %x : memref<8x?xi4> -> {box}\ngpu.launch")
+    prefetch, address = c_function(vyre_dialect.compile(text, "sm_90")), driver.memory.map(np.zeros(256, np.uint8))
+    prefetch(address, 32)
+    with pytest.raises(Failed, match="TMA moves whole bytes, and the rows of %x"):
+        prefetch(address, 33)
 
 
 HOST_CODE = """

@@ -125,7 +125,7 @@ class FunctionPrinter:
     def _declare(self, name: str, type: str) -> str:
         if name not in self._variables:
             self._variables[name] = identifier(f"v_{name}", self._taken), type
-            start = "{NULL, 0, 0, 0, 0, {0}, {0}, {0}, NULL, {0}, {0}, {0}}" if type == _MAP else "0"
+            start = "{NULL, 0, 0, 0, 0, 0, {0}, {0}, {0}, NULL, {0}, {0}, {0}}" if type == _MAP else "0"
             self._declarations.append(f"VYRT_LOCAL {type} {self._variables[name][0]} = {start};")
         return self._variables[name][0]
 
@@ -304,9 +304,7 @@ class FunctionPrinter:
 
     def _tensor_map(self, step: launch.EncodeTensorMap) -> None:
         view = self._views[step["memref"]]
-        bits = view.type.storage_bits
-        first = f"{view.base} + (CUdeviceptr){view.offset} * {bits} / 8"
-        fields = string_literal(view.name), first, bits, len(view.shape)
+        fields = string_literal(view.name), view.base, view.offset, view.type.storage_bits, len(view.shape)
         lists = map(_braced, (view.shape, view.strides, step["box"]))
         im2col = "NULL, {0}, {0}, {0}"
         if windows := step.get("im2col"):

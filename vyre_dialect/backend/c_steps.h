@@ -64,7 +64,8 @@ static inline int vyrt_require_aligned(vyrt_call *call, const char *name, CUdevi
 /* A tensor map, outermost axis first. It is encoded only for a launch that takes it. */
 typedef struct {
     const char *name;
-    CUdeviceptr first;
+    CUdeviceptr base;
+    int64_t offset;
     int element_bits, rank, swizzle;
     int64_t shape[5], strides[5];
     uint32_t box[5];
@@ -88,6 +89,8 @@ static inline int vyrt_encode_map(vyrt_call *call, vyrt_encoded_map *encoded, co
     uint64_t dims[5] = {0}, strides[6] = {0}, span;
     uint32_t box[5] = {0}, ones[5] = {1, 1, 1, 1, 1};
     int bytes = (map->element_bits + 7) / 8, last = map->rank - 1;
+    CUdeviceptr first = map->base + (CUdeviceptr)(map->offset * map->element_bits / 8);
+    int64_t counts = map->offset | map->shape[last];
     CUtensorMapDataType type = bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
                                : bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
                                : bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
@@ -100,7 +103,11 @@ static inline int vyrt_encode_map(vyrt_call *call, vyrt_encoded_map *encoded, co
     if (vyrt_is_empty(map->rank, map->shape)) return VYRE_OK; /* the driver refuses such a map, and no kernel uses it */
     if (map->shape[last] > 1 && map->strides[last] != 1)
         return vyrt_fail(call, VYRE_BAD_ARGUMENT, "TMA needs the last stride of %s to be 1", map->name);
-    if (vyrt_require_aligned(call, map->name, map->first, VYRT_TMA_ALIGNMENT)) return call->status;
+    for (int n = 0; n < last; n++) counts |= map->strides[n];
+    if (map->element_bits < 8 && counts & 1)
+        return vyrt_fail(call, VYRE_BAD_ARGUMENT, "TMA moves whole bytes, and the rows of %s start or end within one",
+                         map->name);
+    if (vyrt_require_aligned(call, map->name, first, VYRT_TMA_ALIGNMENT)) return call->status;
     for (int n = 0; n <= last; n++) {
         dims[n] = (uint64_t)map->shape[last - n];
         strides[n] = (uint64_t)(map->strides[last - n] * map->element_bits / 8);
@@ -113,12 +120,12 @@ static inline int vyrt_encode_map(vyrt_call *call, vyrt_encoded_map *encoded, co
     if (map->im2col
             ? vyrt_driver(call,
                           map->im2col((CUtensorMap *)(void *)encoded, type, (uint32_t)map->rank,
-                                      (void *)(uintptr_t)map->first, dims, strides + 1, map->lower, map->upper, box[0],
+                                      (void *)(uintptr_t)first, dims, strides + 1, map->lower, map->upper, box[0],
                                       box[1], map->steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
                                       CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
                           "cuTensorMapEncodeIm2col")
             : VYRT_DRIVER(call, cuTensorMapEncodeTiled, (CUtensorMap *)(void *)encoded, type, (uint32_t)map->rank,
-                          (void *)(uintptr_t)map->first, dims, strides + 1, box, ones, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                          (void *)(uintptr_t)first, dims, strides + 1, box, ones, CU_TENSOR_MAP_INTERLEAVE_NONE,
                           swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE))
         return call->status;
     span = dims[0] * (uint64_t)bytes;
