@@ -49,7 +49,7 @@ bench-webgpu: $(VENV)/.test
 	$(BIN)/python -m benchmarks.webgpu
 
 scaling: $(VENV)/.core
-	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python benchmarks/weights.py
 
 fuzz: $(VENV)/.test

@@ -1,4 +1,4 @@
-"""How compile time and memory grow: chains of 1,000 and 10,000 FMAs, and modules of 10 and 100 functions.
+"""How compile time and memory grow: with the FMAs in a chain, the functions in a module and a decoder's layers.
 
 Each program goes through `vyre-opt` to PTX in a process of its own. An empty module gives the cost of starting.
 """
@@ -8,6 +8,8 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from benchmarks.decoder import decoder
 
 _A, _B, _C = "memref<64x{k}xf16>", "memref<{k}x64xf16>", "memref<64x64xf32>"
 _TERM = """
@@ -48,13 +50,13 @@ def functions(count: int) -> str:
     return "".join(_FUNCTION.format(name=f"product{n}", a=a, b=b, c=_C, body=body) for n in range(count))
 
 
-def measure(text: str) -> tuple[float, float]:
+def measure(text: str, options: str = "") -> tuple[float, float]:
     """Seconds of CPU, and peak megabytes."""
     with tempfile.TemporaryDirectory() as folder:
         source, ptx = Path(folder, "in.mlir"), Path(folder, "out.ptx")
         source.write_text(text, encoding="utf-8")
         tool = Path(sys.executable).with_name("vyre-opt")
-        process = subprocess.Popen([tool, source, "-p", "vyre-pipeline", "-t", "ptx", "-o", ptx])
+        process = subprocess.Popen([tool, source, "-p", f"vyre-pipeline{{{options}}}", "-t", "ptx", "-o", ptx])
         _, status, usage = os.wait4(process.pid, 0)
         if status or ptx.read_text(encoding="utf-8").count(".entry") < text.count("func.func"):
             sys.exit("scaling.py: vyre-opt failed")
@@ -67,13 +69,20 @@ def main() -> None:
     base = measure("module {}")
     print("| Program | CPU s | Peak MB | Growth in time | Growth in memory |\n|---|---|---|---|---|")
     print(f"| empty module | {base[0]:.2f} | {base[1]:.0f} | | |")
-    for label, write, size in (("chain of {:,} FMAs", chain, 1000), ("{} functions", functions, 10)):
-        small, large = measure(write(size)), measure(write(10 * size))
-        growth = [
-            f"{(big - start) / (little - start):.1f}x" for start, little, big in zip(base, small, large, strict=True)
-        ]
-        print(f"| {label.format(size)} | {small[0]:.2f} | {small[1]:.0f} | | |")
-        print(f"| {label.format(10 * size)} | {large[0]:.2f} | {large[1]:.0f} | {' | '.join(growth)} |", flush=True)
+    for label, write, sizes, options in (
+        ("chain of {:,} FMAs", chain, (1000, 10_000), ""),
+        ("{} functions", functions, (10, 100), ""),
+        ("{}-layer decoder", decoder, (1, 8, 32), "arch=sm_90a round-probabilities=true"),
+    ):
+        previous = None
+        for size in sizes:
+            cost = measure(write(size), options)
+            ratios = [
+                (now - start) / (then - start) for start, then, now in zip(base, previous or (), cost, strict=False)
+            ]
+            growth = " | ".join([f"{ratio:.1f}x" for ratio in ratios] or ["", ""])
+            print(f"| {label.format(size)} | {cost[0]:.2f} | {cost[1]:.0f} | {growth} |", flush=True)
+            previous = cost
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
+from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation
@@ -12,8 +13,6 @@ from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.chains.chain import Chain
 from vyre_dialect.passes.promote.chains.floats import HALVES, exponent_scale
 from vyre_dialect.passes.promote.chains.lookups import as_plain_assertion
-from vyre_dialect.passes.promote.chains.match import Match
-from vyre_dialect.passes.promote.chains.operands import with_work_ahead
 from vyre_dialect.passes.promote.chains.sources import Expansion, Sources, Store, is_read_later
 from vyre_dialect.passes.promote.contractions.products import multiplication_in
 from vyre_dialect.passes.promote.expressions import Expr, Load, NotPromotable, Over, bound_domain, unbind, walk
@@ -23,6 +22,9 @@ from vyre_dialect.passes.promote.numerics.wide_sums import with_wide_sums
 from vyre_dialect.passes.promote.statements import Cells, Statement, address_of
 from vyre_dialect.passes.symbolic.domains import solve
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly
+
+if TYPE_CHECKING:
+    from vyre_dialect.passes.promote.chains.match import Match
 
 _FEWEST_COLUMNS = 32  # of a batch of chains without a softmax
 
@@ -62,12 +64,19 @@ class Chains:
         return [Statement(each.domain, chain.results, each.origin) if chain else each for each, chain in chains]
 
     def _try(self, sources: Sources, place: int, first: Expr, wants_softmax: bool) -> bool:
+        from vyre_dialect.passes.promote.chains.match import Match
+        from vyre_dialect.passes.promote.chains.operands import with_work_ahead
+
+        if not (wants_softmax or _may_fit(first)):
+            return False
         statement, expansion = self.statements[place], Expansion(sources, first, place)
+        if not (_may_fit(first) or expansion.may_meet_an_extreme):
+            return False
         is_softmax = False
         try:
             body = expansion.of(statement.body, statement.domain, place)
             is_softmax = _is_softmax(body, expansion, first)
-            if is_softmax != wants_softmax or not (is_softmax or _may_fit(first)):
+            if is_softmax != wants_softmax:
                 return False
             whole = with_wide_sums(Statement.of(statement.domain, body, statement.origin))
             fusion = _Fusion(self, place, expansion, Match(whole, expansion, self.precision), body)
@@ -126,7 +135,7 @@ def _is_worth_it(chain: Chain) -> bool:
 class _Fusion:
     """The statements that are left when the one at `place` has become a chain."""
 
-    def __init__(self, chains: Chains, place: int, expansion: Expansion, match: Match, body: Expr) -> None:
+    def __init__(self, chains: Chains, place: int, expansion: Expansion, match: "Match", body: Expr) -> None:
         self._chains, self._place, self._expansion, self._match, self._body = chains, place, expansion, match, body
         self.statements = list(chains.statements)
         second = self.statements[place]

@@ -12,13 +12,16 @@ from vyre_dialect.passes.promote.expressions import (
     Load,
     NotPromotable,
     Over,
+    Stores,
     make,
     rebind,
+    reductions_in,
     substitute,
     transform,
     unbind,
     walk,
 )
+from vyre_dialect.passes.promote.fusion.operands import is_product
 from vyre_dialect.passes.promote.lifting.axes import decided
 from vyre_dialect.passes.promote.lifting.conditions import all_natural
 from vyre_dialect.passes.promote.lifting.reroll import shape_of
@@ -122,7 +125,7 @@ class Expansion:
 
     def __init__(self, sources: Sources, product: Expr, place: int) -> None:
         self._sources, self._shape, self._place = sources, _shape(product), place
-        self._buffers = product.buffers
+        self._buffers, self._is_alike = product.buffers, {product: True}
         self._done: dict[tuple[Expr, int], Expr] = {}
         self.opened: set[Store] = set()
         self.dependent: set[Store] = set()  # on the product, other than through the statement at `place`
@@ -130,13 +133,27 @@ class Expansion:
         for at in range(max(0, place - REACH), min(place + REACH, len(sources.statements))):
             stores = dict[Expr, Expr]() if at == place else sources.statements[at].stores
             found = [cell for cell, value in stores.items() if value.buffers & holders or self.holds_product(value)]
-            self.dependent.update(Store(at, cell) for cell in found)
-            holders.update(cell.buffer for cell in found)
+            for cell in found:
+                self.dependent.add(Store(at, cell))
+                holders.add(cell.buffer)
+
+    @property
+    def may_meet_an_extreme(self) -> bool:
+        """Whether a reduction other than a sum may take in the product on its way to `place`."""
+        statements, places = self._sources.statements, {each.place for each in self.dependent}
+        bodies = [statements[at].body for at in (*places, self._place) if at <= self._place]
+        return any(isinstance(x.head, Over) and not x.is_sum for x in walk(bodies, lambda expr: expr.height))
 
     def is_product(self, expr: Expr) -> bool:
-        return expr.height == 1 and expr.buffers == self._buffers and expr.is_sum and _shape(expr) == self._shape
+        if expr.height != 1 or expr.buffers != self._buffers or not expr.is_sum:
+            return False
+        if expr not in self._is_alike:
+            self._is_alike[expr] = _shape(expr) == self._shape
+        return self._is_alike[expr]
 
     def holds_product(self, root: Expr) -> bool:
+        if not root.height or not self._buffers <= root.buffers:
+            return False
         return any(map(self.is_product, walk([root], lambda expr: expr.height)))
 
     def of(self, root: Expr, domain: Domain, place: int) -> Expr:
@@ -166,6 +183,8 @@ class Expansion:
         meeting = _meeting(write, read) if is_wanted or read.load.buffer in self._holders else None
         if meeting is None or not (is_wanted or meeting[1]):  # the other part of a concatenation is wanted too
             return self._unchanged(read.load, before)
+        if self._is_further_product(store):
+            raise NotPromotable("another product lies between them")
         point, conditions = meeting
         self.opened.add(store)
         where = read.domain + Domain((), tuple(conditions))
@@ -175,6 +194,16 @@ class Expansion:
         elsewhere = read.domain + Domain((), (-conditions[0] - 1,)) if len(conditions) == 1 else read.domain
         otherwise = self._load(Cells(elsewhere, read.load), place)
         return make(Choice(), value.type, (all_natural(conditions), value, otherwise))
+
+    def _is_further_product(self, store: Store) -> bool:
+        """Whether it multiplies work on the product again. Looking through those would unfold layer after layer."""
+        statement = self._sources.statements[store.place]
+        return any(
+            not over.buffers.isdisjoint(self._holders)
+            and not self.is_product(over)
+            and (is_product(over, statement) or isinstance(over.operands[0].head, Stores))  # or a chain's summary
+            for over in reductions_in([statement.stores[store.cell]])
+        )
 
     def _unchanged(self, expr: Expr, place: int) -> Expr:
         """`expr` is read at `place`, and will be read at the chain's."""
