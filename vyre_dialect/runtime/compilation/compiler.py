@@ -18,7 +18,6 @@ from vyre_dialect.ir.diagnostics import collect_remarks, locating_errors, remark
 from vyre_dialect.ir.schedule import SCHEDULES, constraints_of
 from vyre_dialect.isa.rates import card_of
 from vyre_dialect.passes.pipeline import Pipeline, run_step
-from vyre_dialect.runtime.compilation.collector import fewer_collections
 from vyre_dialect.runtime.compilation.compiled import Compiled, Options
 from vyre_dialect.runtime.compilation.estimate import estimates
 from vyre_dialect.runtime.compilation.source import Source
@@ -75,7 +74,7 @@ def build(source: Source, options: Options, observe: Observer | None = None) -> 
     context, code = make_context(), StringIO()
     schedules: list[Options] = []
     microseconds: dict[str, float] = {}
-    with collect_remarks() as remarks, fewer_collections():
+    with collect_remarks() as remarks:
         module = load_module(source, context)
         for step in _suited(pipeline, module).passes():
             run_step(step, context, module)
