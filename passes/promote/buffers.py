@@ -23,7 +23,7 @@ _ATOMIC_ADDITIONS = (0, 1)  # addf and addi, as upstream numbers the kinds
 
 
 def writes(op: Operation) -> bool:
-    return isinstance(op, memref.StoreOp | memref.AtomicRMWOp)
+    return type(op) in (memref.StoreOp, memref.AtomicRMWOp)
 
 
 def adds_atomically(op: Operation) -> bool:

@@ -1,9 +1,8 @@
 """Values as pure expressions of loop counters and memory. Equal expressions are the same object."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from xdsl.dialects.builtin import FloatAttr, IndexType, LocationAttr
@@ -14,12 +13,12 @@ from vyre_dialect.ir.abi import MAX_EXTENT
 from vyre_dialect.ir.combiners import Combiner
 from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.symbolic.domains import Axis, Domain
-from vyre_dialect.passes.symbolic.poly import Poly, Symbol
+from vyre_dialect.passes.symbolic.poly import NO_SYMBOLS, Poly, Symbol
 
 INDEX = IndexType()
 Kind = type[Operation]
 _LARGEST_SIZE = 1 << 30
-_T = TypeVar("_T")
+_NO_BUFFERS = frozenset[Buffer]()
 
 
 class NotPromotable(Exception):
@@ -119,25 +118,40 @@ class Over:
 Head = Number | Constant | Outer | Carried | Apply | Load | Choice | Stores | Pair | Over
 
 
+class _Label:
+    """Stands for all equal pairs of a head and a type. Those are slow to hash, and a label is not."""
+
+    __slots__ = ("__weakref__",)
+
+
 class Expr:
     """`symbols` are the free ones, `size` counts nodes as if none were shared, `height` counts nested `Over`s."""
 
-    __slots__ = ("__weakref__", "buffers", "head", "height", "operands", "size", "symbols", "type")
+    __slots__ = ("__weakref__", "_label", "buffers", "head", "height", "operands", "size", "symbols", "type")
 
-    def __init__(self, head: Head, type: Attribute, operands: tuple["Expr", ...]) -> None:
-        self.head, self.type, self.operands = head, type, operands
-        self.symbols: frozenset[Symbol] = _union([operand.symbols for operand in operands])
-        self.buffers: frozenset[Buffer] = _union([operand.buffers for operand in operands])
-        self.size: int = min(_LARGEST_SIZE, 1 + sum(operand.size for operand in operands))
-        self.height: int = max((operand.height for operand in operands), default=0)
+    def __init__(self, head: Head, type: Attribute, operands: tuple["Expr", ...], label: _Label | None) -> None:
+        symbols, buffers, size, height = NO_SYMBOLS, _NO_BUFFERS, 1, 0
+        for operand in operands:  # an operand's sets are reused where they can be, so that a long chain holds few
+            if not operand.symbols <= symbols:
+                symbols = operand.symbols if symbols <= operand.symbols else symbols | operand.symbols
+            if not operand.buffers <= buffers:
+                buffers = operand.buffers if buffers <= operand.buffers else buffers | operand.buffers
+            size += operand.size
+            if operand.height > height:
+                height = operand.height
         if isinstance(head, Number):
-            self.symbols = head.poly.symbols
+            symbols = head.poly.symbols
         elif isinstance(head, Load):
-            self.buffers |= {head.buffer}
+            buffers |= {head.buffer}
         elif isinstance(head, Carried):
-            self.symbols = frozenset((head.symbol,))
+            symbols = frozenset((head.symbol,))
         elif isinstance(head, Over):
-            self.symbols, self.height = self.symbols.difference(head.counters), self.height + 1
+            symbols, height = symbols.difference(head.counters), height + 1
+        self.head, self.type, self.operands, self._label = head, type, operands, label
+        self.symbols: frozenset[Symbol] = symbols
+        self.buffers: frozenset[Buffer] = buffers
+        self.size: int = min(_LARGEST_SIZE, size)
+        self.height: int = height
 
     @property
     def kind(self) -> Kind | None:
@@ -177,30 +191,36 @@ class Expr:
 
     def with_operands(self, operands: Iterable["Expr"]) -> "Expr":
         operands = tuple(operands)
-        return self if operands == self.operands else make(self.head, self.type, operands)
+        if operands == self.operands:
+            return self
+        return _labelled(self._label or _label_of(self.head, self.type), self.head, self.type, operands)
 
 
-def _union(sets: Sequence[frozenset[_T]]) -> frozenset[_T]:
-    """Reuses one of `sets` where it can, so that a long chain holds few."""
-    result = frozenset[_T]()
-    for each in sets:
-        if not each <= result:
-            result = each if result <= each else result | each
-    return result
+_labels: WeakValueDictionary[tuple[Head, Attribute], _Label] = WeakValueDictionary()
+_interned: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
 
 
-_interned: WeakValueDictionary[tuple[Head, Attribute, tuple[Expr, ...]], Expr] = WeakValueDictionary()
+def _label_of(head: Head, type: Attribute) -> _Label:
+    return _labels.get((head, type)) or _labels.setdefault((head, type), _Label())
 
 
-def make(head: Head, type: Attribute, operands: Iterable[Expr] = ()) -> Expr:
-    key = (head, type, tuple(operands))
-    if (expr := _interned.get(key)) is None:
-        expr = _interned[key] = Expr(*key)
+def _labelled(label: _Label, head: Head, type: Attribute, operands: tuple[Expr, ...]) -> Expr:
+    if (expr := _interned.get(key := (label, *operands))) is None:
+        expr = _interned[key] = Expr(head, type, operands, label)
     return expr
 
 
+def make(head: Head, type: Attribute, operands: Iterable[Expr] = ()) -> Expr:
+    if isinstance(head, Number):
+        return number(head.poly, type)
+    return _labelled(_label_of(head, type), head, type, tuple(operands))
+
+
 def number(poly: Poly, type: Attribute = INDEX) -> Expr:
-    return make(Number(poly), type)
+    key = poly if type is INDEX or type == INDEX else (poly, type)
+    if (expr := _interned.get(key)) is None:
+        expr = _interned[key] = Expr(Number(poly), type, (), None)
+    return expr
 
 
 def constant(value: Attribute, type: Attribute) -> Expr:
@@ -219,46 +239,55 @@ def pair(value: Expr, position: Expr) -> Expr:
     return make(Pair(), value.type, (value, position))
 
 
-def walk(roots: Iterable[Expr], enters: Callable[[Expr], object] = lambda _: True) -> Iterator[Expr]:
+def walk(roots: Iterable[Expr], enters: Callable[[Expr], object] | None = None) -> Iterator[Expr]:
     """Each node once, operands first. Chains can be thousands of nodes long, so no recursion."""
-    seen = set[Expr]()
-    pending = [(root, False) for root in reversed(list(roots))]
-    while pending:
-        expr, is_ready = pending.pop()
-        if is_ready:
+    seen: set[Expr] = set()
+    path: list[tuple[Expr, Iterator[Expr]]] = []  # the nodes that were entered, each with its later siblings
+    siblings = iter(roots)
+    while True:
+        for expr in siblings:
+            if expr not in seen:
+                seen.add(expr)
+                if expr.operands and (enters is None or enters(expr)):
+                    path.append((expr, siblings))
+                    siblings = iter(expr.operands)
+                    break
+                yield expr
+        else:
+            if not path:
+                return
+            expr, siblings = path.pop()
             yield expr
-        elif expr not in seen:
-            seen.add(expr)
-            pending.append((expr, True))
-            if expr.operands and enters(expr):
-                pending += [(operand, False) for operand in reversed(expr.operands)]
 
 
-def transform(root: Expr, change: Callable[[Expr], Expr], enters: Callable[[Expr], object] = lambda _: True) -> Expr:
+def transform(root: Expr, change: Callable[[Expr], Expr], enters: Callable[[Expr], object] | None = None) -> Expr:
     """`root` with `change` applied to each node after its operands."""
     done: dict[Expr, Expr] = {}
+    changed = done.__getitem__
     for expr in walk([root], enters):
-        done[expr] = change(expr.with_operands(done[operand] for operand in expr.operands) if enters(expr) else expr)
+        is_entered = expr.operands and (enters is None or enters(expr))
+        done[expr] = change(expr.with_operands(map(changed, expr.operands)) if is_entered else expr)
     return done[root]
 
 
 def substitute(root: Expr, values: Mapping[Symbol, Poly]) -> Expr:
-    def follows(expr: Expr) -> bool:
-        return not expr.symbols.isdisjoint(values)
-
-    def change(expr: Expr) -> Expr:
-        if isinstance(expr.head, Number) and follows(expr):
-            return number(expr.head.poly.substitute(values).recombined(), expr.type)
-        return expr
-
-    return transform(root, change, follows)
+    symbols, done = frozenset(values), dict[Expr, Expr]()
+    changed = done.__getitem__
+    for expr in walk([root], lambda expr: not expr.symbols.isdisjoint(symbols)):
+        if expr.symbols.isdisjoint(symbols):
+            done[expr] = expr
+        elif isinstance(expr.head, Number):
+            done[expr] = number(expr.head.poly.substitute(values).recombined(), expr.type)
+        else:
+            done[expr] = expr.with_operands(map(changed, expr.operands))
+    return done[root]
 
 
 def replace(root: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
     done = dict(replacements)
     for expr in walk([root], lambda expr: expr not in replacements):
         if expr not in done:
-            done[expr] = expr.with_operands(done[operand] for operand in expr.operands)
+            done[expr] = expr.with_operands(map(done.__getitem__, expr.operands))
     return done[root]
 
 
@@ -267,8 +296,16 @@ def polys_in(root: Expr) -> list[Poly]:
 
 
 def subscripts_in(roots: Iterable[Expr]) -> list[Poly]:
-    loads = (expr for expr in walk(roots) if isinstance(expr.head, Load))
-    return [poly for load in loads for operand in load.operands for poly in polys_in(operand)]
+    polys: list[Poly] = []
+    for expr in walk(roots, _reads_memory):
+        if isinstance(expr.head, Load):
+            polys += expr.subscripts or [poly for operand in expr.operands for poly in polys_in(operand)]
+    return polys
+
+
+def _reads_memory(expr: Expr) -> bool:
+    """Whether there is a load below `expr`."""
+    return expr.size > len(expr.operands) + 1 and bool(expr.buffers)
 
 
 def reductions_in(roots: Iterable[Expr]) -> list[Expr]:

@@ -13,12 +13,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from vyre_dialect.ir.statements import MapOp, StatementOp, YieldOp
 from vyre_dialect.passes.normalize.control.nests import for_each
-from vyre_dialect.passes.normalize.gpu.kernels import threads_work_alone
 from vyre_dialect.passes.normalize.rewriting import copy_body
 from vyre_dialect.passes.promote.buffers import ALLOCATIONS, DESCRIPTIONS, Access, Buffer, Buffers, writes
 from vyre_dialect.passes.promote.contractions.detachable import detachable_sums, only_reads
 from vyre_dialect.passes.promote.contractions.fission import DetachableSum
-from vyre_dialect.passes.promote.contractions.groups import group_products
 from vyre_dialect.passes.promote.contractions.scratch import ExpandScratch
 from vyre_dialect.passes.promote.expressions import NotPromotable
 from vyre_dialect.passes.promote.handovers import hand_over_totals
@@ -215,6 +213,8 @@ class _Walker:
 
     def _group(self, loop: scf.ForOp) -> Note | None:
         """WebGPU cannot have a barrier in a loop whose bounds are loaded, so this is for NVIDIA targets."""
+        from vyre_dialect.passes.promote.contractions.groups import group_products
+
         try:
             if not group_products(loop):
                 return None
@@ -233,6 +233,8 @@ class _Walker:
 
     def _detach_from_threads(self, op: Operation) -> bool:
         """Threads that never synchronise are parallel loops, which replace `op` if they give up a product."""
+        from vyre_dialect.passes.normalize.gpu.kernels import threads_work_alone
+
         if not isinstance(op, gpu.LaunchOp) or len(op.operands) > _LAUNCH_SIZES or not threads_work_alone(op):
             return False
         if not all(

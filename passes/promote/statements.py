@@ -88,10 +88,20 @@ class Cells:
         is_divided = needs is None and any(poly.depth for poly in subscripts)
         return one_to_one([address], self.domain) if is_divided and (address := address_of(self.load)) else needs
 
+    @cached_property
+    def _starts_at_zero(self) -> bool:
+        """Whether its domain surely has a first point, at which every subscript is zero. Most do."""
+        subscripts, symbols = self.load.subscripts, self.domain.symbols
+        if subscripts is None or self.domain.guards or any(axis.extent.low < 1 for axis in self.domain.axes):
+            return False
+        return all(poly.symbols <= symbols and not poly.offset and not poly.depth for poly in subscripts)
+
     def is_apart_from(self, other: "Cells") -> bool:
         if self.load.buffer is not other.load.buffer:
             return True
         if self.load is other.load:
+            return False
+        if self._starts_at_zero and other._starts_at_zero:
             return False
         ours, theirs = self._comparable(other)
         pairs = zip(ours, theirs, strict=True) if ours and theirs else ()
@@ -121,6 +131,8 @@ class Cells:
     def conditions_at(self, point: Mapping[Symbol, Poly], where: Domain) -> list[Poly]:
         """What must not be negative for `point` to lie in our domain, less what `where` proves."""
         domain = self.domain.substitute(point)
+        if not domain.guards and {(point[axis.symbol], axis.extent) for axis in domain.axes} <= where.counters:
+            return []
         limits = (limit for axis in domain.axes for limit in (point[axis.symbol], axis.extent - 1 - point[axis.symbol]))
         return [limit for limit in (*limits, *domain.guards) if not where.proves(limit)]
 
@@ -185,6 +197,8 @@ class Statement:
         return any(cell.buffer.message is not None and not value.buffers for cell, value in self.stores.items())
 
     def reads(self, buffer: Buffer) -> list[Cells]:
+        if buffer not in self.read:
+            return []
         if buffer not in self._reads:
             self._reads[buffer] = list(loads_in(list(self.stores.values()), buffer, self.domain))
         return self._reads[buffer]

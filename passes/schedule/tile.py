@@ -26,7 +26,6 @@ from vyre_dialect.passes.schedule.plan import ALIGNED, TF32, best_design
 from vyre_dialect.passes.schedule.planner.designs import Design
 from vyre_dialect.passes.schedule.planner.route import Request
 from vyre_dialect.passes.schedule.statements.eligible import tileable_in
-from vyre_dialect.passes.schedule.statements.kernels import build_kernels
 from vyre_dialect.passes.schedule.tile_statements import machine_of
 from vyre_dialect.passes.schedule.tiling.products import multiply
 from vyre_dialect.passes.schedule.tiling.scales import PackedScales
@@ -104,6 +103,8 @@ def _tile_all(module: ModuleOp, top: Operation, group: list[Fingerprint], outlin
 
 def _tile(module: ModuleOp, contract: ContractOp | ChainOp | MapOp) -> list[gpu.LaunchOp]:
     if isinstance(contract, MapOp):
+        from vyre_dialect.passes.schedule.statements.kernels import build_kernels
+
         return build_kernels(contract, machine_of(module))
     if isinstance(contract, ChainOp):
         from vyre_dialect.passes.schedule.chain.kernels import tile_chain

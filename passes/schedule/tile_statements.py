@@ -10,7 +10,6 @@ from xdsl.utils.hints import isa
 
 from vyre_dialect.passes.schedule.plan import SM_COUNT
 from vyre_dialect.passes.schedule.statements.eligible import tileable_in
-from vyre_dialect.passes.schedule.statements.kernels import build_kernels
 from vyre_dialect.passes.schedule.statements.shapes import Machine
 from vyre_dialect.passes.tiles.kernel import target_of
 
@@ -26,6 +25,8 @@ class TileStatements(ModulePass):
     name = "vyre-tile-statements"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        from vyre_dialect.passes.schedule.statements.kernels import build_kernels
+
         for statement in tileable_in(op):
             build_kernels(statement, machine_of(op))
             Rewriter.erase_op(statement)

@@ -35,7 +35,7 @@ Condition = bool | SSAValue  # a bool where it is known while compiling
 @dataclass
 class _Scope:
     block: Block | None  # None: the place before the anchor
-    is_kernel: bool = False
+    floor: int = 0  # the depth of the innermost kernel, out of which nothing rises
     known: dict[Hashable, SSAValue] = field(default_factory=dict[Hashable, SSAValue])
 
 
@@ -100,11 +100,11 @@ class Builder:
 
     def shared(self, key: Hashable, operands: Sequence[SSAValue], create: Callable[[], Operation]) -> SSAValue:
         """The result of the pure op known as `key`, which `create` makes if it is not in sight."""
-        depth = max([self._floor, *(self._depths.get(operand, 0) for operand in operands)])
+        depth = max([self._floor, *[self._depths.get(operand, 0) for operand in operands]])
         known = self._scopes[depth].known
-        if key not in known:
-            known[key] = self._place(create(), depth)[0]
-        return known[key]
+        if (value := known.get(key)) is None:
+            value = known[key] = self._place(create(), depth)[0]
+        return value
 
     def constant(self, number: float, type: Attribute = INDEX) -> SSAValue:
         def create() -> Operation:
@@ -133,7 +133,7 @@ class Builder:
         if poly.constant is not None:
             return self.constant(poly.constant)
         for scope in self._scopes[self._floor :]:
-            if poly in scope.known:
+            if scope.known and poly in scope.known:
                 return scope.known[poly]
         terms = [
             reduce(lambda x, y: self.binary(arith.MuliOp, x, y), self._by_depth(self._factors(monomial, factor)))
@@ -293,13 +293,13 @@ class Builder:
     def inside(self, block: Block, is_kernel: bool = False) -> Generator[None]:
         """Appends to `block`, whose op the caller emits afterwards."""
         self._depths.update(dict.fromkeys(block.args, len(self._scopes)))
-        self._scopes.append(_Scope(block, is_kernel))
+        self._scopes.append(_Scope(block, len(self._scopes) if is_kernel else self._floor))
         yield
         self._scopes.pop()
 
     @property
     def _floor(self) -> int:
-        return max((depth for depth, scope in enumerate(self._scopes) if scope.is_kernel), default=0)
+        return self._scopes[-1].floor
 
     def _place(self, op: Operation, depth: int) -> Sequence[SSAValue]:
         op.location = self.location or self.anchor.location
@@ -308,5 +308,6 @@ class Builder:
         else:
             assert self.anchor.parent is not None
             self.anchor.parent.insert_op_before(op, self.anchor)
-        self._depths.update(dict.fromkeys(op.results, depth))
+        for result in op.results:
+            self._depths[result] = depth
         return op.results

@@ -1,16 +1,18 @@
 """Sets of loop iterations, and what can be proven about polynomials over them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import gcd
+from operator import attrgetter
 
 from vyre_dialect.ir.abi import MAX_EXTENT
-from vyre_dialect.passes.symbolic.poly import ZERO, Atom, Derived, Operator, Poly, Symbol, minimum
+from vyre_dialect.passes.symbolic.poly import NO_SYMBOLS, ZERO, Atom, Derived, Operator, Poly, Symbol, minimum
 
 _PROOF_DEPTH = 6  # how many nested min, max and division atoms a proof looks into
+_symbol_of, _extent_of = attrgetter("symbol"), attrgetter("extent")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Axis:
     """A counter from 0 to below `extent`. An extent below zero counts as zero."""
 
@@ -27,7 +29,7 @@ class Axis:
         return Poly.of(self.symbol)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Domain:
     """The points of `axes`, outermost first, where no guard is negative. Extents may follow outer axes."""
 
@@ -35,20 +37,28 @@ class Domain:
     guards: tuple[Poly, ...] = ()
 
     def __add__(self, inner: "Domain") -> "Domain":
-        return Domain(self.axes + inner.axes, tuple(dict.fromkeys(self.guards + inner.guards)))
+        guards = self.guards + inner.guards
+        return Domain(self.axes + inner.axes, guards and tuple(dict.fromkeys(guards)))
 
     @property
     def symbols(self) -> frozenset[Symbol]:
-        return frozenset(axis.symbol for axis in self.axes)
+        return frozenset(map(_symbol_of, self.axes))
+
+    @property
+    def counters(self) -> set[tuple[Poly, Poly]]:
+        """The index and the extent of each axis."""
+        return {(axis.index, axis.extent) for axis in self.axes}
 
     @property
     def bounds(self) -> tuple[Poly, ...]:
-        return (*(axis.extent for axis in self.axes), *self.guards)
+        return (*map(_extent_of, self.axes), *self.guards)
 
-    def follows(self, symbols: frozenset[Symbol]) -> bool:
-        return any(not symbols.isdisjoint(bound.symbols) for bound in self.bounds)
+    def follows(self, symbols: Collection[Symbol]) -> bool:
+        return not _symbols_in(self.bounds).isdisjoint(symbols)
 
     def substitute(self, values: Mapping[Symbol, Poly]) -> "Domain":
+        if not self.follows(values):
+            return self
         axes = tuple(Axis(axis.symbol, axis.extent.substitute(values)) for axis in self.axes)
         return Domain(axes, tuple(guard.substitute(values) for guard in self.guards))
 
@@ -110,6 +120,10 @@ class Domain:
                 yield from (sign * inner for side in (atom.lhs, atom.rhs) for inner in self._directions(side, symbol))
             else:
                 yield 0
+
+
+def _symbols_in(polys: Iterable[Poly]) -> frozenset[Symbol]:
+    return NO_SYMBOLS.union(*[poly.symbols for poly in polys])
 
 
 def _lone_atoms(poly: Poly) -> Iterator[tuple[Derived, int, Poly]]:
@@ -181,15 +195,17 @@ def _magnitude(stride: Poly) -> Poly:
 
 def strides_of(poly: Poly, axes: Sequence[Axis]) -> list[tuple[Axis, Poly]] | None:
     """The axes that `poly` follows with their strides, likely smallest first; None unless it is linear in them."""
-    symbols = frozenset(axis.symbol for axis in axes)
+    followed = poly.symbols
     found: list[tuple[Axis, Poly]] = []
     for axis in axes:
-        stride = poly.stride(axis.symbol)
-        if stride is None or not stride.symbols.isdisjoint(symbols):
-            return None
-        if stride != 0:
+        if axis.symbol in followed:
+            stride = poly.stride(axis.symbol)
+            if stride is None or not stride.symbols.isdisjoint(map(_symbol_of, axes)):
+                return None
             found.append((axis, stride))
-    return sorted(found, key=lambda pair: (max(map(len, pair[1].terms)), pair[1].divisor))
+    if len(found) > 1:
+        found.sort(key=lambda pair: (max(map(len, pair[1].terms)), pair[1].divisor))
+    return found
 
 
 def one_to_one(subscripts: Sequence[Poly], domain: Domain) -> list[Poly] | None:
@@ -236,7 +252,7 @@ def _remainders(poly: Poly) -> Iterator[Derived]:
 
 def digits_of(axis: Axis, polys: Iterable[Poly]) -> tuple[Axis, Axis] | None:
     """An outer and an inner axis to stand for `axis`, if one of `polys` takes a remainder that cuts it evenly."""
-    for atom in (atom for poly in polys for atom in _remainders(poly)):
+    for atom in (atom for poly in polys if poly.depth for atom in _remainders(poly)):
         # (x // 4) % 8 is cut at 4 first.
         while isinstance(inner := atom.lhs.atom, Derived) and inner.operator is Operator.FLOORDIV:
             atom = inner
@@ -268,11 +284,16 @@ def solve(
 ) -> dict[Symbol, Poly] | None:
     """Values for the axes of `domain` that make `subscripts` equal `wanted`. They may lie outside the domain."""
     solution, is_exact = dict[Symbol, Poly](), True
+    symbols = domain.symbols
     for poly, goal in zip(subscripts, wanted, strict=True):
+        if isinstance(atom := poly.atom, Symbol) and atom in symbols:  # the usual case
+            is_exact &= atom not in solution
+            solution[atom] = goal
+            continue
         strides = strides_of(poly, domain.axes)
         if strides is None:
             return None
-        rest = goal - poly.substitute(dict.fromkeys(domain.symbols, ZERO))
+        rest = goal - poly.substitute(dict.fromkeys(symbols, ZERO))
         for axis, stride in reversed(strides):
             size = _magnitude(stride)
             whole, remainder = rest.divide(size)
@@ -308,6 +329,10 @@ def never_equal(lhs: Poly, lhs_domain: Domain, rhs: Poly, rhs_domain: Domain) ->
 
 def split(poly: Poly, symbols: frozenset[Symbol]) -> tuple[Poly, Poly]:
     """The terms that follow `symbols`, and the others."""
+    if poly.symbols.isdisjoint(symbols):
+        return ZERO, poly
+    if poly.symbols <= symbols and not poly.offset:
+        return poly, ZERO
 
     def moves(atom: Atom) -> bool:
         return not atom.symbols.isdisjoint(symbols)

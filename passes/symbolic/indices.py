@@ -138,6 +138,8 @@ class Indices:
         self._ids: dict[tuple[Operation | None, type[Operation], int], Poly] = {}
 
     def of(self, value: SSAValue) -> Poly:
+        if (known := self._polys.get(value)) is not None:
+            return known
         # Chains can be thousands of ops long, so no recursion.
         pending = [value]
         while value not in self._polys:

@@ -6,6 +6,7 @@ With `lane` in 0..31, `(32 * warp + lane) // 32` is `warp` and `(8 * lane + 3) %
 
 from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
+from functools import lru_cache
 from itertools import count
 from math import gcd
 from typing import Union
@@ -52,6 +53,8 @@ class Operator(Enum):
     XOR = "^"
     LOOKUP = "@"  # entry `lhs` of the table that the symbol `rhs` stands for; only promotion makes and reads these
 
+    __hash__ = object.__hash__  # Enum's own runs in Python
+
 
 class Derived(Atom):
     """`lhs operator rhs`, which did not simplify. Made only by `Poly`, once for each such triple."""
@@ -74,33 +77,36 @@ class Derived(Atom):
 Monomial = tuple[Atom, ...]
 Index = Union["Poly", int]
 
+NO_SYMBOLS = frozenset[Symbol]()
 _derived: WeakValueDictionary[tuple[Operator, "Poly", "Poly"], Derived] = WeakValueDictionary()
 
 
 class Poly:
     """A sum of `coefficient * atom * atom ...`; the empty monomial is the constant. Immutable."""
 
-    __slots__ = ("_bounds", "_hash", "terms")
+    __slots__ = ("_bounds", "_hash", "_symbols", "terms")
 
-    def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        """It keeps `terms`, which must not change afterwards."""
+        self.terms = terms if all(terms.values()) else {monomial: n for monomial, n in terms.items() if n}
         self._hash: int | None = None
         self._bounds: tuple[int, int] | None = None
+        self._symbols: frozenset[Symbol] | None = None
 
     @staticmethod
     def of(value: "Index | Atom") -> "Poly":
         if isinstance(value, Poly):
             return value
         if isinstance(value, Atom):
-            return Poly({(): value.low} if value.low == value.high else {(value,): 1})
-        return Poly({(): value})
+            return _constant(value.low) if value.low == value.high else Poly({(value,): 1})
+        return _constant(value)
 
     # What is known
 
     @property
     def constant(self) -> int | None:
         """The value, if it is one number."""
-        return None if any(self.terms) else self.offset
+        return None if any(self.terms) else self.terms.get((), 0)
 
     @property
     def offset(self) -> int:
@@ -128,18 +134,18 @@ class Poly:
                 least = most = factor
                 for atom in monomial:
                     corners = (least * atom.low, least * atom.high, most * atom.low, most * atom.high)
-                    least, most = min(corners), max(corners)
+                    least, _, _, most = sorted(corners)
                 low, high = low + least, high + most
             self._bounds = low, high
         return self._bounds
 
     @property
     def low(self) -> int:
-        return self.bounds[0]
+        return (self._bounds or self.bounds)[0]
 
     @property
     def high(self) -> int:
-        return self.bounds[1]
+        return (self._bounds or self.bounds)[1]
 
     def fits(self, bits: int) -> bool:
         """Whether a signed integer of this width always holds the value."""
@@ -150,11 +156,22 @@ class Poly:
 
     @property
     def symbols(self) -> frozenset[Symbol]:
-        return frozenset[Symbol]().union(*(atom.symbols for atom in self.atoms()))
+        if self._symbols is None:
+            found = NO_SYMBOLS
+            for monomial in self.terms:
+                for atom in monomial:
+                    found = found | atom.symbols if found else atom.symbols
+            self._symbols = found
+        return self._symbols
 
     @property
     def depth(self) -> int:
-        return max((atom.depth for atom in self.atoms()), default=0)
+        deepest = 0
+        for monomial in self.terms:
+            for atom in monomial:
+                if atom.depth > deepest:
+                    deepest = atom.depth
+        return deepest
 
     def sorted_terms(self) -> list[tuple[Monomial, int]]:
         """The terms in an order that does not depend on how the sum was written; the constant comes last."""
@@ -167,8 +184,13 @@ class Poly:
 
     def stride(self, symbol: Symbol) -> "Poly | None":
         """How much the value grows when `symbol` grows by one, if that does not depend on `symbol`."""
+        if symbol not in self.symbols:
+            return ZERO
         terms: dict[Monomial, int] = {}
         for monomial, factor in self.terms.items():
+            if monomial == (symbol,):
+                terms[()] = factor
+                continue
             others = tuple(atom for atom in monomial if atom is not symbol)
             if len(monomial) - len(others) > 1 or any(symbol in atom.symbols for atom in others):
                 return None
@@ -178,26 +200,26 @@ class Poly:
 
     def substitute(self, values: Mapping[Symbol, Index]) -> "Poly":
         """This with `values` in place of those symbols, simplified afresh."""
-        done: dict[Atom, Poly] = {symbol: Poly.of(value) for symbol, value in values.items()}
+        return self._substituted(values, {})
 
-        def of_atom(atom: Atom) -> Poly:
-            if atom not in done:
-                if isinstance(atom, Derived) and not atom.symbols.isdisjoint(values):
-                    done[atom] = apply(atom.operator, of_poly(atom.lhs), of_poly(atom.rhs))
+    def _substituted(self, values: Mapping[Symbol, Index], done: dict[Atom, "Poly"]) -> "Poly":
+        if self.symbols.isdisjoint(values):
+            return self
+        total = ZERO
+        for monomial, factor in self.terms.items():
+            term = _constant(factor)
+            for atom in monomial:
+                if isinstance(atom, Symbol):
+                    term *= Poly.of(values.get(atom, atom))
+                elif not isinstance(atom, Derived) or atom.symbols.isdisjoint(values):
+                    term *= Poly.of(atom)
                 else:
-                    done[atom] = Poly.of(atom)
-            return done[atom]
-
-        def of_poly(poly: Poly) -> Poly:
-            total = ZERO
-            for monomial, factor in poly.terms.items():
-                term = Poly.of(factor)
-                for atom in monomial:
-                    term *= of_atom(atom)
-                total += term
-            return total
-
-        return of_poly(self)
+                    if atom not in done:
+                        lhs, rhs = atom.lhs._substituted(values, done), atom.rhs._substituted(values, done)
+                        done[atom] = apply(atom.operator, lhs, rhs)
+                    term *= done[atom]
+            total += term
+        return total
 
     def recombined(self) -> "Poly":
         """This with `d * (x // d) + x % d` put back together as `x`, as linearising a split index produces it."""
@@ -213,9 +235,17 @@ class Poly:
     # Arithmetic
 
     def __add__(self, other: Index) -> "Poly":
-        terms = dict(self.terms)
-        for monomial, factor in Poly.of(other).terms.items():
-            terms[monomial] = terms.get(monomial, 0) + factor
+        if not self.terms:
+            return Poly.of(other)
+        return self._plus(other, 1)
+
+    def _plus(self, other: Index, sign: int) -> "Poly":
+        more = (other if isinstance(other, Poly) else _constant(other)).terms
+        if not more:
+            return self
+        terms = self.terms.copy()
+        for monomial, factor in more.items():
+            terms[monomial] = terms.get(monomial, 0) + sign * factor
         return Poly(terms)
 
     __radd__ = __add__
@@ -224,14 +254,16 @@ class Poly:
         return self * -1
 
     def __sub__(self, other: Index) -> "Poly":
-        return self + -other
+        return self._plus(other, -1)
 
     def __rsub__(self, other: int) -> "Poly":
         return -self + other
 
     def __mul__(self, other: Index) -> "Poly":
         if isinstance(other, int):
-            return Poly({monomial: factor * other for monomial, factor in self.terms.items()})
+            return self if other == 1 else Poly({monomial: factor * other for monomial, factor in self.terms.items()})
+        if len(self.terms) == 1 and () in self.terms:
+            return other * self.terms[()]
         terms: dict[Monomial, int] = {}
         for left, left_factor in self.terms.items():
             for right, right_factor in other.terms.items():
@@ -245,6 +277,8 @@ class Poly:
         """Rounds down. The divisor must be positive wherever the result is used."""
         divisor = Poly.of(other)
         whole, rest = self.divide(divisor)
+        if not rest.terms:
+            return whole
         if (number := divisor.constant) is None:
             if rest.low >= 0 and rest.high < max(1, divisor.low):
                 return whole
@@ -305,6 +339,11 @@ class Poly:
         for monomial, factor in self.terms.items():
             if not monomial and not atoms:
                 whole[()], rest[()] = divmod(factor, number)
+            elif not atoms:
+                if factor % number:
+                    rest[monomial] = factor
+                else:
+                    whole[monomial] = factor // number
             elif factor % number == 0 and all(monomial.count(atom) >= atoms.count(atom) for atom in atoms):
                 left = list(monomial)
                 for atom in atoms:
@@ -337,6 +376,11 @@ class Poly:
             return "*".join([str(factor)] * (factor != 1 or not monomial) + [repr(atom) for atom in monomial])
 
         return " + ".join(show(*term) for term in self.sorted_terms()) or "0"
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _constant(number: int) -> Poly:
+    return Poly({(): number})
 
 
 ZERO, ONE = Poly.of(0), Poly.of(1)

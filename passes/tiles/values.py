@@ -15,7 +15,7 @@ from vyre_dialect.ir.base import number
 from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import Index
-from vyre_dialect.upstream.dialects.vector import FromElementsOp
+from vyre_dialect.upstream.dialects.vector_elements import FromElementsOp
 
 
 @dataclass(frozen=True)

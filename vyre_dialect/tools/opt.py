@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from importlib.metadata import version
 from io import StringIO
 from pathlib import Path
 
@@ -77,6 +76,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     filename, text = "<stdin>" if options.input_file == "-" else str(Path(options.input_file)), ""
     try:
         if options.version:
+            from importlib.metadata import version
+
             print(f"vyre-opt {version('vyre-dialect')}, on xdsl {version('xdsl')}")
             return 0
         driver = _Driver(options)

@@ -6,7 +6,7 @@ from xdsl.dialects import vector
 from xdsl.ir import OpResult, SSAValue
 
 from vyre_dialect.passes.symbolic.builder import Builder
-from vyre_dialect.upstream.dialects.vector import FromElementsOp
+from vyre_dialect.upstream.dialects.vector_elements import FromElementsOp
 from vyre_dialect.upstream.shapes import element_of, integers, shape_of
 from vyre_dialect.upstream.text.syntax import split_mixed
 

@@ -12,7 +12,7 @@ from vyre_dialect.passes.promote.contractions.boxes import Box
 from vyre_dialect.passes.promote.contractions.fission import Addition, DetachableSum, ancestors_in
 from vyre_dialect.passes.promote.lifting.values import is_scalar_arithmetic
 
-_READERS = (*DESCRIPTIONS, memref.LoadOp, scf.ForOp, scf.IfOp, scf.YieldOp)
+_READERS = frozenset((*DESCRIPTIONS, memref.LoadOp, scf.ForOp, scf.IfOp, scf.YieldOp))
 # Which operands each op adds to.
 _ADDENDS: dict[type[Operation], tuple[int, ...]] = {
     arith.AddfOp: (0, 1),
@@ -25,7 +25,7 @@ _FIRST_CARRIED = 3  # of an scf.for's operands
 
 
 def only_reads(op: Operation) -> bool:
-    return all(isinstance(each, _READERS) or is_scalar_arithmetic(each) for each in op.walk())
+    return all(type(each) in _READERS or is_scalar_arithmetic(each) for each in op.walk())
 
 
 def detachable_sums(nest: scf.ForOp, buffers: Buffers) -> Iterator[DetachableSum]:

@@ -42,6 +42,8 @@ class ExpandScratch(RewritePattern):
     def match_and_rewrite(self, op: scf.ForOp, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op.parent_op(), func.FuncOp):
             return
+        if sum(map(writes, op.walk())) < 2:  # one fills the scratch, and another uses it
+            return
         buffers = Buffers(indices := Indices())
         if (scratch := _scratch_in(op, buffers)) is None:
             return

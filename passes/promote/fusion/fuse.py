@@ -9,7 +9,7 @@ from vyre_dialect.passes.promote.expressions import (
     walk,
 )
 from vyre_dialect.passes.promote.fusion.fields import with_fields_joined
-from vyre_dialect.passes.promote.fusion.merging import merge_all
+from vyre_dialect.passes.promote.fusion.merging import Merger
 from vyre_dialect.passes.promote.fusion.operands import holds_product, normalised_buffers
 from vyre_dialect.passes.promote.fusion.producers import without_derived_results, without_stores
 from vyre_dialect.passes.promote.numerics.narrowing import unwidened
@@ -37,11 +37,11 @@ def fuse(
         return sum(1 + len(statement.stores) for statement in statements)
 
     # A reader widens for free, while a producer that did would store more.
-    result = without_stores(statements, local, _only_widens)
+    result, merger = without_stores(statements, local, _only_widens), Merger(private, in_loop)
     while len(result) > 1 or any(not each.written.isdisjoint(local) for each in result):
         before = weight(result)
         # Work between two products is cheaper after the first than before the second, so merging comes first.
-        result = without_stores(merge_all(result, private, in_loop), local, lambda _cell, _value, _readers: False)
+        result = without_stores(merger.merge_all(result), local, lambda _cell, _value, _readers: False)
         if weight(result) == before:
             result = with_fields_joined(result, local)
         if weight(result) == before:

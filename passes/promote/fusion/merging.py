@@ -22,34 +22,48 @@ REACH, FAR_REACH = 12, 256
 _MOST_STORES = 8  # of one statement
 
 
-def merge_all(statements: Sequence[Statement], private: Collection[Buffer], in_loop: bool) -> list[Statement]:
+class Merger:
     """In a loop an assertion stays alone, since the loop may add to a sum but must repeat the assertion."""
-    result: list[Statement] = []
-    for statement in statements:
-        result.append(statement)
-        place = len(result) - 1
-        while place is not None and not (in_loop and statement.asserts):
-            place = _merge_back(result, place, private, in_loop)
-    return result
 
+    def __init__(self, private: Collection[Buffer], in_loop: bool) -> None:
+        self._private, self._in_loop = private, in_loop
+        self._apart: set[tuple[Statement, Statement]] = set()  # found in an earlier round
 
-def _merge_back(result: list[Statement], place: int, private: Collection[Buffer], in_loop: bool) -> int | None:
-    """Merges the statement at `place` with an earlier one, if it can, and says where that now is."""
-    second = result[place]
-    earlier = reversed(range(max(0, place - FAR_REACH), place))
-    for at in islice((at for at in earlier if not result[at].body.buffers.isdisjoint(second.body.buffers)), REACH):
-        first, between = result[at], result[at + 1 : place]
-        if not (in_loop or first.reductions or second.reductions) and (first.is_large or second.is_large):
-            continue
-        if (both := merged(first, second, private) or joined(first, second)) is None:
-            continue
-        if all(other.may_follow(second) for other in between):
-            result[at : place + 1] = [both, *between]
-            return at
-        if all(first.may_follow(other) for other in between):
-            result[at : place + 1] = [*between, both]
-            return place - 1
-    return None
+    def merge_all(self, statements: Sequence[Statement]) -> list[Statement]:
+        result: list[Statement] = []
+        for statement in statements:
+            result.append(statement)
+            place = len(result) - 1
+            while place is not None and not (self._in_loop and statement.asserts):
+                place = self._merge_back(result, place)
+        present = set(result)
+        self._apart = set(filter(present.issuperset, self._apart))
+        return result
+
+    def _merge_back(self, result: list[Statement], place: int) -> int | None:
+        """Merges the statement at `place` with an earlier one, if it can, and says where that now is."""
+        second = result[place]
+        earlier, is_unrelated = reversed(range(max(0, place - FAR_REACH), place)), second.body.buffers.isdisjoint
+        for at in islice((at for at in earlier if not is_unrelated(result[at].body.buffers)), REACH):
+            first, between = result[at], result[at + 1 : place]
+            if (both := self._as_one(first, second)) is None:
+                continue
+            if all(other.may_follow(second) for other in between):
+                result[at : place + 1] = [both, *between]
+                return at
+            if all(first.may_follow(other) for other in between):
+                result[at : place + 1] = [*between, both]
+                return place - 1
+        return None
+
+    def _as_one(self, first: Statement, second: Statement) -> Statement | None:
+        if (first, second) in self._apart:
+            return None
+        if not (self._in_loop or first.reductions or second.reductions) and (first.is_large or second.is_large):
+            return None
+        if (both := merged(first, second, self._private) or joined(first, second)) is None:
+            self._apart.add((first, second))
+        return both
 
 
 def merged(first: Statement, second: Statement, private: Collection[Buffer]) -> Statement | None:
@@ -124,7 +138,7 @@ def _alignments(first: Statement, second: Statement) -> Iterator[tuple[Statement
 def _renames(point: Mapping[Symbol, Poly], domain: Domain, source: Domain) -> bool:
     image = domain.substitute(point)
     pairs = {(point[axis.symbol], axis.extent) for axis in image.axes}
-    same_axes = len(domain.axes) == len(source.axes) and pairs == {(axis.index, axis.extent) for axis in source.axes}
+    same_axes = len(domain.axes) == len(source.axes) and pairs == source.counters
     return same_axes and set(image.guards) == set(source.guards)
 
 

@@ -40,11 +40,14 @@ def without_stores(
             window = result[place : max(place + REACH, last_read.get(buffer, 0) if dies else 0) + 1]
             if buffer in normalised and is_rounded_operand(write, value, window[1:]):
                 continue
+            if not dies and not any(buffer in other.written for other in window[1:]):
+                continue
             if (window := _inlined(write, window, dies, may_inline(write.load, value, window[1:]))) is None:
                 continue
             for at, statement in enumerate(window, start=place):
-                result[at] = statement
-                last_read.update({each: max(at, last_read.get(each, 0)) for each in statement.read})
+                if statement is not result[at]:
+                    result[at] = statement
+                    last_read.update({each: max(at, last_read.get(each, 0)) for each in statement.read})
     return [statement for statement in result if statement.stores]
 
 
@@ -73,12 +76,15 @@ def _inlined(write: Cells, window: Sequence[Statement], dies: bool, may_inline: 
     producer, buffer = window[0], write.load.buffer
     value = producer.stores[write.load]
     source = Statement(producer.domain, {write.load: value}, producer.origin)
-    if not (dies or any(buffer in other.written for other in window[1:])) or not write.is_one_to_one:
+    if not write.is_one_to_one:
         return None
     result, was_read = [_without_store(producer, write.load)], False
     may_inline = may_inline and not serves_products(source, window[1:])
     is_movable = bool(source.reductions) and set(source.reductions).isdisjoint(result[0].reductions)
     for reader in window[1:]:
+        if buffer not in reader.body.buffers:
+            result.append(reader)
+            continue
         if reads := [read for read in reader.reads(buffer) if not write.is_apart_from(read)]:
             # A sum may move into its one reader, if that needs each of its cells once.
             is_handed_over = is_movable and not was_read and len(reads) == 1 and reads[0].is_one_to_one

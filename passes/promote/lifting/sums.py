@@ -256,6 +256,8 @@ def gather_sums(root: Expr) -> Expr:
         return bool(expr.buffers) and not isinstance(expr.head, Over | Choice)
 
     nodes = list(walk([root], enters))
+    if not any(map(_is_additive, nodes)):
+        return root
     uses = Counter(operand for node in nodes if enters(node) for operand in node.operands)
     links = {
         operand

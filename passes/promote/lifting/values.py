@@ -1,8 +1,10 @@
 """Reads the scalar ops of a nest as expressions."""
 
+from functools import cache
+
 from xdsl.dialects import arith, cf
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, LocationAttr, UnknownLoc, i1
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from vyre_dialect.ir.foreign import is_foreign, rides_along
 from vyre_dialect.passes.promote.buffers import DESCRIPTIONS, Access, Buffer, Buffers
@@ -35,8 +37,14 @@ _REGROUPED = ("arith.addf", "arith.subf", "arith.mulf", "math.fma")
 
 
 def is_scalar_arithmetic(op: Operation) -> bool:
-    is_scalar = all(isinstance(type_, AnyFloat | IntegerType | IndexType) for type_ in op.result_types)
-    return (op.dialect_name() in ("arith", "math") and len(op.results) == 1 and is_scalar) or rides_along(op)
+    if not op.name.startswith(("arith.", "math.")):
+        return rides_along(op)
+    return len(op.results) == 1 and _is_scalar_type(type(op.results[0].type))
+
+
+@cache
+def _is_scalar_type(kind: type[Attribute]) -> bool:
+    return issubclass(kind, AnyFloat | IntegerType | IndexType)
 
 
 def _location(op: Operation) -> LocationAttr | None:

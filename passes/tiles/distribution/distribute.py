@@ -15,7 +15,6 @@ from xdsl.pattern_rewriter import PatternRewriteWalker
 
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.fragment_ops import FillOp
-from vyre_dialect.ir.tensor_memory_ops import ElectOp
 from vyre_dialect.ir.tile_memory_ops import AssumeOp, GatherOp, ScatterOp
 from vyre_dialect.ir.tile_ops import (
     BroadcastOp,
@@ -31,7 +30,6 @@ from vyre_dialect.ir.tile_ops import (
     yielded_by,
 )
 from vyre_dialect.ir.tile_stage_ops import CopyOp, SpecializeOp, ViewOp, WriteOp
-from vyre_dialect.ir.tile_tensor_ops import TmemViewOp, TmemWriteOp
 from vyre_dialect.ir.tile_types import is_in_tensor_memory, is_tile, tile_of
 from vyre_dialect.ir.tile_unpack import UnpackOp
 from vyre_dialect.ir.tma_ops import TmaWaitOp
@@ -40,7 +38,7 @@ from vyre_dialect.isa.layouts import COLS, ROWS
 from vyre_dialect.isa.targets import TF32_ROUNDING, WARP_SIZE, WARPGROUP_SIZE
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.tiles.cells.body import Body
-from vyre_dialect.passes.tiles.distribution import dots, loads, reductions, shared, stores, tensor_memory, unpacking
+from vyre_dialect.passes.tiles.distribution import dots, loads, reductions, shared, stores, unpacking
 from vyre_dialect.passes.tiles.distribution.rounding import RoundTf32InIntegers
 from vyre_dialect.passes.tiles.distribution.thread import Registers, Staged, Thread, opaque_type, vector_of
 from vyre_dialect.passes.tiles.kernel import TileKernel, inputs_of, tile_launches
@@ -92,9 +90,15 @@ def _distribute_all(thread: Thread, block: Block) -> None:
 def _distribute(thread: Thread, block: Block) -> None:
     for op in list(block.ops)[:-1]:
         with thread.b.citing(op):
-            if isinstance(op, TileOp) and type(op) not in _RULES:
-                raise error_at(op, f"this {op.name} has no layout of its own; run vyre-assign-layouts first")
-            _RULES.get(type(op), _scalar_op)(thread, op)
+            _RULES.get(type(op), _in_tensor_memory if isinstance(op, TileOp) else _scalar_op)(thread, op)
+
+
+def _in_tensor_memory(thread: Thread, op: Operation) -> None:
+    from vyre_dialect.passes.tiles.distribution import tensor_memory
+
+    if type(op) not in tensor_memory.RULES:
+        raise error_at(op, f"this {op.name} has no layout of its own; run vyre-assign-layouts first")
+    tensor_memory.RULES[type(op)](thread, op)
 
 
 def _scalar_op(thread: Thread, op: Operation) -> None:
@@ -203,6 +207,8 @@ def _specialize(thread: Thread, op: SpecializeOp) -> None:
             b.branch(b.equal(thread.warp, warp), partial(issue, region.block))
 
     def issue(block: Block) -> None:
+        from vyre_dialect.ir.tensor_memory_ops import ElectOp
+
         b.branch(b.value(ElectOp()), partial(_distribute, thread, block))
 
     b.branch(b.less(thread.id // WARPGROUP_SIZE, consumers // WARPGROUP_SIZE), consume, produce)
@@ -242,7 +248,7 @@ def _convert(thread: Thread, op: ConvertOp) -> None:
         memory = "stage in shared" if op.result.type.is_shared else "columns in tensor"
         raise error_at(op, f"this tile has no {memory} memory; run vyre-pipeline-tiles first")
     if is_in_tensor_memory(op.source):
-        tensor_memory.read(thread, op)
+        _in_tensor_memory(thread, op)
     elif tile_of(op.source).is_shared:
         thread.registers[op.result] = shared.read(thread, thread.staged[op.source], op.result.type)
     else:
@@ -270,7 +276,7 @@ def _write(thread: Thread, op: WriteOp) -> None:
 
 
 def _dot(thread: Thread, op: DotOp) -> None:
-    (tensor_memory.dot if op.is_by_issuer else dots.dot)(thread, op)
+    (_in_tensor_memory if op.is_by_issuer else dots.dot)(thread, op)
 
 
 def _assume(thread: Thread, op: AssumeOp) -> None:
@@ -298,8 +304,6 @@ _RULES: dict[type[Operation], Callable[[Thread, Any], None]] = {
     WriteOp: _write,
     ReduceOp: reductions.reduce,
     DotOp: _dot,
-    TmemViewOp: tensor_memory.view,
-    TmemWriteOp: tensor_memory.write,
     WaitOp: dots.wait,
     GatherOp: loads.gather,
     CopyOp: loads.copy,

@@ -1,10 +1,11 @@
 """Tiles in tensor memory: the warps' loads and stores of them, and the issuer's dots and copies."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 from xdsl.dialects import arith
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.tensor_memory_ops import TmemCopyScalesOp, TmemLoadOp, TmemMmaOp, TmemOperandOp, TmemStoreOp
@@ -60,7 +61,7 @@ def _accesses(
             done += repeats * unit.shape[1]
 
 
-def read(thread: Thread, op: ConvertOp) -> None:
+def _read(thread: Thread, op: ConvertOp) -> None:
     b, view, tile = thread.b, _view_of(op, op.source), op.result.type
     cell = vector_of(tile.element_type, _CELL_BITS // tile.bits)
 
@@ -76,11 +77,11 @@ def read(thread: Thread, op: ConvertOp) -> None:
     )
 
 
-def view(thread: Thread, op: TmemViewOp) -> None:
+def _view(thread: Thread, op: TmemViewOp) -> None:
     """Its users find the columns."""
 
 
-def write(thread: Thread, op: TmemWriteOp) -> None:
+def _write(thread: Thread, op: TmemWriteOp) -> None:
     b, tile = thread.b, tile_of(op.tile)
     if tile.is_shared:
         staged, rows = thread.staged[op.tile], SCALE_BLOCK_BYTES // tile.shape[1]
@@ -95,7 +96,7 @@ def write(thread: Thread, op: TmemWriteOp) -> None:
             b.emit(TmemStoreOp(shape, place, [next(cells) for _ in range(count)]))
 
 
-def dot(thread: Thread, op: DotOp) -> None:
+def _dot(thread: Thread, op: DotOp) -> None:
     """An MMA for each 128 rows and each step of k."""
     b, form, (m, n, k), sums = thread.b, op.form, op.size, _view_of(op, op.c)
     assert form is not None
@@ -130,3 +131,11 @@ def _scales(thread: Thread, op: DotOp, form: MmaForm, part: int, step: int) -> t
     blocks = (depth * -(-op.size[0] // LANES) + part, depth * -(-op.size[1] // LANES))
     column = partial(_column, thread, op)
     return [column(tile, block * SCALE_BLOCK_COLUMNS) for tile, block in zip(op.scales, blocks, strict=True)], byte
+
+
+RULES: dict[type[Operation], Callable[[Thread, Any], None]] = {
+    ConvertOp: _read,
+    TmemViewOp: _view,
+    TmemWriteOp: _write,
+    DotOp: _dot,
+}

@@ -20,7 +20,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.dialects.utils import AbstractYieldOperation, EnumAttribute
 from xdsl.dialects.vector import BroadcastOp, CombiningKindAttr, CombiningKindFlag, CreateMaskOp, ExtractOp, InsertOp
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute
 from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
@@ -38,11 +38,12 @@ from xdsl.irdl import (
     var_result_def,
 )
 from xdsl.parser import Parser
-from xdsl.traits import IsTerminator, Pure
+from xdsl.traits import IsTerminator
 from xdsl.utils.str_enum import StrEnum
 
 from vyre_dialect.upstream.dialects import vector_sequences
 from vyre_dialect.upstream.dialects.printing import VECTOR_PRINT, PunctuationAttr
+from vyre_dialect.upstream.dialects.vector_elements import FromElementsOp
 from vyre_dialect.upstream.iteration import loop_extents
 from vyre_dialect.upstream.shapes import element_of, integers, shape_of
 from vyre_dialect.upstream.supplement import Amendment, Supplement
@@ -200,24 +201,6 @@ class StepOp(IRDLOperation):
     name = "vector.step"
     result = result_def(VectorType[IndexType])
     assembly_format = "attr-dict `:` type($result)"
-
-
-@irdl_op_definition
-class FromElementsOp(IRDLOperation):
-    """A vector of the given scalars, in row-major order."""
-
-    name = "vector.from_elements"
-    T: ClassVar = VarConstraint("T", AnyAttr())
-    elements = var_operand_def(T)
-    result = result_def(VectorType.constr(T))
-    traits = traits_def(Pure())
-    assembly_format = "$elements attr-dict `:` type($result)"
-
-    def __init__(self, elements: Sequence[SSAValue]) -> None:
-        super().__init__(operands=[elements], result_types=[VectorType(elements[0].type, [len(elements)])])
-
-    def verify_(self) -> None:
-        require(len(self.elements) == prod(shape_of(self.result.type)), "expected one operand for each element")
 
 
 @irdl_op_definition

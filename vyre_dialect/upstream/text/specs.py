@@ -1,7 +1,6 @@
 """Builds passes and targets from text such as `name{option=value},name`."""
 
 import dataclasses
-import difflib
 from collections.abc import Callable, Mapping
 from operator import attrgetter
 from types import NoneType
@@ -79,6 +78,8 @@ def _describe_type(type: Any) -> str:
 
 
 def _suggest(name: str, candidates: list[str], listed: list[str]) -> str:
+    import difflib
+
     if close := difflib.get_close_matches(name, candidates, n=1, cutoff=0.75):
         return f"did you mean {close[0]!r}?"
     return f"choose from {', '.join(listed)}" if listed else "it takes none"
