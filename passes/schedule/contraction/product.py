@@ -10,6 +10,7 @@ from xdsl.ir import Attribute
 
 from vyre_dialect.ir.abi import storage_bits
 from vyre_dialect.ir.elements import element_of, type_of, value_type
+from vyre_dialect.ir.schedule import Fill
 from vyre_dialect.isa.arrangements import BANK_ROW_BYTES
 from vyre_dialect.isa.elements import E2M1, E2M3, E3M2, E4M3, EXACT_WIDENINGS, F32, F64, S32, TF32, UE4M3, Element
 from vyre_dialect.isa.forms import Family, MmaForm
@@ -79,6 +80,10 @@ class Feed:
     @property
     def needs_rounding(self) -> bool:
         return self.element == TF32 and self.operand.type == f32 and not self.operand.is_rounded
+
+    def is_rounded_by(self, fill: Fill) -> bool:
+        """What passes through registers on its way to a stage is rounded there, once for the whole block."""
+        return self.needs_rounding and (fill is Fill.REGISTERS or not self.is_verbatim)
 
     def mapped(self, form: MmaForm) -> Mapped | str:
         """As TMA would load it for `form`, or what stands in the way."""

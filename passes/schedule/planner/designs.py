@@ -89,6 +89,8 @@ def _designs(problem: Problem, request: Request) -> Iterator[Design]:
     errors: list[ScheduleError] = []
     choices: defaultdict[Flaws, list[_Choice]] = defaultdict(list)
     routes = list(_routes(problem, request, errors))
+    if request.constraints.fill is None and not any(route.repacked for route in routes):
+        routes += [replace(route, fill=Fill.REGISTERS) for route in routes if _rounds_in_every_warp(route)]
     for route in [route for route in routes if route.path is not Path.COOPERATIVE] or routes:
         model = model_for(route, request)
         if not (shapes := model.shapes()):
@@ -104,6 +106,12 @@ def _designs(problem: Problem, request: Request) -> Iterator[Design]:
             refusals.append(error)
     if not is_served:
         raise (*refusals, *errors)[0]
+
+
+def _rounds_in_every_warp(route: Route) -> bool:
+    """Where no copy may round an operand to tf32 beforehand, a fill through registers does so once for a block."""
+    feeds = route.product.feeds
+    return route.fill is Fill.ASYNC and any(f.needs_rounding and not f.is_rounded_by(route.fill) for f in feeds)
 
 
 def _cost(choice: _Choice) -> float:

@@ -20,7 +20,8 @@ from vyre_dialect.passes.schedule.planner.tensor_memory import has_room_for
 from vyre_dialect.passes.tiles.cells.body import FlatAxis
 from vyre_dialect.passes.tiles.resources import BAND, PANELS
 
-_ROUNDING_INSTRUCTIONS = 2.5  # that ptxas makes of a conversion to tf32
+_ROUNDING_INSTRUCTIONS = 3  # that ptxas makes of a conversion to tf32: a test, an addition and a mask
+_FRAGMENT_ROUNDING_INSTRUCTIONS = 2.25  # it drops the mask where an MMA of the same iteration takes the result
 _PANEL_INSTRUCTIONS = 24  # by which a warp hands a panel of results to TMA
 _MULTIPLIERS = {
     Path.COOPERATIVE: Multiplier.THREADS,
@@ -128,12 +129,13 @@ class Model(Shapes):
         return sum(costs.copy_microseconds(self.card, feed, self.sizes) for feed in self.copied)
 
     def _cell_instructions(self, shape: Shape) -> Iterator[float]:
-        """Of each operand. Every warp that reads a cell rounds it to tf32 anew."""
+        """Of each operand. Every warp that reads a cell rounds it to tf32 anew, unless the fill has."""
         # A warp waits for its own results every other cycle, unless the others on its scheduler fill those.
         stalls = 1 + SCHEDULERS / prod(shape.warps) if self.product.is_parted else 1
         for feed, (_, filling) in zip(self.product.operands, self._fill_costs, strict=True):
             is_lhs = feed.operand.axis is FlatAxis.M
-            rounding = _ROUNDING_INSTRUCTIONS * feed.needs_rounding * shape.warps[is_lhs]
+            by_warps = _FRAGMENT_ROUNDING_INSTRUCTIONS * feed.needs_rounding * shape.warps[is_lhs]
+            rounding = _ROUNDING_INSTRUCTIONS if feed.is_rounded_by(self.fill) else by_warps
             yield stalls * (filling + rounding + (self._scaling_instructions(shape) if is_lhs else 0))
 
     def _scaling_instructions(self, shape: Shape) -> float:

@@ -113,15 +113,16 @@ class _Tiling:
         return loop.results
 
     def _sum(self, first: Index, steps: Index) -> Sequence[SSAValue]:
-        b, feeds, count = self.b, self.product.feeds, len(self.product.operands)
+        b, feeds, count, fill = self.b, self.product.feeds, len(self.product.operands), self.schedule.fill
         with b.loop(0, steps, self._zeros()) as loop:
             boxes = [self._box(feed, loop.index + first) for feed in feeds]
             loaded = [
-                gather(b, feed, box) for feed, box in zip(feeds[: len(feeds) - len(self.scales)], boxes, strict=False)
+                gather(b, feed, box, rounds=feed.is_rounded_by(fill))
+                for feed, box in zip(feeds[: len(feeds) - len(self.scales)], boxes, strict=False)
             ]
             loaded += [each.load(b, boxes[0].origin) for each in self.scales]
             tiles = [
-                rounded_to_tf32(b, tile) if feed.needs_rounding else tile
+                rounded_to_tf32(b, tile) if feed.needs_rounding and not feed.is_rounded_by(fill) else tile
                 for feed, tile in zip(feeds, loaded, strict=True)
             ]
             loop.carried = [

@@ -33,6 +33,11 @@ def test_large_operands_are_rounded_to_tf32_once():
     assert copies == [False, True]
 
 
+def test_without_copies_a_large_tile_is_rounded_to_tf32_on_its_way_to_the_stage():
+    plans = [planned(product(size, size, size, "f32"), "sm_80", tf32=True, repack=False) for size in (256, 4096)]
+    assert [each["fill"] for each in plans] == ["async", "registers"]
+
+
 def test_only_large_products_get_clusters():
     assert [planned(linear(size, size, size), "sm_90a")["cluster"] for size in (256, 4096)] == [1, 2]
 

@@ -129,6 +129,7 @@ def test_block_scales_that_no_instruction_takes_stay_exact():
         {"repack": True},
         {"repack": True, "arch": "sm_90a"},
         {"fill": "none"},
+        {"fill": "registers"},
         {"path": "cooperative"},
         {"arch": "sm_75"},
     ],
@@ -144,3 +145,19 @@ def test_tf32_rounds_to_nearest(options):
     program(a, b, c, device="sim")
     assert (c[0, :8] == 1 + 1 / 1024).all()
     assert np.isnan(c[1]).all()
+
+
+def test_a_fill_through_registers_rounds_each_cell_once_and_alike():
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(45, 40)).astype(np.float32), rng.normal(size=(40, 70)).astype(np.float32)
+    a[:5, 3] = np.array([0x7F800001, 0xFFFFFFFF, 0xFF800000, 0x7F7FFFFF, 0x3F801000], np.uint32).view(np.float32)
+    a[5] *= np.float32(2.0**-130)
+    results, roundings = {}, {}
+    for fill in ("async", "registers"):
+        options = {"tile": (64, 64, 16), "warps": (4, 4), "fill": fill, "repack": False}
+        program = product(45, 70, 40, "f32", add=False).compile(arch="sm_80", tf32=True, **options)
+        program(a, b, results.setdefault(fill, np.zeros((45, 70), np.float32)), device="sim")
+        roundings[fill] = program.ptx.count("cvt.rna.tf32")
+    np.testing.assert_array_equal(results["registers"], results["async"])
+    assert np.isnan(results["registers"][:2]).all() and np.isinf(results["registers"][2:4]).all()
+    assert 0 < roundings["registers"] < roundings["async"]
