@@ -88,7 +88,7 @@ def ours(kernel, folder, repeats):
     path = Path(folder, "matmul.mlir")
     path.write_text(kernel.problem.mlir())
     pipeline = f"vyre-pipeline{{arch={kernel.arch} tf32={str(kernel.tf32).lower()}}}"
-    command = [sys.executable, "-m", "vyre_dialect.tools.opt", path, "-p", pipeline, "-t", "ptx"]
+    command = [Path(sys.executable).with_name("vyre-opt"), path, "-p", pipeline, "-t", "ptx"]
     return measure(command, kernel.arch, folder, repeats)
 
 

@@ -1,8 +1,8 @@
 """Lowers kernels to the ptx dialect."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
 from xdsl.context import Context
@@ -23,51 +23,24 @@ from vyre_dialect.isa.targets import (
     DEPENDENT_LAUNCH,
     MAX_BLOCK_THREADS,
     MAX_BLOCK_Z,
+    TCGEN05,
     Capabilities,
     capabilities,
 )
 from vyre_dialect.passes.lower.emission import signature
 from vyre_dialect.passes.lower.emission.assembly import assemble
-from vyre_dialect.passes.lower.emission.lowering import Lowering, Rule
+from vyre_dialect.passes.lower.emission.lowering import Lowering, Rules
 from vyre_dialect.passes.lower.outline import outline_kernels
 from vyre_dialect.passes.lower.outlining import kernels
 from vyre_dialect.passes.lower.outlining.kernels import Kernel, unique_name
 from vyre_dialect.passes.lower.outlining.overlap import Overlaps
-from vyre_dialect.passes.lower.rules import (
-    assertions,
-    atomics,
-    control,
-    fragments,
-    memory,
-    printing,
-    tensor_memory,
-    threads,
-    vectors,
-    warpgroups,
-)
-from vyre_dialect.passes.lower.scalars import approximate, arithmetic
+from vyre_dialect.passes.lower.rules.printing import PRINTS
+from vyre_dialect.passes.lower.rules.table import rule_for
 from vyre_dialect.passes.lower.uniformity import check_uniformity
 from vyre_dialect.passes.normalize.obstacles import refuse_obstacles
 from vyre_dialect.passes.symbolic.indices import Indices
 from vyre_dialect.passes.symbolic.poly import Poly
 
-RULES = {
-    name: rule
-    for module in (
-        arithmetic,
-        assertions,
-        atomics,
-        control,
-        fragments,
-        memory,
-        printing,
-        tensor_memory,
-        threads,
-        vectors,
-        warpgroups,
-    )
-    for name, rule in module.RULES.items()
-}
 _RESERVED_NAMES = ("WARP_SZ", "function_name", "inlined_at")
 _MAX_NAME = 200
 
@@ -99,7 +72,7 @@ class LowerToPtx(ModulePass):
             return
         refuse_obstacles(op)
         refuse_foreign_ops(op)
-        module = _Module(target, self.line_info, RULES | approximate.RULES if self.approximate else RULES)
+        module = _Module(target, self.line_info, partial(rule_for, approximate=self.approximate))
         found = outline_kernels(op)
         overlaps = Overlaps(op if self.overlap and target.has(DEPENDENT_LAUNCH) else None)
         for kernel in found:
@@ -115,7 +88,7 @@ def _strings(texts: list[str]) -> ArrayAttr[StringAttr]:
 
 
 class _Module:
-    def __init__(self, target: Capabilities, line_info: bool, rules: Mapping[str, Rule]) -> None:
+    def __init__(self, target: Capabilities, line_info: bool, rules: Rules) -> None:
         self._target, self._version, self._rules = target, target.min_ptx, rules
         self._files: dict[str, int] | None = {} if line_info else None
         self._entries = Block()
@@ -137,7 +110,11 @@ class _Module:
         check_uniformity(op, lowering.indices, thread_counts)
         emit.effect("ret")
         code, registers = assemble(emit, self._files)
-        shared_bytes = max(buffers.shared_bytes, tensor_memory.least_shared_bytes(op, self._target))
+        shared_bytes = buffers.shared_bytes
+        if self._target.has(TCGEN05):
+            from vyre_dialect.passes.lower.rules.tensor_memory import least_shared_bytes
+
+            shared_bytes = max(shared_bytes, least_shared_bytes(op, self._target))
         properties = {
             "entry": StringAttr(name),
             "parameters": _strings(parameters.declarations),
@@ -152,7 +129,7 @@ class _Module:
         self._shared_alignment = max(self._shared_alignment, buffers.shared_alignment)
         for launch in kernel.launches:
             if any(instruction.opcode == "call" for instruction in emit.code):
-                launch.attributes[printing.PRINTS] = UnitAttr()
+                launch.attributes[PRINTS] = UnitAttr()
             launch.attributes[kernels.ENTRY] = StringAttr(name)
             launch.attributes[kernels.SHARED_BYTES] = number(shared_bytes)
             if parameters.reports_failures:

@@ -233,7 +233,9 @@ def test_compiling_loops_imports_only_what_they_need():
         [sys.executable, "-c", script], input=case("loops_fma_f16").text, capture_output=True, text=True
     )
     assert "mma.sync" in done.stdout
-    assert set(done.stderr.split()).isdisjoint(["numpy", "xdsl.dialects.linalg", "xdsl.dialects.affine"])
+    others = ["numpy", "importlib.metadata", "xdsl.dialects.linalg", "xdsl.dialects.affine"]
+    ours = ["ir.tensor_memory_ops", "passes.promote.chains.match", "passes.schedule.statements.kernels"]
+    assert set(done.stderr.split()).isdisjoint([*others, *(f"vyre_dialect.{name}" for name in ours)])
 
 
 @pytest.mark.parametrize("ending", ["\r\n", "\r"])

@@ -10,9 +10,8 @@ from vyre_dialect.errors import Location
 from vyre_dialect.ir import ptx
 from vyre_dialect.ir.base import number
 from vyre_dialect.ir.diagnostics import location_of
-from vyre_dialect.passes.lower.emission.code import LABEL, Emitter, Instruction, Register
+from vyre_dialect.passes.lower.emission.code import LABEL, WGMMA_FENCE, Emitter, Instruction, Register
 from vyre_dialect.passes.lower.emission.registers import Names, merge_registers, moved, without_dead_code
-from vyre_dialect.passes.lower.rules.warpgroups import FENCE
 
 _opcode = cache(StringAttr)
 
@@ -47,7 +46,7 @@ def _fenced(code: Iterator[Instruction]) -> Iterator[Instruction]:
     previous: Instruction | None = None
     for instruction in code:
         if instruction.opcode.startswith("wgmma.mma") and previous and set(previous.outputs) & {*instruction.outputs}:
-            yield Instruction(FENCE, (), (), None, instruction.source)
+            yield Instruction(WGMMA_FENCE, (), (), None, instruction.source)
         yield instruction
         previous = instruction
 

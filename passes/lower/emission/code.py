@@ -12,6 +12,7 @@ from vyre_dialect.isa.targets import Capabilities, Feature, PtxVersion
 
 PREDICATE = 1  # the width of a predicate register
 LABEL, BRANCH = "label", "bra"
+WGMMA_FENCE = "wgmma.fence.sync.aligned"
 
 
 class Register:

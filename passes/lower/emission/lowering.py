@@ -1,6 +1,6 @@
 """The state of one kernel's lowering, which every rule receives."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -27,12 +27,13 @@ from vyre_dialect.passes.symbolic.poly import Atom, Derived, Operator, Poly, Sym
 
 # Lowers an op, and returns the registers of each result that has any.
 Rule = Callable[["Lowering", Any], Sequence[Parts] | None]
+Rules = Callable[[str], Rule | None]  # by the name of an op
 
 
 class Lowering:
     """An index has no register until an instruction needs one: it is then computed from its polynomial."""
 
-    def __init__(self, kernel: gpu.FuncOp, target: Capabilities, rules: Mapping[str, Rule]) -> None:
+    def __init__(self, kernel: gpu.FuncOp, target: Capabilities, rules: Rules) -> None:
         self._kernel = kernel
         self.emit = Emitter(target)
         self.indices = KernelIndices(kernel)
@@ -61,7 +62,7 @@ class Lowering:
     def _lower(self, op: Operation) -> None:
         if op.results and isinstance(op.results[0].type, IndexType) and self._is_polynomial(op):
             return
-        if (rule := self._rules.get(op.name)) is None:
+        if (rule := self._rules(op.name)) is None:
             raise error_at(
                 op, f"{op.name} cannot run in a kernel; run vyre-normalize first, or write it with other ops"
             )

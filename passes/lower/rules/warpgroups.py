@@ -16,13 +16,11 @@ from vyre_dialect.ir.warpgroup_ops import (
     WarpgroupWaitOp,
 )
 from vyre_dialect.isa.targets import TCGEN05
-from vyre_dialect.passes.lower.emission.code import PREDICATE, Operand, Parts, Register, braces
+from vyre_dialect.passes.lower.emission.code import PREDICATE, WGMMA_FENCE, Operand, Parts, Register, braces
 from vyre_dialect.passes.lower.emission.lowering import Lowering, Rule
 from vyre_dialect.passes.lower.emission.packing import joined
 from vyre_dialect.passes.lower.rules.fragments import use_form, use_sparse_form
 from vyre_dialect.passes.symbolic.poly import Poly
-
-FENCE = "wgmma.fence.sync.aligned"
 
 # A descriptor counts in units of 16 bytes. Its low word has the start and the leading offset, and its high word the
 # offset between groups of eight rows and the swizzle mode.
@@ -96,7 +94,7 @@ def _check_both_halves(lowering: Lowering, op: WarpgroupMmaSparseOp) -> None:
 
 def _fence(lowering: Lowering, op: WarpgroupFenceOp) -> Sequence[Parts]:
     ready = [tuple(_own_registers(lowering, fragment, 0)) for fragment in op.fragments]
-    lowering.emit.effect(FENCE)
+    lowering.emit.effect(WGMMA_FENCE)
     return ready
 
 
