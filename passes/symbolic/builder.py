@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import lru_cache, reduce
 
 from xdsl.dialects import arith, gpu, memref, scf
 from xdsl.dialects.builtin import (
@@ -30,6 +30,12 @@ INDEX = IndexType()
 PARALLEL = "vyre.parallel"  # the attribute of an scf.for whose iterations may run at once
 
 Condition = bool | SSAValue  # a bool where it is known while compiling
+
+
+@lru_cache(maxsize=4096)
+def _integer(value: int, type: IntegerType | IndexType) -> IntegerAttr:
+    """xDSL verifies each attribute that is made, so the usual ones are made once."""
+    return IntegerAttr(value, type)
 
 
 @dataclass
@@ -111,7 +117,7 @@ class Builder:
             if isinstance(type, AnyFloat):
                 return arith.ConstantOp(FloatAttr(float(number), type))
             assert isa(type, IntegerType | IndexType)
-            return arith.ConstantOp(IntegerAttr(int(number), type))
+            return arith.ConstantOp(_integer(int(number), type))
 
         return self.shared((repr(number), type), (), create)
 

@@ -226,11 +226,19 @@ class Poly:
         for monomial, factor in self.terms.items():
             for place, atom in enumerate(monomial):
                 if isinstance(atom, Derived) and atom.operator is Operator.MOD:
+                    if len(monomial) == 1 and not self._may_hold_quotient(atom, factor):
+                        continue
                     scale = Poly({monomial[:place] + monomial[place + 1 :]: factor})
                     quotient = scale * atom.rhs * (atom.lhs // atom.rhs)
                     if any(quotient.terms) and all(self.terms.get(m) == f for m, f in quotient.terms.items() if m):
                         return (self - quotient + scale * (atom.lhs - Poly.of(atom))).recombined()
         return self
+
+    def _may_hold_quotient(self, remainder: Derived, factor: int) -> bool:
+        """A quick test, which spares most divisions."""
+        if not (step := factor * (remainder.rhs.constant or 0)):
+            return True
+        return any(term and term[0].symbols <= remainder.symbols for term, n in self.terms.items() if n % step == 0)
 
     # Arithmetic
 

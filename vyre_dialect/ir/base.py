@@ -1,6 +1,7 @@
 """What the kernel-level vyre ops have in common."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import ClassVar, TypeVar
 
 from xdsl.dialects import arith
@@ -52,6 +53,7 @@ def flag(is_set: bool) -> UnitAttr | None:
     return UnitAttr() if is_set else None
 
 
+@lru_cache(maxsize=4096, typed=True)
 def number(value: int) -> IntegerAttr[I64]:
     return IntegerAttr(value, i64)
 
