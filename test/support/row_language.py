@@ -79,6 +79,13 @@ class Writer:
         then = self._value(then)
         return self._emit(f"arith.select {self._names([condition, then, otherwise])} : {then.type}", then.type)
 
+    def when(self, condition, then, otherwise):
+        """An f32 that the function `then` computes only if `condition` holds."""
+        result = self._emit(f"scf.if {condition.name} -> f32 {{", "f32")
+        self._lines.append(f"scf.yield {self._names([then()])} : f32 }} else {{")
+        self._lines.append(f"scf.yield {self._names([otherwise])} : f32 }}")
+        return result
+
     def convert(self, value, type_):
         if (value := self._value(value)).type == "index" and type_ == "f32":
             value = self._emit(f"arith.index_cast {value.name} : index to i32", "i32")
@@ -142,6 +149,9 @@ class Evaluator:
 
     def select(self, condition, then, otherwise):
         return np.where(condition, np.float32(then), np.float32(otherwise))[()]
+
+    def when(self, condition, then, otherwise):
+        return then() if condition else np.float32(otherwise)
 
     def convert(self, value, type_):
         return np.asarray(value).astype(DTYPES[type_])[()]

@@ -42,7 +42,7 @@ class Chains:
 
     def find(self) -> None:
         """Softmaxes go first, since either of their products could be half of a plain chain too."""
-        sources, taken = Sources(self.statements), set[Statement]()
+        sources, taken = Sources(self.statements, self.found), set[Statement]()
         for wants_softmax in (True, False):
             place = 0
             while place < len(self.statements):
@@ -50,7 +50,7 @@ class Chains:
                 is_free = statement not in self.found and statement not in taken and not statement.asserts
                 for first in _first_products(sources, place) if is_free else ():
                     if self._try(sources, place, first, wants_softmax):
-                        sources = Sources(self.statements)
+                        sources = Sources(self.statements, self.found)
                         break
                     if statement.origin in self.refusals and wants_softmax:
                         taken.add(statement)

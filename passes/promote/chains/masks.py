@@ -15,7 +15,7 @@ from vyre_dialect.passes.promote.chains.floats import (
     scaling_of,
 )
 from vyre_dialect.passes.promote.chains.folding import folded, truth_of
-from vyre_dialect.passes.promote.expressions import INDEX, Choice, Expr, apply, make, number
+from vyre_dialect.passes.promote.expressions import INDEX, Choice, Expr, apply, make, number, walk
 from vyre_dialect.passes.promote.lifting.conditions import guards_of, is_choice, never_wraps
 from vyre_dialect.passes.symbolic.domains import plain_guards
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
@@ -57,6 +57,10 @@ class Mask(NamedTuple):
                 else apply(arith.SelectOp, test.condition, *sides)
             )
         return value
+
+    def within(self, outer: "Mask") -> "Mask":
+        """Both as one, where this is the visible side of `outer` and has the same fill."""
+        return self._replace(tests=[*self.tests, *outer.tests], is_lazy=self.is_lazy or outer.is_lazy)
 
 
 def chosen_mask(expr: Expr) -> Mask | None:
@@ -110,6 +114,11 @@ class Span:
         if test not in self.tests and (self._narrow_by_position(test) or self._narrow_by_data(test)):
             self.tests.append(test)
         return test in self.tests
+
+    def replaces_a_choice(self, roots: Sequence[Expr]) -> bool:
+        """Whether it has taken in a test that kept something in `roots` from being computed."""
+        conditions = (expr.operands[0] for expr in walk(roots) if isinstance(expr.head, Choice))
+        return any(test in self.tests for each in conditions for test in tests_in(each, True) + tests_in(each, False))
 
     def _narrow_by_position(self, test: Test) -> bool:
         if (guards := _guards_for(test)) is None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from xdsl.dialects import arith
@@ -16,7 +16,13 @@ from vyre_dialect.passes.promote.chains.folding import folded
 from vyre_dialect.passes.promote.chains.lookups import with_loads
 from vyre_dialect.passes.promote.chains.masks import Mask, Span, chosen_mask, masks_in
 from vyre_dialect.passes.promote.chains.operands import of_one_type, second_operands, with_safe_loads
-from vyre_dialect.passes.promote.chains.scores import is_near, unrounded, with_first_terms, without_position_masks
+from vyre_dialect.passes.promote.chains.scores import (
+    is_near,
+    largest_score,
+    unrounded,
+    with_first_terms,
+    without_position_masks,
+)
 from vyre_dialect.passes.promote.chains.sources import Expansion
 from vyre_dialect.passes.promote.chains.weights import Row, placeholder
 from vyre_dialect.passes.promote.contractions.products import match_product
@@ -32,9 +38,14 @@ from vyre_dialect.passes.promote.expressions import (
 )
 from vyre_dialect.passes.promote.lifting.sums import factors_of, multiply, without_conversion
 from vyre_dialect.passes.promote.numerics.narrowing import Precision
+from vyre_dialect.passes.promote.numerics.range_inference import range_of
+from vyre_dialect.passes.promote.numerics.ranges import range_of_type
 from vyre_dialect.passes.promote.statements import Statement
 from vyre_dialect.passes.symbolic.domains import Axis, Domain
 from vyre_dialect.passes.symbolic.poly import ONE, Symbol
+
+_VANISHING_EXPONENT = 128  # exp of less than minus this is zero in f32
+_ROUNDED_DOWN = 15 / 16
 
 
 class _Term(NamedTuple):
@@ -47,7 +58,8 @@ class _Term(NamedTuple):
 
 def _term_of(body: Expr, columns: frozenset[Symbol], expansion: Expansion) -> _Term:
     if (skips := chosen_mask(body)) and skips.fill == 0:
-        return _term_of(skips.visible, columns, expansion)._replace(skips=skips)
+        inner = _term_of(skips.visible, columns, expansion)
+        return inner._replace(skips=inner.skips.within(skips) if inner.skips else skips)
     term = without_conversion(body)
     if term.kind is arith.DivfOp and columns.isdisjoint(term.operands[1].symbols):
         inner = _term_of(term.operands[0], columns, expansion)
@@ -138,7 +150,8 @@ class Match:
         span, flags = Span(columns.axis.symbol), {"split": is_split, "ignores_nan": bool(row.ignores_nan)}
         score, maximum = None, row.maximum
         if row.score is not None:
-            score = without_position_masks(row.score, row.dot, span, lambda each: not columns.room_in(each))
+            hides = partial(self._is_far_below, (lhs, rhs))
+            score = without_position_masks(row.score, row.dot, span, hides)
             score, maximum, flags["base_two"] = self._at_its_rate(score)
         elif not row.terms:
             weight = _without_zero_masks(weight, span, row.dot)
@@ -172,8 +185,17 @@ class Match:
         )
         _check_widths(chain)
         chain = chain.changed(lambda root: replace(root, {row.maximum: maximum}))
-        chain = with_safe_loads(chain, columns, self._is_lazy) if columns.guards or self._is_lazy else chain
+        if columns.guards or self._is_lazy or span.replaces_a_choice([row.score or row.dot, self._share.column]):
+            chain = with_safe_loads(chain, columns, self._is_lazy, columns.room_in(span))
         return chain.changed(with_loads).with_operands(with_loads)
+
+    def _is_far_below(self, operands: Sequence[Expr], mask: Mask, span: Span) -> bool:
+        """Whether each row sees a score in `span` beside which the finite fill of `mask` weighs exactly nothing."""
+        terms = math.prod(axis.extent.high for axis in self._first.k)
+        largest_dot = min(terms * math.prod(range_of(each).largest for each in operands), range_of_type(f32).largest)
+        # A hidden score may be added to the fill, and both are rounded, perhaps to 16 bits.
+        gap = -mask.fill * _ROUNDED_DOWN - 2 * largest_score(mask.visible, self._row.dot, largest_dot)
+        return gap * (self._row.rate or 1) > _VANISHING_EXPONENT and not self._columns.room_in(span)
 
     def _at_its_rate(self, score: Expr) -> tuple[Expr, Expr, bool]:
         """The score under the exponential, the source's maximum in terms of that one's, and if the base is two."""

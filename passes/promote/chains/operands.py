@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace as with_fields
+from functools import cache
 from math import prod
 
 from xdsl.dialects import arith
@@ -11,8 +12,10 @@ from xdsl.ir import Operation
 from vyre_dialect.passes.promote.chains.chain import Chain
 from vyre_dialect.passes.promote.chains.columns import Columns, guarded
 from vyre_dialect.passes.promote.chains.floats import HALVES, compared, converted, literal
+from vyre_dialect.passes.promote.chains.masks import Mask, Test
 from vyre_dialect.passes.promote.chains.weights import Row, Share
 from vyre_dialect.passes.promote.expressions import (
+    Carried,
     Choice,
     Expr,
     Load,
@@ -21,17 +24,17 @@ from vyre_dialect.passes.promote.expressions import (
     apply,
     number,
     polys_in,
-    reductions_in,
     replace,
     substitute,
     transform,
     walk,
 )
 from vyre_dialect.passes.promote.lifting.conditions import all_natural, is_choice
+from vyre_dialect.passes.promote.lifting.sums import zero
 from vyre_dialect.passes.promote.numerics.narrowing import Precision, narrow, narrow_pair, unwidened
 from vyre_dialect.passes.promote.numerics.range_inference import range_of
 from vyre_dialect.passes.promote.numerics.ranges import bits_of, range_of_type
-from vyre_dialect.passes.promote.statements import Cells, Statement, computed_ahead
+from vyre_dialect.passes.promote.statements import Cells, Statement, computed_ahead, loads_in
 from vyre_dialect.passes.symbolic.domains import Axis, Domain
 from vyre_dialect.passes.symbolic.poly import Derived, Poly, Symbol
 
@@ -77,19 +80,36 @@ def second_operands(
     return weight if is_split else lhs, rhs, is_split
 
 
-def with_safe_loads(chain: Chain, columns: Columns, is_lazy: bool) -> Chain:
-    """A chain may compute any column for any row, and so would read cells that the source's loops or ifs skipped."""
+def with_safe_loads(chain: Chain, columns: Columns, is_lazy: bool, room: Sequence[Poly]) -> Chain:
+    """A chain may compute any column for any row, and so would read cells that the source's loops or ifs skipped.
+
+    A row sees no column where some of `room` is negative.
+    """
     where, column = columns.box + Domain(tuple(chain.k)), number(chain.n.index)
 
     def is_inside(load: Expr, has_end: bool) -> bool:
-        subscripts, buffer = Cells(where, load).rows_and_columns, load.buffer
-        sizes = buffer.shape if buffer.source is None else buffer.whole.sizes
+        subscripts = Cells(where, load).rows_and_columns
         return subscripts is not None and all(
             where.holds(subscript, size)
             or not (is_lazy or chain.n.symbol in subscript.symbols)
             or (has_end and subscript.stride(chain.n.symbol) == 1 and where.proves(subscript))
-            for subscript, size in zip(subscripts, sizes, strict=True)
+            for subscript, size in zip(subscripts, _sizes_of(load), strict=True)
         )
+
+    def needs_a_column(load: Expr) -> bool:
+        """Whether it may lie outside its buffer in a row that sees none, as `X[length - 1]` does."""
+        if not isinstance(load.head, Load) or not room:
+            return False
+        if (margins := _margins(Cells(where, load))) is None:
+            return chain.n.symbol not in load.symbols
+        seeing, of_row = where + Domain((), tuple(room)), (x for x in margins if chain.n.symbol not in x.symbols)
+        return any(seeing.proves(margin) and not where.proves(margin) for margin in of_row)
+
+    def in_seeing_rows(root: Expr) -> Expr:
+        def change(expr: Expr) -> Expr:
+            return guarded(compared("slt", *chain.range), expr) if needs_a_column(expr) else expr
+
+        return transform(root, change, lambda expr: expr.buffers and not isinstance(expr.head, Over))
 
     def is_safe(root: Expr, has_end: bool = False) -> bool:
         loads = (expr for expr in walk([root]) if isinstance(expr.head, Load))
@@ -110,6 +130,8 @@ def with_safe_loads(chain: Chain, columns: Columns, is_lazy: bool) -> Chain:
 
     if chain.range:
         chain = chain.changed(lambda root: transform(root, guard, is_arithmetic))
+        score, weights = (list(map(in_seeing_rows, each)) for each in (chain.score, chain.weights))
+        chain = with_fields(chain, lhs=in_seeing_rows(chain.lhs), score=score, weights=weights)
     has_start, has_end = (False, False) if is_lazy else columns.ends_read(chain.batch)
     if (has_start and has_end) or all(is_safe(each, has_end) for each in (chain.lhs, chain.rhs, chain.values)):
         return chain
@@ -122,6 +144,23 @@ def with_safe_loads(chain: Chain, columns: Columns, is_lazy: bool) -> Chain:
     return with_fields(chain, rhs=within_range(chain.rhs), values=within_range(chain.values))
 
 
+def _sizes_of(load: Expr) -> Sequence[Poly]:
+    return load.buffer.shape if load.buffer.source is None else load.buffer.whole.sizes
+
+
+def _margins(cells: Cells) -> list[Poly] | None:
+    """What must not be negative for them to lie in their buffer. None if data decides that."""
+    if (subscripts := cells.rows_and_columns) is None:
+        return None
+    pairs = zip(subscripts, _sizes_of(cells.load), strict=True)
+    return [margin for subscript, size in pairs for margin in (subscript, size - 1 - subscript)]
+
+
+def _is_inside(root: Expr, where: Domain) -> bool:
+    reads = (read for buffer in root.buffers for read in loads_in([root], buffer, where))
+    return all((margins := _margins(read)) is not None and all(map(read.domain.proves, margins)) for read in reads)
+
+
 def _reads_only(expr: Expr, chain: Chain) -> bool:
     return expr.symbols.isdisjoint(chain.arguments.dot.symbols | chain.arguments.exponential.symbols)
 
@@ -131,6 +170,7 @@ def with_work_ahead(chain: Chain, origin: Operation) -> tuple[list[Statement], C
     ahead: list[Statement] = []
     where = chain.row_domain + Domain((chain.n, *chain.k, *chain.d))
 
+    @cache
     def stored(value: Expr) -> Expr:
         domain, value, names = _distinct(where, value)
         ahead.append(computed_ahead(value, domain, origin))
@@ -140,9 +180,27 @@ def with_work_ahead(chain: Chain, origin: Operation) -> tuple[list[Statement], C
         is_shared = chain.n.symbol in operand.symbols and prod(axis.extent.high for axis in chain.m) >= _ROWS_FOR_A_COPY
         return stored(operand) if operand.height or (is_shared and not _is_loaded(operand)) else operand
 
-    others = reductions_in([*chain.score, *chain.weights, *chain.results.values(), *chain.rows.values()])
-    cells = {over: stored(over) for over in others}
-    return ahead, chain.changed(lambda root: replace(root, cells)).with_operands(copied)
+    @cache
+    def without_reductions(root: Expr, tests: tuple[Test, ...] = ()) -> Expr:
+        """`root` is computed only where `tests` pass, and so is a reduction that might else read outside a buffer."""
+
+        def change(expr: Expr) -> Expr:
+            if isinstance(expr.head, Over):
+                needed = tests if tests and not _is_inside(expr, where) else ()
+                return stored(Mask(needed, expr, 0, is_lazy=True).applied(zero(expr.type)))
+            if not (expr.height and isinstance(expr.head, Choice)):
+                return expr
+            condition = without_reductions(expr.operands[0], tests)
+            is_known = all(symbol.source is not Carried for symbol in condition.symbols)
+            sides = (
+                without_reductions(side, (Test(condition, holds), *tests) if is_known else tests)
+                for side, holds in zip(expr.operands[1:], (True, False), strict=True)
+            )
+            return expr.with_operands((condition, *sides))
+
+        return transform(root, change, lambda expr: expr.height and not isinstance(expr.head, Over | Choice))
+
+    return ahead, chain.changed(without_reductions).with_operands(copied)
 
 
 def _is_loaded(operand: Expr) -> bool:

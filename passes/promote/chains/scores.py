@@ -17,16 +17,17 @@ from vyre_dialect.passes.promote.chains.floats import (
     times,
 )
 from vyre_dialect.passes.promote.chains.folding import folded
-from vyre_dialect.passes.promote.chains.masks import Span, mask_of
+from vyre_dialect.passes.promote.chains.masks import Mask, Span, mask_of
 from vyre_dialect.passes.promote.expressions import Expr, Over, apply, make, rebind, substitute, transform, unbind, walk
 from vyre_dialect.passes.promote.lifting.axes import decided
 from vyre_dialect.passes.promote.lifting.conditions import is_choice
+from vyre_dialect.passes.promote.numerics.range_inference import range_of
 from vyre_dialect.passes.symbolic.domains import Axis, Domain
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Symbol
 
 Terms = dict[Expr, float]  # what a value adds up, each with its factor
+FillTest = Callable[[Mask, Span], bool]
 
-_FAR_BELOW = -(2.0**100)  # any score of finite operands that does not come near overflowing
 _LARGEST_SUM = 256  # nodes
 
 
@@ -125,7 +126,7 @@ def relation(value: Terms, score: Terms, varying: frozenset[Symbol]) -> tuple[fl
     return rate, offset
 
 
-def without_position_masks(score: Expr, dot: Expr, span: Span, sees_a_column: Callable[[Span], bool]) -> Expr:
+def without_position_masks(score: Expr, dot: Expr, span: Span, is_far_below: FillTest | None) -> Expr:
     """`score` for the columns of `span`, which takes in each mask whose columns get a weight of exactly zero.
 
     A finite fill gives that only beside a far greater score. A row that has none weighs its hidden columns too.
@@ -135,17 +136,31 @@ def without_position_masks(score: Expr, dot: Expr, span: Span, sees_a_column: Ca
     if mask.fill != -math.inf:
         trial = span.copy()
         is_by_position = all(trial.narrow(test, dot.symbols) for test in mask.tests) and not trial.firsts + trial.ends
-        if not (mask.fill < _FAR_BELOW and _is_plain(mask.visible) and is_by_position and sees_a_column(trial)):
+        if not (is_by_position and is_far_below and is_far_below(mask, trial)):
             return score
     count, left = len(span.tests), [test for test in mask.tests if not span.narrow(test, dot.symbols)]
-    visible = without_position_masks(converted(mask.visible, f32), dot, span, sees_a_column)
+    # A test that stays may hide all the scores that a mask further in shows.
+    visible = without_position_masks(converted(mask.visible, f32), dot, span, None if left else is_far_below)
     if len(span.tests) == count:
         return score
     return unrounded(mask._replace(tests=left, visible=visible).applied(literal(-math.inf)), dot)
 
 
-def _is_plain(score: Expr) -> bool:
-    """Whether nothing can push it down as far as a mask does."""
-    return not score.buffers and not any(
-        is_choice(each) or abs(float_of(each) or 0) > 2.0**20 for each in walk([score])
-    )
+def largest_score(score: Expr, dot: Expr, largest_dot: float) -> float:
+    """A bound on its magnitude, but for rounding."""
+    sizes: dict[Expr, float] = {}
+    for expr in walk([score], lambda expr: dot.symbols <= expr.symbols):
+        if expr is dot or expr.kind is math_ops.TanhOp:
+            sizes[expr] = largest_dot if expr is dot else 1
+        elif not dot.symbols <= expr.symbols:
+            sizes[expr] = known.largest if (known := range_of(expr)).is_finite else math.inf
+        elif scaling := scaling_of(expr):
+            sizes[expr] = sizes[scaling[0]] * abs(scaling[1])
+        elif is_plain_conversion(expr) or expr.kind in (arith.AddfOp, arith.SubfOp):
+            sizes[expr] = sum(sizes[operand] for operand in expr.operands)
+        elif expr.kind in (arith.MulfOp, math_ops.FmaOp):
+            lhs, rhs, *added = (sizes[operand] for operand in expr.operands)
+            sizes[expr] = lhs * rhs + sum(added)
+        else:
+            sizes[expr] = math.inf
+    return sizes[score]

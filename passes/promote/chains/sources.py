@@ -1,7 +1,7 @@
 """Reads a statement's temporaries as the expressions that earlier statements stored in them."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from vyre_dialect.passes.promote.buffers import Buffer
@@ -12,7 +12,6 @@ from vyre_dialect.passes.promote.expressions import (
     Load,
     NotPromotable,
     Over,
-    Stores,
     make,
     rebind,
     reductions_in,
@@ -48,10 +47,10 @@ def _shape(product: Expr) -> object:
 
 
 class Sources:
-    """A run's statements, and who wrote what each one reads."""
+    """A run's statements, and who wrote what each one reads. What the `summaries` of chains store is not known."""
 
-    def __init__(self, statements: Sequence[Statement]) -> None:
-        self.statements = statements
+    def __init__(self, statements: Sequence[Statement], summaries: Container[Statement]) -> None:
+        self.statements, self._summaries = statements, summaries
         self.by_position: set[Store] = set()  # the stores whose values follow from their places alone, as masks do
         self._writers: dict[Buffer, list[int]] = {}
         plain = set[Buffer]()
@@ -68,7 +67,9 @@ class Sources:
         places = self._writers.get(read.load.buffer, [])
         for place in reversed(places[: bisect_left(places, before)][-REACH:]):
             if writes := [write for write in self.statements[place].writes if not write.is_apart_from(read)]:
-                return (place, writes[0]) if len(writes) == 1 else None
+                return (
+                    (place, writes[0]) if len(writes) == 1 and self.statements[place] not in self._summaries else None
+                )
         return None
 
     def is_written(self, buffer: Buffer, start: int, stop: int) -> bool:
@@ -199,9 +200,7 @@ class Expansion:
         """Whether it multiplies work on the product again. Looking through those would unfold layer after layer."""
         statement = self._sources.statements[store.place]
         return any(
-            not over.buffers.isdisjoint(self._holders)
-            and not self.is_product(over)
-            and (is_product(over, statement) or isinstance(over.operands[0].head, Stores))  # or a chain's summary
+            not over.buffers.isdisjoint(self._holders) and not self.is_product(over) and is_product(over, statement)
             for over in reductions_in([statement.stores[store.cell]])
         )
 

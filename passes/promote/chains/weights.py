@@ -77,6 +77,7 @@ class Share:
     denominators: tuple[Expr, ...] = ()
     tests: tuple[Test, ...] = ()  # of the row
     is_rounded_late: bool = False  # to f16, after a factor without which the value might not fit
+    degree: int = 0  # the power of the exponential that `columns` come to
 
     def __mul__(self, other: "Share") -> "Share":
         return Share(
@@ -85,6 +86,7 @@ class Share:
             self.denominators + other.denominators,
             self.tests + other.tests,
             self.is_rounded_late or other.is_rounded_late,
+            self.degree + other.degree,
         )
 
     @property
@@ -156,8 +158,7 @@ class Row:
 
     def is_proportional(self, share: Share) -> bool:
         """Whether rescaling its sum makes up for a new maximum."""
-        degree = sum(self.exponential.symbols <= each.symbols for each in share.columns)
-        return degree == (self.score is not None)
+        return share.degree == (self.score is not None)
 
     @property
     def shares(self) -> list[Share]:
@@ -178,6 +179,8 @@ class Row:
     # Reductions
 
     def _reduction(self, over: Expr, head: Over) -> Expr:
+        if self._varies(over):
+            raise NotPromotable("a reduction along the row takes in other scores than the row's own")
         if peeled := self._columns.peeled(over):
             return self.read(peeled)
         body = self.read(self._columns.body_of(over))
@@ -296,8 +299,8 @@ class Row:
             return None
         self.rate = rate
         if greatest is apply(arith.SubfOp, self.maximum, self.maximum):  # one, or NaN
-            return Share((self.exponential,), (apply(arith.AddfOp, greatest, literal(1)),))
-        return Share((self.exponential,), (apply(math_ops.ExpOp, times(greatest, rate)),))
+            return Share((self.exponential,), (apply(arith.AddfOp, greatest, literal(1)),), degree=1)
+        return Share((self.exponential,), (apply(math_ops.ExpOp, times(greatest, rate)),), degree=1)
 
     def _chosen(self, expr: Expr, given: tuple[Test, ...]) -> Share | None:
         condition, _, otherwise = expr.operands

@@ -6,13 +6,14 @@ from functools import cached_property
 from math import inf, prod
 
 from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import FloatAttr
+from xdsl.dialects.builtin import FloatAttr, f16
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.abi import MAX_EXTENT
 from vyre_dialect.ir.chain import WIDEST, ChainOp, yielded_by
 from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.passes.promote.numerics.ranges import range_of_type
 from vyre_dialect.passes.schedule.contraction.problem import Operand
 from vyre_dialect.passes.symbolic.builder import INDEX
 from vyre_dialect.passes.symbolic.indices import Indices
@@ -120,6 +121,20 @@ class Chain:
             factors.append(1 / number if is_quotient else number)
         scale = prod(factors, start=1.0)
         return scale if value is self.score.block.args[-1] and _MODEST_SCALES[0] < scale < _MODEST_SCALES[1] else None
+
+    @cached_property
+    def unrounded_weight(self) -> SSAValue | None:
+        """What is rounded to an f16 weight, if a factor that is not known could make that overflow."""
+        rounding = yielded_by(self.op.weight)[0].owner
+        if self.score is None or not isinstance(rounding, arith.TruncFOp) or rounding.result.type != f16:
+            return None
+        gain = 1.0
+        for op in self.weight.slice([rounding]):
+            if isinstance(op, arith.MulfOp):
+                gain *= max(1, abs(_number(op.rhs) or _number(op.lhs) or inf))
+            elif isinstance(op, arith.DivfOp):
+                gain = inf
+        return rounding.input if gain > range_of_type(f16).largest else None
 
     @cached_property
     def side_loads(self) -> list[SideLoad]:

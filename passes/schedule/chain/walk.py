@@ -109,8 +109,8 @@ class _Walk:
             totals = self._step(queries, self.start + loop.index * self.cols, self._named(loop.carried))
             loop.carried = [totals.sums, *totals.statistics]
         totals = self._named(loop.results)
-        may_make_nan = self.design.parts > 1 or (differs_by_row(chain) and not chain.op.masks)
-        sums = self._without_made_nan(totals) if may_make_nan else totals.sums
+        may_spoil = self.design.parts > 1 or chain.unrounded_weight or (differs_by_row(chain) and not chain.op.masks)
+        sums = self._without_made_nan(totals) if may_spoil else totals.sums
         tops = [mapped(b, [top], lambda *cells: [self.softmax.as_score(*cells)])[0] for top in totals.tops]
         return Totals(sums, tops, reduced(b, totals.terms, COLS, arith.AddfOp))
 
@@ -252,13 +252,15 @@ class _Walk:
     # Values that are not finite
 
     def _without_made_nan(self, totals: Totals) -> SSAValue:
-        """Sums again, column by column, if any sum is NaN.
+        """Sums again, column by column, if any sum is not finite.
 
-        The dot makes NaN of an infinity that a row must not see, and of one that meets a weight's two parts.
+        The dot makes NaN of an infinity that a row must not see, and of one that meets a weight's two parts. A weight
+        may overflow under the running maximum, and not under the final one.
         """
         b = self.b
         (whole,) = reduced(b, reduced(b, [totals.sums], COLS, arith.AddfOp), ROWS, arith.AddfOp)
         total = b.value(ExtractOp(whole))
+        total = b.binary(arith.SubfOp, total, total) if self.chain.unrounded_weight else total
 
         def again() -> Sequence[SSAValue]:
             end = minimum(self.start + self.count * self.cols, self.columns.ends[1])
@@ -285,7 +287,8 @@ class _Walk:
                 score = yielded_by(chain.op.score)[0]
                 score = inputs[0] if softmax.takes_sums else value_at(b, chain.score, score, cell, inputs)
                 inputs.append(softmax.exponential(score, *softmax.row_terms(*top)))
-            return self._widened(value_at(b, chain.weight, yielded_by(chain.op.weight)[0], cell, inputs))
+            value = chain.unrounded_weight or yielded_by(chain.op.weight)[0]
+            return self._widened(value_at(b, chain.weight, value, cell, inputs))
 
         def added(total: SSAValue, is_seen: SSAValue, *factors: SSAValue) -> list[SSAValue]:
             return [b.select(is_seen, b.value(math.FmaOp(factors[0], factors[1], total)), total)]

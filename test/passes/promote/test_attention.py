@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import vyre_dialect
 from support.contractions import steps
@@ -73,6 +74,10 @@ def test_random_spellings():
         ({"mask": "late", "fill": -3e38}, False),  # a row that sees no key weighs all alike
         ({"mask": "causal", "fill": -3e38, "score": "bias"}, False),  # the bias may be as low
         ({"mask": "causal", "fill": -1e9}, False),  # f16 scores reach that
+        ({"mask": "causal", "fill": -1e9, "score": "capped"}, True),
+        ({"mask": "causal", "fill": -1e20}, True),
+        ({"mask": "causal", "fill": -3e38, "type": "bf16"}, True),  # scaled scores do not reach that
+        ({"mask": "causal", "fill": -1e31, "type": "bf16"}, False),
         ({"mask": "memory"}, False),
     ],
     ids=str,
@@ -145,7 +150,7 @@ def score(x, i, *key):
     return x.dot(16, lambda k: (x.load(x.buffers["Q"], i, k), x.load(x.buffers["K"], *key, k)))
 
 
-def softmax_row(x, i, count, place=lambda j: (j,), then=lambda j, weight: weight, has_maximum=True):
+def softmax_row(x, i, count, place=lambda j: (j,), then=lambda j, weight: weight, has_maximum=True, score=score):
     (top,) = x.loop(0, count, lambda j, top: [x.op("maximumf", top, score(x, i, *place(j)))], -INF)
 
     def term(j):
@@ -190,6 +195,155 @@ def test_a_huge_hidden_score_does_not_drown_a_softmax_without_a_maximum(is_selec
         x.loop(0, 8, lambda i: softmax_row(x, i, 24, then=hidden, has_maximum=False))
 
     check(program, given, chains=int(is_selected))
+
+
+def weighed_row(x, i, count, term):
+    """`term` takes a key, its exponential and a function that loads its value."""
+    (top,) = x.loop(0, count, lambda j, top: [x.op("maximumf", top, score(x, i, j))], -INF)
+
+    def add(d, j, mixed):
+        exponential = x.op("exp", x.op("subf", score(x, i, j), top))
+        return [x.op("addf", mixed, term(j, exponential, lambda: x.load(x.buffers["V"], j, d)))]
+
+    x.each(8, lambda d: x.store(x.loop(0, count, partial(add, d), 0.0)[0], x.buffers["O"], i, d))
+
+
+def test_a_mask_does_not_hide_that_exponentials_are_squared():
+    given = arrays(200) | {"seen": np.arange(200) > 0}
+    given["Q"][:, 0], given["K"][-1, 0] = 1, 4
+
+    def program(x):
+        def term(j, e, value):
+            return x.op("mulf", x.select(x.load(x.buffers["seen"], j), x.op("mulf", e, e), 0.0), value())
+
+        x.loop(0, 8, lambda i: weighed_row(x, i, 200, term))
+
+    check(program, given, chains=0)
+
+
+def test_a_term_under_two_conditions_needs_both():
+    given = arrays() | {"odd": np.arange(24) % 2 > 0, "late": np.arange(24) > 7}
+
+    def program(x):
+        def term(j, e, value):
+            def inner():
+                return x.when(x.load(x.buffers["odd"], j), lambda: x.op("mulf", e, value()), 0.0)
+
+            return x.when(x.load(x.buffers["late"], j), inner, 0.0)
+
+        x.loop(0, 8, lambda i: weighed_row(x, i, 24, term))
+
+    check(program, given)
+
+
+def test_weights_that_fit_f16_only_under_the_final_maximum():
+    given = arrays(200) | {"gain": np.float32([1e6, *[1] * 199])}
+    given["Q"][:, 0], given["K"][0, 0], given["K"][-1, 0] = 4, 2, 7
+
+    def program(x):
+        def term(j, e, value):
+            weight = x.convert(x.op("mulf", e, x.load(x.buffers["gain"], j)), "f16")
+            return x.op("mulf", x.convert(weight, "f32"), value())
+
+        x.loop(0, 8, lambda i: weighed_row(x, i, 200, term))
+
+    check(program, given)
+
+
+def test_padding_may_leave_a_row_only_the_keys_under_a_finite_mask():
+    def masked(x, i, j):
+        causal = x.select(x.compare("sle", j, i), score(x, i, j), -3e38)
+        return x.select(x.load(x.buffers["seen"], j), causal, -INF)
+
+    check(lambda x: x.loop(0, 8, lambda i: softmax_row(x, i, 24, score=masked)), arrays() | {"seen": np.arange(24) > 2})
+
+
+def test_scores_may_fall_below_a_finite_mask():
+    given = {name: array if name == "O" else array.astype(bfloat16) for name, array in arrays().items()}
+    given["Q"][:, 0], given["K"][:, 0] = 2.0**60, -(2.0**60)
+
+    def masked(x, i, j):
+        return x.select(x.compare("sle", j, i), score(x, i, j), -1e31)
+
+    check(lambda x: x.loop(0, 8, lambda i: softmax_row(x, i, 24, score=masked)), given)
+
+
+def test_a_table_of_distances_is_read_only_under_its_condition():
+    def biased(x, i, j):
+        bias = x.when(x.compare("sle", j, i), lambda: x.load(x.buffers["table"], x.op("subi", i, j), 0), -INF)
+        return x.op("addf", score(x, i, j), bias)
+
+    check(lambda x: x.loop(0, 8, lambda i: softmax_row(x, i, 24, score=biased)), arrays() | {"table": arrays(8)["K"]})
+
+
+def test_a_product_with_distances_is_computed_only_for_the_keys_that_a_row_sees():
+    def biased(x, i, j):
+        bias = x.dot(8, lambda k: (x.load(x.buffers["Q"], i, k), x.load(x.buffers["table"], x.op("subi", i, j), k)))
+        return x.op("addf", score(x, i, j), bias)
+
+    given = arrays() | {"table": arrays(8)["K"]}
+    check(lambda x: x.loop(0, 8, lambda i: softmax_row(x, i, x.op("addi", i, 1), score=biased)), given)
+
+
+def test_a_row_without_keys_reads_nothing():
+    def scaled(x, i, j):
+        table, before = x.buffers["table"], x.op("subi", i, 1)
+        return x.op("mulf", x.op("addf", score(x, before, j), x.load(table, before, j)), x.load(table, before, 9))
+
+    check(lambda x: x.loop(0, 8, lambda i: softmax_row(x, i, i, score=scaled)), arrays() | {"table": arrays(8)["K"]})
+
+
+def test_a_sum_of_other_scores_is_no_sum_along_the_row():
+    """As many keys as a score has terms, so the two loops look alike."""
+    normal = np.random.default_rng(0).normal
+    given = {name: (np.round(normal(size=(2, 32, 32))) / 4).astype(np.float16) for name in "QKV"}
+
+    def program(x):
+        def dot(h, i, j):
+            return x.dot(32, lambda k: (x.load(x.buffers["Q"], h, i, k), x.load(x.buffers["K"], h, j, k)))
+
+        def row(h, i):
+            (of_column,) = x.loop(0, 32, lambda j, total: [x.op("addf", total, x.op("absf", dot(h, j, i)))], 0.0)
+
+            def add(d, j, mixed):
+                return [x.op("addf", mixed, x.op("mulf", dot(h, i, j), x.load(x.buffers["V"], h, j, d)))]
+
+            def cell(d):
+                x.store(x.op("addf", x.loop(0, 32, partial(add, d), 0.0)[0], of_column), x.buffers["O"], h, i, d)
+
+            x.each(8, cell)
+
+        x.loop(0, 2, lambda h: x.loop(0, 4, partial(row, h)))
+
+    check(program, given | {"O": np.zeros((2, 4, 8), np.float32)}, chains=0)
+
+
+def test_a_chain_with_a_product_added_feeds_another_product():
+    given = arrays() | {"V": arrays(72)["K"].reshape(24, 48), "W": arrays(48)["K"], "U": arrays(48)["V"]}
+
+    def program(x):
+        mixed, op = x.allocate(8, 48), x.op
+
+        def row(i):
+            (top,) = x.loop(0, 24, lambda j, top: [op("maximumf", top, score(x, i, j))], -INF)
+
+            def cell(d):
+                def add(j, total):
+                    weight = op("exp", op("subf", score(x, i, j), top))
+                    return [op("addf", total, op("mulf", weight, x.load(x.buffers["V"], j, d)))]
+
+                skip = x.dot(16, lambda k: (x.load(x.buffers["Q"], i, k), x.load(x.buffers["W"], d, k)))
+                x.store(op("addf", x.loop(0, 24, add, 0.0)[0], skip), mixed, i, d)
+
+            x.loop(0, 48, cell)
+
+        def projected(i, e):
+            x.store(x.dot(48, lambda d: (x.load(mixed, i, d), x.load(x.buffers["U"], d, e))), x.buffers["O"], i, e)
+
+        x.loop(0, 8, row)
+        x.loop(0, 8, lambda i: x.loop(0, 8, partial(projected, i)))
+
+    check(program, given)
 
 
 def test_pages_past_a_sequences_length_are_not_looked_up():
