@@ -24,7 +24,7 @@ def fast_math(flag: FastMathFlag) -> arith.FastMathFlagsAttr:
 
 @dataclass(frozen=True)
 class Softmax:
-    """With `is_coarse`, weights go on in 16 bits. An exponential is then one FMA and one `ex2`."""
+    """With `is_coarse`, weights go on in 16 bits. An exponential is then one `ex2`, usually after one FMA."""
 
     b: Builder
     chain: Chain
@@ -34,6 +34,12 @@ class Softmax:
     def takes_sums(self) -> bool:
         """Whether the first product's sums stand for their scores, so that the scale costs nothing."""
         return self.is_coarse and self.chain.scale is not None
+
+    @property
+    def _subtracts_first(self) -> bool:
+        """An added mask makes scores huge and close together, so only their differences may be scaled."""
+        ops = self.chain.score.block.walk() if self.chain.score else ()
+        return not self.is_coarse or any(isinstance(op, arith.AddfOp | arith.SubfOp | math.FmaOp) for op in ops)
 
     @property
     def maximum(self) -> type[arith.MaxnumfOp | arith.MaximumfOp]:
@@ -52,13 +58,12 @@ class Softmax:
 
     def shrinking(self, old: SSAValue, new: SSAValue) -> SSAValue:
         """What has been summed under the maximum `old` must be multiplied by this."""
-        b, drop = self.b, self.b.binary(arith.SubfOp, old, self._finite(new))
-        return self._power(b.binary(arith.MulfOp, drop, b.constant(self._factor, f32)) if self.is_coarse else drop)
+        return self._of_difference(old, self._finite(new))
 
     def row_terms(self, top: SSAValue) -> list[SSAValue]:
         """What `exponential` needs of a row's maximum."""
         b, top = self.b, self._finite(top)
-        if not self.is_coarse:
+        if self._subtracts_first:
             return [top]
         # Scores this large are equal or far apart, so a power of two, whose products are exact, is as good a factor.
         is_huge = b.value(
@@ -68,8 +73,13 @@ class Softmax:
         return [factor, b.value(arith.NegfOp(b.binary(arith.MulfOp, top, factor)))]
 
     def exponential(self, score: SSAValue, *terms: SSAValue) -> SSAValue:
-        op = math.FmaOp(score, terms[0], terms[1]) if self.is_coarse else arith.SubfOp(score, terms[0])
-        return self._power(self.b.value(op))
+        if self._subtracts_first:
+            return self._of_difference(score, terms[0])
+        return self._power(self.b.value(math.FmaOp(score, terms[0], terms[1])))
+
+    def _of_difference(self, score: SSAValue, top: SSAValue) -> SSAValue:
+        b, drop = self.b, self.b.binary(arith.SubfOp, score, top)
+        return self._power(b.binary(arith.MulfOp, drop, b.constant(self._factor, f32)) if self.is_coarse else drop)
 
     def _finite(self, top: SSAValue) -> SSAValue:
         """A row that has seen nothing subtracts 0, since -inf less -inf is NaN."""

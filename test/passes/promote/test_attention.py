@@ -258,6 +258,16 @@ def test_padding_may_leave_a_row_only_the_keys_under_a_finite_mask():
     check(lambda x: x.loop(0, 8, lambda i: softmax_row(x, i, 24, score=masked)), arrays() | {"seen": np.arange(24) > 2})
 
 
+def test_a_row_wholly_under_an_added_mask_keeps_the_differences_of_its_scores():
+    given = arrays() | {"mask": np.full(24, -2e7, np.float32)}
+    given["Q"] *= 4
+
+    def masked(x, i, j):
+        return x.op("addf", score(x, i, j), x.load(x.buffers["mask"], j))
+
+    check(lambda x: x.loop(0, 8, lambda i: softmax_row(x, i, 24, score=masked)), given)
+
+
 def test_scores_may_fall_below_a_finite_mask():
     given = {name: array if name == "O" else array.astype(bfloat16) for name, array in arrays().items()}
     given["Q"][:, 0], given["K"][:, 0] = 2.0**60, -(2.0**60)
