@@ -3,9 +3,8 @@
 import re
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,13 +19,20 @@ _FLOATS = {element.mlir: element for element in ELEMENTS.values() if element.is_
 _INTEGER = re.compile(r"([su]?)i(\d\d?)")
 
 
+def _ml_dtypes() -> Any:
+    """Its import can take a second, and compiling does not need it."""
+    import ml_dtypes
+
+    return ml_dtypes
+
+
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    return np.dtype(getattr(ml_dtypes, name, name))
+    return np.dtype(name if name in np.sctypeDict else getattr(_ml_dtypes(), name, name))
 
 
 def float_limits(dtype: np.dtype[Any]) -> tuple[float, float]:
     """The gap between 1 and the next value, and the smallest normal value."""
-    info = cast(Any, ml_dtypes).finfo(dtype)
+    info = _ml_dtypes().finfo(dtype)
     return float(info.eps), float(info.tiny)
 
 
