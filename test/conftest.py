@@ -1,6 +1,14 @@
+import gc
+
 import pytest
 
 from vyre_dialect.runtime.cuda.gpu import why_no_gpu
+
+
+def pytest_collection_finish():
+    """Compiling makes many objects, and each full collection would rescan all of PyTorch and JAX."""
+    gc.freeze()
+    gc.set_threshold(100_000, 10, 20)
 
 
 def pytest_runtest_setup(item):

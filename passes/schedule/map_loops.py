@@ -6,8 +6,8 @@ from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, memref, scf
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, i64
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -242,20 +242,30 @@ class _Mapper:
             for op in moved:
                 _move(op, builder)
             for value, cell in cells.items():
-                inside.add(store := memref.StoreOp.get(value, cell, []))
-                builder.emit(store)
+                builder.emit(memref.StoreOp.get(_as(builder, value, _stored_type(value)), cell, []))
+        inside.update(kernel.op.walk())
         describe(kernel.op, purpose_of(kernel.op, is_serial=True))
         for value, cell in cells.items():
-            value.replace_uses_with_if(builder.value(memref.LoadOp.get(cell, [])), lambda u: u.operation not in inside)
+            loaded = _as(builder, builder.value(memref.LoadOp.get(cell, [])), value.type)
+            value.replace_uses_with_if(loaded, lambda u: u.operation not in inside)
         if cells:
             self.indices = Indices()
             self.buffers = Buffers(self.indices)
 
     def _handover(self, value: SSAValue) -> SSAValue:
-        allocation = memref.AllocOp([], [], MemRefType(value.type, []))
+        allocation = memref.AllocOp([], [], MemRefType(_stored_type(value), []))
         Rewriter.insert_op(allocation, InsertPoint.at_start(self.function.body.blocks[0]))
         self.handovers.add(allocation.memref)
         return allocation.memref
+
+
+def _stored_type(value: SSAValue) -> Attribute:
+    """WGSL has no buffers of index."""
+    return i64 if value.type == INDEX else value.type
+
+
+def _as(builder: Builder, value: SSAValue, type: Attribute) -> SSAValue:
+    return value if value.type == type else builder.value(arith.IndexCastOp(value, type))
 
 
 def _move(op: Operation, builder: Builder) -> None:

@@ -146,3 +146,20 @@ func.func @main(%n: index, %x: f16, %m: memref<f16>) {
   }
   return
 }
+
+// -----
+
+func.func @main(%n: index, %x: f16, %y: bf16) {
+  // expected-error @+1 {{give the elements of rhs one type, and their sums one type}}
+  vyre.contract batch() m(%n) n(%n) k(%n) lhs {
+  ^bb0(%i: index, %k: index):
+    vyre.yield %x : f16
+  } rhs {
+  ^bb0(%j: index, %k: index):
+    vyre.yield %x, %y : f16, bf16
+  } result {
+  ^bb0(%i: index, %j: index, %first: f32, %second: f32):
+    vyre.yield
+  }
+  return
+}

@@ -50,6 +50,12 @@ def fails_with(message):
     return pytest.raises(LaunchError, match=f"^{re.escape(message)}$")
 
 
+def most_launches(body):
+    """In one call, whichever kernels the sizes select."""
+    inner = (max(map(most_launches, step.get("bodies", ())), default=0) for step in body["steps"])
+    return sum(inner) + sum(step["op"] == "launch" for step in body["steps"])
+
+
 def steps(program):
     return [step["op"] for step in all_steps(program.launch["functions"]["main"])]
 
@@ -71,7 +77,7 @@ def test_a_kernel_names_the_assertion_that_fails(arch):
     table, ids, y = lookup_arguments(7)
     program(table, ids, y, device=device)
     np.testing.assert_array_equal(y, table[ids])
-    assert steps(program).count("launch") == 1
+    assert most_launches(program.launch["functions"]["main"]) == 1
     assert not any("one thread" in remark for remark in program.remarks)
 
 
@@ -93,7 +99,9 @@ def test_a_host_that_knows_no_checks_runs_the_same_steps():
     program = vyre_dialect.compile(LOOKUP, "sm_80", cache=False)
     function = program.launch["functions"]["main"]
     assert program.launch["format"] == 1
-    del function["checks"], function["steps"][-1]["parameters"][-1]["is_failure_word"]
+    del function["checks"]
+    for launch in (step for step in all_steps(function) if step["op"] == "launch"):
+        del launch["parameters"][-1]["is_failure_word"]
     assert "assert" not in steps(program)
     table, ids, y = lookup_arguments(7)
     program(table, ids, y, device="sim")
@@ -159,7 +167,7 @@ CLEAR = "memref.store %zero, %x[%i] : memref<?xi32>"
 def test_the_host_tests_what_it_knows_before_any_size_check(body):
     program = vyre_dialect.compile(function(body), "sm_80")
     assert "trap" not in program.ptx
-    assert steps(program).count("launch") == (CLEAR in body)
+    assert most_launches(program.launch["functions"]["main"]) == (CLEAR in body)
     assert not {"load", "for"} & {*steps(program)}
     for n in (0, 4):
         program(np.ones(4, np.int32), n, device="sim")

@@ -19,7 +19,7 @@ FOREIGN = Path(__file__).parents[1] / "data" / "foreign-ptx"
     ("statement", "message"),
     [
         ("frobnicate.u32 %r0;", "unknown instruction"),
-        ("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%s], 32;", "does not model"),
+        ("tex.1d.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%d0, {%r4}];", "does not model"),
         ("add.wild.u32 %r0, %r0, 1;", r"modifier \.wild is not modelled"),
         ("add.u32 %r0, %r0;", "expected 3 operands, found 2"),
         ("add.u32 %r0, %r300, 1;", "'%r300' is no declared register"),

@@ -416,3 +416,8 @@ func.func @f() {
   %seed = ml_program.global_load @global_seed : tensor<i64>
   return
 }
+
+// -----
+
+// expected-error @+1 {{the string of a constant must be "0x" and hexadecimal digits}}
+%c = arith.constant dense<"weights"> : tensor<2xi8>

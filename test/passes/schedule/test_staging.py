@@ -20,7 +20,7 @@ def test_pairwise(combo):
         (product(32, 32, 16, "f64"), {"transport": "ldmatrix"}, "no 64-bit elements"),
         (product(32, 32, 33), {}, "filled through registers"),
         (product(32, 32, 32), {"path": "wgmma"}, "no wgmma: it requires sm_90a"),
-        (product(32, 32, 32), {"cluster": 2}, "only the wgmma path uses clusters"),
+        (product(32, 32, 32), {"cluster": 2}, "only the wgmma and tcgen05 paths use clusters"),
     ],
 )
 def test_fallbacks_are_stated(case, options, note):

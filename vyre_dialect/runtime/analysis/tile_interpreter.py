@@ -52,6 +52,7 @@ from vyre_dialect.ir.tile_unpack import UnpackOp
 from vyre_dialect.isa.elements import BYTE_CONTAINER_SHIFT
 from vyre_dialect.isa.tensor_memory import scale_byte
 from vyre_dialect.passes.lower.outlining.kernels import CLUSTER, integers_of
+from vyre_dialect.passes.schedule.statement_loops import statements_in, to_loops
 from vyre_dialect.runtime.calls.arithmetic import evaluate
 from vyre_dialect.runtime.calls.scalars import ScalarType, scalar_type
 from vyre_dialect.upstream.shapes import mixed
@@ -77,6 +78,8 @@ _TF32_UNIT = 1 << 13
 
 def interpret_tiles(module: ModuleOp, *arguments: Any) -> None:
     """Calls the module's last function on contiguous arrays and scalars. Arrays change in place."""
+    for statement in statements_in(module := module.clone()):
+        to_loops(statement)
     function = [op for op in module.ops if isinstance(op, func.FuncOp)][-1]
     values = [_Buffer.of(each) if isinstance(each, np.ndarray) else each for each in arguments]  # pyright: ignore[reportUnknownArgumentType]
     _Interpreter().call(function.body.block, values)
