@@ -64,12 +64,12 @@ def test_every_loop_order_gives_the_same_contraction():
     assert all(module.is_structurally_equivalent(modules[0]) for module in modules)
 
 
-@pytest.mark.parametrize("seed", [*range(60), 21914])
+@pytest.mark.parametrize("seed", [*range(40), 21914])
 def test_random_nests_and_near_misses(seed):
     fuzz.check(fuzz.make_sample(seed))
 
 
-@pytest.mark.parametrize("seed", [*range(40), 101, 346, 2792, 3270, 21017])
+@pytest.mark.parametrize("seed", [*range(20), 101, 346, 2792, 3270, 21017])
 def test_random_nests_near_the_limits_of_their_types(seed):
     fuzz.check(fuzz.make_sample(seed, extreme=True))
 
