@@ -93,14 +93,17 @@ def _in_a_box(over: Expr, cells: Domain) -> tuple[Domain, list[Poly], Expr]:
     if not over.is_sum or over.height > 1:
         raise NotPromotable
     summed, term = unbind(over)
-    box, guards = Domain(), list(summed.guards)
+    box = Domain()
+    guards: list[Poly] = list(summed.guards)
     for place in range(len(summed.axes)):
         axis, outer = summed.axes[place], cells + box
         longest = (outer.most(axis.extent) or axis.extent).high
+        options: list[tuple[Axis, Poly, Expr]]
         options = [each for each in _widenings(axis, term, outer) if each[0].extent.high <= _MOST_WIDENING * longest]
         if not options:
             raise NotPromotable
-        wider, counter, term = min(options, key=lambda option: (_sharing_lost(option[2], cells), option[0].extent.high))
+        options.sort(key=lambda option: (_sharing_lost(option[2], cells), option[0].extent.high))
+        wider, counter, term = options[0]
         summed, box = summed.substitute({axis.symbol: counter}), box + Domain((wider,))
         guards = [*(guard.substitute({axis.symbol: counter}) for guard in guards), counter, axis.extent - 1 - counter]
     whole = cells + box
