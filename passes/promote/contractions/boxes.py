@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import NoneAttr
 from xdsl.ir import Operation
 
 from vyre_dialect.ir.abi import memref_type
+from vyre_dialect.passes.promote.buffers import ALLOCATIONS
 from vyre_dialect.passes.promote.lifting.values import DIVISIONS
 from vyre_dialect.passes.symbolic.domains import Axis, Domain
 from vyre_dialect.passes.symbolic.indices import Indices, varies_within
@@ -71,6 +72,8 @@ class Box:
     def _rooms(self, load: memref.LoadOp) -> Sequence[Poly]:
         """What is not negative if the cell lies in the buffer. A view may reach past that."""
         view, subscripts = self._indices.view(load.memref), list(map(self._indices.of, load.indices))
+        if isinstance(view.root.owner, ALLOCATIONS):  # the cells that the nest skips may never have been written
+            return [-ONE]
         sizes = self._indices.view(view.root).sizes
         if load.memref is not view.root:
             if not isinstance(memref_type(view.root).layout, NoneAttr):
