@@ -22,7 +22,7 @@ types: $(VENV)/.test
 	$(BIN)/basedpyright --pythonpath $(BIN)/python
 
 pytest: $(VENV)/.test
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 $(PYTEST_ARGS)
 
 lit: $(VENV)/.test
 	$(BIN)/lit -sv test/
@@ -31,7 +31,7 @@ self-test: $(VENV)/.core
 	$(BIN)/vyre-info self-test $(ARGS)
 
 gpu-test: $(VENV)/.test
-	$(BIN)/python -m pytest -q -m gpu $(ARGS)
+	$(BIN)/python -m pytest -q --all -m gpu $(ARGS)
 
 # For the machine that will use them: make wheels PYTHON_VERSION=3.12 MACHINE=x86_64
 PYTHON_VERSION ?= $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_python_version())')

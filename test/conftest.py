@@ -1,8 +1,36 @@
 import gc
+import zlib
 
 import pytest
 
 from vyre_dialect.runtime.cuda.gpu import why_no_gpu
+
+# Long tables. Without `--all` only one case in so many runs, always the same ones.
+_SAMPLED = {
+    "test_upstream_tools.py::test_spelling": 3,
+    "test_cases.py::test_values_unpromoted": 3,
+    "test_random_arrays.py::test_values_are_those_of_numpy": 2,
+    "test_default_kernels.py::test_no_conflicts_and_no_waste": 2,
+    "test_wgpu.py::test_cases": 3,
+    "test_types.py::test_instruction": 2,
+    "test_properties.py::test_any_sizes_layouts_and_loop_order": 2,
+    "test_fusion.py::test_random_programs_through_the_three_passes": 2,
+    "test_upstream_tools.py::test_named_op_means_what_upstream_generalizes_it_to": 2,
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run every case of the long tables, not a fixed sample")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_sampled_out(item):
+        name = item.nodeid.partition("[")[0].rpartition("/")[2]
+        return zlib.crc32(item.name.encode()) % _SAMPLED.get(name, 1) != 0
+
+    if not config.getoption("--all"):
+        config.hook.pytest_deselected(items=list(filter(is_sampled_out, items)))
+        items[:] = [item for item in items if not is_sampled_out(item)]
 
 
 def pytest_collection_finish():

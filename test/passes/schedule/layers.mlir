@@ -1,11 +1,11 @@
 // RUN: vyre-opt %s --split-input-file -p 'vyre-normalize,vyre-promote-fma{arch=sm_90a}' | filecheck %s --check-prefix=PROMOTED
-// RUN: vyre-opt %s --split-input-file -p 'vyre-normalize,vyre-promote-fma{arch=sm_90a},vyre-plan{arch=sm_90a},vyre-tile' \
+// RUN: vyre-opt %s --split-input-file -p 'vyre-normalize,vyre-promote-fma{arch=sm_90a},vyre-plan{arch=sm_90a},vyre-tile-contractions' \
 // RUN:   | vyre-opt --split-input-file | filecheck %s --check-prefix=TILED
 
 // The bytes are staged as they are, and each part of a step unpacks its own columns.
 
 // TILED-LABEL: @nibbles
-// TILED:       vyre.tile.unpack %[[BYTES:[^[]+]][0, 0] {{.*}}first_bits = array<i64: 0, 4>{{.*}} -> !vyre.tile<64x64xi4>
+// TILED:       vyre.tile.unpack %[[BYTES:\w+]][0, 0] {{.*}}first_bits = array<i64: 0, 4>{{.*}} -> !vyre.tile<64x64xi4>
 // TILED:       vyre.tile.dot
 // TILED:       vyre.tile.unpack %[[BYTES]][0, 64]
 func.func @nibbles(%X: memref<16x256xf16>, %W: memref<64x128xi8>, %Y: memref<16x64xf32>) {
