@@ -137,6 +137,10 @@ class Run:
 
     def _finish_between_launches(self) -> Outcome:
         """A kernel that was written by hand stays as it is."""
+        try:  # the parts on their own lack the fusion that may have removed an uneven nest
+            conditions_for([statement for nest in self._nests.values() for statement in nest])
+        except NotPromotable as refusal:
+            raise UnevenRun(self._parts, {}) from refusal
         outcome = Outcome()
         for is_launch, parts in groupby(self._parts, _has_launch):
             run = Run(self._function, self._host_iterations, may_map=not is_launch)

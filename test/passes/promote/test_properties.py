@@ -64,7 +64,7 @@ def test_every_loop_order_gives_the_same_contraction():
     assert all(module.is_structurally_equivalent(modules[0]) for module in modules)
 
 
-@pytest.mark.parametrize("seed", [*range(40), 21914, 24041])
+@pytest.mark.parametrize("seed", [*range(40), 21914, 24041, 25711])
 def test_random_nests_and_near_misses(seed):
     fuzz.check(fuzz.make_sample(seed))
 
