@@ -37,6 +37,10 @@ _OF_CONSTANTS = (np.dtype, np.finfo, np.iinfo, round, pow, float, int, *filter(c
 _DEEPEST_CALL = 24
 
 
+def _may_return(statement: ast.stmt) -> bool:
+    return any(isinstance(node, ast.Return) for node in ast.walk(statement))
+
+
 class Frame:
     """One call of one function."""
 
@@ -90,12 +94,11 @@ class Frame:
         """Gives what they return."""
         for position, statement in enumerate(statements):
             with self._at(statement):
-                returns = any(isinstance(node, ast.Return) for node in ast.walk(statement))
                 if isinstance(statement, ast.Return):
                     if self._loops:
                         raise CompileError("jit cannot return from inside a loop; set a variable, and return after it")
                     return statement.value and self._value(statement.value)
-                if isinstance(statement, ast.If) and returns and not self._loops:
+                if isinstance(statement, ast.If) and not self._loops and _may_return(statement):
                     rest = statements[position + 1 :]
                     paths = (
                         partial(self._run_aside, [*body, *rest], None) for body in (statement.body, statement.orelse)
