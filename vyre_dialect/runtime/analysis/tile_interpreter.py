@@ -152,11 +152,9 @@ def _expanded(kept: Array, metadata: Array) -> Array:
 
 def _sides_arriving_at(barriers: SSAValue) -> int:
     arrivals = [use.operation for use in barriers.uses if isinstance(use.operation, MbarrierArriveOp | TmemCommitOp)]
-    sides = (
-        (side for op in _ancestors(arrivals[0]) if isinstance(op, SpecializeOp) for side in op.regions)
-        if arrivals
-        else ()
-    )
+    if not arrivals:
+        return 1
+    sides = (side for op in _ancestors(arrivals[0]) if isinstance(op, SpecializeOp) for side in op.regions)
     return max(1, sum(any(map(side.is_ancestor, arrivals)) for side in sides))
 
 
@@ -200,7 +198,8 @@ class _Interpreter:
             return (yield from self._run(region.block, ())) if region.blocks else ()
         if isinstance(op, MbarrierWaitOp):
             arrivals, slot = self.known[op.barriers], self.known[op.barrier_indices[0]]
-            while arrivals[slot] // _sides_arriving_at(op.barriers) % 2 == self.known[op.parity]:
+            sides = _sides_arriving_at(op.barriers)
+            while arrivals[slot] // sides % 2 == self.known[op.parity]:
                 yield False
             return ()
         carried: Sequence[Any] = operands[3:]
