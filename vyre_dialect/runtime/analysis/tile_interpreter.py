@@ -63,12 +63,7 @@ Running = Generator[bool, None, Sequence[Any]]  # yields False while it waits at
 # They order or hint, and one block run in program order needs neither.
 _IDLE = frozenset(
     [
-        *(
-            "gpu.barrier",
-            "memref.dealloc",
-            "vyre.async_commit",
-            "vyre.async_wait",
-        ),
+        *("gpu.barrier", "memref.dealloc", "vyre.async_commit", "vyre.async_wait"),
         *("vyre.mbarrier_init_fence", "vyre.proxy_fence", "vyre.warp_barrier", "vyre.tile.assume", "vyre.tma_prefetch"),
         *("vyre.tmem_alloc", "vyre.tmem_dealloc", "vyre.tmem_fence", "vyre.tmem_wait"),
     ]
@@ -225,7 +220,7 @@ class _Interpreter:
         """Each has values of its own, and its first thread speaks for it."""
         if op.team_count == 1:
             return [self]
-        launch, turns = next(each for each in _ancestors(op) if isinstance(each, gpu.LaunchOp)), Counter[int]()
+        launch, turns = _launch_around(op), Counter[int]()
         teams = [copy(self) for _ in range(op.team_count)]
         for number, team in enumerate(teams):
             team.known = self.known | {launch.body.block.args[3]: number * op.threads.value.data // op.team_count}
@@ -267,7 +262,7 @@ class _Interpreter:
             case ClusterViewOp():
                 return [self.cluster[int(operands[1])].known[op.stage]]
             case gpu.BlockIdOp():
-                launch = next(each for each in _ancestors(op) if isinstance(each, gpu.LaunchOp))
+                launch = _launch_around(op)
                 return [self.known[launch.body.block.args["xyz".index(op.dimension.data)]]]
             case StageOp():
                 return [_blank(op.result.type.get_shape(), op.result.type.element_type)]
@@ -420,6 +415,10 @@ class _Interpreter:
                 buffer.cells[buffer.address(op, position)] = np.array(inputs[0]).astype(buffer.cells.dtype)
             return [_scalar(memref_type(op.buffer).element_type).wrap(buffer.cells[buffer.address(op, position)])]
         return self.call(op.regions[0].block, [*position, *inputs])
+
+
+def _launch_around(op: Operation) -> gpu.LaunchOp:
+    return next(each for each in _ancestors(op) if isinstance(each, gpu.LaunchOp))
 
 
 def _ancestors(op: Operation) -> Iterator[Operation]:
