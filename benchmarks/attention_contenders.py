@@ -20,7 +20,7 @@ _CHECKED_ROWS = 64
 _ALLOWED_ERROR = 5e-3  # of the largest output
 
 
-class Operands:
+class Operands(contenders.Data):
     """Some rows of the last head are checked."""
 
     def __init__(self, problem):
@@ -35,19 +35,9 @@ class Operands:
             scores[torch.arange(problem.keys, device=contenders.DEVICE) > self._rows[:, None]] = -torch.inf
         self._wanted = scores.softmax(-1) @ v
 
-    def spoil_output(self):
-        self.output.fill_(torch.nan)
-
     def is_right(self, output):
         error = (output[-1, -1, self._rows].double() - self._wanted).abs().max()
         return bool(error <= _ALLOWED_ERROR * self._wanted.abs().max())
-
-    def written_by(self, launch):
-        def run():
-            launch()
-            return self.output
-
-        return run
 
 
 def _our_ways(data):

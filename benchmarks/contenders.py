@@ -47,32 +47,38 @@ class Way(NamedTuple):
     prepare: Callable  # gives a function that runs the product and returns its output
 
 
-class Operands:
+class Data:
+    """The arrays of one contest. Each kind of problem fills them, and adds `is_right`."""
+
+    output: torch.Tensor
+
+    def spoil_output(self):
+        self.output.fill_(torch.nan if self.output.is_floating_point() else -(2**31))
+
+    def written_by(self, launch):
+        def run():
+            launch()
+            return self.output
+
+        return run
+
+
+class Operands(Data):
     def __init__(self, problem):
         torch.manual_seed(0)
         self.problem = problem
         self.a, self.b = (_random(shape, problem.element) for shape in problem.shapes[:2])
-        self.c = torch.empty(problem.shapes[2], dtype=_DTYPES[problem.output], device=DEVICE)
+        self.output = torch.empty(problem.shapes[2], dtype=_DTYPES[problem.output], device=DEVICE)
         self.bias = _random((problem.n,), problem.output) if problem.gelu else None
-        self.arguments = (self.a, self.b, self.c, self.bias) if problem.gelu else (self.a, self.b, self.c)
+        self.arguments = (self.a, self.b, self.output, self.bias) if problem.gelu else (self.a, self.b, self.output)
         self._rows = torch.linspace(0, problem.m - 1, _CHECKED_ROWS, device=DEVICE).long()
         self._wanted = self.a.double()[self._rows] @ self.b.double().T
         if problem.gelu:
             self._wanted = functional.gelu(self._wanted + self.bias.double(), approximate="tanh")
 
-    def spoil_output(self):
-        self.c.fill_(torch.nan if self.c.is_floating_point() else -(2**31))
-
     def is_right(self, output):
         allowed = _ALLOWED_ERROR * self._wanted.abs().max() if output.is_floating_point() else 0
         return bool((output[self._rows].double() - self._wanted).abs().max() <= allowed)
-
-    def written_by(self, launch):
-        def run():
-            launch()
-            return self.c
-
-        return run
 
 
 def _random(shape, element):
@@ -101,7 +107,7 @@ def tuned_ways(data):
 
 def cublas_ways(data):
     """Through PyTorch."""
-    problem, a, b, c = data.problem, data.a, data.b, data.c
+    problem, a, b, c = data.problem, data.a, data.b, data.output
     if problem.gelu:
         calls = {
             "_addmm_activation": partial(torch._addmm_activation, data.bias, a, b.T, use_gelu=True),

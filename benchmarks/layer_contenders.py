@@ -23,29 +23,19 @@ def _tensor(array):
     return torch.from_numpy(array.view(np.uint8)).view(getattr(torch, array.dtype.name)).to(contenders.DEVICE)
 
 
-class Operands:
+class Operands(contenders.Data):
     def __init__(self, problem):
         arguments = problem.arguments(np.random.default_rng(0))
         self.problem, self._wanted = problem, _tensor(problem.wanted(arguments)).float()
         *self.inputs, self.output = map(_tensor, arguments)
 
-    def spoil_output(self):
-        self.output.fill_(torch.nan)
-
     def is_right(self, output):
         return bool((output.float() - self._wanted).abs().max() <= _ALLOWED_ERROR * self._wanted.abs().max())
-
-    def written_by(self, launch):
-        def run():
-            launch(*self.inputs, self.output)
-            return self.output
-
-        return run
 
 
 def _our_ways(data):
     program = vyre_dialect.compile(data.problem.source())
-    return [Way(program.schedules[0], partial(data.written_by, program))]
+    return [Way(program.schedules[0], partial(data.written_by, partial(program, *data.inputs, data.output)))]
 
 
 def _unpacked(bits, words, points, scales):
@@ -103,7 +93,8 @@ def _triton_ways(data):
         if n % columns == 0 and not (is_scaled and (m % rows or columns > GROUP)):
             grid = triton.cdiv(m, rows) + getattr(problem, "experts", 0), n // columns
             settings = {"TILE_M": rows, "TILE_N": columns, "num_warps": warps}
-            ways.append(Way(settings, partial(data.written_by, partial(kernel[grid], **asdict(problem), **settings))))
+            launch = partial(kernel[grid], *data.inputs, data.output, **asdict(problem), **settings)
+            ways.append(Way(settings, partial(data.written_by, launch)))
     return ways
 
 

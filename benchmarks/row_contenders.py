@@ -17,7 +17,7 @@ _IN_TORCH = {
 }
 
 
-class Rows:
+class Rows(contenders.Data):
     def __init__(self, kernel, shape):
         torch.manual_seed(0)
         self.kernel, self.shape = kernel, shape
@@ -26,24 +26,15 @@ class Rows:
         self.output = torch.empty_like(self.inputs[0])
         self._wanted = _IN_TORCH[kernel.name](*(each.double() for each in self.inputs))
 
-    def spoil_output(self):
-        self.output.fill_(torch.nan)
-
     def is_right(self, output):
         """A copy gives None, and has nothing to check."""
         allowed = _ALLOWED_ERROR * self._wanted.abs().max()
         return output is None or bool((output.double() - self._wanted).abs().max() <= allowed)
 
-    def written_by(self, launch):
-        def run():
-            launch(*self.inputs, self.output)
-            return self.output
-
-        return run
-
 
 def _our_ways(data):
-    return [Way({}, partial(data.written_by, vyre_dialect.compile(data.kernel.mlir(*data.shape))))]
+    program = vyre_dialect.compile(data.kernel.mlir(*data.shape))
+    return [Way({}, partial(data.written_by, partial(program, *data.inputs, data.output)))]
 
 
 def _copying_ways(data):
@@ -62,7 +53,8 @@ def _compiled_ways(data):
 
 def _triton_ways(data):
     (rows, cols), kernel = data.shape, getattr(triton_rows, data.kernel.name)
-    launches = {warps: partial(kernel[(rows,)], COLS=cols, num_warps=warps) for warps in (4, 8, 16)}
+    arguments = *data.inputs, data.output
+    launches = {warps: partial(kernel[(rows,)], *arguments, COLS=cols, num_warps=warps) for warps in (4, 8, 16)}
     return [Way({"num_warps": warps}, partial(data.written_by, launch)) for warps, launch in launches.items()]
 
 
