@@ -4,11 +4,11 @@ import math
 
 from xdsl.dialects import arith
 from xdsl.dialects import math as math_ops
-from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerAttr, bf16, f16, f32, i1, i64
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, bf16, f16, f32
 from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
-from vyre_dialect.passes.promote.expressions import Apply, Constant, Expr, apply, constant, make
+from vyre_dialect.passes.promote.expressions import Constant, Expr, apply, constant
 from vyre_dialect.passes.promote.numerics.ranges import bits_of, range_of_type
 
 HALVES = (f16, bf16)
@@ -69,22 +69,6 @@ def scaling_of(expr: Expr) -> tuple[Expr, float] | None:
 def exponent_scale(expr: Expr) -> float | None:
     """What its operand is multiplied by to give the same value under `exp`, if it is an exponential."""
     return 1 if expr.kind is math_ops.ExpOp else math.log(2) if expr.kind is math_ops.Exp2Op else None
-
-
-def compared(predicate: str, lhs: Expr, rhs: Expr) -> Expr:
-    is_float = isinstance(lhs.type, AnyFloat)
-    names = arith.CMPF_COMPARISON_OPERATIONS if is_float else arith.CMPI_COMPARISON_OPERATIONS
-    head = Apply(arith.CmpfOp if is_float else arith.CmpiOp, (("predicate", IntegerAttr(names.index(predicate), i64)),))
-    return make(head, i1, (lhs, rhs))
-
-
-def predicate_in(expr: Expr) -> str | None:
-    """Of a comparison."""
-    if expr.kind not in (arith.CmpfOp, arith.CmpiOp) or not isinstance(expr.head, Apply):
-        return None
-    predicate = dict(expr.head.properties)["predicate"]
-    names = arith.CMPF_COMPARISON_OPERATIONS if expr.kind is arith.CmpfOp else arith.CMPI_COMPARISON_OPERATIONS
-    return names[predicate.value.data] if isa(predicate, IntegerAttr) else None
 
 
 def selected(condition: Expr, then: Expr, otherwise: Expr, holds: bool = True) -> Expr:

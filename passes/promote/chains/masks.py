@@ -11,12 +11,11 @@ from vyre_dialect.ir.abi import MAX_EXTENT
 from vyre_dialect.passes.promote.chains.floats import (
     float_of,
     is_plain_conversion,
-    predicate_in,
     scaling_of,
 )
 from vyre_dialect.passes.promote.chains.folding import folded, truth_of
 from vyre_dialect.passes.promote.expressions import INDEX, Choice, Expr, apply, make, number, walk
-from vyre_dialect.passes.promote.lifting.conditions import guards_of, is_choice, never_wraps
+from vyre_dialect.passes.promote.lifting.conditions import guards_of, is_choice, never_wraps, predicate_in
 from vyre_dialect.passes.symbolic.domains import plain_guards
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 

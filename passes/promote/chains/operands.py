@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 
 from vyre_dialect.passes.promote.chains.chain import Chain
 from vyre_dialect.passes.promote.chains.columns import Columns, guarded
-from vyre_dialect.passes.promote.chains.floats import HALVES, compared, converted, literal
+from vyre_dialect.passes.promote.chains.floats import HALVES, converted, literal
 from vyre_dialect.passes.promote.chains.masks import Mask, Test
 from vyre_dialect.passes.promote.chains.weights import Row, Share
 from vyre_dialect.passes.promote.expressions import (
@@ -29,7 +29,7 @@ from vyre_dialect.passes.promote.expressions import (
     transform,
     walk,
 )
-from vyre_dialect.passes.promote.lifting.conditions import all_natural, is_choice
+from vyre_dialect.passes.promote.lifting.conditions import all_natural, compared, is_choice
 from vyre_dialect.passes.promote.lifting.sums import zero
 from vyre_dialect.passes.promote.numerics.narrowing import Precision, narrow, narrow_pair, unwidened
 from vyre_dialect.passes.promote.numerics.range_inference import range_of

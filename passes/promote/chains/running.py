@@ -18,13 +18,11 @@ from xdsl.ir import SSAValue
 from vyre_dialect.passes.promote.buffers import Buffer
 from vyre_dialect.passes.promote.chains.floats import (
     HALVES,
-    compared,
     converted,
     exponent_scale,
     float_of,
     is_plain_conversion,
     literal,
-    predicate_in,
     selected,
 )
 from vyre_dialect.passes.promote.chains.masks import chosen_mask
@@ -42,7 +40,7 @@ from vyre_dialect.passes.promote.expressions import (
     walk,
 )
 from vyre_dialect.passes.promote.lifting.axes import decided
-from vyre_dialect.passes.promote.lifting.conditions import all_natural, is_choice
+from vyre_dialect.passes.promote.lifting.conditions import all_natural, compared, is_choice, predicate_in
 from vyre_dialect.passes.promote.lifting.reductions import total_of
 from vyre_dialect.passes.promote.lifting.sums import add_up, sum_over
 from vyre_dialect.passes.promote.statements import Cells, Statement, replace_loads

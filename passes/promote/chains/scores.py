@@ -12,7 +12,6 @@ from vyre_dialect.passes.promote.chains.floats import (
     float_of,
     is_plain_conversion,
     literal,
-    predicate_in,
     scaling_of,
     times,
 )
@@ -20,7 +19,7 @@ from vyre_dialect.passes.promote.chains.folding import folded
 from vyre_dialect.passes.promote.chains.masks import Mask, Span, mask_of
 from vyre_dialect.passes.promote.expressions import Expr, Over, apply, make, rebind, substitute, transform, unbind, walk
 from vyre_dialect.passes.promote.lifting.axes import decided
-from vyre_dialect.passes.promote.lifting.conditions import is_choice
+from vyre_dialect.passes.promote.lifting.conditions import is_choice, predicate_in
 from vyre_dialect.passes.promote.numerics.range_inference import range_of
 from vyre_dialect.passes.symbolic.domains import Axis, Domain
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Symbol

@@ -21,13 +21,11 @@ from vyre_dialect.passes.promote.chains.columns import Columns
 from vyre_dialect.passes.promote.chains.floats import (
     CONVERSIONS,
     HALVES,
-    compared,
     converted,
     exponent_scale,
     float_of,
     is_plain_conversion,
     literal,
-    predicate_in,
     selected,
     times,
 )
@@ -45,7 +43,7 @@ from vyre_dialect.passes.promote.expressions import (
     transform,
     walk,
 )
-from vyre_dialect.passes.promote.lifting.conditions import is_choice
+from vyre_dialect.passes.promote.lifting.conditions import compared, is_choice, predicate_in
 from vyre_dialect.passes.symbolic.poly import Symbol
 
 _MAXIMA = (arith.MaximumfOp, arith.MaxnumfOp)

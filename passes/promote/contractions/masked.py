@@ -10,11 +10,10 @@ from functools import reduce
 from math import prod
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import AnyFloat, IntegerAttr, i1, i64
+from xdsl.dialects.builtin import AnyFloat
 
 from vyre_dialect.passes.promote.contractions.products import match_product
 from vyre_dialect.passes.promote.expressions import (
-    Apply,
     Choice,
     Expr,
     ForeignApply,
@@ -29,7 +28,7 @@ from vyre_dialect.passes.promote.expressions import (
     unbind,
     walk,
 )
-from vyre_dialect.passes.promote.lifting.conditions import all_natural
+from vyre_dialect.passes.promote.lifting.conditions import all_natural, compared
 from vyre_dialect.passes.promote.lifting.sums import factors_of, multiply, without_conversion, zero
 from vyre_dialect.passes.promote.lifting.values import DIVISIONS
 from vyre_dialect.passes.promote.numerics.narrowing import Precision
@@ -38,7 +37,6 @@ from vyre_dialect.passes.promote.statements import Cells, Statement, computed_ah
 from vyre_dialect.passes.symbolic.domains import Axis, Domain, plain_guards, split
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
 
-_IS_NAN = Apply(arith.CmpfOp, (("predicate", IntegerAttr(arith.CMPF_COMPARISON_OPERATIONS.index("uno"), i64)),))
 _MOST_WIDENING = 8  # of a loop; a narrow band is better left scalar
 _MOST_TAPS = 16  # up to here, a loop gets its greatest length even where `?` sizes may shorten it
 _FEWEST_CELLS = 8  # that share an operand's element; with fewer, the tensor cores would mostly get padding
@@ -70,7 +68,7 @@ def with_masked_terms(statement: Statement, precision: Precision) -> Masked:
                 ahead.append(computed_ahead(total, cells, statement.origin))
                 (cell,) = ahead[-1].stores
                 exact = bind(box, _or_zero(term, guards))
-                changes[over] = make(Choice(), over.type, (make(_IS_NAN, i1, (cell, cell)), exact, cell))
+                changes[over] = make(Choice(), over.type, (compared("uno", cell, cell), exact, cell))
     except NotPromotable:
         return Masked([statement])
     return Masked([*ahead, Statement.of(cells, replace(wide.body, changes), statement.origin)], conditions)

@@ -1,14 +1,14 @@
 """Converts between conditions and guards: polynomials that must not be negative."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerAttr, i1, i64
+from xdsl.dialects.builtin import AnyFloat, IntegerAttr, i1, i64
 from xdsl.utils.hints import isa
 
 from vyre_dialect.ir.abi import MAX_EXTENT
-from vyre_dialect.passes.promote.expressions import Apply, Choice, Constant, Expr, apply, make, number
+from vyre_dialect.passes.promote.expressions import Apply, Choice, Constant, Expr, Kind, apply, make, number
 from vyre_dialect.passes.symbolic.comparisons import margins, predicate_of
 from vyre_dialect.passes.symbolic.poly import ZERO, Poly
 
@@ -16,8 +16,6 @@ Guards = tuple[Poly, ...]
 
 _LARGEST_CONDITION = 256  # nodes
 _LARGEST_FACTOR, _MOST_SIZES = 1 << 16, 3  # beyond these, a product probably counts on wrapping
-
-_AT_LEAST = Apply(arith.CmpiOp, (("predicate", IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index("sge"), i64)),))
 
 
 def never_wraps(poly: Poly) -> bool:
@@ -32,8 +30,32 @@ def is_choice(expr: Expr) -> bool:
     return isinstance(expr.head, Choice) or expr.kind is arith.SelectOp
 
 
+def _predicates_of(kind: Kind) -> Sequence[str]:
+    return arith.CMPF_COMPARISON_OPERATIONS if kind is arith.CmpfOp else arith.CMPI_COMPARISON_OPERATIONS
+
+
+@cache
+def _comparison(kind: Kind, predicate: str) -> Apply:
+    return Apply(kind, (("predicate", IntegerAttr(_predicates_of(kind).index(predicate), i64)),))
+
+
+def compared(predicate: str, lhs: Expr, rhs: Expr) -> Expr:
+    return make(
+        _comparison(arith.CmpfOp if isinstance(lhs.type, AnyFloat) else arith.CmpiOp, predicate), i1, (lhs, rhs)
+    )
+
+
+def predicate_in(expr: Expr) -> str | None:
+    """Of a comparison."""
+    head = expr.head
+    if not isinstance(head, Apply) or head.kind not in (arith.CmpfOp, arith.CmpiOp):
+        return None
+    predicate = dict(head.properties)["predicate"]
+    return _predicates_of(head.kind)[predicate.value.data] if isa(predicate, IntegerAttr) else None
+
+
 def all_natural(polys: Sequence[Poly]) -> Expr:
-    tests = (make(_AT_LEAST, i1, (number(poly), number(ZERO))) for poly in polys)
+    tests = (compared("sge", number(poly), number(ZERO)) for poly in polys)
     return reduce(lambda lhs, rhs: apply(arith.AndIOp, lhs, rhs), tests)
 
 

@@ -16,7 +16,6 @@ from xdsl.utils.hints import isa
 from vyre_dialect.ir.combiners import COMBINERS, Combiner
 from vyre_dialect.passes.promote.expressions import (
     INDEX,
-    Apply,
     Constant,
     Expr,
     Over,
@@ -33,15 +32,13 @@ from vyre_dialect.passes.promote.expressions import (
     walk,
 )
 from vyre_dialect.passes.promote.lifting.axes import tidy
-from vyre_dialect.passes.promote.lifting.conditions import is_choice
+from vyre_dialect.passes.promote.lifting.conditions import compared, is_choice, predicate_in
 from vyre_dialect.passes.promote.lifting.sums import accumulate, add_up, increments, zero
 from vyre_dialect.passes.promote.numerics.ranges import bits_of
-from vyre_dialect.passes.symbolic.comparisons import predicate_of
 from vyre_dialect.passes.symbolic.domains import Domain, is_natural
 from vyre_dialect.passes.symbolic.poly import Poly
 
 _LARGEST_TEST = 32  # nodes above the compared values
-_DIFFERS = Apply(arith.CmpiOp, (("predicate", IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index("ne"), i64)),))
 _LOGIC: dict[object, Callable[[bool, bool], bool]] = {
     arith.AndIOp: lambda a, b: a and b,
     arith.OrIOp: lambda a, b: a or b,
@@ -207,13 +204,13 @@ class _Test:
         self.signs: set[str] = set()  # `s` or `u`, of the comparisons of the first pair's integers
 
     def holds(self, condition: Expr, *ranks: tuple[int | None, int | None]) -> bool | None:
-        compared = {expr for partners in self._partners for expr in partners}
-        nodes = list(walk([condition], lambda expr: expr.kind in _LOGIC and expr not in compared))
+        values = {expr for partners in self._partners for expr in partners}
+        nodes = list(walk([condition], lambda expr: expr.kind in _LOGIC and expr not in values))
         known: dict[Expr, bool | None] = {}
         for expr in nodes if len(nodes) <= _LARGEST_TEST else ():
             if isinstance(expr.head, Constant) and isa(expr.head.value, IntegerAttr):
                 known[expr] = bool(expr.head.value.value.data)
-            elif expr.kind in _LOGIC and expr not in compared:
+            elif expr.kind in _LOGIC and expr not in values:
                 lhs, rhs = (known[operand] for operand in expr.operands)
                 known[expr] = None if lhs is None or rhs is None else _LOGIC[expr.kind](lhs, rhs)
             else:
@@ -222,11 +219,8 @@ class _Test:
 
     def _compares(self, expr: Expr, ranks: tuple[tuple[int | None, int | None], ...]) -> bool | None:
         place = next((at for at, both in enumerate(self._partners) if set(expr.operands) <= set(both)), None)
-        if expr.kind not in (arith.CmpfOp, arith.CmpiOp) or place is None or not isinstance(expr.head, Apply):
+        if place is None or (name := predicate_in(expr)) is None:
             return None
-        code = dict(expr.head.properties)["predicate"]
-        assert isa(code, IntegerAttr)
-        name = arith.CMPF_COMPARISON_OPERATIONS[code.value.data] if expr.kind is arith.CmpfOp else predicate_of(code)
         if expr.kind is arith.CmpiOp and len(name) > 2:
             if place and name[0] == "u":
                 return None
@@ -304,7 +298,7 @@ def _position(
     if combiner.last_wins and not isnan(neutral):
         # Without terms, the identity would tie with an equal start.
         none = number(Poly.of(int(nowhere)), place.type)
-        total = apply(arith.SelectOp, make(_DIFFERS, i1, (position, none)), total, starts[at])
+        total = apply(arith.SelectOp, compared("ne", position, none), total, starts[at])
     return total
 
 

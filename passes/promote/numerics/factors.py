@@ -6,11 +6,12 @@ from functools import reduce
 from operator import mul
 
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerAttr, f32, f64, i1, i64
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, f32, f64
 from xdsl.ir import Attribute
 
 from vyre_dialect.ir.abi import MAX_EXTENT
-from vyre_dialect.passes.promote.expressions import Apply, Expr, NotPromotable, apply, constant, make
+from vyre_dialect.passes.promote.expressions import Expr, NotPromotable, apply, constant
+from vyre_dialect.passes.promote.lifting.conditions import compared
 from vyre_dialect.passes.promote.lifting.sums import SCALE_TYPES, factors_of, multiply, zero
 from vyre_dialect.passes.promote.numerics.block_scales import are_block_scaled
 from vyre_dialect.passes.promote.numerics.narrowing import (
@@ -27,7 +28,6 @@ from vyre_dialect.passes.symbolic.poly import Symbol
 
 _IsSummed = Callable[[Expr], bool]
 _ONE = Range.only(1)
-_IS_LESS = Apply(arith.CmpfOp, (("predicate", IntegerAttr(arith.CMPF_COMPARISON_OPERATIONS.index("olt"), i64)),))
 
 
 @dataclass(frozen=True)
@@ -224,7 +224,7 @@ def _times_both(value: Expr, first: Expr, second: Expr) -> Expr:
     """A large value takes the smaller factor first and a small one the larger, so that the step between is in range."""
 
     def is_smaller(lhs: Expr, rhs: Expr) -> Expr:
-        return make(_IS_LESS, i1, (apply(math.AbsFOp, lhs), apply(math.AbsFOp, rhs)))
+        return compared("olt", apply(math.AbsFOp, lhs), apply(math.AbsFOp, rhs))
 
     is_in_order = apply(arith.XOrIOp, is_smaller(first, second), is_smaller(value, _float(1, value.type)))
     early, late = (apply(arith.SelectOp, is_in_order, *pair) for pair in ((first, second), (second, first)))

@@ -7,14 +7,13 @@ from dataclasses import replace
 
 from xdsl.dialects import arith
 from xdsl.dialects import math as math_ops
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, f64
+from xdsl.dialects.builtin import FloatAttr, f64
 from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
-from vyre_dialect.passes.promote.expressions import Apply, Constant, Expr, Kind, Load, walk
-from vyre_dialect.passes.promote.lifting.conditions import is_choice
+from vyre_dialect.passes.promote.expressions import Constant, Expr, Kind, Load, walk
+from vyre_dialect.passes.promote.lifting.conditions import is_choice, predicate_in
 from vyre_dialect.passes.promote.numerics.ranges import Range, bits_of, range_of_type, union
-from vyre_dialect.passes.symbolic.comparisons import predicate_of
 
 WIDENINGS = (arith.ExtFOp, arith.ExtSIOp, arith.ExtUIOp)
 MAXIMA = (arith.MaximumfOp, arith.MaxnumfOp, arith.MaxSIOp)
@@ -74,13 +73,9 @@ def _again(side: Expr, found: _Ranges, depth: int) -> Range:
 
 def relation_of(condition: Expr) -> str | None:
     """`lt`, `le`, `gt` or `ge`, whatever the comparison makes of NaN; with a `u` in front for unsigned integers."""
-    predicate = dict(condition.head.properties).get("predicate") if isinstance(condition.head, Apply) else None
-    if condition.kind is arith.CmpfOp and isa(predicate, IntegerAttr):
-        relation = arith.CMPF_COMPARISON_OPERATIONS[predicate.value.data][1:]
-    elif condition.kind is arith.CmpiOp and predicate is not None:
-        relation = predicate_of(predicate).removeprefix("s")
-    else:
+    if (predicate := predicate_in(condition)) is None:
         return None
+    relation = predicate[1:] if condition.kind is arith.CmpfOp else predicate.removeprefix("s")
     return relation if relation.removeprefix("u") in ("lt", "le", "gt", "ge") else None
 
 
