@@ -15,7 +15,7 @@ from vyre_dialect.passes.promote.chains.floats import (
 )
 from vyre_dialect.passes.promote.chains.folding import folded, truth_of
 from vyre_dialect.passes.promote.expressions import INDEX, Choice, Expr, apply, make, number, walk
-from vyre_dialect.passes.promote.lifting.conditions import guards_of, is_choice, never_wraps, predicate_in
+from vyre_dialect.passes.promote.lifting.conditions import guards_of, is_choice, predicate_in
 from vyre_dialect.passes.symbolic.domains import plain_guards
 from vyre_dialect.passes.symbolic.poly import Poly, Symbol
 
@@ -120,7 +120,7 @@ class Span:
         return any(test in self.tests for each in conditions for test in tests_in(each, True) + tests_in(each, False))
 
     def _narrow_by_position(self, test: Test) -> bool:
-        if (guards := _guards_for(test)) is None:
+        if (guards := guards_of(*test)) is None:
             return False
         plain = [each for guard in guards for each in plain_guards(guard, frozenset([self.column]))]
         if not all(is_a_bound(guard, self.column) for guard in plain):
@@ -151,19 +151,6 @@ class Span:
 
 def is_a_bound(guard: Poly, column: Symbol) -> bool:
     return (stride := guard.stride(column)) is not None and stride.constant is not None
-
-
-def _guards_for(test: Test) -> Sequence[Poly] | None:
-    if (guards := guards_of(*test)) is not None:
-        return guards
-    # One unsigned comparison tests both ends of a window.
-    predicate = predicate_in(test.condition)
-    if test.condition.kind is not arith.CmpiOp or predicate not in ("ult", "ule", "ugt", "uge"):
-        return None
-    value, limit = (each.poly for each in test.condition.operands[:: 1 if (predicate[1] == "l") == test.holds else -1])
-    if value is None or limit is None or limit.low < 0 or not (never_wraps(value) and never_wraps(limit)):
-        return None
-    return value, limit - value - ((predicate[2] == "t") == test.holds)
 
 
 def masks_in(score: Expr) -> Iterator[Mask]:
