@@ -40,7 +40,8 @@ from vyre_dialect.passes.promote.expressions import (
 )
 from vyre_dialect.passes.promote.lifting.axes import decided
 from vyre_dialect.passes.promote.lifting.conditions import all_natural
-from vyre_dialect.passes.promote.lifting.sums import zero
+from vyre_dialect.passes.promote.lifting.reductions import combined
+from vyre_dialect.passes.promote.lifting.sums import guarded, zero
 from vyre_dialect.passes.promote.statements import Cells
 from vyre_dialect.passes.symbolic.domains import Axis, Domain, plain_guards, smaller, split
 from vyre_dialect.passes.symbolic.poly import ONE, ZERO, Poly, Symbol, maximum, minimum
@@ -117,9 +118,8 @@ class Columns:
             return None
         ours = Domain((Axis.of(extent),))
         total = rebind(over, ours, decided(self.rows + ours, substitute(body, {axis.symbol: ours.axes[0].index})))
-        assert isinstance(combiner.op, type)
         for column in range(more):
-            total = apply(combiner.op, total, decided(self.rows, substitute(body, {axis.symbol: extent + column})))
+            total = combined(combiner, total, decided(self.rows, substitute(body, {axis.symbol: extent + column})))
         return total
 
     def body_of(self, over: Expr) -> Expr:
@@ -197,11 +197,6 @@ class Columns:
 
         is_alike = set(rows).isdisjoint(batch)
         return is_alike and any(is_read(ZERO)), is_alike and any(is_read(self.axis.extent - 1))
-
-
-def guarded(condition: Expr, value: Expr) -> Expr:
-    """`value`, which is computed only where `condition` holds, or else zero."""
-    return make(Choice(), value.type, (condition, value, zero(value.type)))
 
 
 def bounds_of(guards: Sequence[Poly], column: Symbol) -> tuple[list[Poly], list[Poly]]:

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import AnyFloat, f16, f32
 from xdsl.ir import Operation
 
 from vyre_dialect.passes.promote.chains.chain import Chain
-from vyre_dialect.passes.promote.chains.columns import Columns, guarded
+from vyre_dialect.passes.promote.chains.columns import Columns
 from vyre_dialect.passes.promote.chains.floats import HALVES, converted, literal
 from vyre_dialect.passes.promote.chains.masks import Mask, Test
 from vyre_dialect.passes.promote.chains.weights import Row, Share
@@ -30,7 +30,7 @@ from vyre_dialect.passes.promote.expressions import (
     walk,
 )
 from vyre_dialect.passes.promote.lifting.conditions import all_natural, compared, is_choice
-from vyre_dialect.passes.promote.lifting.sums import zero
+from vyre_dialect.passes.promote.lifting.sums import guarded, zero
 from vyre_dialect.passes.promote.numerics.narrowing import Precision, narrow, narrow_pair, unwidened
 from vyre_dialect.passes.promote.numerics.range_inference import range_of
 from vyre_dialect.passes.promote.numerics.ranges import bits_of, range_of_type

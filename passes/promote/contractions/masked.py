@@ -29,7 +29,7 @@ from vyre_dialect.passes.promote.expressions import (
     walk,
 )
 from vyre_dialect.passes.promote.lifting.conditions import all_natural, compared
-from vyre_dialect.passes.promote.lifting.sums import factors_of, multiply, without_conversion, zero
+from vyre_dialect.passes.promote.lifting.sums import factors_of, guarded, multiply, without_conversion
 from vyre_dialect.passes.promote.lifting.values import DIVISIONS
 from vyre_dialect.passes.promote.numerics.narrowing import Precision
 from vyre_dialect.passes.promote.numerics.wide_sums import with_wide_sums
@@ -158,7 +158,7 @@ def _may_be_unset(load: Expr) -> bool:
 def _or_zero(value: Expr, guards: Sequence[Poly]) -> Expr:
     if value.kind in (arith.ExtFOp, arith.ExtSIOp, arith.ExtUIOp):
         return value.with_operands([_or_zero(value.operands[0], guards)])
-    return make(Choice(), value.type, (all_natural(guards), value, zero(value.type))) if guards else value
+    return guarded(all_natural(guards), value) if guards else value
 
 
 def _rooms(cells: Cells) -> list[Poly]:

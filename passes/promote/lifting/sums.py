@@ -54,10 +54,15 @@ def zero(type: Attribute) -> Expr:
     return constant(FloatAttr(0.0, type), type)
 
 
+def guarded(condition: Expr, value: Expr) -> Expr:
+    """`value`, which is computed only where `condition` holds, or else zero."""
+    return make(Choice(), value.type, (condition, value, zero(value.type)))
+
+
 def unless_empty(value: Expr, axes: Sequence[Axis]) -> Expr:
     """An empty sum is zero, even times infinity, and nothing that it would multiply is read."""
     guards = [axis.extent - 1 for axis in axes if axis.extent.low < 1]
-    return make(Choice(), value.type, (all_natural(guards), value, zero(value.type))) if guards else value
+    return guarded(all_natural(guards), value) if guards else value
 
 
 def _arithmetic(kinds: Sequence[type[Operation]], lhs: Expr, rhs: Expr) -> Expr:
