@@ -80,6 +80,10 @@ class Buffer:
         assert self.source is not None
         return self.source[1].view(self.source[0])
 
+    @property
+    def sizes(self) -> Sequence[Poly]:
+        return self.shape if self.source is None else self.whole.sizes
+
     @cached_property
     def entry(self) -> Symbol:
         """Stands for any of its integers, where they bound a loop. No loop that ends has a bound beyond 2^62."""

@@ -93,7 +93,7 @@ def with_safe_loads(chain: Chain, columns: Columns, is_lazy: bool, room: Sequenc
             where.holds(subscript, size)
             or not (is_lazy or chain.n.symbol in subscript.symbols)
             or (has_end and subscript.stride(chain.n.symbol) == 1 and where.proves(subscript))
-            for subscript, size in zip(subscripts, _sizes_of(load), strict=True)
+            for subscript, size in zip(subscripts, load.buffer.sizes, strict=True)
         )
 
     def needs_a_column(load: Expr) -> bool:
@@ -144,15 +144,11 @@ def with_safe_loads(chain: Chain, columns: Columns, is_lazy: bool, room: Sequenc
     return with_fields(chain, rhs=within_range(chain.rhs), values=within_range(chain.values))
 
 
-def _sizes_of(load: Expr) -> Sequence[Poly]:
-    return load.buffer.shape if load.buffer.source is None else load.buffer.whole.sizes
-
-
 def _margins(cells: Cells) -> list[Poly] | None:
     """What must not be negative for them to lie in their buffer. None if data decides that."""
     if (subscripts := cells.rows_and_columns) is None:
         return None
-    pairs = zip(subscripts, _sizes_of(cells.load), strict=True)
+    pairs = zip(subscripts, cells.load.buffer.sizes, strict=True)
     return [margin for subscript, size in pairs for margin in (subscript, size - 1 - subscript)]
 
 

@@ -13,7 +13,7 @@ def gathered_value(write: Cells, value: Expr, read: Cells) -> Expr | None:
     buffer, operands = read.load.buffer, read.load.operands
     if buffer.is_flat:
         return None
-    sizes = buffer.whole.sizes if buffer.source else buffer.shape
+    sizes = buffer.sizes
     operands = [number(ZERO) if size == 1 else each for each, size in zip(operands, sizes, strict=True)]
     # Each picked subscript stands as an axis over its whole dimension.
     axes = [None if each.poly is not None else Axis.of(size) for each, size in zip(operands, sizes, strict=True)]
