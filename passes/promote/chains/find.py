@@ -64,14 +64,14 @@ class Chains:
         return [Statement(each.domain, chain.results, each.origin) if chain else each for each, chain in chains]
 
     def _try(self, sources: Sources, place: int, first: Expr, wants_softmax: bool) -> bool:
-        from vyre_dialect.passes.promote.chains.match import Match
-        from vyre_dialect.passes.promote.chains.operands import with_work_ahead
-
         if not (wants_softmax or _may_fit(first)):
             return False
         statement, expansion = self.statements[place], Expansion(sources, first, place)
         if not (_may_fit(first) or expansion.may_meet_an_extreme):
             return False
+        from vyre_dialect.passes.promote.chains.match import Match
+        from vyre_dialect.passes.promote.chains.operands import with_work_ahead
+
         is_softmax = False
         try:
             body = expansion.of(statement.body, statement.domain, place)
