@@ -6,7 +6,7 @@ from support.cases import Case
 from support.contractions import steps
 
 
-def gated(m=40, n=48, k=96, stacked=False, transposed=False, second="X", rows=None):
+def gated(m=40, n=48, k=96, stacked=False, transposed=False, second="X"):
     """`relu(X G' + bias) * (X U')` as a framework spells it, each step through a temporary."""
     out, place = (f"{n}x{m}", "%j, %i") if transposed else (f"{m}x{n}", "%i, %j")
     types = {"X": f"{m}x{k}xf16", "Y": f"{m}x{k}xf16", "W": f"{2 * n}x{k}xf16", "B": f"{n}xf32", "O": f"{out}xf32"}
