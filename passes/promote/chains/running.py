@@ -163,7 +163,7 @@ class _Loop:
             return None
         if not (update.value.kind in _MAXIMA or is_choice(update.value)):
             return None
-        total = total_of(cell, {cell: _without_starts(update.value)}, {cell: cell}, self._iterations)
+        total = total_of(cell, {cell: _without_starts(update.value, cell)}, {cell: cell}, self._iterations)
         overs = [each for each in walk([total] if total else []) if isinstance(each.head, Over) and each.head.combiner]
         combiner = overs[-1].head.combiner if overs and isinstance(overs[-1].head, Over) else None
         return total if combiner and combiner.op in _MAXIMA else None
@@ -315,10 +315,23 @@ class _Rescaling:
         raise _Unrelated
 
 
-def _without_starts(update: Expr) -> Expr:
-    """A block's own maximum need not start from -inf, since it joins one that has a start."""
-    starts = (x for x in update.operands if x.kind in _MAXIMA and float_of(x.operands[0]) == -math.inf)
+def _without_starts(update: Expr, cell: Expr) -> Expr:
+    """A block's own maximum need not start from -inf, since it joins one that has a start.
+
+    Without its start, a `maxnumf` of no numbers is NaN, which only an update that ignores NaN may be given.
+    """
+    ignores_nan = update.kind is arith.MaxnumfOp or (is_choice(update) and _keeps_old_on_nan(update, cell))
+    kinds = _MAXIMA if ignores_nan else (arith.MaximumfOp,)
+    starts = (x for x in update.operands if x.kind in kinds and float_of(x.operands[0]) == -math.inf)
     return replace(update, {each: each.operands[1] for each in starts})
+
+
+def _keeps_old_on_nan(choice: Expr, cell: Expr) -> bool:
+    condition, then, otherwise = choice.operands
+    predicate = predicate_in(condition)
+    return (predicate in ("ogt", "oge", "olt", "ole") and otherwise is cell) or (
+        predicate in ("ugt", "uge", "ult", "ule") and then is cell
+    )
 
 
 def _is_a_maximum(expr: Expr) -> bool:
