@@ -48,6 +48,7 @@ def test_a_list_gives_the_same_bytes_in_bulk_as_token_by_token(element, monkeypa
         ("[1, -1]", "2xui8", "non-negative"),
         ("[1, 1.5]", "2xi8", "Expected integer"),
         ("[1 2, 3]", "2xi8", "1:30"),
+        ("[[1]2]", "1x1xi8", "1:31"),
         ("[1, 2,]", "2xi8", "1:33"),
         ('"weights"', "2xi8", "hexadecimal digits"),
         (f"[{'9' * 5000}]", "1xi8", "more than 4000 digits"),

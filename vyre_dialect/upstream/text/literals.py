@@ -11,7 +11,7 @@ HEX_STRING = re.compile(r'"0x([0-9A-Fa-f]*+)"')
 NUMBER_LIST = re.compile(r"\[[-+.,0-9A-Fa-flrstux\[\]\s]*+(?=>)", re.ASCII)
 
 _CHUNK = 1 << 16  # characters
-_NO_BRACKETS = str.maketrans("", "", "[]")
+_NO_BRACKETS = str.maketrans("[]", "  ")
 _ONLY_STRUCTURE = {code: None for code in range(128) if chr(code) not in "[],"}
 _FLOAT = re.compile(r"\s*-?[0-9]+(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?)?\s*")
 _BOOLEANS = {"true": 1, "false": 0}
