@@ -94,6 +94,14 @@ def test_large_entries_make_room(folder, monkeypatch):
     assert len(list(folder.iterdir())) == 2
 
 
+def test_an_entry_that_can_never_fit_spares_the_others(folder, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_BYTES", 2500)
+    cache.store("small", 1)
+    os.utime(folder / "small.vyre", (1, 1))
+    cache.store("huge", "x" * 3000)
+    assert (cache.load("small"), cache.load("huge")) == (1, None)
+
+
 def test_an_interrupted_write_leaves_no_draft(folder, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

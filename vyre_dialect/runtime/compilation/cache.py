@@ -101,7 +101,8 @@ def _drop_old_entries(home: Path) -> None:
     entries = sorted(((path.stat(), path) for path in home.glob(f"*{_SUFFIX}")), key=lambda each: -each[0].st_mtime)
     most, size = MAX_ENTRIES if len(entries) <= MAX_ENTRIES else MAX_ENTRIES * 3 // 4, 0
     for count, (status, path) in enumerate(entries, start=1):
-        size += status.st_size
         is_abandoned = path.name.startswith(_DRAFT) and time.time() - status.st_mtime > _DRAFT_SECONDS
-        if is_abandoned or count > most or size > MAX_BYTES:
+        if is_abandoned or count > most or size + status.st_size > MAX_BYTES:
             path.unlink(missing_ok=True)
+        else:
+            size += status.st_size
