@@ -31,7 +31,7 @@ Item = SSAValue | Part
 
 
 @cache
-def _vector_type(element: Attribute, length: int) -> VectorType:
+def vector_type(element: Attribute, length: int) -> VectorType:
     return VectorType(element, [length])
 
 
@@ -55,7 +55,7 @@ def pack(b: Builder, elements: Sequence[Item]) -> SSAValue:
     if isinstance(elements[0], Part) and list(elements) == items(elements[0].whole):
         return elements[0].whole
     scalars = [scalar(b, element) for element in elements]
-    type_ = _vector_type(scalars[0].type, len(scalars))
+    type_ = vector_type(scalars[0].type, len(scalars))
     if len(set(scalars)) == 1:
         return b.pure(vector.BroadcastOp, scalars[:1], type_)
     return b.pure(FromElementsOp, scalars, type_)
@@ -89,7 +89,7 @@ def load(b: Builder, buffer: SSAValue, subscripts: Sequence[Index], length: int)
     """`length` neighbours, aligned to their size or to 16 bytes; a scalar if `length` is 1."""
     if length == 1:
         return b.value(memref.LoadOp.get(buffer, b.subscripts(subscripts)))
-    type_ = _vector_type(memref_type(buffer).element_type, length)
+    type_ = vector_type(memref_type(buffer).element_type, length)
     return b.value(_aligned(vector.LoadOp(buffer, b.subscripts(subscripts), type_), type_))
 
 

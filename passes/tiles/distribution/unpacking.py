@@ -5,7 +5,6 @@ which costs no more than one lane doing so, and each picks its own bytes.
 """
 
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 from xdsl.dialects import arith, vector
@@ -21,7 +20,7 @@ from vyre_dialect.isa.targets import MAX_ACCESS_BYTES
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.poly import Poly
 from vyre_dialect.passes.tiles.distribution.thread import Registers, Staged, Thread
-from vyre_dialect.passes.tiles.values import Item, Part, items, load, scalar
+from vyre_dialect.passes.tiles.values import Item, Part, items, load, scalar, vector_type
 
 _WORD_BITS = 32
 
@@ -80,12 +79,7 @@ def _shifted(b: Builder, word: SSAValue, amount: Poly) -> SSAValue:
 
 
 def _cut(b: Builder, word: SSAValue, element: Attribute, bits: int) -> SSAValue:
-    return b.pure(vector.BitcastOp, [_as_vector(b, word)], _vector_type(element, _WORD_BITS // bits))
-
-
-@cache
-def _vector_type(element: Attribute, length: int) -> VectorType:
-    return VectorType(element, [length])
+    return b.pure(vector.BitcastOp, [_as_vector(b, word)], vector_type(element, _WORD_BITS // bits))
 
 
 def _alone(b: Builder, field: _Field, element: Attribute, bits: int) -> Item:
