@@ -6,13 +6,13 @@ from functools import cached_property
 from math import inf, prod
 
 from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import FloatAttr, f16
-from xdsl.ir import Operation, Region, SSAValue
-from xdsl.utils.hints import isa
+from xdsl.dialects.builtin import f16
+from xdsl.ir import Region, SSAValue
 
 from vyre_dialect.ir.abi import MAX_EXTENT
 from vyre_dialect.ir.chain import WIDEST, ChainOp, yielded_by
 from vyre_dialect.ir.diagnostics import error_at
+from vyre_dialect.passes.lower.accuracy import constant_of
 from vyre_dialect.passes.promote.numerics.ranges import range_of_type
 from vyre_dialect.passes.schedule.contraction.problem import Operand
 from vyre_dialect.passes.symbolic.builder import INDEX
@@ -115,8 +115,8 @@ class Chain:
         value, factors = yielded_by(self.op.score)[0], list[float]()
         while isinstance(op := value.owner, arith.MulfOp | arith.DivfOp):
             is_quotient = isinstance(op, arith.DivfOp)
-            value, factor = (op.lhs, op.rhs) if is_quotient or _number(op.rhs) else (op.rhs, op.lhs)
-            if not 0 < (number := _number(factor)) < inf:
+            value, factor = (op.lhs, op.rhs) if is_quotient or constant_of(op.rhs) else (op.rhs, op.lhs)
+            if not 0 < (number := constant_of(factor) or 0) < inf:
                 return None
             factors.append(1 / number if is_quotient else number)
         scale = prod(factors, start=1.0)
@@ -131,7 +131,7 @@ class Chain:
         gain = 1.0
         for op in self.weight.slice([rounding]):
             if isinstance(op, arith.MulfOp):
-                gain *= max(1, abs(_number(op.rhs) or _number(op.lhs) or inf))
+                gain *= max(1, abs(constant_of(op.rhs) or constant_of(op.lhs) or inf))
             elif isinstance(op, arith.DivfOp):
                 gain = inf
         return rounding.input if gain > range_of_type(f16).largest else None
@@ -153,9 +153,3 @@ class Chain:
         sizes = {"B": self.batch, "M": self.height, "N": self.columns}
         known = [str(size) if size.constant is not None else unknown or name for name, size in sizes.items()]
         return "x".join([*known[self.batch == 1 :], str(self.depth), str(self.width)])
-
-
-def _number(value: SSAValue) -> float:
-    """0 unless it is a constant."""
-    op: Operation | object = value.owner
-    return op.value.value.data if isinstance(op, arith.ConstantOp) and isa(op.value, FloatAttr) else 0

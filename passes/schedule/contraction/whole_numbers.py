@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerType, bf16, f16
+from xdsl.dialects.builtin import AnyFloat, IntegerType, bf16, f16
 from xdsl.ir import Attribute, SSAValue
 
+from vyre_dialect.passes.lower.accuracy import constant_of
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.symbolic.indices import Indices, integer_bits
 
@@ -78,8 +79,7 @@ def _difference(value: SSAValue, indices: Indices) -> Difference | None:
     op = value.owner
     if isinstance(op, arith.ExtFOp | arith.TruncFOp):
         return Difference.of(op.input, indices)
-    if isinstance(op, arith.ConstantOp) and isinstance(op.value, FloatAttr):
-        number = op.value.value.data
+    if (number := constant_of(value)) is not None:
         whole = SmallInteger(None, int(number), int(number)) if number.is_integer() and number else None
         return Difference(whole) if whole and whole.width else None
     if isinstance(op, arith.SubfOp | arith.AddfOp):
