@@ -3,12 +3,12 @@
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.traits import IsTerminator
 
 from vyre_dialect.ir.base import number
 from vyre_dialect.ir.tile_memory_ops import Edge, GatherOp
 from vyre_dialect.ir.tile_ops import BroadcastOp, MapOp, ReduceOp, YieldOp, elements_of
 from vyre_dialect.ir.tile_types import TileType, tile_of
+from vyre_dialect.passes.schedule.tiling.regions import repeat
 from vyre_dialect.passes.symbolic.builder import INDEX, Builder
 from vyre_dialect.passes.symbolic.poly import Poly
 from vyre_dialect.passes.tiles.cells.body import Body, Cell
@@ -25,15 +25,12 @@ def evaluate(
     known: Mapping[SSAValue, SSAValue] | None = None,
 ) -> dict[SSAValue, SSAValue]:
     """Repeats the region's ops, or only `ops`, with `inputs` for its last arguments. Gives what each value became."""
-    ops = [op for op in (body.block.ops if ops is None else ops) if not op.has_trait(IsTerminator)]
     arguments, bindings = body.block.args, body.bindings(cell)
     values = {**(known or {}), **dict(zip(arguments[len(arguments) - len(inputs) :], inputs, strict=True))}
     for argument in arguments:
         if argument.type == INDEX and argument.first_use and cell:
             values[argument] = b.index(body.indices.of(argument).substitute(bindings))
-    for op in ops:
-        with b.citing(op):
-            b.emit(op.clone(values))
+    repeat(b, list(body.block.ops) if ops is None else ops, values)
     return values
 
 
