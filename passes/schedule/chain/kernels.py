@@ -16,10 +16,10 @@ from vyre_dialect.passes.schedule.chain.planner import FEW_ROWS, chain_design
 from vyre_dialect.passes.schedule.chain.problem import Chain
 from vyre_dialect.passes.schedule.chain.walk import walk_columns
 from vyre_dialect.passes.schedule.planner.route import Request
+from vyre_dialect.passes.schedule.planner.shapes import UNKNOWN_SIZE
 from vyre_dialect.passes.symbolic.builder import Builder
 from vyre_dialect.passes.tiles.kernel import constraints_at
 
-_MANY_ROWS = 4096  # stands for a `?`
 _DECODING_ROWS = 16  # where the rows are counted at launch, up to so many get a kernel of their own
 
 
@@ -31,7 +31,7 @@ def plan_chain(op: ChainOp, request: Request, require_mma: bool) -> tuple[str, S
         return "this chain has no rows, so nothing is multiplied", None
     if op.schedule:  # planned before, or by hand
         request = replace(request, constraints=constraints_at(op, "schedule"))
-    height = min(chain.height.high, _MANY_ROWS)
+    height = min(chain.height.high, UNKNOWN_SIZE)
     copy, main = _scheduled(b, chain, request, height)
     if require_mma and not all(main.forms):
         raise error_at(op, f"require-mma is set, but {request.target} has no MMA for a product of this chain")
@@ -73,7 +73,7 @@ def _scheduled(b: Builder, chain: Chain, request: Request, height: int) -> tuple
 def tile_chain(op: ChainOp, request: Request) -> list[gpu.LaunchOp]:
     b = Builder(op)
     chain = Chain.read(op, b.indices)
-    found = chain_design(chain, request, min(chain.height.high, _MANY_ROWS))
+    found = chain_design(chain, request, min(chain.height.high, UNKNOWN_SIZE))
     possible = found.schedule.options()
     for name, value in request.constraints.options().items():
         if name in ("path", "stages", "fill", "split_k") and value != possible[name]:

@@ -34,6 +34,7 @@ from vyre_dialect.passes.schedule.chain.problem import Chain, K, N
 from vyre_dialect.passes.schedule.contraction.problem import Operand
 from vyre_dialect.passes.schedule.contraction.product import Feed
 from vyre_dialect.passes.schedule.planner.route import Request
+from vyre_dialect.passes.schedule.planner.shapes import UNKNOWN_SIZE
 from vyre_dialect.passes.tiles.layouts.instructions import FEATURES, forms_of, specialized_path
 from vyre_dialect.passes.tiles.resources import (
     consumer_registers,
@@ -47,7 +48,6 @@ _BLOCKS_FOR_AN_SM = 2  # that a split aims at
 _SPARE_REGISTERS = 40  # for addresses, counters and each row's statistics
 _FRAGMENT_REGISTERS = 56  # that `mma.sync` needs besides, for operands and the pointers of their copies
 _CACHED_BYTES = 16 << 20  # of the keys and values that blocks running together read
-_USUAL_COLUMNS = 4096  # stands for a `?`
 
 _Shape = tuple[int, int, tuple[int, int], int]  # rows, columns, warps and stages
 
@@ -192,7 +192,7 @@ class _Planner:
         if given or self.height > FEW_ROWS:
             return min(given or 1, _MOST_PARTS)
         blocks = (chain.batch.constant or chain.batch.divisor) * -(-self.height // rows)
-        most = min(_MOST_PARTS, (chain.columns.constant or min(chain.columns.high, _USUAL_COLUMNS)) // _SHORTEST_PART)
+        most = min(_MOST_PARTS, (chain.columns.constant or min(chain.columns.high, UNKNOWN_SIZE)) // _SHORTEST_PART)
         return max(1, min(most, _BLOCKS_FOR_AN_SM * self.request.sm_count // max(1, blocks)))
 
     @cached_property
@@ -202,7 +202,7 @@ class _Planner:
         if not differs_by_row(chain):
             return 1
         row_bytes = (chain.depth * storage_bits(chain.rhs.type) + chain.width * storage_bits(chain.values.type)) // 8
-        most = given or max(1, min(1024, _CACHED_BYTES // (row_bytes * (chain.columns.constant or _USUAL_COLUMNS))))
+        most = given or max(1, min(1024, _CACHED_BYTES // (row_bytes * (chain.columns.constant or UNKNOWN_SIZE))))
         return next(size for size in range(most, 0, -1) if chain.batch.divisor % size == 0)
 
     def _design(self, forms: tuple[MmaForm | None, MmaForm | None], shape: _Shape) -> Design:
