@@ -1,17 +1,17 @@
 """Plans tensor memory: which thread issues each dot, and the columns through which tiles pass to and from it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from xdsl.dialects import scf
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.tile_ops import ConvertOp, DotOp, yielded_by
 from vyre_dialect.ir.tile_types import is_in_tensor_memory, tile_of
 from vyre_dialect.isa.tensor_memory import COLUMNS, scale_columns
-from vyre_dialect.passes.tiles.kernel import TileKernel, is_repeated
+from vyre_dialect.passes.tiles.kernel import TileKernel, is_repeated, last_of
 from vyre_dialect.passes.tiles.layouts.tensor_memory import columns_of, writes_zeros
 
 
@@ -171,9 +171,3 @@ class Plan:
             channel.start = end
             end += channel.slots * channel.width
         return end
-
-
-def last_of(block: Block, ops: Iterable[Operation]) -> Operation:
-    """The last op of `block` that is one of `ops`, or holds one."""
-    ancestors = {block.find_ancestor_op_in_block(op) for op in ops}
-    return next(op for op in reversed(block.ops) if op in ancestors)

@@ -22,8 +22,8 @@ from vyre_dialect.ir.tile_tensor_ops import TmemViewOp, TmemWriteOp
 from vyre_dialect.ir.tile_types import is_in_tensor_memory, tile_of
 from vyre_dialect.isa.targets import WARP_SIZE
 from vyre_dialect.passes.symbolic.builder import Condition
-from vyre_dialect.passes.tiles.kernel import TileKernel
-from vyre_dialect.passes.tiles.pipelining.channels import Channel, Content, Plan, after_work, last_of
+from vyre_dialect.passes.tiles.kernel import TileKernel, last_of
+from vyre_dialect.passes.tiles.pipelining.channels import Channel, Content, Plan, after_work
 from vyre_dialect.passes.tiles.pipelining.loads import Replica, is_arithmetic
 from vyre_dialect.passes.tiles.pipelining.side import Side, TmaRing
 from vyre_dialect.passes.tiles.pipelining.slots import Cursor

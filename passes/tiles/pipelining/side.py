@@ -12,7 +12,7 @@ from vyre_dialect.ir.sync_ops import ProxyFenceOp, WarpBarrierOp
 from vyre_dialect.ir.tile_ops import DotOp, TileOp
 from vyre_dialect.passes.symbolic.builder import Condition, Loop
 from vyre_dialect.passes.symbolic.poly import Poly, maximum
-from vyre_dialect.passes.tiles.kernel import TileKernel
+from vyre_dialect.passes.tiles.kernel import TileKernel, last_of
 from vyre_dialect.passes.tiles.pipelining.loads import (
     Replica,
     StagedLoad,
@@ -45,8 +45,7 @@ class TmaRing:
     @cached_property
     def last_reader(self) -> Operation:
         """The op of its block, after which a slot can be given back."""
-        users = {self.block.find_ancestor_op_in_block(op) for op in (self.first, *self.readers)}
-        return next(op for op in reversed(self.block.ops) if op in users)
+        return last_of(self.block, [self.first, *self.readers])
 
     def feeder(self, reader: Operation) -> Operation | None:
         """The op that gives one of the ring's dots what `reader` has loaded, if nothing else uses that."""
