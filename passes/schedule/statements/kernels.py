@@ -70,10 +70,10 @@ class _Kernels:
         alignment = self._alignment(statement) if by_alignment else Alignment({}, ())
 
         def build(statement: Statement) -> None:
-            sweeping = shape_of(statement, self.machine).sweeping
-            is_open = by_length and statement.has_open_lengths and sweeping and sweeping.along == COLS
+            is_open = by_length and statement.has_open_lengths
+            sweeping = shape_of(statement, self.machine).sweeping if is_open else None
             b.branch(
-                bool(is_open) and statement.sweeps_at_most(b, _SHORT_LENGTH),
+                sweeping is not None and sweeping.along == COLS and statement.sweeps_at_most(b, _SHORT_LENGTH),
                 partial(self._launch, b, replace(statement, longest=_SHORT_LENGTH)),
                 partial(self._launch, b, statement),
             )
