@@ -1,4 +1,4 @@
-"""What the kernel-level vyre ops have in common."""
+"""What the vyre ops have in common."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -6,7 +6,7 @@ from typing import ClassVar, TypeVar
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import I64, IntegerAttr, UnitAttr, i64
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.utils.exceptions import VerifyException
 
@@ -17,7 +17,15 @@ from vyre_dialect.isa.targets import Feature
 _Type = TypeVar("_Type", bound=Attribute)
 
 
-class KernelOp(IRDLOperation):
+class VyreOp(IRDLOperation):
+    """Its verifier's messages begin with its name."""
+
+    def require(self, holds: object, problem: str) -> None:
+        if not holds:
+            raise VerifyException(f"{self.name}: {problem}")
+
+
+class KernelOp(VyreOp):
     """An op that runs inside a kernel."""
 
     FEATURE: ClassVar[Feature | None] = None  # what the target must have, besides an MMA form
@@ -27,10 +35,6 @@ class KernelOp(IRDLOperation):
     def lanes(self) -> int:
         """How many threads must execute the op together."""
         return self.LANES
-
-    def require(self, holds: object, problem: str) -> None:
-        if not holds:
-            raise VerifyException(f"{self.name}: {problem}")
 
     def require_subscripts(self, buffer: SSAValue, subscripts: Sequence[SSAValue], shared: bool | None = None) -> None:
         type_ = memref_type(buffer)
@@ -47,6 +51,12 @@ def type_as(value: SSAValue, kind: type[_Type]) -> _Type:
     """The type of an operand or result that IRDL has already constrained to `kind`."""
     assert isinstance(value.type, kind)
     return value.type
+
+
+def yielded_by(body: Block | Region) -> Sequence[SSAValue]:
+    block = body.block if isinstance(body, Region) else body
+    assert block.last_op is not None
+    return block.last_op.operands
 
 
 def flag(is_set: bool) -> UnitAttr | None:

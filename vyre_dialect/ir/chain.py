@@ -20,6 +20,7 @@ from xdsl.traits import HasParent, IsTerminator, MemoryEffectKind, NoMemoryEffec
 from xdsl.utils.exceptions import VerifyException
 
 from vyre_dialect.errors import CompileError
+from vyre_dialect.ir.base import yielded_by
 from vyre_dialect.ir.schedule import ScheduleAttr, constraints_of
 
 WIDEST = 256  # the most k, and the most d, that a block's registers and shared memory hold
@@ -172,11 +173,6 @@ class ChainOp(IRDLOperation):
 def _require(holds: bool, fix: str) -> None:
     if not holds:
         raise VerifyException(f"vyre.chain: {fix}")
-
-
-def yielded_by(region: Region) -> Sequence[SSAValue]:
-    assert region.block.last_op is not None
-    return region.block.last_op.operands
 
 
 @irdl_op_definition

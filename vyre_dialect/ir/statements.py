@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import ArrayAttr, IndexType, StringAttr
 from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     prop_def,
     region_def,
@@ -16,15 +15,15 @@ from xdsl.irdl import (
     var_result_def,
 )
 from xdsl.traits import HasParent, IsTerminator, NoMemoryEffect, RecursiveMemoryEffect
-from xdsl.utils.exceptions import VerifyException
 
+from vyre_dialect.ir.base import VyreOp, yielded_by
 from vyre_dialect.ir.combiners import COMBINERS, Combiner
 from vyre_dialect.ir.memory_effects import WRITE, effects_of, touches_contents
 
 _Item = TypeVar("_Item")
 
 
-class StatementOp(IRDLOperation):
+class StatementOp(VyreOp):
     """Runs its region for each point below `extents`, outermost axis first. An extent below zero counts as zero."""
 
     extents = var_operand_def(IndexType)
@@ -38,12 +37,7 @@ class StatementOp(IRDLOperation):
     @property
     def terms(self) -> Sequence[SSAValue]:
         """What the region yields."""
-        assert self.body.block.last_op is not None
-        return self.body.block.last_op.operands
-
-    def require(self, holds: object, problem: str) -> None:
-        if not holds:
-            raise VerifyException(f"{self.name}: {problem}")
+        return yielded_by(self.body)
 
     def verify_(self) -> None:
         block = self.body.block

@@ -33,7 +33,8 @@ from xdsl.irdl import (
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, RecursiveMemoryEffect
 
 from vyre_dialect.ir.abi import memref_type
-from vyre_dialect.ir.tile_ops import TileOp, elements_of, yielded_by
+from vyre_dialect.ir.base import yielded_by
+from vyre_dialect.ir.tile_ops import TileOp, elements_of
 from vyre_dialect.ir.tile_types import TileType, tile_of
 
 _OPTIONS = (AttrSizedOperandSegments(as_property=True), ParsePropInAttrDict())

@@ -23,7 +23,7 @@ from xdsl.irdl import (
 )
 from xdsl.traits import IsTerminator, NoMemoryEffect, Pure
 
-from vyre_dialect.ir.base import KernelOp, number
+from vyre_dialect.ir.base import KernelOp, number, yielded_by
 from vyre_dialect.ir.contract import widens
 from vyre_dialect.ir.dot_syntax import ScalesOrMetadata
 from vyre_dialect.ir.elements import element_of, value_type
@@ -93,11 +93,6 @@ def _listed(types: Sequence[Attribute]) -> str:
 
 def elements_of(tiles: Sequence[SSAValue]) -> list[Attribute]:
     return [tile_of(tile).element_type for tile in tiles]
-
-
-def yielded_by(block: Block) -> Sequence[SSAValue]:
-    assert block.last_op is not None
-    return block.last_op.operands
 
 
 @irdl_op_definition

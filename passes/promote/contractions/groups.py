@@ -11,8 +11,8 @@ from xdsl.rewriter import Rewriter
 
 from vyre_dialect.ir import statements
 from vyre_dialect.ir.assertions import has_assertion, is_assertion
+from vyre_dialect.ir.base import yielded_by
 from vyre_dialect.ir.contract import ContractOp, YieldOp
-from vyre_dialect.ir.tile_ops import yielded_by
 from vyre_dialect.passes.promote.buffers import Access, values_in
 from vyre_dialect.passes.promote.expressions import NotPromotable
 from vyre_dialect.passes.promote.lifting.values import is_scalar_arithmetic

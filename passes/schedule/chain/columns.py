@@ -5,7 +5,7 @@ from math import prod
 
 from xdsl.ir import Operation, SSAValue
 
-from vyre_dialect.ir.chain import yielded_by
+from vyre_dialect.ir.base import yielded_by
 from vyre_dialect.passes.schedule.chain.cells import evaluate
 from vyre_dialect.passes.schedule.chain.problem import BATCH, Chain, M
 from vyre_dialect.passes.symbolic.builder import Builder, Condition

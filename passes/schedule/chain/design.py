@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import MemRefType, f32
 from xdsl.ir import Attribute
 
 from vyre_dialect.ir.abi import storage_bits
-from vyre_dialect.ir.chain import yielded_by
+from vyre_dialect.ir.base import yielded_by
 from vyre_dialect.ir.schedule import Schedule, Transport
 from vyre_dialect.ir.tile_types import TileType
 from vyre_dialect.isa.forms import Family, MmaForm

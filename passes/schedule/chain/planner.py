@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import f32
 from xdsl.ir import Attribute
 
 from vyre_dialect.ir.abi import storage_bits
-from vyre_dialect.ir.chain import yielded_by
+from vyre_dialect.ir.base import yielded_by
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.elements import element_of
 from vyre_dialect.ir.schedule import Fill, Path, Schedule, Transport, spelled

@@ -10,7 +10,8 @@ from xdsl.dialects.builtin import f16
 from xdsl.ir import Region, SSAValue
 
 from vyre_dialect.ir.abi import MAX_EXTENT
-from vyre_dialect.ir.chain import WIDEST, ChainOp, yielded_by
+from vyre_dialect.ir.base import yielded_by
+from vyre_dialect.ir.chain import WIDEST, ChainOp
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.passes.lower.accuracy import constant_of
 from vyre_dialect.passes.promote.numerics.ranges import range_of_type

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import f32
 from xdsl.dialects.utils.fast_math import FastMathFlag
 from xdsl.ir import SSAValue
 
-from vyre_dialect.ir.chain import yielded_by
+from vyre_dialect.ir.base import yielded_by
 from vyre_dialect.passes.schedule.chain.cells import value_at
 from vyre_dialect.passes.schedule.chain.problem import Chain
 from vyre_dialect.passes.symbolic.builder import Builder

@@ -8,7 +8,7 @@ from xdsl.dialects import arith, gpu, math
 from xdsl.dialects.builtin import UnitAttr, f32
 from xdsl.ir import SSAValue
 
-from vyre_dialect.ir.chain import yielded_by
+from vyre_dialect.ir.base import yielded_by
 from vyre_dialect.ir.elements import type_of
 from vyre_dialect.ir.fragment_ops import RoundTf32Op
 from vyre_dialect.ir.schedule import SCHEDULE

@@ -7,8 +7,8 @@ from xdsl.dialects import gpu
 from xdsl.ir import SSAValue
 
 from vyre_dialect.ir.assertions import has_assertion
+from vyre_dialect.ir.base import yielded_by
 from vyre_dialect.ir.schedule import Schedule
-from vyre_dialect.ir.tile_ops import yielded_by
 from vyre_dialect.isa.targets import MAX_GRID
 from vyre_dialect.passes.schedule.contraction.problem import Problem
 from vyre_dialect.passes.schedule.tiling.grid import Grid, Share

@@ -12,10 +12,11 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriteWalker
 from xdsl.rewriter import Rewriter
 
+from vyre_dialect.ir.base import yielded_by
 from vyre_dialect.ir.diagnostics import error_at
 from vyre_dialect.ir.schedule import SCHEDULE, Fill, Path
 from vyre_dialect.ir.tile_memory_ops import CellwiseOp, GatherOp, ScatterOp
-from vyre_dialect.ir.tile_ops import BroadcastOp, ConvertOp, DotOp, MapOp, ReduceOp, SliceOp, yielded_by
+from vyre_dialect.ir.tile_ops import BroadcastOp, ConvertOp, DotOp, MapOp, ReduceOp, SliceOp
 from vyre_dialect.ir.tile_types import is_tile, tile_of
 from vyre_dialect.ir.tile_unpack import UnpackOp
 from vyre_dialect.ir.types import ArrangementAttr

@@ -7,8 +7,9 @@ from enum import Enum, auto
 from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
 
+from vyre_dialect.ir.base import yielded_by
 from vyre_dialect.ir.diagnostics import error_at
-from vyre_dialect.ir.tile_ops import ConvertOp, DotOp, yielded_by
+from vyre_dialect.ir.tile_ops import ConvertOp, DotOp
 from vyre_dialect.ir.tile_types import is_in_tensor_memory, tile_of
 from vyre_dialect.isa.tensor_memory import COLUMNS, scale_columns
 from vyre_dialect.passes.tiles.kernel import TileKernel, is_repeated, last_of

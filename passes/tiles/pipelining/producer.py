@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence, Set
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
+from vyre_dialect.ir.base import yielded_by
 from vyre_dialect.ir.sync_ops import (
     MbarrierArriveOp,
 )
 from vyre_dialect.ir.tile_memory_ops import ScatterOp
-from vyre_dialect.ir.tile_ops import yielded_by
 from vyre_dialect.ir.tile_types import tile_of
 from vyre_dialect.ir.tma_ops import TmaPrefetchOp
 from vyre_dialect.ir.types import tile_layout

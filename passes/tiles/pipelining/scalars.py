@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from xdsl.dialects import memref, scf
 from xdsl.ir import Block, Operation, SSAValue
 
+from vyre_dialect.ir.base import yielded_by
 from vyre_dialect.ir.effects import root_of
 from vyre_dialect.ir.tile_memory_ops import GatherOp
-from vyre_dialect.ir.tile_ops import yielded_by
 from vyre_dialect.ir.tile_types import is_tile
 from vyre_dialect.passes.promote.buffers import values_in
 from vyre_dialect.passes.symbolic.builder import INDEX

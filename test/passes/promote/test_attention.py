@@ -13,7 +13,8 @@ from support.contractions import steps
 from support.promotion import promote
 from support.random_attention import MISTAKES, Attention
 from support.row_language import Evaluator, Writer
-from vyre_dialect.ir.chain import ChainOp, yielded_by
+from vyre_dialect.ir.base import yielded_by
+from vyre_dialect.ir.chain import ChainOp
 
 INF = math.inf
 
