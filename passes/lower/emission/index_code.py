@@ -163,10 +163,10 @@ class IndexCode:
         return self._add(remainder, pure(f"and.b{bits}", bits, borrow, rhs), bits)
 
     def _quotient(self, value: Operand, divisor: int, bits: int) -> Operand:
-        """By a constant that is no power of two, which ptxas would treat as any other.
+        """By a constant above 2, which ptxas would treat as any other.
 
         The reciprocal is rounded up by less than one part in 2^(bits - 1), which cannot show in a value below that.
         """
-        shift = divisor.bit_length() - 1
-        high = self._emit.pure(f"mul.hi.u{bits}", bits, value, (1 << bits + shift) // divisor + 1)
+        shift = (divisor - 1).bit_length() - 1
+        high = self._emit.pure(f"mul.hi.u{bits}", bits, value, -(-(1 << bits + shift) // divisor))
         return self._emit.pure(f"shr.u{bits}", bits, high, shift)
