@@ -14,6 +14,16 @@ def assemble(ptx: str, arch: str | None = None) -> Assembly:
     return assembler.assemble(ptx, arch)
 
 
+def assemble_to_tensor_instructions(ptx: str, forms: dict) -> Assembly:
+    """Checks the kernel of each function in `forms`, which gives its MMA form."""
+    assembly = assemble(ptx)
+    assert not assembly.warnings
+    listing = parse_listing(assembly.sass)
+    for name, form in forms.items():
+        assert any(instruction.is_tensor for instruction in listing[f"{name}_kernel"].code), form.name
+    return assembly
+
+
 def tensor_instructions(ptx: str) -> set[str]:
     """The mnemonics of the tensor instructions in the machine code, such as HMMA.16816.F32."""
     functions = parse_listing(assemble(ptx).sass).values()

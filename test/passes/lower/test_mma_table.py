@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 
 from support.kernels import launched, lowered, run, small_integers
-from support.toolchain import assemble
+from support.toolchain import assemble_to_tensor_instructions
 from vyre_dialect.ir.elements import type_of, value_type
 from vyre_dialect.ir.types import DescriptorType, FragmentType
 from vyre_dialect.isa.elements import Element
 from vyre_dialect.isa.forms import FORMS, Family, MmaForm
 from vyre_dialect.isa.layouts import Role
 from vyre_dialect.isa.targets import TARGETS
-from vyre_dialect.runtime.analysis.sass import parse_listing
 from vyre_dialect.runtime.calls.scalars import numpy_dtype
 
 
@@ -130,8 +129,4 @@ def test_each_form(batch):
     for name, form in forms.items():
         assert form.instruction in program.ptx
         check_values(program, form, name)
-    assembly = assemble(program.ptx)
-    assert not assembly.warnings
-    listing = parse_listing(assembly.sass)
-    for name, form in forms.items():
-        assert any(instruction.is_tensor for instruction in listing[f"{name}_kernel"].code), form.instruction
+    assemble_to_tensor_instructions(program.ptx, forms)

@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from support.kernels import launched, lowered, run, small_integers
-from support.toolchain import assemble
+from support.toolchain import assemble_to_tensor_instructions
 from vyre_dialect import CompileError
 from vyre_dialect.ir.elements import type_of, value_type
 from vyre_dialect.ir.types import DescriptorType
 from vyre_dialect.isa.forms import FORMS, Family
 from vyre_dialect.isa.layouts import Role
-from vyre_dialect.runtime.analysis.sass import parse_listing
 from vyre_dialect.runtime.calls.scalars import numpy_dtype
 
 N = 16
@@ -124,11 +123,7 @@ def test_each_form(blocks):
     for name, form in forms.items():
         assert form.instruction in program.ptx
         check_values(program, form, name)
-    assembly = assemble(program.ptx)
-    assert not assembly.warnings
-    listing = parse_listing(assembly.sass)
-    for name, form in forms.items():
-        assert any(instruction.is_tensor for instruction in listing[f"{name}_kernel"].code), form.name
+    assembly = assemble_to_tensor_instructions(program.ptx, forms)
     assert ("UTCHMMA.2CTA" in assembly.sass) == (blocks == 2)
 
 
