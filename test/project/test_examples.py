@@ -46,3 +46,13 @@ def test_linear_gelu(arch):
 def test_the_pytorch_op():
     pytest.importorskip("torch", reason="PyTorch is not installed")
     runpy.run_path(str(EXAMPLES / "torch_op.py"))
+
+
+def test_a_stage_without_dimensions_beside_wgmma():
+    text = (EXAMPLES / "attention.mlir").read_text()
+    scalar = "%cell = vyre.stage : memref<f32, 3>\nmemref.store %zero, %cell[] : memref<f32, 3>\ngpu.terminator"
+    q, k, v = np.random.default_rng(0).normal(size=(3, 1, 8, 64)).astype(np.float16)
+    program, out = vyre_dialect.compile(text.replace("gpu.terminator", scalar), "sm_90a"), np.empty_like(q)
+    program(q, k, v, out, device="sim")
+    assert "wgmma" in program.ptx
+    np.testing.assert_allclose(out[0, 0], v[0, 0], rtol=1e-3)

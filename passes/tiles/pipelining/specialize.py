@@ -170,6 +170,8 @@ def _allocate(
 def _for_teams(patch: StageOp, teams: int) -> MemRefType:
     """A patch has a part for each warp."""
     type_ = memref_type(patch.result)
+    if not type_.get_num_dims():  # a kernel's own stage, and no patch
+        return type_
     warps, *shape = type_.get_shape()
     return MemRefType(type_.element_type, [warps * teams, *shape], type_.layout, type_.memory_space)
 
