@@ -1,6 +1,7 @@
 """vyre-run --check accepts right outputs and rejects spoiled ones, whatever the types, the depth and the last op."""
 
 from functools import cache
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -175,3 +176,29 @@ def test_sums_in_a_kernel(accepts_only_the_right_output):
 def test_no_tolerance_reaches_the_size_of_the_values(dtype):
     wanted = np.random.default_rng(0).integers(0, 2, 1000).astype(dtype)
     assert compare("y", np.zeros_like(wanted), wanted, Tolerance(1e9, 1, 1e9), 1e9).wrong == np.count_nonzero(wanted)
+
+
+GELU = """
+func.func @main(%X: memref<1024xf32>, %Y: memref<1024xf16>) {
+  %one = arith.constant 1.0 : f32
+  affine.for %i = 0 to 1024 {
+    %x = affine.load %X[%i] : memref<1024xf32>
+    %f = math.FUNCTION %x : f32
+    %gate = arith.addf %f, %one : f32
+    %y = arith.mulf %x, %gate : f32
+    %h = arith.truncf %y : f32 to f16
+    affine.store %h, %Y[%i] : memref<1024xf16>
+  }
+  return
+}"""
+
+
+@pytest.mark.parametrize("function", ["erf", "tanh"])
+def test_a_gate_may_be_more_accurate_than_the_source(function, tmp_path):
+    (tmp_path / "f.mlir").write_text(GELU.replace("FUNCTION", function))
+    np.save(tmp_path / "x.npy", np.linspace(-10, 2, 1024, dtype=np.float32))
+    assert run.main([str(tmp_path / "f.mlir"), f"X={tmp_path / 'x.npy'}", "--check"]) == 0
+
+
+def test_the_gelu_example_passes():
+    assert run.main([str(Path(__file__).parents[2] / "examples" / "linear_gelu.mlir"), "--check"]) == 0

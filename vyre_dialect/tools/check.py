@@ -30,12 +30,16 @@ def check_outputs(
         with np.errstate(all="ignore"):
             return {name: values.astype(got[name].dtype) for name, values in run_wide(widening).items()}
 
-    if not count_wrong() or not (tolerance.sums or tolerance.rounding):
-        return compared()
-    references = {name: Reference(values, tolerance, unpromoted[name]) for name, values in wide(Widening()).items()}
-    if count_wrong():
-        for name, values in wide(Widening(takes_in_biases=False)).items():
+    def also_try(widening: Widening) -> None:
+        for name, values in wide(widening).items() if count_wrong() else ():
             references[name].others.append(values)
+
+    has_sums = bool(tolerance.sums or tolerance.rounding)
+    if has_sums and count_wrong():
+        references = {name: Reference(values, tolerance, unpromoted[name]) for name, values in wide(Widening()).items()}
+        also_try(Widening(takes_in_biases=False))
+    if tolerance.has_gates:
+        also_try(Widening(takes_in_biases=has_sums, takes_in_gates=True))
     rng = random.Random(0)
     # Of two opposite jitters, one takes a sum over the edge where its rounding falls the other way.
     for share, signs, rounds in ((tolerance.sums, (1, -1), 4), (2 * tolerance.rounding, (1,), 6)):

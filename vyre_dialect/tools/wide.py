@@ -16,7 +16,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from vyre_dialect.ir.abi import memref_type
 from vyre_dialect.passes.normalize.check import values_of
 from vyre_dialect.passes.normalize.memory.effects import root_of
-from vyre_dialect.runtime.analysis.tolerance import summing_loops
+from vyre_dialect.runtime.analysis.tolerance import is_gate, summing_loops
 
 _CONTROL = (scf.ForOp, scf.IfOp, scf.WhileOp, scf.YieldOp, scf.ConditionOp, arith.SelectOp)
 _ARITHMETIC = (arith.AddfOp, arith.SubfOp, arith.MulfOp, arith.NegfOp, math.FmaOp)
@@ -29,6 +29,7 @@ class Widening:
     """With `jitter`, each product is made larger or smaller by that share. That moves a sum as rounding errors do."""
 
     takes_in_biases: bool = True  # whether what is added after a sum counts as a term of it, or meets it rounded
+    takes_in_gates: bool = False  # whether `1 + erf(x)` and `1 + tanh(x)` keep their digits, as in promoted kernels
     jitter: float = 0
     key: int = 1  # odd; it decides which products grow
 
@@ -39,7 +40,10 @@ def widen_sums(module: ModuleOp, widening: Widening) -> None:
     buffers = _buffers_to_widen(ops)
     carriers: set[Operation] = set()
     for op in ops:
-        if _carries_sums(op, buffers, carriers) or (widening.takes_in_biases and isinstance(op, _ARITHMETIC)):
+        is_taken_in = (widening.takes_in_biases and isinstance(op, _ARITHMETIC)) or (
+            widening.takes_in_gates and is_gate(op)
+        )
+        if is_taken_in or _carries_sums(op, buffers, carriers):
             carriers.add(op)
     source_types = {op: tuple(op.operand_types) for op in ops}
     for op in ops:

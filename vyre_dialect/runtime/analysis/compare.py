@@ -20,6 +20,7 @@ class Tolerance:
     sums: float = 0.0  # for the order and the precision in which products are added
     depth: int = 0  # the longest sum
     rounding: float = 0.0  # for the roundings of the other arithmetic, which promotion may move
+    has_gates: bool = False  # such as `1 + erf(x)`, which cancels as written but not in promoted kernels
 
     @staticmethod
     def of_unknown_sums(output: HostArray, depth: int) -> "Tolerance":

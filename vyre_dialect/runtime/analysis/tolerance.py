@@ -49,7 +49,13 @@ def tolerance_of(function: Operation, sizes: Sequence[int | Sequence[int]], tf32
             # A sum that promotion has left as it is rounds once for each term.
             terms = prod(_length(loop.ub, sizes) for loop in summing_loops(op))
             rounding = max(rounding, 2 * sqrt(terms) * _roundoff(op.results[0].type))
-    return Tolerance(sums, deepest, rounding)
+    return Tolerance(sums, deepest, rounding, any(map(is_gate, function.walk())))
+
+
+def is_gate(op: Operation) -> bool:
+    """Whether it is `erf` or `tanh`, or adds to one."""
+    terms = [term.owner for term in op.operands] if isinstance(op, arith.AddfOp | arith.SubfOp) else [op]
+    return any(isinstance(each, math.ErfOp | math.TanhOp) for each in terms)
 
 
 def _roundoff(type: Attribute) -> float:
